@@ -1,0 +1,21 @@
+// Generates the protobuf types, compiles the source and bundles the workflows. Type errors are `npm run lint`'s job.
+import { DefaultLogger, bundleWorkflowCode } from '@temporalio/worker';
+import { execFileSync } from 'node:child_process';
+import { chmodSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+
+const run = (tool, ...args) => execFileSync(resolve('node_modules/.bin', tool), args, { stdio: ['ignore', 2, 2] });
+
+rmSync('dist', { recursive: true, force: true });
+mkdirSync('dist');
+run('buf', 'generate');
+run('buf', 'build', '--as-file-descriptor-set', '--output', 'dist/descriptors.binpb');
+run('tsc', '--noCheck');
+chmodSync('dist/cli/main.js', 0o755);
+
+const { code } = await bundleWorkflowCode({
+  workflowsPath: resolve('dist/workflows/index.js'),
+  logger: new DefaultLogger('ERROR'),
+});
+// Written last: its date tells `ready.js` that the build is whole.
+writeFileSync('dist/workflows.bundle.js', code);

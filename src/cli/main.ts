@@ -1,0 +1,12 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { messageOf, printable } from '../core/text.js';
+
+const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets');
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`mnme: ${printable(messageOf(error))}`);
+  process.exit(1);
+}

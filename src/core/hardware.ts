@@ -1,0 +1,36 @@
+/** What came of asking RMS to change one node, or one fabric. */
+export type Submission =
+  | { kind: 'started'; jobId: string }
+  /** A synchronous call that RMS says it carried out. */
+  | { kind: 'done' }
+  /** Another job has the node, and this call started nothing. The job's id is there if RMS named one that can be polled. */
+  | { kind: 'busy'; jobId?: string; error: string }
+  /** It certainly did not start, and may later: RMS is unreachable, full or stopping. */
+  | { kind: 'not-started'; error: string }
+  /** It certainly did not start, and never will as asked. */
+  | { kind: 'refused'; error: string }
+  /** A synchronous call that RMS tried on the device, and that failed. */
+  | { kind: 'failed'; error: string }
+  /** The call may have reached RMS, and no answer accounts for this node. */
+  | { kind: 'unknown'; error: string };
+
+export type Job =
+  | { state: 'running'; detail: string }
+  /** `unchanged`: RMS found the node already up to date, and neither flashed nor activated it. */
+  | { state: 'completed'; unchanged: boolean }
+  /** `interrupted`: RMS cancelled it as it shut down, so the device may still be at work. */
+  | { state: 'failed'; error: string; interrupted: boolean }
+  /** RMS has restarted or forgotten it. That says nothing about the device. */
+  | { state: 'lost' };
+
+export interface ComponentVersion {
+  component: string;
+  installed: string;
+  wanted: string;
+  /** RMS cannot read the versions of some components, NICs among them: those are `unverified`. */
+  status: 'matched' | 'mismatched' | 'missing' | 'unverified';
+}
+
+export type Reading<T> = { ok: true; value: T } | { ok: false; error: string };
+
+export type PowerState = 'on' | 'off' | 'unknown';

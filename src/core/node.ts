@@ -1,0 +1,28 @@
+export const NODE_KINDS = ['compute', 'switch', 'power_shelf'] as const;
+export type NodeKind = (typeof NODE_KINDS)[number];
+
+/** As much of a node as a guard needs. */
+export interface NodeRef {
+  id: string;
+  kind: NodeKind;
+  hostname?: string;
+}
+
+/** A node as the inventory describes it. */
+export interface SiteNode extends NodeRef {
+  rack?: string;
+  /** Its NVLink domain. */
+  domain?: string;
+  /** RMS's name for the hardware, such as COMPUTE_GB200_NVIDIA. */
+  type?: string;
+  bmcIp?: string;
+  bmcMac?: string;
+  bmcPort?: number;
+  /** A switch's NVOS address, or a tray's host address. */
+  hostIp?: string;
+  hostMac?: string;
+  /** Shared-fate groups: work on one member disturbs them all. */
+  groups: string[];
+  /** For a power shelf that does not feed just its own rack: the racks and nodes that it feeds. */
+  feeds?: string[];
+}

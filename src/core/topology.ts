@@ -1,0 +1,35 @@
+import type { SiteNode } from './node.js';
+
+type Index = ReadonlyMap<string, readonly SiteNode[]>;
+
+/** The inventory, indexed so that a question about one rack costs the same on a site of any size. */
+export interface Topology {
+  nodes: ReadonlyMap<string, SiteNode>;
+  racks: Index;
+  domains: Index;
+  groups: Index;
+  /** Keyed in lower case. */
+  hostnames: Index;
+}
+
+export function indexTopology(nodes: readonly SiteNode[]): Topology {
+  const by = (keysOf: (node: SiteNode) => (string | undefined)[]): Index => {
+    const index = new Map<string, SiteNode[]>();
+    for (const node of nodes) {
+      for (const key of keysOf(node)) {
+        if (key === undefined) continue;
+        const members = index.get(key);
+        if (members) members.push(node);
+        else index.set(key, [node]);
+      }
+    }
+    return index;
+  };
+  return {
+    nodes: new Map(nodes.map((node) => [node.id, node])),
+    racks: by((node) => [node.rack]),
+    domains: by((node) => [node.domain]),
+    groups: by((node) => node.groups),
+    hostnames: by((node) => [node.hostname?.toLowerCase()]),
+  };
+}

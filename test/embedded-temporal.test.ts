@@ -1,0 +1,24 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { startEmbeddedTemporal } from '../src/cli/dev/embedded-temporal.js';
+import { connectTemporal } from '../src/drivers/temporal.js';
+import { scratchDir } from './support/scratch.js';
+
+async function start(options) {
+  const server = await startEmbeddedTemporal(options);
+  const client = await connectTemporal({ address: server.address, namespace: 'default' });
+  onTestFinished(() => client.connection.close().then(server.stop));
+  return { server, client };
+}
+
+test('the embedded server keeps its data, and moves aside when its port is taken', async () => {
+  const dataDir = scratchDir();
+  const first = await start({ dataDir });
+  await first.client.workflow.start('anything', { workflowId: 'kept', taskQueue: 'nobody' });
+
+  const neighbour = await start({ dataDir: scratchDir(), port: first.server.port });
+  expect(neighbour.server.port).not.toBe(first.server.port);
+
+  await first.server.stop();
+  const again = await start({ dataDir });
+  expect((await again.client.workflow.getHandle('kept').describe()).status.name).toBe('RUNNING');
+});
