@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { NODE_KINDS, type NodeKind, type SiteNode } from '../../core/node.js';
-import { clip } from '../../core/text.js';
+import { clip, messageOf } from '../../core/text.js';
 import { squash, type Column } from './columns.js';
 import type { Row } from './table.js';
 
@@ -16,8 +16,7 @@ export function nodeOf(row: Row): SiteNode {
     try {
       return parse(value);
     } catch (error) {
-      if (!(error instanceof Expected)) throw error;
-      throw new Error(`${column} is "${clip(value, 60)}"; expected ${error.message}`);
+      throw new Error(`${column} is "${clip(value, 60)}"; ${messageOf(error)}`, { cause: error });
     }
   };
 
@@ -42,10 +41,8 @@ export function nodeOf(row: Row): SiteNode {
   };
 }
 
-class Expected extends Error {}
-
 function expected(what: string): never {
-  throw new Expected(what);
+  throw new Error(`expected ${what}`);
 }
 
 function name(value: string): string {
