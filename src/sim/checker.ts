@@ -1,0 +1,143 @@
+import type { Mutation, SiteEvent } from './record.js';
+
+/** What admins asked for, which the site cannot see. All ids are operations'. */
+export interface Allowances {
+  skippedSafeguarding?: readonly string[];
+  skippedExclusion?: readonly string[];
+  /** For each repair, the held operations whose nodes it may take over. */
+  repairs?: Readonly<Record<string, readonly string[]>>;
+  /** How often an admin told each operation to try again. */
+  retries?: Readonly<Record<string, number>>;
+  /** Operations that may still have marks at the end of the record. */
+  held?: readonly string[];
+  /** The most trays that may be marked at once. */
+  budget?: number;
+}
+
+export interface Violation {
+  rule: 'P1' | 'P2' | 'P3' | 'P5' | 'P6' | 'mid-flash' | 'one-shelf' | 'budget';
+  message: string;
+}
+
+type Rule = (record: readonly SiteEvent[], allowances: Allowances) => Iterable<Violation>;
+
+/** Judges a site's record once its operations have ended or are held. An empty list means the promises were kept. */
+export function checkRecord(record: readonly SiteEvent[], allowances: Allowances = {}): Violation[] {
+  const rules: Rule[] = [nothingInUse, oneHolder, nothingRepeated, powerIsSteady, othersSurvive, withinBudget];
+  return rules.flatMap((rule) => [...rule(record, allowances)]);
+}
+
+export function peakMarkedTrays(record: readonly SiteEvent[]): number {
+  const marks = new Map<string, number>();
+  let peak = 0;
+  for (const event of record) {
+    if (!('operation' in event) || event.nodeKind !== 'compute') continue;
+    const amount = (marks.get(event.node) ?? 0) + (event.type === 'mark-placed' ? 1 : -1);
+    if (amount > 0) marks.set(event.node, amount);
+    else marks.delete(event.node);
+    peak = Math.max(peak, marks.size);
+  }
+  return peak;
+}
+
+function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Allowances): Iterable<Violation> {
+  for (const event of record) {
+    if (event.type !== 'mutation' || isBy(event, skippedSafeguarding)) continue;
+    if (event.inUse.length > 0)
+      yield { rule: 'P1', message: `${describe(event)} began with tenants on ${event.inUse}` };
+    if (event.unmarked.length > 0)
+      yield { rule: 'P1', message: `${describe(event)} began with no mark on ${event.unmarked}` };
+  }
+}
+
+/** Also finds the marks that are left at the end. */
+function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Iterable<Violation> {
+  const { skippedExclusion = [], repairs = {}, held = [] } = allowances;
+  const mayJoin = (one: string, other: string): boolean =>
+    skippedExclusion.includes(one) || (repairs[one]?.includes(other) ?? false);
+  const holders = new Map<string, Set<string>>();
+  for (const event of record) {
+    if (event.type === 'mark-removed') holders.get(event.node)?.delete(event.operation);
+    if (event.type !== 'mark-placed') continue;
+    const present = holders.get(event.node) ?? new Set<string>();
+    for (const other of present) {
+      if (mayJoin(event.operation, other) || mayJoin(other, event.operation)) continue;
+      yield { rule: 'P2', message: `${event.operation} marked ${event.node} while ${other} had it` };
+    }
+    holders.set(event.node, present.add(event.operation));
+  }
+  for (const [node, operations] of holders) {
+    for (const operation of operations) {
+      if (!held.includes(operation)) yield { rule: 'P5', message: `${operation} left its mark on ${node}` };
+    }
+  }
+}
+
+/**
+ * Each operation may do each thing to a node once, and once more for each retry. Where marks overlap the site cannot
+ * tell whose a mutation was, so it is a repeat only if there is no way to share the mutations out.
+ */
+function* nothingRepeated(record: readonly SiteEvent[], { retries = {} }: Allowances): Iterable<Violation> {
+  const turns = new Map<string, Mutation>();
+  const turnsFor = ({ operations, node, kind, version }: Mutation): string[] =>
+    operations.length === 0
+      ? [`${node} ${kind} to ${version}`]
+      : operations.flatMap((id) =>
+          Array.from({ length: 1 + (retries[id] ?? 0) }, (_, n) => `${node} ${kind} ${id} ${n}`),
+        );
+  const takeTurn = (mutation: Mutation, tried: Set<string>): boolean =>
+    turnsFor(mutation).some((turn) => {
+      if (tried.has(turn)) return false;
+      const taker = turns.get(turn);
+      if (taker && !takeTurn(taker, tried.add(turn))) return false;
+      turns.set(turn, mutation);
+      return true;
+    });
+
+  for (const event of record) {
+    // Configuring a fabric is safe to repeat. Without marks, only a second flash of one version shows as a repeat.
+    if (event.type !== 'mutation' || event.kind === 'fabric') continue;
+    if (event.operations.length === 0 && event.version === undefined) continue;
+    if (!takeTurn(event, new Set())) yield { rule: 'P3', message: `${describe(event)} was a repeat` };
+  }
+}
+
+/** Nothing that is being flashed may have its power disturbed, directly or through its rack's shelves. */
+function* powerIsSteady(record: readonly SiteEvent[], { skippedExclusion }: Allowances): Iterable<Violation> {
+  const flashing = new Map<string, Mutation>();
+  for (const event of record) {
+    if (event.type === 'job-ended') flashing.delete(event.jobId);
+    if (event.type !== 'mutation' || event.kind === 'fabric') continue;
+    const isShelf = event.nodeKind === 'power_shelf';
+    for (const flash of flashing.values()) {
+      if (flash.rack !== event.rack) continue;
+      const besideShelf = flash.nodeKind === 'power_shelf';
+      const cutsPower = isShelf || (event.jobId === undefined && event.node === flash.node);
+      if (!cutsPower && (!besideShelf || isBy(event, skippedExclusion))) continue;
+      const rule = isShelf && besideShelf && event.jobId !== undefined ? 'one-shelf' : 'mid-flash';
+      yield { rule, message: `${describe(event)} began during ${describe(flash)}` };
+    }
+    if (event.jobId !== undefined) flashing.set(event.jobId, event);
+  }
+}
+
+function* othersSurvive(record: readonly SiteEvent[]): Iterable<Violation> {
+  for (const event of record) {
+    if (event.type !== 'foreign-report-removed') continue;
+    yield { rule: 'P6', message: `the report of ${event.source} was removed from ${event.node}` };
+  }
+}
+
+function* withinBudget(record: readonly SiteEvent[], { budget = Infinity }: Allowances): Iterable<Violation> {
+  const peak = peakMarkedTrays(record);
+  if (peak > budget)
+    yield { rule: 'budget', message: `${peak} trays were marked at once, and the budget is ${budget}` };
+}
+
+function isBy({ operations }: Mutation, ids: readonly string[] = []): boolean {
+  return operations.some((id) => ids.includes(id));
+}
+
+function describe({ kind, node, operations }: Mutation): string {
+  return `${kind} on ${node}${operations.length > 0 ? ` by ${operations.join(' or ')}` : ''}`;
+}

@@ -1,0 +1,164 @@
+import { status } from '@grpc/grpc-js';
+import type { NodeInfo } from '../gen/rms/rack_manager.js';
+import { disturbedBy, installedVersion, newNode, type Kind, type SimNode } from './fleet.js';
+import type { Ending } from './jobs.js';
+import type { Targets } from './manifest.js';
+import type { MutationKind } from './record.js';
+import { marksOn } from './reports.js';
+import { RpcError } from './server.js';
+import type { Tenants } from './tenants.js';
+import type { World } from './world.js';
+
+export interface Flash {
+  kind: 'firmware' | 'nvos';
+  targets: Targets;
+  force: boolean;
+  jobId: string;
+}
+
+const ROLES: Record<string, Kind> = { COMPUTE: 'compute', SWITCH: 'switch', POWERSHELF: 'power_shelf' };
+const DESCRIBED = new RegExp(
+  '^(compute/(gb200/(nvidia|wiwynn|dell)|gb300/(nvidia|lenovo|supermicro)|vrnvl72/nvidia)' +
+    '|switch/(gb200|gb300|vrnvl72)/nvidia|power_shelf/(gb200|gb300|vrnvl72)/(liteon|delta))$',
+);
+
+/** What the hardware does when RMS tells it to. */
+export class Devices {
+  /** Nodes that requests have named and that NICo does not know. */
+  readonly strangers = new Map<string, SimNode>();
+
+  constructor(
+    private readonly world: World,
+    private readonly tenants: Tenants,
+  ) {}
+
+  resolve(info: NodeInfo): SimNode {
+    const kind = kindOf(info);
+    const known = this.world.fleet.nodes.get(info.nodeId) ?? this.strangers.get(info.nodeId);
+    if (known) return known;
+    const node = newNode(info.nodeId, kind, info.rackId, 0);
+    this.strangers.set(node.id, node);
+    return node;
+  }
+
+  flash(node: SimNode, { kind, targets, force, jobId }: Flash, report: (ending: Ending) => void): void {
+    const { world } = this;
+    const end = (ending: Ending): void => {
+      this.#noteEnd(node, jobId, ending);
+      report(ending);
+    };
+    const installed = (name: string): string => (kind === 'nvos' ? node.nvos : installedVersion(node, name));
+    const current = Object.entries(targets).every(([name, version]) => installed(name) === version);
+    // Nothing says that a shelf skips an image that it already has.
+    if (current && !force && !node.flash && node.kind !== 'power_shelf') return end({ status: 'already_up_to_date' });
+
+    const version = [...new Set(Object.values(targets))].join(',');
+    this.#noteMutation(node, kind, version, jobId);
+    if (node.flash)
+      return end({ error: 'the device is updating', code: 'JOB_ERROR_UPDATE_IN_PROGRESS', phase: 'update' });
+
+    const flash = { activating: false, lostPower: false };
+    node.flash = flash;
+    const rejected = world.faults.fires(`fail ${kind} ${node.id}`) || world.faults.fires(`bad image ${version}`);
+    const fail = (error: string): void => {
+      node.flash = undefined;
+      end({ error, code: 'JOB_ERROR_CLIENT_ERROR', phase: 'update' });
+    };
+    this.#work([node], () => {
+      if (flash.lostPower) return fail('the device lost power during the update');
+      if (rejected) return fail(`the device rejected image ${version}`);
+      flash.activating = true;
+      world.after('activation', () => {
+        this.#boot(node, kind, world.faults.fires(`no effect ${node.id}`) ? {} : targets);
+        end({ status: 'completed' });
+      });
+    });
+  }
+
+  /** Returns the device's error, if it has one. It takes no notice of a flash under way. */
+  setPower(node: SimNode, kind: 'power-off' | 'power-on' | 'power-cycle'): string | undefined {
+    if (kind === 'power-cycle' && node.kind === 'power_shelf') return 'a power shelf cannot be restarted';
+    this.#noteMutation(node, kind);
+    if (this.world.faults.fires(`fail power ${node.id}`)) return 'the BMC refused the power action';
+    if (node.flash && kind !== 'power-on') node.flash.lostPower = true;
+    node.power = kind === 'power-off' ? 'off' : 'on';
+    this.tenants.react(node);
+    return undefined;
+  }
+
+  configureFabric(
+    switches: readonly SimNode[],
+    { topology, primary, jobId }: { topology: string; primary: string; jobId: string },
+    report: (ending: Ending) => void,
+  ): void {
+    for (const node of switches) this.#noteMutation(node, 'fabric', topology, jobId);
+    const broken = switches.find(({ id }) => this.world.faults.fires(`fail fabric ${id}`));
+    this.#work(switches, () => {
+      const ending: Ending = broken
+        ? { error: `NMX-C did not reach CONFIGURED on ${broken.id}`, code: 'JOB_ERROR_OTHER', phase: 'poll' }
+        : { status: 'completed' };
+      for (const node of switches) {
+        if (!broken) node.fabric = { topology, primary: node.id === primary };
+        this.#noteEnd(node, jobId, ending);
+      }
+      report(ending);
+    });
+  }
+
+  #work(nodes: readonly SimNode[], then: () => void): void {
+    const ids = nodes.map(({ id }) => id);
+    this.world.after('flash', () => this.world.faults.unlessHeld(ids, then));
+  }
+
+  #boot(node: SimNode, kind: Flash['kind'], targets: Targets): void {
+    if (kind === 'nvos') node.nvos = targets.NVOS ?? node.nvos;
+    else node.flashed = { ...node.flashed, ...targets };
+    node.flash = undefined;
+    node.power = 'on';
+    this.tenants.react(node);
+  }
+
+  #noteMutation(node: SimNode, kind: MutationKind, version?: string, jobId?: string): void {
+    const disturbed = this.strangers.has(node.id) ? [] : disturbedBy(this.world.fleet, node);
+    const operations = marksOn(node);
+    // RMS is not told who calls. Of several operations on the node, the one that covers most gets the benefit.
+    const [unmarked = disturbed] = operations
+      .map((operation) => disturbed.filter((other) => !marksOn(other).includes(operation)))
+      .sort((a, b) => a.length - b.length);
+    this.world.note({
+      type: 'mutation',
+      kind,
+      node: node.id,
+      nodeKind: node.kind,
+      rack: node.rack,
+      version,
+      jobId,
+      operations,
+      inUse: disturbed.filter(({ tenant }) => tenant !== undefined).map(({ id }) => id),
+      unmarked: unmarked.map(({ id }) => id),
+    });
+  }
+
+  #noteEnd(node: SimNode, jobId: string, ending: Ending): void {
+    const outcome = 'error' in ending ? 'failed' : ending.status === 'completed' ? 'completed' : 'unchanged';
+    this.world.note({ type: 'job-ended', node: node.id, jobId, outcome });
+  }
+}
+
+/** What the request lacks for RMS to log in to the device. A switch is reached through NVOS, except for power. */
+export function loginProblem(info: NodeInfo, purpose: 'power' | 'other' = 'other'): string | undefined {
+  const viaHost = kindOf(info) === 'switch' && purpose !== 'power';
+  const name = viaHost ? 'host_endpoint' : 'bmc_endpoint';
+  const endpoint = viaHost ? info.hostEndpoint : info.bmcEndpoint;
+  if (!endpoint?.interface?.ipAddress) return `${name} has no IP address`;
+  if (!viaHost && !endpoint.interface.macAddress) return `${name} has no MAC address`;
+  return endpoint.credentials?.auth?.value.password ? undefined : `${name} has no credentials`;
+}
+
+function kindOf({ nodeId, type, nodeDescriptor }: NodeInfo): Kind {
+  const numbered = ROLES[type?.split('_')[0] ?? ''];
+  if (numbered) return numbered;
+  const { role, product_family: family, vendor } = nodeDescriptor?.attributes ?? {};
+  if (DESCRIBED.test(`${role}/${family}/${vendor}`)) return role as Kind;
+  throw new RpcError(status.INVALID_ARGUMENT, `cannot resolve the type of node ${nodeId}`);
+}

@@ -1,0 +1,34 @@
+import type { Kind } from './fleet.js';
+
+export type MutationKind = 'firmware' | 'nvos' | 'power-off' | 'power-on' | 'power-cycle' | 'fabric';
+
+/** RMS began to change a device. A job that finds nothing to do, or that cannot get its image, makes none. */
+export interface Mutation {
+  type: 'mutation';
+  kind: MutationKind;
+  node: string;
+  nodeKind: Kind;
+  rack: string;
+  /** The image's version, or the fabric's topology. */
+  version?: string;
+  /** Absent for power, which takes no time. */
+  jobId?: string;
+  /** The operations whose marks were on the node. */
+  operations: string[];
+  /** The disturbed nodes that had a tenant. */
+  inUse: string[];
+  /** The disturbed nodes that lacked the operation's mark. Empty for a node that NICo does not know. */
+  unmarked: string[];
+}
+
+export type Happening =
+  | Mutation
+  | { type: 'mark-placed' | 'mark-removed'; node: string; nodeKind: Kind; operation: string }
+  /** A client of NICo removed or overwrote a report that is not one of mnme's marks. */
+  | { type: 'foreign-report-removed'; node: string; source: string }
+  | { type: 'tenant-arrived' | 'tenant-left' | 'tenant-evicted'; node: string }
+  /** The device finished, whether or not RMS still remembers the job. */
+  | { type: 'job-ended'; node: string; jobId: string; outcome: 'completed' | 'unchanged' | 'failed' };
+
+/** `at` is in milliseconds since the epoch. */
+export type SiteEvent = Happening & { at: number };

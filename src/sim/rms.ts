@@ -1,0 +1,197 @@
+import { status } from '@grpc/grpc-js';
+import {
+  nodeTypeFromJSON,
+  type ApplyFirmwareObjectRequest,
+  type ApplyFirmwareObjectResponse,
+  type BatchSetPowerStateRequest,
+  type JobError,
+  type JobStatus,
+  type NodeBatchResponse,
+  type NodeInfo,
+  type PowerOperation,
+  type RackManagerService,
+} from '../gen/rms/rack_manager.js';
+import type { ConfigureScaleUpFabricManagerRequest, RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
+import { loginProblem, type Devices, type Flash } from './devices.js';
+import type { SimNode } from './fleet.js';
+import { JobTable, type Ending, type JobLimits } from './jobs.js';
+import { nvosTargets, parseManifest, type Manifest, type Targets } from './manifest.js';
+import { batchOf, filteredTargets, resultOf, rmsReads } from './rms-reads.js';
+import { RpcError, type Handlers } from './server.js';
+import type { World } from './world.js';
+
+interface Update extends Pick<ApplyFirmwareObjectRequest, 'configJson' | 'accessToken' | 'hardwareType' | 'nodes'> {
+  kind: Flash['kind'];
+  forceUpdate: boolean;
+  targetsOf(manifest: Manifest, node: SimNode, info: NodeInfo): Targets;
+}
+
+interface Failure {
+  error: string;
+  code: JobError;
+}
+
+const BAD_MANIFEST: Failure = { error: 'config_json is not a firmware manifest', code: 'JOB_ERROR_INVALID_ARGUMENT' };
+
+const POWER_ACTIONS: Partial<Record<PowerOperation, 'power-off' | 'power-on' | 'power-cycle'>> = {
+  POWER_OPERATION_OFF: 'power-off',
+  POWER_OPERATION_FORCE_OFF: 'power-off',
+  POWER_OPERATION_GRACEFUL_SHUTDOWN: 'power-off',
+  POWER_OPERATION_ON: 'power-on',
+  POWER_OPERATION_FORCE_ON: 'power-on',
+  POWER_OPERATION_RESET: 'power-cycle',
+  POWER_OPERATION_GRACEFUL_RESTART: 'power-cycle',
+  POWER_OPERATION_FORCE_RESTART: 'power-cycle',
+};
+
+export class SimRms {
+  jobs: JobTable;
+  /** What the artifact store demands, if anything. */
+  accessToken?: string;
+  readonly handlers: Handlers<RackManagerService>;
+  readonly handlersV2: Handlers<RackManagerV2Service> = {
+    configureScaleUpFabricManager: (request) => ({ jobId: this.#configureFabric(request) }),
+  };
+
+  constructor(
+    private readonly world: World,
+    private readonly devices: Devices,
+    private readonly limits: JobLimits,
+  ) {
+    this.jobs = new JobTable(limits);
+    this.handlers = {
+      ...rmsReads(devices),
+      getVersion: () => {
+        if (world.faults.fires('old RMS')) throw new RpcError(status.UNIMPLEMENTED, '');
+        return { version: 'v0.10.0-simulated' };
+      },
+      getJobStatus: ({ jobId, includeChildJobStates }) => {
+        const job = this.#job(jobId);
+        return { jobStates: [job, ...(includeChildJobStates ? job.childJobIds.map((id) => this.#job(id)) : [])] };
+      },
+      applyFirmwareObject: (request) => {
+        const unknown = Object.keys(request.componentFilters).find((key) => !isNodeType(Number(key)));
+        if (unknown) throw new RpcError(status.INVALID_ARGUMENT, `component filter ${unknown} is not a node type`);
+        const targetsOf: Update['targetsOf'] = (manifest, node, info) => filteredTargets(manifest, node, info, request);
+        return this.#apply({ ...request, kind: 'firmware', targetsOf });
+      },
+      applySwitchSystemImage: (request) => {
+        const targetsOf: Update['targetsOf'] = (manifest, node) => nvosTargets(manifest, node.kind);
+        return this.#apply({ ...request, kind: 'nvos', forceUpdate: false, targetsOf });
+      },
+      batchSetPowerState: (request) => ({ response: this.#setPower(request) }),
+    };
+  }
+
+  /** Every job and lock is forgotten. The devices carry on. */
+  forget(): void {
+    this.jobs = new JobTable(this.limits);
+  }
+
+  #job(id: string): JobStatus {
+    if (!id.trim()) throw new RpcError(status.INVALID_ARGUMENT, 'job_id is required');
+    const job = this.jobs.get(id);
+    if (!job) throw new RpcError(status.NOT_FOUND, `job ${id} not found`);
+    return job;
+  }
+
+  #apply(update: Update): ApplyFirmwareObjectResponse {
+    if (!update.hardwareType) throw new RpcError(status.INVALID_ARGUMENT, 'hardware_type is required');
+    const asked = (update.nodes?.nodes ?? []).map((info) => ({ info, node: this.devices.resolve(info) }));
+    const { jobs } = this;
+    const message = asked.length === 0 ? 'no nodes were given' : jobs.closed();
+    if (message) return { response: { ...batchOf([]), status: 'RETURN_CODE_FAILURE', message }, jobs: [] };
+
+    const parent = jobs.open([]);
+    const seen = new Set<SimNode>();
+    const verdicts = asked.map(({ info, node }) => {
+      const refusal = seen.has(node) ? `duplicate target ${node.id}` : (jobs.busy(info) ?? jobs.closed());
+      seen.add(node);
+      return { info, node, refusal, job: refusal ? undefined : jobs.open([info], parent) };
+    });
+
+    const manifest = parseManifest(update.configJson);
+    for (const { info, node, job } of verdicts) {
+      if (!job) continue;
+      const end = (ending: Ending): void => jobs.end(job, this.#withSecrets(ending, info, update.accessToken));
+      const targets = manifest ? update.targetsOf(manifest, node, info) : {};
+      const failure = manifest ? this.#lateFailure(update, info, targets) : BAD_MANIFEST;
+      if (failure) end({ ...failure, phase: 'validation' });
+      else this.devices.flash(node, { kind: update.kind, targets, force: update.forceUpdate, jobId: job.jobId }, end);
+    }
+    jobs.settle(parent);
+
+    const refused = verdicts.flatMap(({ node, refusal }) => (refusal ? resultOf(node.id, refusal) : []));
+    return {
+      response: { ...batchOf(refused, asked.length), jobId: parent.jobId },
+      jobs: verdicts.flatMap(({ node, job }) => (job ? { nodeId: node.id, jobId: job.jobId } : [])),
+    };
+  }
+
+  /** What RMS finds out only after it has accepted the request. */
+  #lateFailure(update: Update, info: NodeInfo, targets: Targets): Failure | undefined {
+    if (this.accessToken !== undefined && update.accessToken !== this.accessToken) {
+      return { error: 'the artifact download failed: 401 Unauthorized', code: 'JOB_ERROR_CLIENT_ERROR' };
+    }
+    const problem = loginProblem(info);
+    if (problem) return { error: problem, code: 'JOB_ERROR_INVALID_ARGUMENT' };
+    if (Object.keys(targets).length > 0) return undefined;
+    return { error: 'the manifest has no target for this node', code: 'JOB_ERROR_TARGET_NOT_FOUND' };
+  }
+
+  #setPower({ nodes, operation }: BatchSetPowerStateRequest): NodeBatchResponse {
+    const action = POWER_ACTIONS[operation];
+    if (!action) throw new RpcError(status.INVALID_ARGUMENT, 'unknown power operation');
+    const asked = (nodes?.nodes ?? []).map((info) => ({ info, node: this.devices.resolve(info) }));
+    return batchOf(
+      asked.map(({ info, node }) => {
+        const error = loginProblem(info, 'power') ?? this.devices.setPower(node, action);
+        return resultOf(node.id, error && error + this.#leak(info));
+      }),
+    );
+  }
+
+  #configureFabric({ nodes, config, primarySwitchNodeId }: ConfigureScaleUpFabricManagerRequest): string {
+    const invalid = (why: string): RpcError => new RpcError(status.INVALID_ARGUMENT, why);
+    const infos = (nodes?.nodes ?? []).filter((info) => this.devices.resolve(info).kind === 'switch');
+    const switches = infos.map((info) => this.devices.resolve(info));
+    const primary = primarySwitchNodeId ?? switches.toSorted((a, b) => a.serial - b.serial)[0]?.id;
+    const leader = infos.find(({ nodeId }) => nodeId === primary);
+    const addresses = new Set(infos.map(({ hostEndpoint }) => hostEndpoint?.interface?.ipAddress));
+    const problem = infos.map((info) => loginProblem(info)).find(Boolean);
+    if (!leader) throw invalid(primary ? `the primary ${primary} is not among the switches` : 'no switch was given');
+    if (!config?.topologyType) throw invalid('topology_type is required');
+    if (problem) throw invalid(problem);
+    if (Math.min(new Set(switches).size, addresses.size) < infos.length) throw invalid('duplicate switch id or IP');
+
+    const { jobs } = this;
+    const busy = infos.map((info) => jobs.busy(info)).find(Boolean);
+    if (busy) throw new RpcError(status.FAILED_PRECONDITION, busy);
+    if (!primarySwitchNodeId && switches.some(({ flash }) => flash?.activating)) {
+      throw new RpcError(status.FAILED_PRECONDITION, 'cannot read the tray index of every switch');
+    }
+    const closed = jobs.closed();
+    if (closed) throw new RpcError(status.INTERNAL, closed);
+
+    const job = jobs.open([leader, ...infos]);
+    const order = { topology: config.topologyType, primary: leader.nodeId, jobId: job.jobId };
+    this.devices.configureFabric(switches, order, (ending) => jobs.end(job, this.#withSecrets(ending, leader)));
+    return job.jobId;
+  }
+
+  #withSecrets(ending: Ending, info: NodeInfo, token?: string): Ending {
+    return 'error' in ending ? { ...ending, error: ending.error + this.#leak(info, token) } : ending;
+  }
+
+  #leak({ bmcEndpoint, hostEndpoint }: NodeInfo, token?: string): string {
+    if (!this.world.faults.fires('leak secrets')) return '';
+    const passwords = [bmcEndpoint, hostEndpoint].flatMap(
+      (endpoint) => endpoint?.credentials?.auth?.value.password ?? [],
+    );
+    return ` (logged in with ${passwords.join(' and ')}${token ? `; Authorization: Bearer ${token}` : ''})`;
+  }
+}
+
+function isNodeType(number: number): boolean {
+  return number > 0 && nodeTypeFromJSON(number) !== 'UNRECOGNIZED';
+}

@@ -1,0 +1,103 @@
+import { ForgeService } from '../gen/nico/forge.js';
+import { RackManagerService } from '../gen/rms/rack_manager.js';
+import { RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
+import { createControls, type Controls, type Rpc } from './controls.js';
+import { Devices } from './devices.js';
+import { buildFleet, COMPONENTS, installedVersion, type FleetOptions, type SimNode, type SimRack } from './fleet.js';
+import type { JobLimits } from './jobs.js';
+import { SimNico, type NicoLayout } from './nico.js';
+import type { Mutation, SiteEvent } from './record.js';
+import { marksOn } from './reports.js';
+import { SimRms } from './rms.js';
+import { SimServer, type ServerTls } from './server.js';
+import { Tenants } from './tenants.js';
+import { World, type Durations } from './world.js';
+
+export { manifestFor } from './manifest.js';
+
+export interface SiteOptions extends FleetOptions, Partial<JobLimits> {
+  /** `new` by default. */
+  layout?: NicoLayout;
+  /** An RMS from before GetVersion. */
+  oldRms?: boolean;
+  /** Any free port by default. */
+  rmsPort?: number;
+  nicoPort?: number;
+  /** Mutual TLS, for both services. */
+  tls?: ServerTls;
+  /** Whatever is left out is instant. */
+  durations?: Partial<Durations>;
+}
+
+export interface SimulatedSite extends Controls {
+  readonly rmsAddress: string;
+  readonly nicoAddress: string;
+  /** Everything that was done to the site, oldest first. */
+  readonly record: readonly SiteEvent[];
+  /** May be changed while the site runs. */
+  readonly durations: Durations;
+  readonly racks: readonly SimRack[];
+  rack(id: string): SimRack;
+  /** Also finds a node that only RMS has heard of. */
+  node(id: string): SimNode;
+  /** The version of the node's firmware, or its versions joined by commas if the components differ. */
+  firmwareOf(id: string): string;
+  /** The operations whose marks are on the node now. */
+  marksOn(id: string): string[];
+  /** Those of one node, or all. */
+  mutations(node?: string): (Mutation & { at: number })[];
+  /** How often an RPC has arrived. */
+  calls(rpc: Rpc): number;
+  close(): Promise<void>;
+}
+
+/** Starts a site that speaks NICo's and RMS's protocols on loopback. */
+export async function startSimulatedSite(options: SiteOptions = {}): Promise<SimulatedSite> {
+  const { layout = 'new', maxJobs = 10_000, jobTtlMs = 24 * 3_600_000, tls } = options;
+  const durations = { flash: 0, activation: 0, tenantLeave: 0, controllerTick: 0, ...options.durations };
+  const world = new World(buildFleet(options), durations);
+  const { fleet, record, faults } = world;
+  const tenants = new Tenants(world);
+  const devices = new Devices(world, tenants);
+  const rms = new SimRms(world, devices, { maxJobs, jobTtlMs });
+  if (options.oldRms) faults.arm('old RMS');
+
+  const rmsServer = new SimServer(faults);
+  rmsServer.add(RackManagerService, rms.handlers);
+  rmsServer.add(RackManagerV2Service, rms.handlersV2);
+  const nicoServer = new SimServer(faults);
+  nicoServer.add(ForgeService, new SimNico(world, tenants, layout).handlers);
+
+  const node = (id: string): SimNode => fleet.nodes.get(id) ?? devices.strangers.get(id) ?? missing(`node ${id}`);
+  const close = async (): Promise<void> => {
+    await Promise.all([rmsServer.close(), nicoServer.close()]);
+    world.stop();
+  };
+
+  try {
+    return {
+      ...createControls({ world, tenants, rms, rmsServer, nicoServer, node }),
+      rmsAddress: await rmsServer.listen(options.rmsPort ?? 0, tls),
+      nicoAddress: await nicoServer.listen(options.nicoPort ?? 0, tls),
+      record,
+      durations,
+      racks: [...fleet.racks.values()],
+      rack: (id) => fleet.racks.get(id) ?? missing(`rack ${id}`),
+      node,
+      firmwareOf: (id) =>
+        [...new Set(COMPONENTS[node(id).kind].map((name) => installedVersion(node(id), name)))].join(),
+      marksOn: (id) => marksOn(node(id)),
+      mutations: (id) =>
+        record.filter((event) => event.type === 'mutation').filter((event) => !id || event.node === id),
+      calls: (rpc) => rmsServer.calls.get(rpc) ?? nicoServer.calls.get(rpc) ?? 0,
+      close,
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function missing(what: string): never {
+  throw new Error(`the simulated site has no ${what}`);
+}
