@@ -1,8 +1,10 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { messageOf, printable } from '../core/text.js';
+import { nodesCommand } from './nodes.js';
 
 const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets');
+program.addCommand(nodesCommand());
 
 try {
   await program.parseAsync();

@@ -1,0 +1,101 @@
+import getPort from 'get-port';
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, vi } from 'vitest';
+import { daemons } from './daemons.js';
+import { program } from './install.js';
+
+export type Slurm = Awaited<ReturnType<typeof startSlurm>>;
+
+/** A real slurmctld on loopback, with a real slurmd for each of `names`. */
+export async function startSlurm(names: string[]) {
+  const { dir, start, ready, stop } = daemons();
+  const conf = join(dir, 'slurm.conf');
+  const socket = join(dir, 'munge.socket');
+  const env = { ...process.env, SLURM_CONF: conf };
+  const run = async (name: string, ...args: string[]) =>
+    (await promisify(execFile)(program(name), args, { env, cwd: dir })).stdout.trim();
+
+  const nodeLines = [];
+  for (const name of names) {
+    mkdirSync(join(dir, name));
+    nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await getPort()} CPUs=1`);
+  }
+  writeFileSync(join(dir, 'munge.key'), randomBytes(128), { mode: 0o600 });
+  // Keeps a job in COMPLETING for as long as the file `hold-NODE` exists.
+  writeFileSync(join(dir, 'epilog'), `#!/bin/sh\nwhile [ -e "${dir}/hold-$SLURMD_NODENAME" ]; do sleep 0.2; done\n`, {
+    mode: 0o700,
+  });
+  writeFileSync(
+    conf,
+    [
+      'ClusterName=test',
+      'SlurmctldHost=localhost(127.0.0.1)',
+      `SlurmctldPort=${await getPort()}`,
+      'CommunicationParameters=NoCtldInAddrAny,NoInAddrAny',
+      'SlurmUser=root',
+      `AuthInfo=socket=${socket}`,
+      `StateSaveLocation=${dir}`,
+      `SlurmctldPidFile=${dir}/slurmctld.pid`,
+      `SlurmdPidFile=${dir}/%n.pid`,
+      `SlurmdSpoolDir=${dir}/%n`,
+      `Epilog=${dir}/epilog`,
+      'SlurmdParameters=config_overrides',
+      'SchedulerParameters=batch_sched_delay=0,sched_interval=1',
+      'ProctrackType=proctrack/linuxproc',
+      'MailProg=/bin/true',
+      'ReturnToService=0',
+      ...nodeLines,
+      'PartitionName=main Nodes=ALL Default=YES',
+      '',
+    ].join('\n'),
+  );
+
+  start('munged', [
+    '--foreground',
+    '--force',
+    `--socket=${socket}`,
+    ...['key', 'pid', 'seed'].map((kind) => `--${kind}-file=${dir}/munge.${kind}`),
+  ]);
+  await ready(() => statSync(socket));
+  start('slurmctld', ['-D', '-c'], env);
+  await ready(() => run('scontrol', 'ping'));
+  const slurmds = new Map(names.map((name) => [name, start('slurmd', ['-D', '-N', name], env)]));
+  await ready(async () => expect(await run('sinfo', '--noheader', '--format=%T')).toBe('idle'));
+
+  const jobState = (id: string) => run('squeue', '--noheader', '--states=all', `--jobs=${id}`, '--format=%T');
+  const patiently = (check: () => unknown) => vi.waitFor(check, { timeout: 60_000, interval: 200 });
+
+  return {
+    conf,
+    dir,
+    /** Any of Slurm's commands, as a person with every right. */
+    run,
+    jobState,
+
+    /** As sinfo shows it: "drained|the reason". */
+    node: (name: string) => run('sinfo', '--noheader', `--nodes=${name}`, '--format=%T|%E'),
+
+    /** Resolves to the job's id once it runs. */
+    async startJob(nodes: string, ...options: string[]) {
+      const id = await run('sbatch', '--parsable', `--nodelist=${nodes}`, ...options, '--wrap=exec sleep 300');
+      await patiently(async () => expect(await jobState(id)).toBe('RUNNING'));
+      return id;
+    },
+
+    /** Restarts the node's slurmd, which reports a fresh boot. */
+    async reboot(name: string) {
+      await slurmds.get(name)?.();
+      slurmds.set(name, start('slurmd', ['-D', '-b', '-N', name], env));
+    },
+
+    async stop() {
+      // Jobs outlive their slurmd.
+      await run('scancel', '--partition=main');
+      await patiently(async () => expect(await run('squeue', '--noheader')).toBe('')).finally(stop);
+    },
+  };
+}
