@@ -1,9 +1,11 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { messageOf, printable } from '../core/text.js';
+import { simCommand } from './sim.js';
 import { nodesCommand } from './nodes.js';
 
 const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets');
+program.addCommand(simCommand());
 program.addCommand(nodesCommand());
 
 try {
