@@ -1,4 +1,14 @@
-import { Client, connectivityState, credentials, status, type ServiceError } from '@grpc/grpc-js';
+import {
+  Client,
+  connectivityState,
+  credentials,
+  status,
+  type ChannelCredentials,
+  type ChannelOptions,
+  type ServiceError,
+} from '@grpc/grpc-js';
+import { isIP } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
 import { clip } from '../core/text.js';
 import { readPem, type TlsFiles } from './tls.js';
 
@@ -14,6 +24,9 @@ export interface Method<Request, Response> {
   requestSerialize(request: Request): Buffer;
   responseDeserialize(bytes: Buffer): Response;
 }
+
+/** What grpc-js puts around a cause. Its timestamp would make each poll of one outage look like news. */
+const PADDING = /^No connection established\. Last error: (Error: )?| \(\d{4}-[\d:.T-]+Z\)|\.? Resolution note: $/g;
 
 /** A call that ended in a status other than OK. The message is one line for an operator. */
 export class CallError extends Error {
@@ -77,9 +90,7 @@ export class GrpcPeer {
   #describe(path: string, { code, details }: ServiceError, timeoutMs: number): string {
     const peer = `${this.name} at ${this.target.address}`;
     const rpc = path.slice(path.lastIndexOf('/') + 1);
-    const reason = oneLine(
-      this.scrub(details).replace(/^No connection established\. Last error: |\.? Resolution note: $/g, ''),
-    );
+    const reason = oneLine(this.scrub(details).replace(PADDING, ''));
     if (code === status.UNAVAILABLE) return `cannot reach ${peer}: ${reason}`;
     if (code === status.DEADLINE_EXCEEDED) return `${peer} did not answer ${rpc} within ${timeoutMs / 1000} s`;
     return `${peer} answered ${rpc} with ${status[code]}${reason && `: ${reason}`}`;
@@ -92,9 +103,7 @@ export function oneLine(text: string): string {
 }
 
 function dial({ address, tls }: GrpcTarget): Client {
-  const security = tls
-    ? credentials.createSsl(readPem(tls.ca), readPem(tls.key), readPem(tls.cert))
-    : credentials.createInsecure();
+  const [security, naming] = tls ? secured(address, tls) : [credentials.createInsecure(), {}];
   return new Client(address, security, {
     // A repeated mutation reaches the hardware twice.
     'grpc.enable_retries': 0,
@@ -105,9 +114,22 @@ function dial({ address, tls }: GrpcTarget): Client {
     'grpc.keepalive_time_ms': 60_000,
     // NICo lists every id in one answer, and describes a machine down to its last DIMM.
     'grpc.max_receive_message_length': 128 * 1024 * 1024,
-    ...(tls?.serverName && {
-      'grpc.ssl_target_name_override': tls.serverName,
-      'grpc.default_authority': tls.serverName,
-    }),
+    ...naming,
   });
+}
+
+function secured(address: string, { ca, cert, key, serverName }: TlsFiles): [ChannelCredentials, ChannelOptions] {
+  const pems = [readPem(ca), readPem(key), readPem(cert)] as const;
+  const name = serverName ?? address.replace(/^\[|\]?(:\d+)?$/g, '');
+  if (isIP(name)) {
+    // grpc-js would announce the address as the TLS server name, which Node is phasing out. It is still what we verify.
+    const verify = credentials.createSsl(...pems, {
+      checkServerIdentity: (_, shown) => checkServerIdentity(name, shown),
+    });
+    return [verify, { 'grpc.ssl_target_name_override': 'unnamed.invalid' }];
+  }
+  const naming = serverName
+    ? { 'grpc.ssl_target_name_override': serverName, 'grpc.default_authority': serverName }
+    : {};
+  return [credentials.createSsl(...pems), naming];
 }

@@ -33,6 +33,12 @@ test('a server may be known by its IP address', async () => {
   expect(await updaterFor(site, { tls: write(await authority.client('mnme')) }).version()).toContain('simulated');
 });
 
+test('a certificate for another address is refused, with the reason', async () => {
+  const { authority, site } = await secureSite('127.0.0.2');
+  const rms = updaterFor(site, { tls: write(await authority.client('mnme')) });
+  await expect(rms.version()).rejects.toThrow(/IP: 127.0.0.1 is not in the cert's list: 127.0.0.2$/);
+});
+
 test('plaintext, a wrong server name and a foreign certificate get nowhere; a renewed one does', async () => {
   const { authority, site } = await secureSite();
   const dir = scratchDir();
