@@ -1,8 +1,12 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { clip, count, messageOf } from '../core/text.js';
 
 const OUTPUT_BYTES_MAX = 64 * 1024 * 1024;
 const ERROR_BYTES_KEPT = 4096;
+
+/** Their process groups are out of reach of the terminal's Ctrl-C. */
+const running = new Set<ChildProcess>();
+process.on('exit', () => running.forEach(killGroup));
 
 export interface RunOptions {
   env: NodeJS.ProcessEnv;
@@ -17,6 +21,7 @@ export function runProgram(program: string, args: readonly string[], options: Ru
   return new Promise((resolve, reject) => {
     // A process group of its own, so that a timeout also ends whatever a script started.
     const child = spawn(program, args, { env, cwd, detached: true });
+    running.add(child);
     const output: Buffer[] = [];
     let outputBytes = 0;
     let errors = Buffer.alloc(0);
@@ -27,7 +32,7 @@ export function runProgram(program: string, args: readonly string[], options: Ru
       reject(new Error(`${program} ${what}${said && `: ${said.length > 500 ? `…${said.slice(-500)}` : said}`}`));
     };
     const stop = (why: string): void => {
-      killGroup(child.pid);
+      killGroup(child);
       child.stdout.destroy();
       child.stderr.destroy();
       fail(why);
@@ -36,6 +41,7 @@ export function runProgram(program: string, args: readonly string[], options: Ru
 
     child.on('error', (error) => fail(`could not be started (${clip(messageOf(error), 200)})`));
     child.on('close', (code, signal) => {
+      running.delete(child);
       clearTimeout(timer);
       if (code === 0) resolve(Buffer.concat(output).toString());
       else fail(signal ? `was ended by ${signal}` : `exited with code ${code}`);
@@ -54,9 +60,9 @@ export function runProgram(program: string, args: readonly string[], options: Ru
   });
 }
 
-function killGroup(leader: number | undefined): void {
+function killGroup({ pid }: ChildProcess): void {
   try {
-    if (leader !== undefined) process.kill(-leader, 'SIGKILL');
+    if (pid !== undefined) process.kill(-pid, 'SIGKILL');
   } catch {
     // It has ended already.
   }

@@ -107,7 +107,7 @@ function guard(path: Path): z.ZodType<GuardSettings> {
         keys({ kind: z.literal('kubernetes'), kubeconfig: path.optional(), context: text.optional() }),
         keys({ kind: z.literal('slurm'), conf: path.optional(), binDir: path.optional() }),
       ],
-      'a guard whose kind is command, nico, kubernetes or slurm',
+      'a guard whose kind is command, nico, kubernetes or slurm, in lower case',
     )
     .transform((guard) =>
       guard.kind === 'command' ? { kind: guard.kind, run: guard.run, timeoutMs: guard.timeout } : guard,

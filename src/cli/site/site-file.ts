@@ -94,7 +94,8 @@ function readText(path: string): string {
     const stats = statSync(path);
     if (!stats.isFile()) throw new Error('it is not a file');
     if (stats.size > FILE_BYTES_MAX) throw new Error(`it is larger than ${FILE_BYTES_MAX / 1024} KiB`);
-    return decodeText(readFileSync(path));
+    // Text pasted from a web page has no-break spaces, which look like spaces to everyone but YAML.
+    return decodeText(readFileSync(path)).replaceAll('\u00a0', ' ');
   } catch (error) {
     throw new Error(`cannot read the site file ${path}: ${messageOf(error)}`, { cause: error });
   }

@@ -19,7 +19,10 @@ export type Column = (typeof COLUMNS)[number];
 
 /** "NVLink Domain", "nvlink-domain" and "nvlinkDomain" are one word. */
 export function squash(word: string): string {
-  return word.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
+  return word
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, '');
 }
 
 /** Each column's position. Other columns are ignored, unless one could be a column of ours under a wrong name. */
