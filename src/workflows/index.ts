@@ -1,1 +1,1 @@
-export {};
+export { rank } from './rank.js';

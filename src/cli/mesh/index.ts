@@ -1,0 +1,39 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import type * as actions from './actions.js';
+
+/** Everything past parsing is loaded on use, so that `mnme --help` starts at once. */
+function lazily(name: keyof typeof actions): (options: actions.Options) => Promise<void> {
+  return async (options) => (await import('./actions.js'))[name](options);
+}
+
+function secondsOption(flags: string, description: string, fallback: number, least: number, most: number): Option {
+  return new Option(flags, description).default(fallback).argParser((text) => {
+    if (/^\d+(\.\d+)?$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Expected a number of seconds from ${least} to ${most}.`);
+  });
+}
+
+export function meshCommand(): Command {
+  const mesh = new Command('mesh').description('supervise the ranks of a RoCE inference mesh');
+  const command = (name: Exclude<keyof typeof actions, 'demo'>, description: string): Command =>
+    mesh
+      .command(name)
+      .description(description)
+      .option('--config <file>', "a rank's service config", '/etc/mnme/mesh.json')
+      .action(lazily(name));
+  const timeout = (): Option => secondsOption('--timeout <seconds>', 'how long to wait for the gate', 60, 0, 900);
+
+  command('run', "run this rank's agent");
+  command('status', "show each rank's phase, latches and time left").option('--json', 'print JSON');
+  command('gate', 'wait until a model may start; exit 1 if it may not').addOption(timeout());
+  command('start', 'pass the gate, and start the model on every rank').addOption(timeout());
+  command('stop', 'stop the model on every rank, leaving the mesh armed');
+  command('recover', 'start a failed mesh anew, and wait for the gate').addOption(timeout());
+  command('cleanup', 'stop the model and remove the forwarding that a killed agent left on this rank');
+  mesh
+    .command('demo')
+    .description('show outages and a fabric fault on a simulated ring; needs no root')
+    .addOption(secondsOption('--grace <seconds>', 'the grace', 6, 2, 300))
+    .action(lazily('demo'));
+  return mesh;
+}

@@ -1,0 +1,56 @@
+import getPort from 'get-port';
+import { randomInt } from 'node:crypto';
+import type { Logger } from 'pino';
+import { MeshClient } from '../../drivers/mesh/client.js';
+import { loadRankConfig } from '../../drivers/mesh/config.js';
+import { startAgent, type Agent } from '../../mesh/agent.js';
+import { modelRecord, RANKS, writeRing, type ModelRecord, type RingOptions } from '../../sim/mesh/files.js';
+import { SimulatedHost, SimulatedSwitch } from '../../sim/mesh/host.js';
+
+/** Four real agents in this process, each on a loopback address of its own, with simulated devices. */
+export class LoopbackMesh {
+  readonly switch: SimulatedSwitch = new SimulatedSwitch();
+  readonly hosts: SimulatedHost[];
+  /** An operator's view, from another port of the management switch. */
+  readonly client: MeshClient;
+  private readonly agents = new Map<number, Agent>();
+
+  /** Writes the files. No agent runs until `start`. */
+  static async create(options: Omit<RingOptions, 'addresses'>, log: Logger): Promise<LoopbackMesh> {
+    if (process.platform !== 'linux') throw new Error('the mesh agent runs on Linux only');
+    const subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
+    const addresses = RANKS.map((rank) => `${subnet}.${10 + rank}`);
+    const service = { health_port: await getPort({ host: addresses[0] }), ...options.service };
+    return new LoopbackMesh({ ...options, addresses, service }, log);
+  }
+
+  private constructor(
+    private readonly options: RingOptions,
+    private readonly log: Logger,
+  ) {
+    this.hosts = writeRing(options).map((spec) => new SimulatedHost(spec, this.switch));
+    this.client = new MeshClient(loadRankConfig(this.host(0).spec.config).mesh, this.switch.dial);
+  }
+
+  host(rank: number): SimulatedHost {
+    const host = this.hosts[rank];
+    if (!host) throw new Error(`there is no rank ${rank}`);
+    return host;
+  }
+
+  async start(ranks: readonly number[] = RANKS): Promise<void> {
+    for (const rank of ranks) {
+      const host = this.host(rank);
+      this.agents.set(rank, await startAgent(loadRankConfig(host.spec.config), host, this.log.child({ rank })));
+    }
+  }
+
+  /** Resolves to whether each ended well. */
+  stop(ranks: readonly number[] = RANKS): Promise<(boolean | undefined)[]> {
+    return Promise.all(ranks.map(async (rank) => this.agents.get(rank)?.stop()));
+  }
+
+  models(): ModelRecord[] {
+    return RANKS.map((rank) => modelRecord(this.options.folder, rank));
+  }
+}

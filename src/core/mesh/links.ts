@@ -1,0 +1,89 @@
+// Judges what the kernel says of a rank's interfaces and RDMA ports.
+import { z } from 'zod';
+import type { FabricPort, RankPlan } from './plan.js';
+
+/** The output of `ip -j addr show`. */
+export const interfacesSchema = z.array(
+  z.object({
+    ifname: z.string(),
+    flags: z.array(z.string()),
+    mtu: z.number(),
+    address: z.string().optional(),
+    addr_info: z.array(z.object({ family: z.string().optional(), local: z.string().optional() })).default([]),
+  }),
+);
+export type Interface = z.infer<typeof interfacesSchema>[number];
+
+/** What start-up saw on the management netdev, which is what a later loss is compared with. */
+export interface ManagementIdentity {
+  netdev: string;
+  address: string;
+  /** Every IPv4 address that the netdev had, ours included. */
+  known: string[];
+}
+
+export type ManagementReading = { state: 'present' } | { state: 'absent' | 'mismatch'; detail: string };
+
+export function addressesOf(interfaces: readonly Interface[], netdev: string): string[] {
+  const entries = interfaces.find(({ ifname }) => ifname === netdev)?.addr_info ?? [];
+  return entries.flatMap(({ family, local }) => (family === 'inet' && local ? [local] : []));
+}
+
+/** An address that has gone is an outage. One that has moved or been replaced means that the host was reconfigured. */
+export function readManagement(interfaces: readonly Interface[], identity: ManagementIdentity): ManagementReading {
+  const { netdev, address, known } = identity;
+  const present = addressesOf(interfaces, netdev);
+  if (present.includes(address)) return { state: 'present' };
+
+  const elsewhere = interfaces.find(({ ifname }) => addressesOf(interfaces, ifname).includes(address));
+  if (elsewhere) return { state: 'mismatch', detail: `${address} is on ${elsewhere.ifname}, not on ${netdev}` };
+  // A DHCP client that gets no answer may give itself a link-local address. That is part of the outage.
+  const stranger = present.find((other) => !known.includes(other) && !other.startsWith('169.254.'));
+  if (stranger) return { state: 'mismatch', detail: `${netdev} has ${stranger} in place of ${address}` };
+  return { state: 'absent', detail: `${address} is absent from ${netdev}` };
+}
+
+export function linkFault(interfaces: readonly Interface[], port: FabricPort, plan: RankPlan): string | undefined {
+  const { netdev, mac, address } = port;
+  const link = interfaces.find(({ ifname }) => ifname === netdev);
+  if (!link) return `${netdev} does not exist`;
+  if (!link.flags.includes('UP')) return `${netdev} is down`;
+  if (!link.flags.includes('LOWER_UP')) return `${netdev} has no carrier`;
+  if (link.mtu !== plan.ethernetMtu) return `${netdev} has MTU ${link.mtu}, not ${plan.ethernetMtu}`;
+  if (link.address?.toLowerCase() !== mac) return `${netdev} has MAC ${link.address}, not ${mac}`;
+  if (!addressesOf(interfaces, netdev).includes(address)) return `${netdev} lacks the address ${address}`;
+  return undefined;
+}
+
+/** The sysfs entries of an RDMA port, at the configured GID index. */
+export interface RdmaReading {
+  state: string;
+  gid: string;
+  gidNetdev: string;
+  gidType: string;
+}
+
+export function rdmaFault(reading: RdmaReading, port: FabricPort, plan: RankPlan): string | undefined {
+  const { state, gid, gidNetdev, gidType } = reading;
+  const slot = `GID ${plan.gidIndex} of ${port.rdmaDevice}`;
+  if (!state.endsWith(': ACTIVE')) return `the port of ${port.rdmaDevice} is not active (${state})`;
+  if (mappedAddress(gid) !== port.address) return `${slot} is ${gid}, not ::ffff:${port.address}`;
+  if (gidNetdev !== port.netdev) return `${slot} belongs to ${gidNetdev}, not ${port.netdev}`;
+  if (gidType !== 'RoCE v2') return `${slot} is ${gidType}, not RoCE v2`;
+  return undefined;
+}
+
+/** The IPv4 address inside an IPv4-mapped IPv6 one, written in full or shortened. */
+function mappedAddress(gid: string): string | undefined {
+  const [, rest] = /^(?:::|(?:0{1,4}:){5})ffff:(.+)$/i.exec(gid) ?? [];
+  if (!rest?.includes(':')) return rest;
+  const groups = rest.split(':').map((group) => parseInt(group, 16));
+  return groups.flatMap((group) => [group >> 8, group & 0xff]).join('.');
+}
+
+/** Judges the output of `ibv_devinfo`. */
+export function verbsFault(output: string, port: FabricPort, plan: RankPlan): string | undefined {
+  const found = [...output.matchAll(/^\s*active_mtu:\s+(\d+) \(\d+\)\s*$/gm)].map(([, mtu]) => Number(mtu));
+  if (found.length === 1 && found[0] === plan.roceMtu) return undefined;
+  return `${port.rdmaDevice} has active MTU ${found.join(' and ') || 'unknown'}, not ${plan.roceMtu}`;
+}

@@ -1,0 +1,176 @@
+// What a rank's workflow knows: the rank's own reports, what its peers have witnessed, and the orders it has given.
+import { z } from 'zod';
+import type { Answer } from './control.js';
+import { hex } from './documents.js';
+import { conditionOf, LATCHES, MODEL_STATES, PHASES, type LatchName } from './health.js';
+import { isLive, nextBound, runningLatches, type Latches } from './rank.js';
+import { seconds } from './timing.js';
+
+export const RANK_WORKFLOW = 'rank';
+export const NOTICES_SIGNAL = 'notices';
+export const RECORD_QUERY = 'record';
+export const NOTICES_MAX = 200;
+const EVENTS_KEPT = 50;
+
+export interface RankRef {
+  /** The mesh's id. */
+  mesh: string;
+  rank: number;
+}
+
+export function rankWorkflowId({ mesh, rank }: RankRef): string {
+  return `rank-${mesh}-${rank}`;
+}
+
+/** Milliseconds since 1970 on the sender's clock. */
+const time = z.number().min(0).max(1e14);
+const text = z.string().max(1000);
+const latchSchema = z.object({ since: time, detail: text });
+const envelope = {
+  from: z.int().min(0).max(1023),
+  /** Names the agent's process, within which `sequence` only grows. */
+  run: hex(32),
+  sequence: z.int(),
+  at: time,
+  /** Of the rank that the notice is about. */
+  generation: hex(32),
+  graceMs: z.number().positive().max(86_400_000),
+};
+const reportSchema = z.object({
+  ...envelope,
+  kind: z.literal('report'),
+  phase: z.enum(PHASES),
+  model: z.enum(MODEL_STATES),
+  latches: z.partialRecord(z.enum(LATCHES), latchSchema),
+  failure: z.object({ reason: text, detail: text }).optional(),
+});
+const witnessSchema = z.object({ ...envelope, kind: z.literal('witness'), silent: z.boolean() });
+export const noticesSchema = z.array(z.discriminatedUnion('kind', [reportSchema, witnessSchema])).max(NOTICES_MAX);
+
+export type Report = z.infer<typeof reportSchema>;
+export type Witness = z.infer<typeof witnessSchema>;
+export type Notice = Report | Witness;
+
+export interface RankRecord extends RankRef {
+  version: 1;
+  graceMs: number;
+  generation?: string;
+  /** The rank's latest word on this generation. */
+  report?: Report;
+  /** Peers that get no answer from the rank, and since when. */
+  witnesses: Record<number, number>;
+  /** The order to stop has been given, and no timer runs until there is news. */
+  ordered: boolean;
+  /** The latest notice from each rank, so that a repeated one is dropped. */
+  heard: Record<number, { run: string; sequence: number }>;
+  events: { at: number; text: string }[];
+}
+
+export interface GraceStop {
+  generation: string;
+  latch: LatchName;
+  deadline: number;
+}
+
+export function emptyRecord({ mesh, rank }: RankRef): RankRecord {
+  return { version: 1, mesh, rank, graceMs: 0, witnesses: {}, ordered: false, heard: {}, events: [] };
+}
+
+/** A rank that is cut off cannot report its own latch, so its peers' word stands in for it. */
+export function latchesOf({ report, witnesses }: RankRecord): Latches {
+  const own = report?.latches ?? {};
+  const ranks = Object.keys(witnesses);
+  if (own.peer || ranks.length === 0) return own;
+  const detail = `silent toward ${ranks.length > 1 ? 'ranks' : 'rank'} ${ranks.join(', ')}`;
+  return { ...own, peer: { since: Math.min(...Object.values(witnesses)), detail } };
+}
+
+export function conditionOfRecord(record: RankRecord): string {
+  const running = runningLatches(latchesOf(record)).map(([name]) => name);
+  return record.report || running.length > 0 ? conditionOf(record.report?.phase ?? 'armed', running) : 'unknown';
+}
+
+/** The order that falls due next, if the outage lasts. */
+export function nextOrder(record: RankRecord): GraceStop | undefined {
+  const bound = nextBound(latchesOf(record), record.graceMs);
+  return bound && record.generation && !record.ordered ? { generation: record.generation, ...bound } : undefined;
+}
+
+export function withEvent(record: RankRecord, at: number, text: string): RankRecord {
+  const events = [...record.events, { at, text }].sort((one, other) => one.at - other.at);
+  return { ...record, events: events.slice(-EVENTS_KEPT) };
+}
+
+export function withNotice(record: RankRecord, notice: Notice): RankRecord {
+  const { from, run, sequence, graceMs } = notice;
+  const last = record.heard[from];
+  if (last?.run === run && sequence <= last.sequence) return record;
+  const next = { ...record, graceMs, heard: { ...record.heard, [from]: { run, sequence } } };
+  return notice.kind === 'report' ? withReport(next, notice) : withWitness(next, notice);
+}
+
+function withReport(record: RankRecord, report: Report): RankRecord {
+  const sameLife = record.generation === report.generation && isLive(report);
+  const latches: Latches = {};
+  // A running latch keeps the start that it was first given, so that no later report moves its deadline.
+  for (const [name, { since, detail }] of runningLatches(report.latches)) {
+    latches[name] = { since: (sameLife ? record.report?.latches[name]?.since : undefined) ?? since, detail };
+  }
+  const next = {
+    ...record,
+    generation: report.generation,
+    report: { ...report, latches },
+    witnesses: sameLife ? record.witnesses : {},
+    ordered: false,
+  };
+  const { phase, model, failure } = report;
+  const running = runningLatches(latches);
+  const condition = conditionOf(
+    phase,
+    running.map(([name]) => name),
+  );
+  const why = failure ? `${failure.reason}: ${failure.detail}` : running.map(([, { detail }]) => detail).join('; ');
+  return withEvent(next, report.at, `${condition}, model ${model}${why && ` (${why})`}`);
+}
+
+function withWitness(record: RankRecord, { from, at, generation, silent }: Witness): RankRecord {
+  const noted = withEvent(record, at, `rank ${from} ${silent ? 'gets no answer from it' : 'hears from it again'}`);
+  const { report } = record;
+  // A generation that has ended has no model left to stop, and an older one is of no interest.
+  if (report && (generation === report.generation ? !isLive(report) : at < report.at)) return noted;
+
+  const current = generation === record.generation ? noted : { ...noted, generation, report: undefined, witnesses: {} };
+  const { [from]: since = at, ...others }: RankRecord['witnesses'] = current.witnesses;
+  const witnesses = silent ? { ...others, [from]: since } : others;
+  return { ...current, witnesses, ordered: record.ordered && Object.keys(others).length > 0 };
+}
+
+/** Takes in the agent's answer to an order, or the reason why there was none. */
+export function withAnswer(record: RankRecord, order: GraceStop, answer: Answer | string, now: number): RankRecord {
+  // News that came while the order was on its way is fresher than the answer.
+  const due = nextOrder(record);
+  const standing = due?.generation === order.generation && due.deadline === order.deadline;
+  const settled = (text: string, change: Partial<RankRecord>): RankRecord =>
+    withEvent(standing ? { ...record, ...change } : record, now, text);
+
+  if (typeof answer === 'string') {
+    return settled(`the order was not delivered (${answer}); the agent stops the model by itself`, { ordered: true });
+  }
+  if (answer.done) return settled(`the agent has stopped the model (${answer.detail})`, { ordered: true });
+
+  const declined = `the agent declined: ${answer.detail}`;
+  const { report } = record;
+  if (answer.remaining_ms === undefined) {
+    return settled(declined, { witnesses: {}, report: report && { ...report, latches: {} } });
+  }
+  // The agent's clock decides, so the timers are set again by it.
+  const since = now + answer.remaining_ms - record.graceMs;
+  const latches = runningLatches(report?.latches ?? {}).map(([name, latch]) => [
+    name,
+    { ...latch, since: Math.max(latch.since, since) },
+  ]);
+  return settled(`${declined} (${seconds(answer.remaining_ms)})`, {
+    witnesses: Object.fromEntries(Object.keys(record.witnesses).map((rank) => [rank, since])),
+    report: report && { ...report, latches: Object.fromEntries(latches) as Latches },
+  });
+}

@@ -1,0 +1,87 @@
+import { UNKNOWN_HEALTH, type Alert } from '../../core/health.js';
+import { describePoll, type Health, type Poll } from '../../core/mesh/health.js';
+import type { NodeRef } from '../../core/node.js';
+import type { Guard, GuardReport } from '../guard.js';
+import type { MeshClient } from './client.js';
+import { askModelToStop, healthOf, readGate, recoverMesh, tell, type Gate } from './operations.js';
+
+/** How long one call to `release` waits for the gate. The call is repeated until it opens. */
+const COMEBACK_MS = 20_000;
+
+/** A mesh as a guard. `members` are the inventory's ids of its nodes, in rank order. */
+export function createMeshGuard(client: MeshClient, members: readonly string[]): Guard {
+  const ranksOf = (nodes: readonly NodeRef[]): number[] =>
+    client.ranks.filter((rank) => nodes.some(({ id }) => id === members[rank]));
+
+  return {
+    name: `mesh ${client.mesh.id}`,
+    marksWithoutDraining: false,
+
+    guard: (operation, nodes) => tell(client, ranksOf(nodes), () => ({ action: 'mark', operation })),
+
+    async status(operation, nodes) {
+      const ranks = ranksOf(nodes);
+      if (ranks.length === 0) return [];
+      const gate = await readGate(client);
+      return ranks.map((rank) => ({ id: members[rank] ?? '', ...reportOn(rank, operation, gate) }));
+    },
+
+    async evict(operation, nodes) {
+      const polls = await client.poll(ranksOf(nodes));
+      // Without this operation's mark, a late call would stop a model that was started after its release.
+      if (polls.some((poll) => healthOf(poll)?.held.includes(operation))) await askModelToStop(client);
+    },
+
+    async release(operation, nodes) {
+      const ranks = ranksOf(nodes);
+      if (ranks.length === 0) return;
+      await tell(client, ranks, () => ({ action: 'release', operation }));
+      if (isOursToBringBack(await client.poll(), operation)) await recoverMesh(client, COMEBACK_MS);
+      await tell(client, ranks, () => ({ action: 'forget', operation }));
+    },
+  };
+}
+
+/** The last mark to go brings the mesh back, unless it never went away. A silent rank may still be under a mark. */
+function isOursToBringBack(polls: readonly Poll[], operation: string): boolean {
+  const answers = polls.map(healthOf);
+  return (
+    answers.every((health) => health?.held.length === 0) &&
+    answers.some((health) => health?.releasing.includes(operation)) &&
+    answers.some((health) => health?.phase !== 'armed')
+  );
+}
+
+function reportOn(rank: number, operation: string, { polls, objections }: Gate): Omit<GuardReport, 'id'> {
+  const health = healthOf(polls[rank]);
+  if (!health) {
+    // The mark is on the rank's disk, so until the rank answers it must be taken to be there.
+    const blocker = polls.filter((poll) => poll.rank === rank).map(describePoll)[0];
+    return { state: 'serving', marked: true, blocker, alerts: [UNKNOWN_HEALTH] };
+  }
+  const alerts = alertsOf(health);
+  if (health.releasing.includes(operation)) {
+    return { state: 'serving', marked: true, blocker: objections[0] && `the gate: ${objections[0]}`, alerts };
+  }
+  const user = userOf(polls);
+  if (!health.held.includes(operation)) return { state: 'serving', marked: false, blocker: user, alerts };
+
+  // Ranks disarm only once the model is gone from all of them, so one that reboots later does not unguard the rest.
+  const atRest = ({ phase }: Health): boolean => phase === 'disarmed' || phase === 'failed';
+  const restless = polls.find((poll) => poll.kind === 'answered' && !atRest(poll.health));
+  const blocker = user ?? (restless && `the mesh has yet to disarm: ${describePoll(restless)}`);
+  return { state: blocker ? 'draining' : 'guarded', marked: true, blocker, alerts };
+}
+
+function userOf(polls: readonly Poll[]): string | undefined {
+  const busy = polls.filter((poll) => poll.kind === 'answered' && poll.health.model !== 'stopped');
+  if (busy.length === 0) return undefined;
+  return `the model on ${busy.length > 1 ? 'ranks' : 'rank'} ${busy.map(({ rank }) => rank).join(', ')}`;
+}
+
+/** Under a mark a failure is no news: the release starts the rank anew, and finds out then whether it can. */
+function alertsOf(health: Health): Alert[] {
+  if (health.reason && health.held.length === 0) return [{ id: 'MeshFailed', classifications: ['Mesh'] }];
+  const degraded = health.latches.length > 0 || health.docker_status_degraded;
+  return degraded ? [{ id: 'MeshDegraded', classifications: ['Mesh'] }] : [];
+}

@@ -1,0 +1,136 @@
+// What an operator does to a whole mesh. Each step reaches every rank before the next begins.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from '../../core/mesh/control.js';
+import { describePoll, gateObjections, type Health, type Poll } from '../../core/mesh/health.js';
+import { MODEL_START_MS, MODEL_STOP_MS } from '../../core/mesh/timing.js';
+import { messageOf } from '../../core/text.js';
+import type { MeshClient } from './client.js';
+import { digest } from './signing.js';
+
+const POLL_MS = 250;
+
+export interface Gate {
+  open: boolean;
+  objections: string[];
+  viewDigest: string;
+  polls: Poll[];
+}
+
+export function healthOf(poll: Poll | undefined): Health | undefined {
+  return poll?.kind === 'answered' ? poll.health : undefined;
+}
+
+export async function readGate(client: MeshClient): Promise<Gate> {
+  const polls = await client.poll();
+  const viewDigest = digest(Object.fromEntries(polls.map((poll) => [poll.rank, healthOf(poll)?.generation])));
+  const objections = gateObjections(polls, viewDigest);
+  return { open: objections.length === 0, objections, viewDigest, polls };
+}
+
+/** Polls until `done`, or until the time is up. Either way it returns what it saw last. */
+async function watch(client: MeshClient, timeoutMs: number, done: (gate: Gate) => boolean): Promise<Gate> {
+  const deadline = performance.now() + timeoutMs;
+  for (;;) {
+    const gate = await readGate(client);
+    if (done(gate) || performance.now() >= deadline) return gate;
+    await sleep(Math.min(POLL_MS, client.mesh.timing.roundMs));
+  }
+}
+
+export function waitForGate(client: MeshClient, timeoutMs: number): Promise<Gate> {
+  return watch(client, timeoutMs, ({ open }) => open);
+}
+
+export function requireOpen({ open, objections }: Gate): void {
+  if (!open) throw new Error(`the gate is closed: ${objections.join('; ')}`);
+}
+
+/** Tells the ranks side by side. One that fails does not keep the others from hearing. */
+export async function tell(
+  client: MeshClient,
+  ranks: readonly number[],
+  commandFor: (rank: number) => Command,
+): Promise<void> {
+  const results = await Promise.allSettled(
+    ranks.map(async (rank) => {
+      const command = commandFor(rank);
+      const { done, detail } = await client.command(rank, command);
+      if (!done) throw new Error(`rank ${rank} refused "${command.action}": ${detail}`);
+    }),
+  );
+  const failures = results.flatMap((result) => (result.status === 'rejected' ? [messageOf(result.reason)] : []));
+  if (failures.length > 0) throw new Error(failures.join('; '));
+}
+
+function generationOf({ polls }: Gate, rank: number): string {
+  return healthOf(polls[rank])?.generation ?? '';
+}
+
+const hasFailed = (poll: Poll): boolean => healthOf(poll)?.reason !== undefined;
+
+/** Passes the gate, and starts the model on every rank or on none. */
+export async function startModel(client: MeshClient, timeoutMs: number): Promise<void> {
+  const gate = await waitForGate(client, timeoutMs);
+  requireOpen(gate);
+  const idle = client.ranks.filter((rank) => healthOf(gate.polls[rank])?.model === 'stopped');
+  try {
+    await tell(client, idle, (rank) => ({ action: 'start', generation: generationOf(gate, rank) }));
+  } catch (error) {
+    // Part of a model serves nobody. Only what this call launched is taken back.
+    await tell(client, idle, () => ({ action: 'quiesce' })).catch(() => undefined);
+    await tell(client, idle, () => ({ action: 'stop' })).catch(() => undefined);
+    throw error;
+  }
+  await waitForModel(client, 'running', MODEL_START_MS, hasFailed);
+}
+
+/** Asks for a planned stop. When one rank's part exits the others' may too, so all are warned first. */
+export async function askModelToStop(client: MeshClient): Promise<void> {
+  await tell(client, client.ranks, () => ({ action: 'quiesce' }));
+  await tell(client, client.ranks, () => ({ action: 'stop' }));
+}
+
+export async function stopModel(client: MeshClient): Promise<void> {
+  await askModelToStop(client);
+  await waitForModel(client, 'stopped', MODEL_STOP_MS, () => false);
+}
+
+async function waitForModel(
+  client: MeshClient,
+  wanted: 'running' | 'stopped',
+  allowedMs: number,
+  hopeless: (poll: Poll) => boolean,
+): Promise<void> {
+  const lagging = (poll: Poll): boolean => healthOf(poll)?.model !== wanted;
+  const { polls } = await watch(
+    client,
+    allowedMs + 10_000,
+    ({ polls }) => !polls.some(lagging) || polls.some(hopeless),
+  );
+  const blamed = polls.some(hopeless) ? polls.filter(hopeless) : polls.filter(lagging);
+  if (blamed.length > 0) throw new Error(`the model is not ${wanted}: ${blamed.map(describePoll).join('; ')}`);
+}
+
+/**
+ * Has the failed ranks start anew, and waits for the gate. It leaves the model stopped, and it cannot stop one: only a
+ * rank that has failed takes a reset. Returns the ranks that it reset.
+ */
+export async function recoverMesh(client: MeshClient, timeoutMs: number): Promise<number[]> {
+  const deadline = performance.now() + timeoutMs;
+  const inPhase = (polls: Poll[], ...phases: string[]): number[] =>
+    polls.filter((poll) => phases.includes(healthOf(poll)?.phase ?? '')).map(({ rank }) => rank);
+
+  // A failure takes a round to reach every rank, and one that was reset sooner would only be failed again.
+  const spreading = ({ polls }: Gate): boolean =>
+    polls.some(hasFailed) && inPhase(polls, 'armed', 'stopping').length > 0;
+  const before = await watch(client, timeoutMs, (gate) => !spreading(gate));
+  const missing = before.polls.filter(({ kind }) => kind !== 'answered');
+  if (missing.length > 0) throw new Error(`every agent must answer, but ${missing.map(describePoll).join('; ')}`);
+
+  const failed = inPhase(before.polls, 'failed');
+  await tell(client, failed, (rank) => ({ action: 'reset', generation: generationOf(before, rank) }));
+
+  const hopeless = (poll: Poll): boolean => hasFailed(poll) || Boolean(healthOf(poll)?.held.length);
+  requireOpen(await watch(client, deadline - performance.now(), ({ open, polls }) => open || polls.some(hopeless)));
+  return failed;
+}

@@ -1,0 +1,62 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { operationSchema } from '../core/mesh/control.js';
+import type { RankConfig } from '../drivers/mesh/config.js';
+import { Stored } from './store.js';
+
+const SCHEMA = 'mnme-mesh-marks/v1';
+const MARKS_MAX = 32;
+
+/** A `releasing` mark no longer holds the rank. It stays until the mesh is back, so that a release can be resumed. */
+const markState = z.enum(['held', 'releasing']);
+type MarkState = z.infer<typeof markState>;
+
+const marksSchema = z.strictObject({
+  schema: z.literal(SCHEMA),
+  marks: z.array(z.strictObject({ operation: operationSchema, state: markState })),
+});
+type Mark = z.infer<typeof marksSchema>['marks'][number];
+
+/** The maintenance operations that hold this rank. They are kept on disk, because maintenance reboots the host. */
+export class Marks {
+  private readonly file: Stored<z.infer<typeof marksSchema>>;
+  private marks: Mark[];
+
+  constructor({ marksDir, rank }: Pick<RankConfig, 'marksDir' | 'rank'>) {
+    this.file = new Stored(join(marksDir, `marks-r${rank}.json`), marksSchema);
+    this.marks = this.file.read()?.marks ?? [];
+  }
+
+  get held(): boolean {
+    return this.operations('held').length > 0;
+  }
+
+  operations(wanted: MarkState): string[] {
+    return this.marks.filter(({ state }) => state === wanted).map(({ operation }) => operation);
+  }
+
+  mark(operation: string): void {
+    const others = this.without(operation);
+    if (others.length >= MARKS_MAX) throw new Error(`the rank has ${MARKS_MAX} marks already`);
+    this.keep([...others, { operation, state: 'held' }]);
+  }
+
+  release(operation: string): void {
+    this.keep(this.marks.map((mark) => (mark.operation === operation ? { operation, state: 'releasing' } : mark)));
+  }
+
+  /** Ends a release. A mark that was placed again in the meantime stays. */
+  forget(operation: string): void {
+    if (this.operations('releasing').includes(operation)) this.keep(this.without(operation));
+  }
+
+  private without(operation: string): Mark[] {
+    return this.marks.filter((mark) => mark.operation !== operation);
+  }
+
+  /** The disk comes first: a mark that is reported has to survive a reboot. */
+  private keep(marks: Mark[]): void {
+    this.file.write({ schema: SCHEMA, marks });
+    this.marks = marks;
+  }
+}

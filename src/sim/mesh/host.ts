@@ -1,0 +1,112 @@
+import { connect, type Socket, type TcpNetConnectOpts } from 'node:net';
+import { MANAGEMENT_NETDEV, MTU, type SimulatedRank } from './files.js';
+import { after, devinfo, flowerRows, sysfsEntries } from './nic.js';
+
+type Row = Record<string, unknown>;
+
+export interface SimulatedLink {
+  mtu: number;
+  mac: string;
+  carrier: boolean;
+  addresses: string[];
+}
+
+/** The management switch. Connections through it are real ones, on loopback. */
+export class SimulatedSwitch {
+  up = true;
+  /** Addresses that their hosts have lost. */
+  readonly unreachable = new Set<string>();
+
+  readonly dial = (options: TcpNetConnectOpts): Socket => {
+    const cut = [options.host, options.localAddress].some((address) => this.unreachable.has(address ?? ''));
+    if (this.up && !cut) return connect(options);
+    // Failing the look-up fails the connection as the kernel would, and sends nothing anywhere.
+    const error = new Error(`connect EHOSTUNREACH ${options.host}`);
+    return connect({ ...options, host: 'unreachable', lookup: (_host, _options, done) => setImmediate(done, error, '') });
+  };
+}
+
+/** One rank's kernel and NIC, as `ip`, `tc`, `ibv_devinfo` and sysfs show them. A fault is a change to its fields. */
+export class SimulatedHost {
+  readonly links = new Map<string, SimulatedLink>();
+  /** By path under /sys/class/infiniband. */
+  readonly sysfs: Map<string, string>;
+  /** Keyed as "route 10.70.1.2/32", "neigh 10.70.1.2", "qdisc DEV" and "filter DEV". */
+  readonly objects = new Map<string, Row[]>();
+  /** Every command that changed something. */
+  readonly changes: string[] = [];
+  activeMtu = 4096;
+  readonly dial: SimulatedSwitch['dial'];
+
+  constructor(
+    readonly spec: SimulatedRank,
+    private readonly network: SimulatedSwitch,
+  ) {
+    const mac = `02:5a:01:00:00:0${spec.rank}`;
+    this.links.set(MANAGEMENT_NETDEV, { mtu: 1500, mac, carrier: true, addresses: [spec.address] });
+    for (const { netdev, mac, address } of spec.ports) {
+      this.links.set(netdev, { mtu: MTU, mac, carrier: true, addresses: [address] });
+    }
+    this.sysfs = new Map(spec.ports.flatMap(sysfsEntries));
+    this.dial = network.dial;
+  }
+
+  link(netdev: string): SimulatedLink {
+    const link = this.links.get(netdev);
+    if (!link) throw new Error(`Cannot find device "${netdev}"`);
+    return link;
+  }
+
+  dropAddress(): void {
+    this.link(MANAGEMENT_NETDEV).addresses = [];
+    this.network.unreachable.add(this.spec.address);
+  }
+
+  restoreAddress(): void {
+    this.link(MANAGEMENT_NETDEV).addresses = [this.spec.address];
+    this.network.unreachable.delete(this.spec.address);
+  }
+
+  async readSysfs(path: string): Promise<string> {
+    const text = this.sysfs.get(path.replace('/sys/class/infiniband/', ''));
+    if (text === undefined) throw new Error(`cannot read ${path}: ENOENT`);
+    return text;
+  }
+
+  async run(argv: readonly string[]): Promise<string> {
+    const [program, ...words] = argv.filter((word) => !['-j', '-4', '-s'].includes(word));
+    if (program === 'ibv_devinfo') return devinfo(this.activeMtu);
+    if (program !== 'ip' && program !== 'tc') throw new Error(`${program} could not be started (ENOENT)`);
+    const [kind = '', verb, ...args] = words;
+    if (kind === 'addr') return JSON.stringify(this.interfaces());
+
+    const key = `${kind} ${program === 'tc' ? after(args, 'dev') : args.find((word) => /^\d/.test(word))}`;
+    if (verb === 'show') return JSON.stringify(args.includes('egress') ? [] : (this.objects.get(key) ?? []));
+    if (this.objects.has(key) === (verb === 'add')) {
+      throw new Error(`${program} exited with code 2: ${verb === 'add' ? 'File exists' : 'No such file or directory'}`);
+    }
+    if (verb === 'add') this.objects.set(key, rowsOf(kind, args));
+    else this.objects.delete(key);
+    this.changes.push(argv.join(' '));
+    return '';
+  }
+
+  private interfaces(): Row[] {
+    return [...this.links].map(([ifname, { mtu, mac, carrier, addresses }]) => ({
+      ifname,
+      flags: ['BROADCAST', 'MULTICAST', 'UP', carrier ? 'LOWER_UP' : 'NO-CARRIER'],
+      mtu,
+      address: mac,
+      addr_info: addresses.map((local) => ({ family: 'inet', local, prefixlen: 24 })),
+    }));
+  }
+}
+
+function rowsOf(kind: string, args: string[]): Row[] {
+  const dst = args[0]?.replace('/32', '');
+  if (kind === 'filter') return flowerRows(args);
+  if (kind === 'qdisc') return [{ kind: args.at(-1), handle: 'ffff:', parent: 'ffff:fff1', options: {} }];
+  if (kind === 'neigh') return [{ dst, lladdr: after(args, 'lladdr'), state: [after(args, 'nud')?.toUpperCase()] }];
+  const [gateway, dev, scope, prefsrc] = ['via', 'dev', 'scope', 'src'].map((name) => after(args, name));
+  return [{ dst, gateway, dev, scope, prefsrc, flags: [] }];
+}
