@@ -7,8 +7,7 @@ import { isClosed, ourDrain, stepToGuard, stepToRelease } from './drain.js';
 import { connectSlurm, type Slurm, type SlurmJob, type SlurmNode, type SlurmOptions } from './slurm.js';
 
 const WRITE_ROUNDS = 6;
-/** Time for another process, which read a shared node before our write, to make its own. */
-const RIVAL_WRITE_MS = 1000;
+const RIVAL_WAIT_MS_MIN = 1000;
 
 type Step = (node: SlurmNode, operationId: string) => string[] | undefined;
 
@@ -63,6 +62,7 @@ async function findNodes(slurm: Slurm, refs: readonly NodeRef[]): Promise<Map<st
 async function converge(slurm: Slurm, operationId: string, refs: readonly NodeRef[], step: Step): Promise<void> {
   let failure = 'something keeps undoing the change';
   for (let round = 0; ; round++) {
+    const startedAt = performance.now();
     const pending = [...(await findNodes(slurm, refs)).values()].filter((node) => step(node, operationId));
     if (pending.length === 0) return;
     if (round === WRITE_ROUNDS) {
@@ -81,7 +81,9 @@ async function converge(slurm: Slurm, operationId: string, refs: readonly NodeRe
       await slurm.update(names, settings).catch((error: unknown) => (failure = messageOf(error)));
     }
     if (pending.some((node) => ourDrain(node)?.operations.some((id) => id !== operationId))) {
-      await sleep(RIVAL_WRITE_MS * (1 + Math.random() / 2));
+      // Another process may have read before our write. Let it make its own, at the pace that Slurm answers now.
+      const waitMs = Math.max(RIVAL_WAIT_MS_MIN, 2 * (performance.now() - startedAt));
+      await sleep(waitMs * (1 + Math.random() / 2));
     }
   }
 }
