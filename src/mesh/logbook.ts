@@ -21,7 +21,8 @@ export function logChanges(rank: Rank): void {
     const gist = `${latches} ${line.replace(/is silent \(.*\)/, '')}`;
     if (gist === last.gist) return;
     const fields = { generation, phase, latches };
-    if (failure && failure !== last.failure) log.error({ ...fields, event: 'mesh_failure', reason: failure.reason }, line);
+    if (failure && failure !== last.failure)
+      log.error({ ...fields, event: 'mesh_failure', reason: failure.reason }, line);
     else log[latches.length > 0 ? 'warn' : 'info'](fields, line);
     last = { gist, failure };
   };

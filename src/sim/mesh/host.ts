@@ -22,7 +22,11 @@ export class SimulatedSwitch {
     if (this.up && !cut) return connect(options);
     // Failing the look-up fails the connection as the kernel would, and sends nothing anywhere.
     const error = new Error(`connect EHOSTUNREACH ${options.host}`);
-    return connect({ ...options, host: 'unreachable', lookup: (_host, _options, done) => setImmediate(done, error, '') });
+    return connect({
+      ...options,
+      host: 'unreachable',
+      lookup: (_host, _options, done) => setImmediate(done, error, ''),
+    });
   };
 }
 

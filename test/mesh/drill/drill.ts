@@ -1,0 +1,186 @@
+import assert from 'node:assert/strict';
+import { execFile, spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { rankWorkflowId, RECORD_QUERY, type RankRecord } from '../../../src/core/mesh/record.js';
+import { MeshClient } from '../../../src/drivers/mesh/client.js';
+import { loadRankConfig } from '../../../src/drivers/mesh/config.js';
+import { MANAGEMENT_NETDEV, modelRecord, RANKS, writeRing } from '../../../src/sim/mesh/files.js';
+import { ADDRESSES, fakeNic, FOLDER, inRank, ip, mountScratch, wire } from './rig.js';
+import { startTemporal, TEMPORAL_ADDRESS } from './temporal.js';
+import { Timeline } from './timeline.js';
+
+const MNME = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
+const PATIENCE_MS = 45_000;
+
+/** The levers that the scenarios pull, and what they judge by. */
+export class Drill {
+  readonly timeline = new Timeline();
+  readonly ranks;
+  readonly client;
+  readonly timing;
+  temporal: Awaited<ReturnType<typeof startTemporal>>;
+  private readonly paths;
+  private readonly agents: ChildProcess[] = [];
+  /** Since the scenario began: what the agents logged, which model processes ran, and when each was first missed. */
+  private logged = [];
+  private models = [];
+  private stoppedAt: (number | undefined)[] = [];
+
+  static async begin(graceSeconds: number) {
+    mountScratch();
+    const drill = new Drill(graceSeconds);
+    drill.temporal = await startTemporal(drill.client);
+    setInterval(() => drill.watchModels(), 25);
+    return drill;
+  }
+
+  private constructor(graceSeconds: number) {
+    const service = { grace_seconds: graceSeconds, temporal: { address: TEMPORAL_ADDRESS } };
+    this.ranks = writeRing({ folder: FOLDER, addresses: ADDRESSES, service });
+    wire(this.ranks);
+    this.paths = this.ranks.map(fakeNic);
+    this.client = new MeshClient(loadRankConfig(this.ranks[0].config).mesh);
+    this.timing = this.client.mesh.timing;
+  }
+
+  /** Brings the mesh from wherever the last scenario left it to a running model, as an operator would. */
+  async serve() {
+    for (const rank of RANKS) if (!this.agentRuns(rank)) this.startAgent(rank);
+    await this.until('the agents answer', async () => (await this.client.poll()).every((p) => p.kind === 'answered'));
+    if (!RANKS.every((rank) => modelRecord(FOLDER, rank).alive)) {
+      await this.operator('recover');
+      await this.operator('start');
+    }
+    this.logged = [];
+    this.stoppedAt = [];
+    this.models = RANKS.map((rank) => modelRecord(FOLDER, rank));
+    this.assertServing();
+  }
+
+  /** Does something to the site. Returns the time just before. */
+  act(what: string, action: () => unknown) {
+    const at = Date.now();
+    action();
+    this.timeline.say('drill', what, at);
+    return at;
+  }
+
+  dropAddress(rank: number) {
+    const command = `addr del ${ADDRESSES[rank]}/24 dev ${MANAGEMENT_NETDEV}`;
+    return this.act(`rank ${rank} loses its management address`, () => ip(rank, command));
+  }
+
+  restoreAddress(rank: number) {
+    const command = `addr add ${ADDRESSES[rank]}/24 dev ${MANAGEMENT_NETDEV}`;
+    return this.act(`rank ${rank} gets its address back`, () => ip(rank, command));
+  }
+
+  setSwitch(state: 'up' | 'down') {
+    return this.act(`the management switch goes ${state}`, () => ip(undefined, `link set switch ${state}`));
+  }
+
+  startAgent(rank: number, config = this.ranks[rank].config) {
+    const [program, ...args] = [...inRank(rank), process.execPath, MNME, 'mesh', 'run', '--config', config];
+    const env = { ...process.env, PATH: this.paths[rank], MNME_LOG_LEVEL: 'info' };
+    this.agents[rank] = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'pipe'] });
+    createInterface(this.agents[rank].stderr).on('line', (line) => {
+      const entry = { ...(line.startsWith('{') ? JSON.parse(line) : { msg: line, level: 'error' }), rank };
+      this.logged.push(entry);
+      const telling = entry.level !== 'info' || entry.phase === 'armed';
+      const text = entry.msg.replace(`rank ${rank} `, '').replace(/(will keep trying): .*/, '$1');
+      if (telling) this.timeline.say(`rank ${rank}`, text, entry.time && Date.parse(entry.time));
+    });
+  }
+
+  /** Waits for an agent to exit, after a signal if one is given. Returns its exit code. */
+  async agentExit(rank: number, signal?: NodeJS.Signals) {
+    const agent = this.agents[rank];
+    if (signal) this.act(`the agent of rank ${rank} gets ${signal}`, () => agent.kill(signal));
+    if (this.agentRuns(rank)) await once(agent, 'close', { signal: AbortSignal.timeout(PATIENCE_MS) });
+    return agent.exitCode;
+  }
+
+  /** Runs `mnme mesh ...` from the switch's side, or on a rank. */
+  async mnme(args: string[], rank?: number) {
+    const command = [process.execPath, MNME, 'mesh', ...args, '--config', this.ranks[rank ?? 0].config];
+    const [program, ...rest] = [...(rank === undefined ? [] : inRank(rank)), ...command];
+    const env = { ...process.env, PATH: this.paths[rank ?? 0] };
+    return new Promise<{ ok: boolean; output: string }>((resolve) =>
+      execFile(program, rest, { env }, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr })),
+    );
+  }
+
+  async operator(verb: string, rank?: number) {
+    const { ok, output } = await this.mnme([verb], rank);
+    assert(ok, `mnme mesh ${verb} failed: ${output}`);
+  }
+
+  async until(what: string, happened: () => unknown, limitMs = PATIENCE_MS) {
+    const deadline = Date.now() + limitMs;
+    while (!(await happened())) {
+      assert(Date.now() < deadline, `waited in vain until ${what}`);
+      await sleep(50);
+    }
+  }
+
+  logs(rank: number) {
+    return this.logged.filter((entry) => entry.rank === rank);
+  }
+
+  untilLatched(rank: number, latch: string) {
+    const latched = () => this.logs(rank).some(({ latches }) => latches?.includes(latch));
+    return this.until(`the ${latch} latch of rank ${rank} runs`, latched);
+  }
+
+  /** Waits until the rank's workflow has recorded such an event since `since`. */
+  untilRecorded(rank: number, pattern: RegExp, since: number) {
+    const { client } = this.temporal;
+    const workflow = client.workflow.getHandle(rankWorkflowId({ mesh: this.client.mesh.id, rank }));
+    return this.until(`the workflow of rank ${rank} records ${pattern}`, async () => {
+      const query = () => workflow.query<RankRecord>(RECORD_QUERY);
+      const record = await client.withDeadline(Date.now() + 3000, query).catch(() => undefined);
+      const event = record?.events.find(({ at, text }) => at >= since && pattern.test(text));
+      if (event) this.timeline.say('drill', `the workflow of rank ${rank} has on record: ${event.text}`);
+      return event;
+    });
+  }
+
+  /** The very processes that ran when the scenario began still run. */
+  assertServing() {
+    assert.deepEqual(
+      RANKS.map((rank) => modelRecord(FOLDER, rank)),
+      this.models.map((model) => ({ ...model, alive: true })),
+    );
+  }
+
+  /** Waits for a rank's model to end. Returns when it did, and the reason of the one failure that the rank logged. */
+  async untilStopped(rank: number, limitMs = PATIENCE_MS) {
+    const failures = () => this.logs(rank).filter(({ event }) => event === 'mesh_failure');
+    await this.until(`the model of rank ${rank} stops`, () => this.stoppedAt[rank] && failures().length > 0, limitMs);
+    assert.equal(failures().length, 1);
+    assert.equal(modelRecord(FOLDER, rank).starts, this.models[rank].starts);
+    return { at: this.stoppedAt[rank], reason: failures()[0].reason, message: failures()[0].msg };
+  }
+
+  lastWords() {
+    return this.logged
+      .slice(-30)
+      .map(({ time = '', rank, msg }) => `  ${time} rank ${rank}: ${msg}`)
+      .join('\n');
+  }
+
+  private agentRuns(rank: number) {
+    return this.agents[rank]?.exitCode === null && this.agents[rank].signalCode === null;
+  }
+
+  private watchModels() {
+    for (const rank of this.models.keys()) {
+      if (this.stoppedAt[rank] || modelRecord(FOLDER, rank).alive) continue;
+      this.stoppedAt[rank] = Date.now();
+      this.timeline.say(`model ${rank}`, 'its process is gone');
+    }
+  }
+}
