@@ -1,0 +1,46 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { pino } from 'pino';
+import { onTestFinished, test } from 'vitest';
+import { LoopbackMesh } from '../../src/cli/mesh/loopback.js';
+import { healthOf, startModel } from '../../src/drivers/mesh/operations.js';
+import { scratchDir } from '../support/scratch.js';
+
+/** The agent needs /proc and flock. */
+export const linuxTest = test.runIf(process.platform === 'linux');
+export const quiet = pino({ level: 'silent' });
+export const PATIENCE_MS = 45_000;
+
+/** A ring's files and simulated hosts, with no agent running yet. The short grace makes every round quick. */
+export async function idleMesh(service = {}, routeStrategy = undefined) {
+  const options = { folder: scratchDir(), service: { grace_seconds: 2, ...service }, routeStrategy };
+  const mesh = await LoopbackMesh.create(options, quiet);
+  onTestFinished(async () => void (await mesh.stop()));
+  return Object.assign(mesh, { folder: options.folder });
+}
+
+export async function servingMesh(service = {}) {
+  const mesh = await idleMesh(service);
+  await serve(mesh);
+  return mesh;
+}
+
+export async function serve(mesh) {
+  await mesh.start();
+  await startModel(mesh.client, PATIENCE_MS);
+  // The model's process exists a moment before it has written its first line.
+  while (alive(mesh).includes(false)) await new Promise((resolve) => setTimeout(resolve, 20));
+}
+
+export const alive = (mesh) => mesh.models().map((model) => model.alive);
+export const fourTimes = (value) => Array(4).fill(value);
+
+/** One field of every rank's health. */
+export async function each(mesh, field) {
+  return (await mesh.client.poll()).map((poll) => healthOf(poll)?.[field]);
+}
+
+export function editJson(file, edit) {
+  const document = JSON.parse(readFileSync(file, 'utf8'));
+  edit(document);
+  writeFileSync(file, JSON.stringify(document));
+}
