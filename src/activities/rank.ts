@@ -1,19 +1,32 @@
 import { ApplicationFailure } from '@temporalio/common';
 import type { Answer } from '../core/mesh/control.js';
 import type { GraceStop, RankRef } from '../core/mesh/record.js';
+import { messageOf } from '../core/text.js';
 import type { MeshClient } from '../drivers/mesh/client.js';
+import type { SiteMesh } from '../drivers/mesh/site-mesh.js';
 
 export interface RankActivities {
   /** Safe to repeat, and to deliver late: the agent stops nothing unless its own latch and a fresh probe agree. */
   orderGraceStop(rank: RankRef, order: GraceStop): Promise<Answer>;
 }
 
-export function createRankActivities(meshes: readonly MeshClient[]): RankActivities {
+export function createRankActivities(meshes: readonly Pick<SiteMesh, 'open'>[]): RankActivities {
   return {
-    async orderGraceStop({ mesh, rank }, { generation, latch }) {
-      const client = meshes.find((each) => each.mesh.id === mesh);
-      if (!client) throw ApplicationFailure.nonRetryable(`the worker's site file has no guard for mesh ${mesh}`);
-      return client.command(rank, { action: 'grace-stop', generation, latch });
-    },
+    orderGraceStop: async ({ mesh, rank }, { generation, latch }) =>
+      findMesh(meshes, mesh).command(rank, { action: 'grace-stop', generation, latch }),
   };
+}
+
+/** One mesh's unreadable files must not keep an order from another. */
+function findMesh(meshes: readonly Pick<SiteMesh, 'open'>[], id: string): MeshClient {
+  const reasons = [`the worker's site file has no guard for mesh ${id}`];
+  for (const mesh of meshes) {
+    try {
+      const client = mesh.open();
+      if (client.mesh.id === id) return client;
+    } catch (error) {
+      reasons.push(messageOf(error));
+    }
+  }
+  throw ApplicationFailure.nonRetryable(reasons.join('; '));
 }

@@ -8,8 +8,7 @@ const NODES = ['n0', 'n1', 'n2', 'n3'].map((id) => ({ id, kind: 'compute' }));
 
 async function guardedMesh() {
   const mesh = await servingMesh();
-  const members = NODES.map(({ id }) => id);
-  const guard = createMeshGuard(mesh.client, members);
+  const guard = createMeshGuard({ nodes: NODES.map(({ id }) => id), open: () => mesh.client });
   const states = async (operation) => (await guard.status(operation, NODES)).map(({ state }) => state);
   const takeOut = async (operation) => {
     await guard.guard(operation, NODES);

@@ -64,7 +64,7 @@ linuxTest("for a rank that is cut off, its peers start the workflow's timer, whi
   const mesh = await idleMesh({ temporal: { address } });
   editJson(mesh.host(1).spec.config, (service) => delete service.temporal);
   // The worker reaches the agents by another way than the simulated switch.
-  await startWorker(createRankActivities([new MeshClient(mesh.client.mesh)]));
+  await startWorker(createRankActivities([{ open: () => new MeshClient(mesh.client.mesh) }]));
   await serve(mesh);
   const workflow = rankWorkflow(client, mesh.client.mesh.id, 1);
 
@@ -79,7 +79,7 @@ linuxTest("for a rank that is cut off, its peers start the workflow's timer, whi
 
 linuxTest('a late order is declined, and the model lives', async () => {
   const mesh = await idleMesh();
-  await startWorker(createRankActivities([mesh.client]), 'late');
+  await startWorker(createRankActivities([{ open: () => mesh.client }]), 'late');
   await serve(mesh);
   const [generation] = await each(mesh, 'generation');
 

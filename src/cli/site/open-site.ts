@@ -3,6 +3,10 @@ import type { Guard } from '../../drivers/guard.js';
 import { createFileInventory } from '../../drivers/inventory-file/index.js';
 import type { Inventory } from '../../drivers/inventory.js';
 import type { ClusterOptions } from '../../drivers/kubernetes-guard/cluster.js';
+import { MeshClient } from '../../drivers/mesh/client.js';
+import { loadRankConfig } from '../../drivers/mesh/config.js';
+import { createMeshGuard } from '../../drivers/mesh/guard.js';
+import { withMeshGroups, type SiteMesh } from '../../drivers/mesh/site-mesh.js';
 import { createNicoGuard } from '../../drivers/nico/guard.js';
 import { createNicoInventory } from '../../drivers/nico/inventory.js';
 import { createRmsUpdater } from '../../drivers/rms/updater.js';
@@ -13,6 +17,7 @@ import type { GuardSettings, SiteFile } from './site-file.js';
 export interface OpenSite {
   inventory: Inventory;
   guards: Guard[];
+  meshes: SiteMesh[];
   updater: Updater;
   close(): void;
 }
@@ -26,9 +31,11 @@ export function openSite(file: SiteFile): OpenSite {
   const inventory: Closable<Inventory> =
     'file' in file.inventory ? createFileInventory(file.inventory.file) : createNicoInventory(file.inventory.nico);
   const guards = file.guards.map((settings) => openGuard(file, settings));
+  const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
   return {
-    inventory,
+    inventory: withMeshGroups(inventory, meshes),
     guards,
+    meshes,
     updater,
     close: () => [inventory, updater, ...guards].forEach((driver) => driver.close?.()),
   };
@@ -42,12 +49,18 @@ function openGuard(file: SiteFile, settings: GuardSettings): Closable<Guard> {
       return createSlurmGuard({ ...settings, env: withoutSecrets(file) });
     case 'kubernetes':
       return lazyKubernetesGuard(settings);
+    case 'mesh':
+      return createMeshGuard(siteMesh(settings));
     case 'nico': {
       if (!('nico' in file.inventory)) throw new Error('the nico guard needs inventory.nico');
       const { address, tls } = file.inventory.nico;
       return createNicoGuard({ address, tls, evictionWipesHosts: settings.evictionWipesHosts });
     }
   }
+}
+
+function siteMesh({ config, nodes }: GuardSettings & { kind: 'mesh' }): SiteMesh {
+  return { nodes, open: () => new MeshClient(loadRankConfig(config).mesh) };
 }
 
 function withoutSecrets({ secretVariables }: SiteFile): NodeJS.ProcessEnv {

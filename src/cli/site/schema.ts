@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { RING_SIZE } from '../../core/mesh/ring.js';
 import type { GuardSettings, SiteFile } from './site-file.js';
 import {
   address,
@@ -98,6 +99,10 @@ function login(device: string, variable: Path, path: Path): z.ZodType<SiteFile['
 function guard(path: Path): z.ZodType<GuardSettings> {
   const RUN = 'a list of the program and its arguments, such as [./guard]';
   const run = z.array(text, RUN).min(1, RUN).max(100, 'at most 100 items');
+  const RANKS = `a list of ${RING_SIZE} different node ids, in rank order`;
+  const ranks = z
+    .array(text, RANKS)
+    .refine((ids) => ids.length === RING_SIZE && new Set(ids).size === RING_SIZE, RANKS);
   return z
     .discriminatedUnion(
       'kind',
@@ -106,8 +111,9 @@ function guard(path: Path): z.ZodType<GuardSettings> {
         keys({ kind: z.literal('nico'), evictionWipesHosts: flag.default(false) }),
         keys({ kind: z.literal('kubernetes'), kubeconfig: path.optional(), context: text.optional() }),
         keys({ kind: z.literal('slurm'), conf: path.optional(), binDir: path.optional() }),
+        keys({ kind: z.literal('mesh'), config: path, nodes: ranks }),
       ],
-      'a guard whose kind is command, nico, kubernetes or slurm, in lower case',
+      'a guard whose kind is command, nico, kubernetes, slurm or mesh, in lower case',
     )
     .transform((guard) =>
       guard.kind === 'command' ? { kind: guard.kind, run: guard.run, timeoutMs: guard.timeout } : guard,

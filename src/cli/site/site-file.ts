@@ -67,7 +67,8 @@ export type GuardSettings =
   | { kind: 'command'; run: string[]; timeoutMs: number }
   | { kind: 'nico'; evictionWipesHosts: boolean }
   | { kind: 'kubernetes'; kubeconfig?: string; context?: string }
-  | { kind: 'slurm'; conf?: string; binDir?: string };
+  | { kind: 'slurm'; conf?: string; binDir?: string }
+  | { kind: 'mesh'; config: string; nodes: string[] };
 
 /** Reads no other file and no secret. Throws one line that names the file, and each fault's line and key. */
 export function readSiteFile(path: string): SiteFile {

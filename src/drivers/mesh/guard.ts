@@ -4,41 +4,50 @@ import type { NodeRef } from '../../core/node.js';
 import type { Guard, GuardReport } from '../guard.js';
 import type { MeshClient } from './client.js';
 import { askModelToStop, healthOf, readGate, recoverMesh, tell, type Gate } from './operations.js';
+import type { SiteMesh } from './site-mesh.js';
 
 /** How long one call to `release` waits for the gate. The call is repeated until it opens. */
 const COMEBACK_MS = 20_000;
 
-/** A mesh as a guard. `members` are the inventory's ids of its nodes, in rank order. */
-export function createMeshGuard(client: MeshClient, members: readonly string[]): Guard {
-  const ranksOf = (nodes: readonly NodeRef[]): number[] =>
-    client.ranks.filter((rank) => nodes.some(({ id }) => id === members[rank]));
+export function createMeshGuard(mesh: SiteMesh): Guard {
+  /** A request that concerns no rank neither reads the mesh's files nor depends on its agents. */
+  const withRanks = async <T>(
+    nodes: readonly NodeRef[],
+    work: (client: MeshClient, ranks: number[]) => Promise<T>,
+  ): Promise<T | undefined> => {
+    const ranks = mesh.nodes.flatMap((member, rank) => (nodes.some(({ id }) => id === member) ? [rank] : []));
+    return ranks.length > 0 ? work(mesh.open(), ranks) : undefined;
+  };
 
   return {
-    name: `mesh ${client.mesh.id}`,
+    name: `mesh of ${mesh.nodes[0]}`,
     marksWithoutDraining: false,
 
-    guard: (operation, nodes) => tell(client, ranksOf(nodes), () => ({ action: 'mark', operation })),
+    guard: (operation, nodes) =>
+      withRanks(nodes, (client, ranks) => tell(client, ranks, () => ({ action: 'mark', operation }))),
 
     async status(operation, nodes) {
-      const ranks = ranksOf(nodes);
-      if (ranks.length === 0) return [];
-      const gate = await readGate(client);
-      return ranks.map((rank) => ({ id: members[rank] ?? '', ...reportOn(rank, operation, gate) }));
+      const reports = await withRanks(nodes, async (client, ranks) => {
+        const gate = await readGate(client);
+        return ranks.map((rank) => ({ id: mesh.nodes[rank] ?? '', ...reportOn(rank, operation, gate) }));
+      });
+      return reports ?? [];
     },
 
-    async evict(operation, nodes) {
-      const polls = await client.poll(ranksOf(nodes));
-      // Without this operation's mark, a late call would stop a model that was started after its release.
-      if (polls.some((poll) => healthOf(poll)?.held.includes(operation))) await askModelToStop(client);
-    },
+    evict: (operation, nodes) =>
+      withRanks(nodes, async (client, ranks) => {
+        const polls = await client.poll(ranks);
+        // Without this operation's mark, a late call would stop a model that was started after its release.
+        if (polls.some((poll) => healthOf(poll)?.held.includes(operation))) await askModelToStop(client);
+        else if (polls.some((poll) => !healthOf(poll))) throw new Error(polls.map(describePoll).join('; '));
+      }),
 
-    async release(operation, nodes) {
-      const ranks = ranksOf(nodes);
-      if (ranks.length === 0) return;
-      await tell(client, ranks, () => ({ action: 'release', operation }));
-      if (isOursToBringBack(await client.poll(), operation)) await recoverMesh(client, COMEBACK_MS);
-      await tell(client, ranks, () => ({ action: 'forget', operation }));
-    },
+    release: (operation, nodes) =>
+      withRanks(nodes, async (client, ranks) => {
+        await tell(client, ranks, () => ({ action: 'release', operation }));
+        if (isOursToBringBack(await client.poll(), operation)) await recoverMesh(client, COMEBACK_MS);
+        await tell(client, ranks, () => ({ action: 'forget', operation }));
+      }),
   };
 }
 

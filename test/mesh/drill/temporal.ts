@@ -31,7 +31,7 @@ export async function startTemporal(mesh: MeshClient) {
     connection: await NativeConnection.connect({ address }),
     taskQueue: 'mnme',
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
-    activities: createRankActivities([mesh]),
+    activities: createRankActivities([{ open: () => mesh }]),
   });
   void worker.run();
 

@@ -1,0 +1,32 @@
+import { writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { openSite } from '../../src/cli/site/open-site.js';
+import { readSiteFile } from '../../src/cli/site/site-file.js';
+import { scratchDir } from '../support/scratch.js';
+
+function siteWith(nodes) {
+  const file = join(scratchDir(), 'site.yaml');
+  const guards = [{ kind: 'mesh', config: 'absent.json', nodes }];
+  const rms = { address: '127.0.0.1:1', insecure: true };
+  writeFileSync(file, JSON.stringify({ inventory: { file: resolve('examples/nodes.csv') }, rms, guards }));
+  const site = openSite(readSiteFile(file));
+  onTestFinished(site.close);
+  return site;
+}
+
+const RANKS = ['r1-t1', 'r1-t3', 'r2-t1', 'r3-t1'];
+
+test("a mesh's nodes form a shared-fate group, and its files are read only for work on them", async () => {
+  const { inventory, guards } = siteWith(RANKS);
+  const topology = await inventory.topology();
+  expect(topology.groups.get('mesh-of-r1-t1').map(({ id }) => id)).toEqual(RANKS);
+  expect(await inventory.topology()).toBe(topology);
+  expect(await guards[0].status('a', [{ id: 'r1-t2' }])).toEqual([]);
+  await expect(guards[0].status('a', [{ id: 'r1-t1' }])).rejects.toThrow('absent.json');
+});
+
+test('a mesh with a repeated or an unknown node is refused', async () => {
+  expect(() => siteWith(RANKS.with(3, 'r1-t1'))).toThrow('guards[0].nodes: expected a list of 4 different node ids');
+  await expect(siteWith(RANKS.with(3, 'r3-t01')).inventory.topology()).rejects.toThrow('r3-t01, which the inventory');
+});
