@@ -74,10 +74,11 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
 export async function cleanUp(config: RankConfig, host: Host, log: Logger): Promise<string[]> {
   const unlock = takeStateFolder(config);
   try {
-    const parts = assemble(config, host, log);
-    if (launchFile(config.stateDir).read()) await killModel(parts);
-    else if (await parts.model.isRunning()) return ['a model that no agent started is running, so nothing was removed'];
-    return await removeForwarding(parts);
+    // Before the journal is opened: a fault in that must not leave a model running unwatched.
+    const model = createModel(config, host);
+    if (launchFile(config.stateDir).read()) await killModel({ model, config, log });
+    else if (await model.isRunning()) return ['a model that no agent started is running, so nothing was removed'];
+    return await removeForwarding(assemble(config, host, log));
   } finally {
     unlock();
   }
@@ -158,7 +159,7 @@ async function standDown(rank: Rank): Promise<boolean> {
 }
 
 /** Tries for as long as it takes. Nothing else may be taken down before the model is known to be gone. */
-async function killModel({ model, config, log }: Parts): Promise<void> {
+async function killModel({ model, config, log }: Pick<Parts, 'model' | 'config' | 'log'>): Promise<void> {
   for (;;) {
     try {
       await model.kill();

@@ -1,7 +1,7 @@
 // What the agent does for a request that has proved its right to ask.
 import { judgeGraceStop, objectionToStart, type Answer, type Command } from '../core/mesh/control.js';
 import type { Health } from '../core/mesh/health.js';
-import { deadlineOf, disarm, fail, modelOf, runningLatches } from '../core/mesh/rank.js';
+import { deadlineOf, disarm, fail, modelOf, quiesce, runningLatches } from '../core/mesh/rank.js';
 import { messageOf } from '../core/text.js';
 import { digest } from '../drivers/mesh/signing.js';
 import type { Probes } from './probes.js';
@@ -40,7 +40,8 @@ export async function obey(rank: Rank, probes: Probes, command: Command): Promis
     case 'start':
       return start(rank, command.generation);
     case 'quiesce':
-      return quiesce(rank);
+      rank.update((state) => quiesce(state, now()));
+      return DONE;
     case 'stop':
       return stop(rank);
     case 'reset':
@@ -64,24 +65,16 @@ function start(rank: Rank, generation: string): Answer {
   return DONE;
 }
 
-function quiesce(rank: Rank): Answer {
-  if (rank.state.intent === 'run') rank.update((state) => ({ ...state, intent: 'stop' }));
-  return DONE;
-}
-
 /** Answers at once: the model may take its time, and the rank's health says when it has gone. */
 function stop(rank: Rank): Answer {
-  quiesce(rank);
-  const { model, log } = rank.parts;
-  const { launch } = rank;
   // Many programs take a second SIGTERM as an order to quit without finishing.
-  if (rank.state.intent !== 'stop' || rank.stopped === launch) return DONE;
-  rank.stopped = launch;
-  launch
-    .then(() => model.stop())
+  if (rank.state.intent === 'none' || rank.state.intent === 'stop') return DONE;
+  rank.update((state) => ({ ...state, intent: 'stop' }));
+  rank.launch
+    .then(() => rank.parts.model.stop())
     .catch((error) => {
-      rank.stopped = undefined;
-      log.error(`the planned stop failed: ${messageOf(error)}`);
+      rank.parts.log.error(`the planned stop failed, and may be asked for again: ${messageOf(error)}`);
+      rank.update((state) => (state.intent === 'stop' ? quiesce({ ...state, intent: 'run' }, now()) : state));
     });
   return DONE;
 }

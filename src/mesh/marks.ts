@@ -36,7 +36,9 @@ export class Marks {
   }
 
   mark(operation: string): void {
-    const others = this.without(operation);
+    let others = this.without(operation);
+    // Releases that were given up on hold nothing, so they make room.
+    if (others.length >= MARKS_MAX) others = others.filter(({ state }) => state === 'held');
     if (others.length >= MARKS_MAX) throw new Error(`the rank has ${MARKS_MAX} marks already`);
     this.keep([...others, { operation, state: 'held' }]);
   }

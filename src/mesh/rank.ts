@@ -25,8 +25,6 @@ export interface Parts {
 export class Rank {
   /** Settles when the latest launch of the model has. No sample or stop may overtake it. */
   launch: Promise<void> = Promise.resolve();
-  /** The launch whose model has been asked to stop. */
-  stopped?: Promise<void>;
   private readonly changes = new EventEmitter();
 
   constructor(

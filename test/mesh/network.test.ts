@@ -1,24 +1,13 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { loadRankConfig } from '../../src/drivers/mesh/config.js';
 import { Network } from '../../src/mesh/network.js';
-import { writeRing } from '../../src/sim/mesh/files.js';
-import { SimulatedHost, SimulatedSwitch } from '../../src/sim/mesh/host.js';
 import { scratchDir } from '../support/scratch.js';
+import { simulatedRank } from './simulated-rank.js';
 
 const PORT = 'enp1s0f0np0';
 const ROUTE = 'route 10.70.2.2/32';
 
-/** Rank 1. Each `network()` is what a newly started agent would have. */
-function rank(routeStrategy = undefined) {
-  const addresses = ['127.0.1.1', '127.0.1.2', '127.0.1.3', '127.0.1.4'];
-  const spec = writeRing({ folder: scratchDir(), addresses, service: {}, routeStrategy })[1];
-  const host = new SimulatedHost(spec, new SimulatedSwitch());
-  const config = loadRankConfig(spec.config);
-  const journal = join(spec.stateDir, 'network', 'network-r1.json');
-  return { host, config, journal, network: () => new Network(config, host) };
-}
+const rank = (routeStrategy = undefined) => simulatedRank(scratchDir(), routeStrategy);
 
 async function up() {
   const { host, network } = rank();

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { judgeGraceStop, objectionToStart } from '../../src/core/mesh/control.js';
 import { gateObjections } from '../../src/core/mesh/health.js';
-import { begin, disarm, mayStartAnew, observe } from '../../src/core/mesh/rank.js';
+import { begin, disarm, mayStartAnew, observe, quiesce } from '../../src/core/mesh/rank.js';
 
 const generation = (rank) => `${rank}`.repeat(32);
 const HEALTH = { phase: 'armed', local_ready: true, model: 'running', view_digest: 'view', held: [], latches: [] };
@@ -114,6 +114,12 @@ test('a model that nobody asked for is a fault; a planned exit and an unknown st
   expect(outcome(after(serving(), [1, { model: 'unknown' }]))).toBe('armed');
   const stopped = after({ ...serving(), intent: 'stop' }, [1, { model: 'running' }], [2, { model: 'stopped' }]);
   expect(stopped).toMatchObject({ phase: 'armed', intent: 'none' });
+});
+
+test('the warning of a planned stop lapses if no stop follows', () => {
+  const warned = quiesce(serving(), 0);
+  expect(outcome(after(warned, [59_000, { model: 'running' }], [59_500, { model: 'stopped' }]))).toBe('armed');
+  expect(outcome(after(warned, [60_000, { model: 'running' }], [60_500, { model: 'stopped' }]))).toBe('model_exit');
 });
 
 test('under a mark, a rank keeps forwarding until the model is gone from every rank', () => {

@@ -5,6 +5,7 @@ import { loadRankConfig } from '../../drivers/mesh/config.js';
 import {
   healthOf,
   recoverMesh,
+  releaseMarks,
   requireOpen,
   startModel,
   stopModel,
@@ -21,6 +22,7 @@ export interface Options {
   config: string;
   timeout: number;
   grace: number;
+  operation: string;
   json?: boolean;
 }
 
@@ -80,6 +82,16 @@ export async function recover({ config, timeout }: Options): Promise<void> {
   const reset = await recoverMesh(clientOf(config), timeout * 1000);
   if (reset.length === 0) console.log('No rank had failed, and the gate is open.');
   else console.log('The mesh is armed anew, and the gate is open. To start the model, run: mnme mesh start');
+}
+
+export async function release({ config, operation, timeout }: Options): Promise<void> {
+  const client = clientOf(config);
+  const marks = (await client.poll())
+    .map(healthOf)
+    .flatMap((health) => [...(health?.held ?? []), ...(health?.releasing ?? [])]);
+  if (!marks.includes(operation)) throw new Error(`no rank that answers has a mark of ${operation}`);
+  await releaseMarks(client, client.ranks, operation, timeout * 1000);
+  console.log(`The mark of ${operation} is gone from every rank.`);
 }
 
 export function demo({ grace }: Options): Promise<void> {

@@ -29,6 +29,9 @@ export function meshCommand(): Command {
   command('start', 'pass the gate, and start the model on every rank').addOption(timeout());
   command('stop', 'stop the model on every rank, leaving the mesh armed');
   command('recover', 'start a failed mesh anew, and wait for the gate').addOption(timeout());
+  command('release', 'take off a maintenance mark that a forced release could not reach')
+    .requiredOption('--operation <id>', 'the operation whose mark it is')
+    .addOption(timeout());
   command('cleanup', 'stop the model and remove the forwarding that a killed agent left on this rank');
   mesh
     .command('demo')

@@ -36,7 +36,7 @@ export function objectionToStart(state: RankState, generation: string, held: boo
   if (state.phase !== 'armed') return `it is ${state.phase}`;
   if (nextBound(state.latches, state.graceMs)) return 'it is degraded';
   if (state.model === 'unknown') return 'it cannot tell whether its model runs';
-  if (state.intent === 'stop') return 'its model is being stopped';
+  if (state.intent === 'quiesce' || state.intent === 'stop') return 'its model is being stopped';
   return undefined;
 }
 

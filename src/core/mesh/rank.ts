@@ -1,7 +1,7 @@
 // The state machine of one rank. Times are milliseconds on any one clock that does not go backward.
 import { clip, printable } from '../text.js';
 import { describePoll, LATCHES, type LatchName, type ModelState, type Phase, type Poll } from './health.js';
-import { seconds } from './timing.js';
+import { QUIESCE_MS, seconds } from './timing.js';
 
 export type FailureReason =
   | `${LatchName}_outage`
@@ -22,8 +22,8 @@ export interface Latch {
 }
 export type Latches = Partial<Record<LatchName, Latch>>;
 
-/** What the model is meant to be doing. An exit is a fault only while it is meant to run. */
-export type Intent = 'none' | 'run' | 'stop';
+/** What the model is meant to be doing. An exit is a fault only under `run`; `quiesce` is the warning of a `stop`. */
+export type Intent = 'none' | 'run' | 'quiesce' | 'stop';
 
 export interface RankState {
   readonly graceMs: number;
@@ -37,6 +37,7 @@ export interface RankState {
   readonly latches: Latches;
   readonly silentPeers: readonly number[];
   readonly intent: Intent;
+  readonly quiescedAt?: number;
   readonly model: Exclude<ModelState, 'starting'>;
   /** What keeps a starting rank from arming, or a disarmed one from starting. */
   readonly waitingFor?: string;
@@ -99,7 +100,7 @@ export function observe(state: RankState, seen: Observation, now: number): RankS
   // Every fault that gets no grace is looked for before any latch, so that no outage can hide one.
   if (isLive(next) && seen.markerExit) next = fail(next, 'marker_exit', seen.markerExit);
   if (isLive(next) && seen.network) next = observeNetwork(next, seen.network, now);
-  if (isLive(next) && seen.model) next = observeModel(next);
+  if (isLive(next) && seen.model) next = observeModel(next, now);
   if (isLive(next) && seen.peers) next = observePeers(next, seen.peers, seen.held ?? false, now);
   return isLive(next) ? enforceBound(next, seen, seen.probedAt ?? now) : next;
 }
@@ -110,12 +111,14 @@ function observeNetwork(state: RankState, check: NetworkCheck, now: number): Ran
   return fail(state, check.result, check.detail);
 }
 
-function observeModel(state: RankState): RankState {
-  const { model, intent } = state;
+function observeModel(state: RankState, now: number): RankState {
+  const { model, intent, quiescedAt = now } = state;
   if (model === 'running' && intent === 'none') {
     return fail(state, 'model_unexpected', 'the model was started without passing the gate');
   }
-  if (model !== 'stopped') return state;
+  // A stop that was announced and never came must not leave the model unwatched.
+  if (model !== 'stopped')
+    return intent === 'quiesce' && now >= quiescedAt + QUIESCE_MS ? { ...state, intent: 'run' } : state;
   return intent === 'run' ? fail(state, 'model_exit', 'the model has exited') : { ...state, intent: 'none' };
 }
 
@@ -210,6 +213,12 @@ function standDown(state: RankState, phase: Phase): RankState {
 /** The first failure is the one that is kept. */
 export function fail(state: RankState, reason: FailureReason, detail: string): RankState {
   return isLive(state) ? { ...standDown(state, 'stopping'), failure: { reason, detail: brief(detail) } } : state;
+}
+
+export function quiesce(state: RankState, now: number): RankState {
+  return state.intent === 'run' || state.intent === 'quiesce'
+    ? { ...state, intent: 'quiesce', quiescedAt: now }
+    : state;
 }
 
 export function disarm(state: RankState): RankState {

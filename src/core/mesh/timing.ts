@@ -6,6 +6,9 @@ export const MODEL_START_MS = 15_000;
 /** How long a planned stop waits between SIGTERM and SIGKILL. */
 export const MODEL_STOP_MS = 30_000;
 
+/** How long the warning of a planned stop holds. */
+export const QUIESCE_MS = 60_000;
+
 export interface Timing {
   /** The bound that both latches share. */
   graceMs: number;

@@ -3,7 +3,7 @@ import { describePoll, type Health, type Poll } from '../../core/mesh/health.js'
 import type { NodeRef } from '../../core/node.js';
 import type { Guard, GuardReport } from '../guard.js';
 import type { MeshClient } from './client.js';
-import { askModelToStop, healthOf, readGate, recoverMesh, tell, type Gate } from './operations.js';
+import { askModelToStop, healthOf, readGate, releaseMarks, tell, type Gate } from './operations.js';
 import type { SiteMesh } from './site-mesh.js';
 
 /** How long one call to `release` waits for the gate. The call is repeated until it opens. */
@@ -43,22 +43,8 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
       }),
 
     release: (operation, nodes) =>
-      withRanks(nodes, async (client, ranks) => {
-        await tell(client, ranks, () => ({ action: 'release', operation }));
-        if (isOursToBringBack(await client.poll(), operation)) await recoverMesh(client, COMEBACK_MS);
-        await tell(client, ranks, () => ({ action: 'forget', operation }));
-      }),
+      withRanks(nodes, (client, ranks) => releaseMarks(client, ranks, operation, COMEBACK_MS)),
   };
-}
-
-/** The last mark to go brings the mesh back, unless it never went away. A silent rank may still be under a mark. */
-function isOursToBringBack(polls: readonly Poll[], operation: string): boolean {
-  const answers = polls.map(healthOf);
-  return (
-    answers.every((health) => health?.held.length === 0) &&
-    answers.some((health) => health?.releasing.includes(operation)) &&
-    answers.some((health) => health?.phase !== 'armed')
-  );
 }
 
 function reportOn(rank: number, operation: string, { polls, objections }: Gate): Omit<GuardReport, 'id'> {

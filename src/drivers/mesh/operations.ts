@@ -74,7 +74,7 @@ export async function startModel(client: MeshClient, timeoutMs: number): Promise
   requireOpen(gate);
   const idle = client.ranks.filter((rank) => healthOf(gate.polls[rank])?.model === 'stopped');
   try {
-    await tell(client, idle, (rank) => ({ action: 'start', generation: generationOf(gate, rank) }));
+    await tell(client, client.ranks, (rank) => ({ action: 'start', generation: generationOf(gate, rank) }));
   } catch (error) {
     // Part of a model serves nobody. Only what this call launched is taken back.
     await tell(client, idle, () => ({ action: 'quiesce' })).catch(() => undefined);
@@ -133,4 +133,21 @@ export async function recoverMesh(client: MeshClient, timeoutMs: number): Promis
   const hopeless = (poll: Poll): boolean => hasFailed(poll) || Boolean(healthOf(poll)?.held.length);
   requireOpen(await watch(client, deadline - performance.now(), ({ open, polls }) => open || polls.some(hopeless)));
   return failed;
+}
+
+/** Takes an operation's mark off these ranks. The last mark to go brings the mesh back, and waits for the gate. */
+export async function releaseMarks(
+  client: MeshClient,
+  ranks: readonly number[],
+  operation: string,
+  timeoutMs: number,
+): Promise<void> {
+  await tell(client, ranks, () => ({ action: 'release', operation }));
+  const answers = (await client.poll()).map(healthOf);
+  // A silent rank may still be under a mark. If it is not, the agents come back by themselves once it answers.
+  const isLast = answers.every((health) => health?.held.length === 0);
+  const wasOurs = answers.some((health) => health?.releasing.includes(operation));
+  const wentAway = answers.some((health) => health?.phase !== 'armed');
+  if (isLast && wasOurs && wentAway) await recoverMesh(client, timeoutMs);
+  await tell(client, ranks, () => ({ action: 'forget', operation }));
 }
