@@ -1,3 +1,5 @@
+import { shortHash } from './hash.js';
+
 export interface Alert {
   id: string;
   classifications: string[];
@@ -13,4 +15,20 @@ export function blockingAlerts(alerts: readonly Alert[], ignored: readonly strin
 
 export function classificationsOf({ classifications }: Alert): string[] {
   return classifications.length > 0 ? classifications : ['Unclassified'];
+}
+
+/** "BmcLeakDetection (Hardware, Leak)" */
+export function describeAlert(alert: Alert): string {
+  return alert.id === UNKNOWN_HEALTH.id ? alert.id : `${alert.id} (${classificationsOf(alert).toSorted().join(', ')})`;
+}
+
+const BASELINE_ALERTS = 32;
+
+/** A node's alerts at the grant, in a form small enough to keep for every node. */
+export function baselineOf(alerts: readonly Alert[]): string {
+  return [...new Set(alerts.map((alert) => shortHash(describeAlert(alert))))].slice(0, BASELINE_ALERTS).join(' ');
+}
+
+export function alertsSince(baseline: string | undefined, alerts: readonly Alert[]): Alert[] {
+  return alerts.filter((alert) => !baseline?.includes(shortHash(describeAlert(alert))));
 }

@@ -1,22 +1,7 @@
-import type { Alert } from '../core/health.js';
+import type { GuardReport } from '../core/guarding.js';
 import type { NodeRef } from '../core/node.js';
 
-export interface GuardReport {
-  id: string;
-  /**
-   * `serving`: new work may land, or the guard cannot tell. `draining`: closed to new work, still in use. `guarded`:
-   * closed and idle. A person's cordon closes a node as well as ours does.
-   */
-  state: 'serving' | 'draining' | 'guarded';
-  /** Something of this operation is still on the node. A release is over when this is false. */
-  marked: boolean;
-  /** Who is using the node, or what else keeps it from being guarded or released: "job 4711". Given in any state. */
-  blocker?: string;
-  /** Someone else's cordon or drain, which a release leaves in place: "cordoned by someone else". */
-  otherMark?: string;
-  /** Without mnme's own marks, and without a mere cordon or drain. */
-  alerts: Alert[];
-}
+export type { GuardReport };
 
 /**
  * Takes nodes out of service and puts them back. Every call may be repeated, may be given nodes that this guard does

@@ -1,0 +1,32 @@
+const ALPHABET = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
+
+export const HASH_LENGTH = 8;
+
+/**
+ * 48 bits as eight characters. Not for secrets. The ledger stores nodes under this hash, so it can never change.
+ * Two ids that collide only make work queue needlessly; among 100,000 nodes the chance is about 2 in 100,000.
+ */
+export function shortHash(text: string): string {
+  let low = 0x6d6e6d65;
+  let high = text.length;
+  for (let at = 0; at < text.length; at++) {
+    low = stir(low ^ text.charCodeAt(at));
+    high = stir(high + low);
+  }
+  return spell(high) + spell(stir(low ^ (high >>> 8)));
+}
+
+function stir(value: number): number {
+  const once = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
+  return twice ^ (twice >>> 16);
+}
+
+function spell(bits: number): string {
+  return [0, 6, 12, 18].map((shift) => ALPHABET.charAt((bits >>> shift) & 63)).join('');
+}
+
+/** Tells whether two readings differ, without keeping the first. */
+export function digestOf(value: unknown): string {
+  return shortHash(JSON.stringify(value));
+}

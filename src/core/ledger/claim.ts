@@ -1,0 +1,76 @@
+import { HASH_LENGTH, shortHash } from '../hash.js';
+
+/** What the ledger knows of a node in a claim, as bits. */
+export const TRAY = 1;
+/** A flash or a fabric job is running on it. */
+export const FLASHING = 2;
+/** Its power may be cut. */
+export const CUTTING = 4;
+/** A job on it may still be running: nobody knows. */
+export const UNKNOWN = 8;
+
+/** Flags by node key. */
+export type NodeSet = Map<string, number>;
+
+/** Nine characters a node: its key, then its flags. Real ids are 59, and would fill the ledger six times as fast. */
+export type PackedNodes = string;
+
+export const keyOf: (nodeId: string) => string = shortHash;
+
+export function pack(nodes: Iterable<readonly [string, number]>): PackedNodes {
+  return Array.from(nodes, ([key, flags]) => key + flags.toString(16)).join('');
+}
+
+export function unpack(packed: PackedNodes): NodeSet {
+  const nodes: NodeSet = new Map();
+  for (let at = 0; at < packed.length; at += HASH_LENGTH + 1) {
+    nodes.set(packed.slice(at, at + HASH_LENGTH), parseInt(packed.charAt(at + HASH_LENGTH), 16));
+  }
+  return nodes;
+}
+
+/** The terms on which an operation asks for its nodes. */
+export interface Terms {
+  /** When the request was accepted. It is the claim's place in the queue, however often it is sent. */
+  since: number;
+  skipExclusion?: boolean;
+  repairs?: string[];
+  startAt?: number;
+  expireAt?: number;
+}
+
+/** Who sent a message, and which of its messages this is. */
+export interface Sender {
+  id: string;
+  /** The end of the Temporal run's id. */
+  run: string;
+  seq: number;
+  /** A recovery workflow speaks for the operation. */
+  recovery?: boolean;
+}
+
+export interface Claim extends Sender, Terms {
+  nodes: NodeSet;
+  /** `held`: the operation has stopped, and keeps these nodes until someone acts. */
+  standing: 'waiting' | 'running' | 'held';
+  touched?: boolean;
+  /** The last round of hardware work that the breaker has counted. */
+  round?: number;
+  /** The repair that last took nodes from it. */
+  movedTo?: string;
+}
+
+/** Repairs go first; then age decides. */
+export function bySeniority(a: Claim, b: Claim): number {
+  return Number(!a.repairs) - Number(!b.repairs) || a.since - b.since || (a.id < b.id ? -1 : Number(a.id > b.id));
+}
+
+/** An upper bound on the claim's share of the stored ledger, which no later message can raise. */
+export function bytesOf({ nodes, repairs, startAt, expireAt }: Claim): number {
+  const times = [startAt, expireAt].filter((time) => time !== undefined);
+  return 150 + nodes.size * (HASH_LENGTH + 1) + (repairs ? 15 + repairs.length * 39 : 0) + times.length * 26;
+}
+
+export function traysOf({ nodes }: Claim): string[] {
+  return [...nodes].filter(([, flags]) => flags & TRAY).map(([key]) => key);
+}

@@ -1,0 +1,79 @@
+import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, type Claim } from './claim.js';
+import { placeIn, type Ledger } from './ledger.js';
+import type { Answer, Verdict, Wait } from './messages.js';
+
+const GRANTED: Verdict = { kind: 'granted' };
+const waiting = (wait: Wait): Verdict => ({ kind: 'waiting', wait });
+
+/** May this claim have its nodes now? It changes nothing, so a plan asks the same question. */
+export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
+  if (now >= (claim.expireAt ?? Infinity)) return { kind: 'denied', why: 'expired' };
+  if (now < (claim.startAt ?? 0)) return waiting({ for: 'start', at: claim.startAt ?? 0 });
+  if (isPausedFor(ledger, claim.repairs !== undefined)) {
+    return waiting(ledger.pause ? { for: 'resume', cause: ledger.pause.cause } : { for: 'rebuild' });
+  }
+  if (claim.repairs && !claim.repairs.some((id) => ledger.claims.has(id))) {
+    return { kind: 'denied', why: 'nothing-to-repair' };
+  }
+  if (claim.skipExclusion) return GRANTED;
+
+  const conflict = conflictOf(ledger, claim);
+  if (conflict) return waiting(conflict);
+  return claim.repairs ? GRANTED : judgeBudget(ledger, claim);
+}
+
+/** Mending what threw the breaker must stay possible while it is thrown. */
+function isPausedFor({ pause, rebuilding }: Ledger, mending: boolean): boolean {
+  return rebuilding || (pause !== undefined && !(mending && pause.cause === 'breaker'));
+}
+
+function conflictOf(ledger: Ledger, claim: Claim): Wait | undefined {
+  let holder: Wait | undefined;
+  let older: { claim: Claim; node: string } | undefined;
+  for (const node of claim.nodes.keys()) {
+    for (const { id, standing } of ledger.holders.get(node) ?? []) {
+      if (standing === 'running') holder ??= { for: 'holder', on: id, node };
+      else if (!claim.repairs?.includes(id)) return { for: 'held', on: id, node };
+    }
+    const queue = ledger.queues.get(node) ?? [];
+    const ahead = queue[placeIn(queue, claim) - 1];
+    if (ahead && (!older || bySeniority(ahead, older.claim) > 0)) older = { claim: ahead, node };
+  }
+  // Naming the claim just ahead, not the one at the front, keeps a long queue from being told of every grant.
+  return older ? { for: 'turn', on: older.claim.id, node: older.node } : holder;
+}
+
+function judgeBudget(ledger: Ledger, claim: Claim): Verdict {
+  if (!ledger.policy.hasBudget) return GRANTED;
+  const trays = traysOf(claim);
+  const notIn = (set: ReadonlySet<string>): number => trays.filter((tray) => !set.has(tray)).length;
+  if (trays.length > 0 && !ledger.survey) return waiting({ for: 'survey' });
+  if (!ledger.survey || notIn(ledger.out) === 0) return GRANTED;
+
+  const { limit, unnamed } = ledger.survey;
+  if (trays.length > limit) return { kind: 'denied', why: 'over-budget' };
+  if (ledger.stuck.size + unnamed + notIn(ledger.stuck) > limit) return waiting({ for: 'budget', limit, stuck: true });
+  const fits = ledger.out.size + unnamed + notIn(ledger.out) <= limit;
+  return fits && placeIn(ledger.budgetLine, claim) === 0 ? GRANTED : waiting({ for: 'budget', limit, stuck: false });
+}
+
+/** May this holder do the work that its flags describe? Only a bypass or a repair puts two claims on one node. */
+export function judgeTouch(ledger: Ledger, claim: Claim, touch: 'first' | 'retry' | 'next'): Answer {
+  const mending = touch === 'retry' || claim.repairs !== undefined;
+  if (touch !== 'next' && isPausedFor(ledger, mending)) return { kind: 'paused' };
+  if (ledger.rebuilding) return { kind: 'busy' };
+
+  for (const [key, mine] of claim.nodes) {
+    for (const other of ledger.holders.get(key) ?? []) {
+      if (touch === 'retry' && other.repairs?.includes(claim.id)) return { kind: 'lent', to: other.id };
+      // What a repair takes over becomes its own business.
+      if (other.standing === 'held' && claim.repairs?.includes(other.id)) continue;
+      const theirs = other.nodes.get(key) ?? 0;
+      // RMS would cut power in the middle of a flash.
+      const clash =
+        (mine & CUTTING && theirs & (FLASHING | UNKNOWN | CUTTING)) || (mine & FLASHING && theirs & CUTTING);
+      if (clash) return { kind: 'busy', on: other.id };
+    }
+  }
+  return { kind: 'go' };
+}

@@ -1,0 +1,162 @@
+import { bySeniority, bytesOf, TRAY, type Claim } from './claim.js';
+import type { Pause, Policy, Survey, Wait } from './messages.js';
+
+/** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the survey and unsent notices. */
+export const CAPACITY_BYTES = 1_400_000;
+
+/** What a ledger stores, apart from its claims. */
+export interface Books {
+  policy: Policy;
+  capacityBytes: number;
+  pause?: Pause;
+  /** A new ledger grants nothing until it has heard from every open operation. */
+  rebuilding: boolean;
+  failuresInARow: number;
+  survey?: Survey;
+  /** The oldest claim turned away for lack of room. Room is kept for it, so that small ones cannot starve it. */
+  doorstep?: { id: string; since: number; bytes: number; until: number };
+}
+
+/** The books, and indexes by node, so that a decision costs the same however long the queue is. */
+export interface Ledger extends Books {
+  claims: Map<string, Claim>;
+  /** The last message of recently ended claims, so that a late one cannot bring them back. */
+  ended: Map<string, number>;
+  bytes: number;
+  holders: Map<string, Claim[]>;
+  /** Waiting claims that block younger ones, oldest first. */
+  queues: Map<string, Claim[]>;
+  /** Waiting claims that block nobody, by what they wait for: an operation's id, `budget` or `start`. */
+  parked: Map<string, Set<Claim>>;
+  /** Claims that lack only budget, oldest first. */
+  budgetLine: Claim[];
+  waits: Map<Claim, Wait>;
+  down: Set<string>;
+  /** Trays that are reserved, held or down. */
+  out: Set<string>;
+  /** Those of them that no running operation will bring back. */
+  stuck: Set<string>;
+  /** Claims to be judged again before this decision is over. */
+  stirred: Set<Claim>;
+  /** No start time or expiry comes before this. */
+  alarmAt: number;
+}
+
+export function emptyLedger(books: Books): Ledger {
+  return {
+    ...books,
+    claims: new Map(),
+    ended: new Map(),
+    bytes: 0,
+    holders: new Map(),
+    queues: new Map(),
+    parked: new Map(),
+    budgetLine: [],
+    waits: new Map(),
+    down: new Set(),
+    out: new Set(),
+    stuck: new Set(),
+    stirred: new Set(),
+    alarmAt: Infinity,
+  };
+}
+
+/** A claim is never changed while it is in the indexes: take it out with `strike`, and enter it again. */
+export function enter(ledger: Ledger, claim: Claim): void {
+  ledger.claims.set(claim.id, claim);
+  ledger.bytes += bytesOf(claim);
+  if (claim.standing === 'waiting') return void ledger.stirred.add(claim);
+
+  for (const [key, flags] of claim.nodes) {
+    ledger.holders.set(key, [...(ledger.holders.get(key) ?? []), claim]);
+    if (flags & TRAY) recount(ledger, key);
+    // Those who queue for a held node must step aside.
+    if (claim.standing === 'held') stir(ledger, ledger.queues.get(key));
+  }
+}
+
+export function strike(ledger: Ledger, claim: Claim): void {
+  ledger.claims.delete(claim.id);
+  ledger.bytes -= bytesOf(claim);
+  if (claim.standing === 'waiting') {
+    ledger.stirred.delete(claim);
+    return setWait(ledger, claim, undefined);
+  }
+
+  for (const [key, flags] of claim.nodes) {
+    const others = ledger.holders.get(key)?.filter((holder) => holder !== claim) ?? [];
+    if (others.length > 0) ledger.holders.set(key, others);
+    else ledger.holders.delete(key);
+    if (flags & TRAY) recount(ledger, key);
+    stir(ledger, ledger.queues.get(key)?.slice(0, 1));
+  }
+  stir(ledger, ledger.parked.get(claim.id));
+}
+
+/** Files a waiting claim under what it waits for, and stirs whoever was behind it if it has left a queue. */
+export function setWait(ledger: Ledger, claim: Claim, wait: Wait | undefined): void {
+  const old = ledger.waits.get(claim);
+  if (wait) ledger.waits.set(claim, wait);
+  else ledger.waits.delete(claim);
+
+  const [oldLot, lot] = [parkingLot(old), parkingLot(wait)];
+  if (oldLot !== undefined) {
+    ledger.parked.get(oldLot)?.delete(claim);
+    if (ledger.parked.get(oldLot)?.size === 0) ledger.parked.delete(oldLot);
+  }
+  if (lot !== undefined) ledger.parked.set(lot, (ledger.parked.get(lot) ?? new Set<Claim>()).add(claim));
+
+  const queued = wait !== undefined && lot === undefined;
+  if (queued !== (old !== undefined && oldLot === undefined)) {
+    for (const key of claim.nodes.keys()) {
+      const queue = ledger.queues.get(key) ?? [];
+      lineUp(ledger, queue, claim, queued);
+      if (queue.length > 0) ledger.queues.set(key, queue);
+      else ledger.queues.delete(key);
+    }
+  }
+  if (inBudgetLine(wait) !== inBudgetLine(old)) lineUp(ledger, ledger.budgetLine, claim, inBudgetLine(wait));
+}
+
+function parkingLot(wait: Wait | undefined): string | undefined {
+  if (wait?.for === 'held') return wait.on;
+  return wait?.for === 'start' || (wait?.for === 'budget' && wait.stuck) ? wait.for : undefined;
+}
+
+function inBudgetLine(wait: Wait | undefined): boolean {
+  return wait?.for === 'budget' && !wait.stuck;
+}
+
+function lineUp(ledger: Ledger, line: Claim[], claim: Claim, joining: boolean): void {
+  const at = placeIn(line, claim);
+  stir(ledger, joining ? line.slice(at, at + 1) : line.slice(at + 1, at + 2));
+  if (joining) line.splice(at, 0, claim);
+  else if (at === 0) line.shift();
+  else line.splice(at, 1);
+}
+
+/** How many in the line are older than this claim. */
+export function placeIn(line: readonly Claim[], claim: Claim): number {
+  let [low, high] = [0, line.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (bySeniority(line[middle] ?? claim, claim) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export function recount(ledger: Ledger, tray: string): void {
+  const holders = ledger.holders.get(tray) ?? [];
+  const down = ledger.down.has(tray);
+  if (down || holders.length > 0) ledger.out.add(tray);
+  else ledger.out.delete(tray);
+
+  // A tray that a running operation reboots looks down, and is not stuck.
+  if (holders.length > 0 ? holders.some(({ standing }) => standing === 'held') : down) ledger.stuck.add(tray);
+  else if (ledger.stuck.delete(tray)) stir(ledger, ledger.parked.get('budget'));
+}
+
+export function stir(ledger: Ledger, claims: Iterable<Claim> = []): void {
+  for (const claim of claims) if (claim.standing === 'waiting') ledger.stirred.add(claim);
+}

@@ -1,0 +1,107 @@
+import type { PackedNodes, Sender, Terms } from './claim.js';
+
+/** How a round of hardware work went. Rounds are numbered, so that the breaker counts each once. */
+export interface Round {
+  number: number;
+  failed: boolean;
+}
+
+/**
+ * What an operation tells the ledger. Each statement is the whole of its present wish, so only the latest matters:
+ * one that comes twice or late is ignored, and a new ledger can be rebuilt from the latest of each.
+ */
+export type Statement =
+  | { kind: 'want'; terms: Terms; nodes: PackedNodes }
+  | {
+      kind: 'hold';
+      terms: Terms;
+      /** What it keeps. The rest is given back. */
+      nodes: PackedNodes;
+      held: boolean;
+      touched: boolean;
+      round?: Round;
+      /** Asks leave for the work that the nodes' flags describe. A pause stops only the first work of a round. */
+      touch?: 'first' | 'retry' | 'next';
+    }
+  | { kind: 'end'; round?: Round }
+  /** A recovery workflow or a reset run takes the claim over. */
+  | { kind: 'adopt' };
+
+export type Message = Sender &
+  Statement & { /** The sender is a reset run that does not know it yet. */ reset?: boolean };
+
+export type Wait =
+  | { for: 'start'; at: number }
+  | { for: 'resume'; cause: PauseCause }
+  | { for: 'held' | 'holder' | 'turn'; on: string; node: string }
+  | { for: 'survey' | 'rebuild' }
+  /** `stuck`: held or down trays alone keep it out, so it blocks nobody. */
+  | { for: 'budget'; limit: number; stuck: boolean };
+
+export type Denial = 'expired' | 'over-budget' | 'nothing-to-repair';
+
+export type Verdict = { kind: 'granted' } | { kind: 'waiting'; wait: Wait } | { kind: 'denied'; why: Denial };
+
+export type Answer =
+  | Verdict
+  /** The ledger has no room. The operation keeps its claim, and asks again. */
+  | { kind: 'full' }
+  /** For a repair, `inherited` is the nodes that have just moved to it. */
+  | { kind: 'go'; inherited?: PackedNodes }
+  | { kind: 'paused' }
+  /** Another operation's job or power action is in the way. */
+  | { kind: 'busy'; on?: string }
+  /** A repair is about to take the nodes. */
+  | { kind: 'lent'; to: string }
+  | { kind: 'moved' }
+  /** The claim belongs to another run of this operation. */
+  | { kind: 'superseded' }
+  | { kind: 'adopted'; nodes: PackedNodes; touched: boolean };
+
+export interface Notice {
+  to: string;
+  recovery?: boolean;
+  /** The message that this answers. */
+  seq: number;
+  answer: Answer;
+  /** Once a repair has taken nodes, every notice says what is left. */
+  moved?: { to: string; left: PackedNodes };
+}
+
+export type PauseCause = 'admin' | 'breaker' | 'rebuild';
+
+export interface Pause {
+  cause: PauseCause;
+  by: string;
+  reason: string;
+  at: number;
+}
+
+export interface Policy {
+  hasBudget: boolean;
+  failuresInARow: number;
+  livenessMs: number;
+}
+
+/** The budget, and the trays that are out of service for reasons that are not ours. */
+export interface Survey {
+  limit: number;
+  down: PackedNodes;
+  /** Down trays past those that `down` has room to name. */
+  unnamed: number;
+}
+
+export type LedgerEvent =
+  | Message
+  | { kind: 'pause'; pause: Pause }
+  | { kind: 'resume' }
+  | { kind: 'configure'; policy: Policy }
+  /** Without a survey, nothing that needs budget is granted. */
+  | { kind: 'survey'; survey?: Survey }
+  /** Every operation's latest statement has been collected. */
+  | { kind: 'rebuilt'; pause?: Pause }
+  /** The run is over. `clean`: it gave everything back first. */
+  | { kind: 'gone'; id: string; run: string; clean: boolean }
+  | { kind: 'was-reset'; id: string; run: string }
+  | { kind: 'bounced'; notice: Notice }
+  | { kind: 'tick' };

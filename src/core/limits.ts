@@ -1,0 +1,19 @@
+/** Each limit is above real use, and keeps every payload under Temporal's 2 MiB. */
+export const LIMITS = {
+  /** Nodes that one operation names, and nodes that it impacts. */
+  nodes: 2500,
+  /** The impacted nodes as JSON. Only very long names reach this before the count does. */
+  impactBytes: 900_000,
+  manifestBytes: 256 * 1024,
+  idsPerLookup: 100,
+  pageSize: 1000,
+  /** Ids, rack names, components and classifications. */
+  nameLength: 128,
+  namesPerList: 32,
+  tokenLength: 256,
+  reasonLength: 1000,
+  accessTokenLength: 4096,
+  repairs: 8,
+  /** Text from outside, such as RMS's errors and versions, is cut to this for each node. */
+  detailLength: 240,
+} as const;

@@ -1,0 +1,18 @@
+/** Names that Temporal stores. They are in every history, so none can change. */
+export const TASK_QUEUE = 'mnme';
+/** The ledger has a queue of its own, so that it never waits behind the operations that it admits. */
+export const LEDGER_TASK_QUEUE = 'mnme-ledger';
+export const LEDGER_ID = 'admission';
+
+export function workflowIdOf(operationId: string, recovery = false): string {
+  return `${recovery ? 'recovery' : 'maintenance'}-${operationId}`;
+}
+
+export function operationIdOf(workflowId: string): string {
+  return workflowId.slice(workflowId.indexOf('-') + 1);
+}
+
+/** Enough of a run id to tell one run of an operation from another. Run ids begin with the time, so take the end. */
+export function shortRunId(runId: string): string {
+  return runId.slice(-8);
+}

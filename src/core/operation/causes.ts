@@ -1,0 +1,171 @@
+import { impactOf } from '../impact.js';
+import { ACTIVITIES, type Activity } from '../request.js';
+import { count, someOf } from '../text.js';
+import { indexTopology } from '../topology.js';
+import type { Work } from '../work.js';
+import { inPhase, nameOf, resultOf, type Cause, type NodeRecord, type OperationRecord, type Result } from './record.js';
+
+/** The nodes that depend on any of `sources`, themselves included: each by id, with the id of its source. */
+export function dependentsOf(record: OperationRecord, sources: readonly NodeRecord[]): Map<string, string> {
+  if (sources.length === 0) return new Map();
+  const impact = impactOf(indexTopology(record.nodes), sources);
+  return new Map([...impact].map(([id, { source }]) => [id, source]));
+}
+
+/** The nodes whose causes keep them out of service. Release on failure never covers an unknown outcome. */
+export function faultyNodes(record: OperationRecord, releaseOnFailure: boolean): NodeRecord[] {
+  if (!record.touched) return [];
+  return record.nodes.filter(({ causes }) => causes.some(({ unknown }) => unknown || !releaseOnFailure));
+}
+
+/** Records how an activity ended on a node. Success fixes the causes that it covers; anything else is a cause. */
+export function conclude(node: NodeRecord, work: Work, result: Result): void {
+  const { activity, outcome, detail = '' } = result;
+  node.results = node.results.map((old) =>
+    old.activity === activity ? { ...old, detail: undefined, ...result } : old,
+  );
+  const components = activity === 'firmware' ? work.firmware?.components : undefined;
+  const isCovered = (cause: Cause): boolean => cause.of === activity && covers(components, cause.components);
+  if (outcome === 'succeeded') node.causes = node.causes.filter((cause) => !isCovered(cause));
+  if (outcome !== 'failed' && outcome !== 'unknown') return;
+  const earlier = node.causes.filter((cause) => cause.of !== activity || cause.inherited);
+  node.causes = [...earlier, { of: activity, unknown: outcome === 'unknown', detail, components }];
+}
+
+function covers(flashed: readonly string[] = [], broken: readonly string[] = []): boolean {
+  return flashed.length === 0 || (broken.length > 0 && broken.every((component) => flashed.includes(component)));
+}
+
+export function hasUnknownJob({ causes }: NodeRecord): boolean {
+  return causes.some(({ unknown, of }) => unknown && of !== 'interruption');
+}
+
+/** Why an activity must not run on these nodes, by id, for those where it must not. */
+export function obstacles(
+  record: OperationRecord,
+  activity: Activity,
+  nodes: readonly NodeRecord[],
+): Map<string, string> {
+  const faulty = record.nodes.filter(({ causes }) => causes.length > 0);
+  const earlier: readonly string[] = ACTIVITIES.slice(0, ACTIVITIES.indexOf(activity));
+  // An admin may well answer a known failure with a power cycle, so an inherited one stops nothing.
+  const binds = ({ inherited, unknown }: Cause): boolean => unknown || !inherited;
+  const failedEarlier = faulty.filter(({ causes }) =>
+    causes.some((cause) => binds(cause) && earlier.includes(cause.of)),
+  );
+  const otherShelves = faulty.filter((node) => node.kind === 'power_shelf' && !nodes.includes(node));
+
+  const underUnknownShelf = dependentsOf(record, otherShelves.filter(hasUnknownJob));
+  const besideFailedShelf = dependentsOf(
+    record,
+    otherShelves.filter(({ causes }) => causes.some(binds)),
+  );
+  const inBrokenFabric = dependentsOf(
+    record,
+    activity === 'nmx' ? failedEarlier.filter(({ kind }) => kind === 'switch') : [],
+  );
+
+  const obstacleTo = (node: NodeRecord): string | undefined => {
+    if (failedEarlier.includes(node)) return 'an earlier activity failed on it';
+    if (inBrokenFabric.has(node.id)) return `${inBrokenFabric.get(node.id)} failed, and is in its fabric`;
+    if (node.kind !== 'power_shelf') {
+      return underUnknownShelf.has(node.id) ? `${underUnknownShelf.get(node.id)} may still be flashing` : undefined;
+    }
+    // Each shelf that fails takes away some of the rack's redundancy.
+    if (besideFailedShelf.has(node.id)) return `${besideFailedShelf.get(node.id)} failed, and feeds the same nodes`;
+    const flashing = faulty.filter((other) => other !== node && hasUnknownJob(other));
+    const fed = dependentsOf(record, flashing.length > 0 ? [node] : []);
+    const risk = flashing.find(({ id }) => fed.has(id));
+    return risk && `${risk.id} may still be flashing`;
+  };
+  return new Map(
+    nodes.flatMap((node) => {
+      const obstacle = obstacleTo(node);
+      return obstacle ? [[node.id, obstacle] as const] : [];
+    }),
+  );
+}
+
+const OWED: readonly string[] = ['pending', 'running', 'failed', 'unknown', 'not-run'];
+
+export function isOwed({ outcome }: Result): boolean {
+  return OWED.includes(outcome);
+}
+
+/** The held nodes that a retry would work on: those with work owed, whose every dependent is still held. */
+export function nodesToRetry(record: OperationRecord): NodeRecord[] {
+  const held = inPhase(record, 'held').filter(({ stuck }) => !stuck);
+  const heldIds = new Set(held.map(({ id }) => id));
+  const topology = indexTopology(record.nodes);
+  const isCovered = (node: NodeRecord): boolean =>
+    [...impactOf(topology, [node]).keys()].every((id) => heldIds.has(id));
+  return held.filter(
+    (node) => node.results.some(isOwed) && (node.causes.some(({ of }) => of !== 'interruption') || isCovered(node)),
+  );
+}
+
+/** Drops the causes that only a fresh look at the node's health can settle, as the release is about to take one. */
+export function forgetDoubts(nodes: readonly NodeRecord[]): void {
+  for (const node of nodes) node.causes = node.causes.filter(({ of }) => of !== 'health' && of !== 'interruption');
+}
+
+/** Takes over what a held operation knew of the nodes that moved, and of the causes that they are held for. */
+export function inherit(record: OperationRecord, theirs: readonly NodeRecord[], moved: (id: string) => boolean): void {
+  const mine = new Map(record.nodes.map((node) => [node.id, node]));
+  for (const old of theirs) {
+    const causes = old.causes.map((cause) => ({ ...cause, inherited: true }));
+    const node = mine.get(old.id);
+    if (!node) {
+      const lasting = causes.filter(({ of }) => of !== 'interruption');
+      record.nodes.push({ ...old, target: false, phase: 'elsewhere', timeline: [], results: [], causes: lasting });
+    } else if (moved(old.id)) {
+      // Alerts that the failure raised must not pass for alerts that the node always had.
+      Object.assign(node, { baseline: old.baseline, causes: [...node.causes, ...causes] });
+      forgetDoubts([node]);
+    }
+  }
+  record.touched = true;
+}
+
+/** After a termination or a reset, nobody has checked these nodes, and nobody follows their jobs. */
+export function interrupt(record: OperationRecord, work: Work, nodes: readonly NodeRecord[], detail: string): void {
+  for (const node of nodes) {
+    for (const { activity, outcome } of node.results) {
+      // A reset run has forgotten what its first run went on to do.
+      const doubtful = outcome === 'running' || (record.wasReset && record.touched && outcome === 'pending');
+      if (doubtful) conclude(node, work, { activity, outcome: 'unknown', detail });
+    }
+    if (node.causes.length === 0) node.causes.push({ of: 'interruption', unknown: true, detail });
+  }
+  record.touched = true;
+}
+
+export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
+  const describe = ({ of, unknown, detail }: Cause): string => {
+    if (of === 'health' || of === 'interruption') return detail;
+    return `${of} ${unknown ? 'has an unknown outcome' : 'failed'}: ${detail}`;
+  };
+  const lines = nodes.flatMap((node) =>
+    node.causes.slice(-1).map((cause) => `${named ? `${nameOf(node)}: ` : ''}${describe(cause)}`),
+  );
+  return someOf(lines, 2, '; ');
+}
+
+/** What holds the nodes, and the commands that free them. */
+export function describeHold(record: OperationRecord, releaseOnFailure: boolean): string {
+  const held = inPhase(record, 'held');
+  const stuck = held.filter((node) => node.stuck);
+  const faults = stuck.length < held.length ? describeCauses(faultyNodes(record, releaseOnFailure)) : '';
+  const causes = [faults, ...stuck.slice(0, 1).map((node) => `${nameOf(node)}: ${node.note}`)].filter(Boolean);
+  const ways = [
+    ...(faults && !record.wasReset ? [`"mnme retry ${record.id}" tries again`] : []),
+    ...(faults ? [`"mnme schedule --repairs ${record.id} ..." mends them with other work`] : []),
+    `"mnme force-release ${record.id} --reason ..." frees them as they are`,
+  ];
+  return `${count(held.length, 'node')} held. ${causes.join('; ')}. ${ways.join('; ')}`;
+}
+
+/** A tray that was off before any of our work is off on purpose. */
+export function isMeantToBeOff(node: NodeRecord): boolean {
+  return !node.causes.some(({ of }) => of === 'power') && resultOf(node, 'power')?.before === 'off';
+}

@@ -1,0 +1,39 @@
+import type { AuditEntry } from '../audit.js';
+import type { Terms } from '../ledger/claim.js';
+import type { Request } from '../request.js';
+import type { ImpactedNode } from '../scope.js';
+import type { Work } from '../work.js';
+
+/** The site's timings when the request was accepted. An operation keeps them, so that its history always replays. */
+export interface Timings {
+  graceMs: number;
+  onGraceExpiry: 'fail' | 'evict';
+  evictionTimeoutMs: number;
+  returnTimeoutMs: number;
+  guardPollMs: number;
+  jobTimeoutMs: number;
+  unknownTimeoutMs: number;
+  verifyTimeoutMs: number;
+  rmsPollMs: number;
+}
+
+export interface OperationInput {
+  version: 1;
+  id: string;
+  request: Omit<Request, 'activities'>;
+  work: Work;
+  impact: ImpactedNode[];
+  timings: Timings;
+  /** Who asked, when, and for what. */
+  accepted: AuditEntry;
+}
+
+export function termsOf(request: OperationInput['request'], since: number): Terms {
+  return {
+    since,
+    skipExclusion: request.dangerSkipConflictExclusion || undefined,
+    repairs: request.repairs.length > 0 ? request.repairs : undefined,
+    startAt: request.startTime,
+    expireAt: request.expireTime,
+  };
+}

@@ -1,0 +1,18 @@
+/**
+ * How long a wait keeps mere progress to itself. Each report adds to the workflow's history, so the time doubles with
+ * every megabyte or thousand events: a small operation is always fresh, and the largest can wait for days in 20 MB.
+ * A wait that is over reports at once.
+ */
+export function quietMs(historyBytes: number, historyEvents: number): number {
+  return Math.round(100 * 2 ** Math.min(24, Math.max(historyBytes / 1_000_000, historyEvents / 1000)));
+}
+
+/** How soon to repeat a request that has not worked yet: at the poll interval at first, then ever more slowly. */
+export function repeatAfterMs(pollMs: number, waitedMs: number): number {
+  return Math.round(Math.max(pollMs, waitedMs / 10));
+}
+
+/** Polls start fast, as most waits are short, and back off to the site's interval. */
+export function pollAfterMs(pollMs: number, waitedMs: number): number {
+  return Math.min(pollMs, 25 + waitedMs / 2);
+}

@@ -1,0 +1,177 @@
+import type { AuditEntry } from '../audit.js';
+import type { Note } from '../guarding.js';
+import { keyOf, pack, TRAY, type PackedNodes } from '../ledger/claim.js';
+import type { NodeRef } from '../node.js';
+import { ACTIVITIES, type Activity } from '../request.js';
+import type { ImpactedNode } from '../scope.js';
+import { count, someOf } from '../text.js';
+import { appliesTo, describeWork, type Work } from '../work.js';
+import type { OperationInput } from './input.js';
+
+export const OPEN_STATES = ['Scheduled', 'In Progress', 'Held'] as const;
+export const FINAL_STATES = ['Completed', 'Failed', 'Cancelled'] as const;
+export const STATES = [...OPEN_STATES, ...FINAL_STATES] as const;
+export type State = (typeof STATES)[number];
+
+export function isFinal(state: string | undefined): boolean {
+  return FINAL_STATES.some((final) => final === state);
+}
+
+/** `moved`: a repair has taken it over. `elsewhere`: not ours, and known only as the source of an inherited cause. */
+export type Phase =
+  'waiting' | 'draining' | 'guarded' | 'updating' | 'returning' | 'returned' | 'held' | 'moved' | 'elsewhere';
+
+/** `skipped` had nothing to do. `not-run` had, and was kept from it. */
+export type Outcome = 'pending' | 'running' | 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'not-run';
+
+export interface Result {
+  activity: Activity;
+  outcome: Outcome;
+  jobId?: string;
+  before?: string;
+  after?: string;
+  detail?: string;
+}
+
+/** Why a node, and all that depend on it, must stay out of service. */
+export interface Cause {
+  of: Activity | 'health' | 'interruption';
+  unknown: boolean;
+  detail: string;
+  /** For firmware: the components that were being flashed. None means the manifest's defaults. */
+  components?: string[];
+  inherited?: boolean;
+}
+
+export interface NodeRecord extends ImpactedNode {
+  phase: Phase;
+  /** What it waits for, or what was left on it. */
+  note?: string;
+  /** When it entered each phase. */
+  timeline: [Phase, number][];
+  results: Result[];
+  causes: Cause[];
+  /** Its alerts at the grant. */
+  baseline?: string;
+  /** It is safe, and a guard will not release it. */
+  stuck?: boolean;
+}
+
+/** All that is known of an operation, apart from its nodes. */
+export interface Head {
+  id: string;
+  state: State;
+  reason: string;
+  changedAt: number;
+  summary: string;
+  skipped: Work['skipped'];
+  audit: AuditEntry[];
+  /** Some change to hardware may have started. */
+  touched: boolean;
+  /** Operations whose marks may be on nodes that this repair took over. */
+  predecessors: string[];
+  /** Until then, a job that nobody follows any more may still be running. */
+  unsettledUntil?: number;
+  wasReset?: boolean;
+}
+
+export interface OperationRecord extends Head {
+  nodes: NodeRecord[];
+}
+
+export function newRecord({ id, work, impact, accepted }: OperationInput): OperationRecord {
+  return {
+    id,
+    state: 'Scheduled',
+    reason: 'waiting for admission',
+    changedAt: accepted.at,
+    summary: summaryOf({ work, impact }),
+    skipped: work.skipped,
+    audit: [accepted],
+    touched: false,
+    predecessors: [],
+    nodes: impact.map((node) => newNodeRecord(node, work, accepted.at)),
+  };
+}
+
+export function summaryOf({ work, impact }: Pick<OperationInput, 'work' | 'impact'>): string {
+  const targets = impact.filter(({ target }) => target).map(({ id, hostname }) => hostname ?? id);
+  return `${describeWork(work)} on ${someOf(targets, 2)}`;
+}
+
+export function newNodeRecord(node: ImpactedNode, work: Work, at: number): NodeRecord {
+  const results = ACTIVITIES.flatMap((activity): Result[] => {
+    if (!node.target) return [];
+    if (appliesTo(work, activity, node.kind)) return [{ activity, outcome: 'pending' }];
+    const reason =
+      activity === 'firmware' && work.firmware ? 'the manifest has nothing for this kind of node' : undefined;
+    const fits = activity === 'firmware' || appliesTo({ [activity]: true }, activity, node.kind);
+    const detail = reason ?? work.skipped.find((skipped) => skipped.activity === activity)?.reason;
+    return fits && detail ? [{ activity, outcome: 'skipped', detail }] : [];
+  });
+  return { ...node, phase: 'waiting', timeline: [['waiting', at]], results, causes: [] };
+}
+
+const TIMELINE_LENGTH = 40;
+
+export function moveTo(phase: Phase, nodes: readonly NodeRecord[], at: number): void {
+  for (const node of nodes) {
+    if (node.phase === phase) continue;
+    node.phase = phase;
+    node.note = undefined;
+    // A node that flaps keeps its first phases and its latest.
+    node.timeline = [...node.timeline.slice(0, TIMELINE_LENGTH - 1), [phase, at]];
+  }
+}
+
+export function inPhase({ nodes }: OperationRecord, ...phases: Phase[]): NodeRecord[] {
+  return nodes.filter(({ phase }) => phases.includes(phase));
+}
+
+/** The nodes that are out of service for this operation, and not yet on their way back. */
+export function takenOut(record: OperationRecord): NodeRecord[] {
+  return inPhase(record, 'draining', 'guarded', 'updating', 'held');
+}
+
+/** Gives each node its note, or none, and returns those that got one. */
+export function annotate(nodes: readonly NodeRecord[], notes: readonly Note[]): NodeRecord[] {
+  const byId = new Map(notes.map(({ id, note }) => [id, note]));
+  for (const node of nodes) node.note = byId.get(node.id);
+  return nodes.filter(({ id }) => byId.has(id));
+}
+
+/** "3 nodes: gpu-01 (slurm: job 7), gpu-02 (slurm: job 7) and 1 more" */
+export function describeNotes(nodes: readonly NodeRecord[]): string {
+  return `${count(nodes.length, 'node')}: ${someOf(
+    nodes.map((node) => `${nameOf(node)} (${node.note})`),
+    2,
+  )}`;
+}
+
+export function nameOf({ id, hostname }: NodeRef): string {
+  return hostname && hostname !== id ? `${id} [${hostname}]` : id;
+}
+
+export function resultOf(node: NodeRecord, activity: Activity): Result | undefined {
+  return node.results.find((result) => result.activity === activity);
+}
+
+export function refsOf(nodes: readonly NodeRef[]): NodeRef[] {
+  return nodes.map(({ id, kind, hostname }) => ({ id, kind, hostname }));
+}
+
+export function packNodes<Node extends NodeRef>(
+  nodes: readonly Node[],
+  flagsOf: (node: Node) => number = () => 0,
+): PackedNodes {
+  return pack(nodes.map((node) => [keyOf(node.id), (node.kind === 'compute' ? TRAY : 0) | flagsOf(node)] as const));
+}
+
+/** Whether `impact` asks for anything that these nodes do not cover. A renamed host is another host to a scheduler. */
+export function hasGrown(nodes: readonly ImpactedNode[], impact: readonly ImpactedNode[]): boolean {
+  const known = new Map(nodes.map((node) => [node.id, node]));
+  return impact.some(({ id, hostname, target }) => {
+    const node = known.get(id);
+    return !node || node.hostname !== hostname || (target && !node.target);
+  });
+}

@@ -1,0 +1,145 @@
+import type { ComponentVersion, Job, Reading } from '../hardware.js';
+import { LIMITS } from '../limits.js';
+import type { NodeKind } from '../node.js';
+import type { Activity } from '../request.js';
+import { clip } from '../text.js';
+
+/** One call to RMS. A restart is two, each read back, as RMS's own restart cannot be told from one that never came. */
+export type Change = 'firmware' | 'nvos' | 'power-off' | 'power-on' | 'nmx';
+
+export function activityOf(change: Change): Activity {
+  return change === 'power-off' || change === 'power-on' ? 'power' : change;
+}
+
+/** A node as it was read, against what the change wants. */
+export interface Observed {
+  version?: string;
+  /** `partly`: all that RMS can read matches. `unverifiable`: it can read none of it. */
+  matches: 'fully' | 'partly' | 'unverifiable' | 'no';
+  detail?: string;
+}
+
+export function observeFirmware(components: readonly ComponentVersion[]): Observed {
+  const readable = components.filter(({ status }) => status !== 'unverified');
+  const unverified = components.filter(({ status }) => status === 'unverified').map(({ component }) => component);
+  const wrong = readable.filter(({ status }) => status !== 'matched');
+  const versions = new Set(readable.map(({ installed }) => installed));
+  const listed =
+    versions.size === 1 ? versions : new Set(readable.map((part) => `${part.component} ${part.installed}`));
+  const version = short([...listed].join(', ')) || undefined;
+
+  if (components.length === 0) return { matches: 'no', detail: 'the manifest selects no component for this node' };
+  if (wrong.length > 0) {
+    const faults = wrong.map(
+      ({ component, installed, wanted }) => `${component} is ${installed || 'missing'}, not ${wanted}`,
+    );
+    return { version, matches: 'no', detail: short(faults.join(', ')) };
+  }
+  if (unverified.length === 0) return { version, matches: 'fully' };
+  const detail = short(`RMS cannot read the version of ${unverified.join(', ')}`);
+  return { version, matches: readable.length > 0 ? 'partly' : 'unverifiable', detail };
+}
+
+export function observeNvos(installed: string | undefined, wanted: string | undefined): Observed {
+  if (!installed || !wanted) return { version: installed && short(installed), matches: 'unverifiable' };
+  const build = (version: string): string => version.trim().toLowerCase().replace(/^\D+/, '');
+  if (build(installed) === build(wanted)) return { version: short(installed), matches: 'fully' };
+  return { version: short(installed), matches: 'no', detail: short(`NVOS is ${installed}, not ${wanted}`) };
+}
+
+/** A node whose change has not come to an end yet. */
+export interface Watch {
+  id: string;
+  kind: NodeKind;
+  /** `job`: ours is running. `blocked`: another's is. `verify`: RMS says that it is done. `lost`: nobody can say. */
+  stage: 'job' | 'blocked' | 'verify' | 'lost';
+  jobId?: string;
+  /** It was seen to differ beforehand, so a match now proves that the change landed. */
+  differed: boolean;
+  /** For NVOS: the build that it ran beforehand. */
+  before?: string;
+}
+
+export type Finding =
+  /** `mismatch`: it can be read, and is not as wanted. */
+  | { id: string; stage: Watch['stage']; detail?: string; mismatch?: boolean; after?: string }
+  /** `again`: it certainly did not start, or it is safe to repeat. */
+  | { id: string; outcome: 'succeeded' | 'failed' | 'unknown' | 'again'; detail?: string; after?: string };
+
+export function needsReading({ stage }: Watch, job: Job | undefined): boolean {
+  return stage === 'verify' || stage === 'lost' || (stage === 'job' && job !== undefined && job.state !== 'running');
+}
+
+/** What the job and the device say of a change. Neither a lost job nor a completed one is taken at its word. */
+export function judgeChange(change: Change, watch: Watch, job?: Job, reading?: Reading<Observed>): Finding {
+  const { id, stage } = watch;
+  if (stage === 'verify') return verify(change, watch, reading);
+  if (stage === 'lost') return searchForProof(change, watch, reading);
+  if (!job || job.state === 'running') return { id, stage };
+  if (stage === 'blocked') {
+    // With RMS's locks gone, the other job may still be at work on the device.
+    const cutOff = job.state === 'lost' || (job.state === 'failed' && job.interrupted);
+    if (cutOff && change !== 'nmx')
+      return { id, outcome: 'unknown', detail: `RMS lost job ${watch.jobId}, which had the node` };
+    return { id, outcome: 'again', detail: `job ${watch.jobId} had the node` };
+  }
+  if (job.state === 'completed')
+    return verify(change, job.unchanged ? { ...watch, before: undefined } : watch, reading);
+  if (job.state === 'lost' || job.interrupted) return searchForProof(change, watch, reading);
+  return { id, outcome: 'failed', detail: short(job.error), after: reading?.ok ? reading.value.version : undefined };
+}
+
+function verify(change: Change, { id, kind, before }: Watch, reading: Reading<Observed> | undefined): Finding {
+  if (!reading?.ok) return { id, stage: 'verify', detail: short(`cannot be read: ${reading?.error}`) };
+  const { version: after, matches, detail } = reading.value;
+  if (matches !== 'no') return { id, outcome: 'succeeded', after, detail };
+  // A switch may spell its build unlike the manifest, so only a build that stayed the same refutes the job.
+  if (change === 'nvos' && after !== before) return { id, outcome: 'succeeded', after };
+  // RMS waits for a tray or a switch to run its new image. It does not wait for a shelf, or for power.
+  const settled = (change === 'firmware' && kind !== 'power_shelf') || change === 'nvos';
+  if (settled) return { id, outcome: 'failed', after, detail: short(`RMS reported success, but ${detail}`) };
+  return { id, stage: 'verify', after, detail, mismatch: true };
+}
+
+function searchForProof(change: Change, { id, differed }: Watch, reading: Reading<Observed> | undefined): Finding {
+  // Configuring a fabric states what is wanted, so it is the one change that is safe to repeat.
+  if (change === 'nmx') return { id, outcome: 'again', detail: 'RMS lost the fabric job' };
+  if (!reading?.ok) return { id, stage: 'lost', detail: short(`cannot be read: ${reading?.error}`) };
+  const { version: after, matches, detail } = reading.value;
+  if (differed && (matches === 'fully' || matches === 'partly')) {
+    return { id, outcome: 'succeeded', after, detail: "RMS's answer was lost; the read-back proves the change" };
+  }
+  return { id, stage: 'lost', after, detail: matches === 'no' ? detail : 'its version can prove nothing' };
+}
+
+/** What to say of a node that is still being watched at its deadline. */
+export function giveUpOn({ id, stage, jobId }: Watch, last: Finding | undefined): Finding {
+  const seen = last?.detail ? `: ${last.detail}` : '';
+  const after = last?.after;
+  switch (stage) {
+    case 'job':
+      return { id, outcome: 'unknown', detail: `job ${jobId} had not ended at its deadline` };
+    case 'blocked':
+      return { id, outcome: 'unknown', detail: `job ${jobId}, which is not ours, still had the node at the deadline` };
+    case 'lost':
+      return {
+        id,
+        outcome: 'unknown',
+        after,
+        detail: short(`RMS's answer was lost, and nothing proves the change${seen}`),
+      };
+    case 'verify': {
+      const refuted = last !== undefined && 'stage' in last && last.mismatch;
+      return {
+        id,
+        outcome: refuted ? 'failed' : 'unknown',
+        after,
+        detail: short(`RMS reported success, but${seen.slice(1)}`),
+      };
+    }
+  }
+}
+
+export function short(text: string): string {
+  return clip(text, LIMITS.detailLength);
+}
