@@ -19,7 +19,8 @@ const layers = Object.entries(mayImport).map(([folder, allowed]) => {
   const closed = folders.filter((other) => other !== folder && !allowed.includes(other));
   const patterns = [
     {
-      regex: `^(\\.\\./)+(${closed.join('|')})/`,
+      // Anyone who talks to Temporal may know what the workflows can be told.
+      regex: `^(\\.\\./)+(${closed.join('|')})/${allowed.includes('drivers') ? '(?!messages)' : ''}`,
       message: `src/${folder} may import only: ${allowed.join(', ') || 'itself'}.`,
       // A workflow names its activities by their types.
       allowTypeImports: folder === 'workflows',

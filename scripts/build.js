@@ -15,6 +15,8 @@ chmodSync('dist/cli/main.js', 0o755);
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: resolve('dist/workflows/index.js'),
+  // Otherwise every workflow would load its own copy, which costs more than the rest of its start.
+  preloadModules: ['zod'],
   logger: new DefaultLogger('ERROR'),
 });
 // Written last: its date tells `ready.js` that the build is whole.

@@ -1,1 +1,4 @@
 export { rank } from './rank.js';
+export { admission } from './admission.js';
+export { maintenance } from './maintenance.js';
+export { recovery } from './recovery.js';

@@ -104,7 +104,7 @@ function blindSpotOf(node: NicoNode): string | undefined {
 /** NICo's own updates know nothing of our mark, so they count as users. So does any state that we do not know. */
 function userOf({ kind, state, rack, health }: NicoNode, instance?: string, rackState?: string): string | undefined {
   if (instance !== undefined) return `tenant instance ${instance} (${state})`;
-  if (state !== (kind === 'compute' ? 'Ready' : 'ready')) return `NICo has it in state ${state}`;
+  if (state !== (kind === 'compute' ? 'Ready' : 'ready')) return `in state ${state}`;
   if (health?.alerts.some(({ id }) => id === 'HostUpdateInProgress')) return 'NICo is updating the host';
   return rackState === 'maintenance' ? `NICo has rack ${rack} in maintenance` : undefined;
 }

@@ -1,0 +1,97 @@
+import { noteOn, reportsOn, type Note } from '../core/guarding.js';
+import { digestOf } from '../core/hash.js';
+import { baselineOf, blockingAlerts, describeAlert } from '../core/health.js';
+import type { SiteNode } from '../core/node.js';
+import { fabricsOf } from '../core/plan-work.js';
+import { Refusal } from '../core/refusal.js';
+import type { Activity } from '../core/request.js';
+import { impactedNodes, type ImpactedNode, type Selection } from '../core/scope.js';
+import { clip, messageOf, someOf } from '../core/text.js';
+import type { Topology } from '../core/topology.js';
+import { poll, type Patience, type Seen } from './poll.js';
+import { readHealth, readImpact } from './site-reads.js';
+import { checkRun, type Drivers, type Ticket } from './ticket.js';
+
+export interface Question {
+  ticket: Ticket;
+  /** In the queue a topology of bounded age will do. Before a mutation only the impact is in question. */
+  at: 'queue' | 'grant' | 'mutation';
+  selection: Selection;
+  racks: string[];
+  /** The digest of the impact that the operation knows. */
+  known: string;
+  activities: Activity[];
+  ignored: string[] | 'all';
+}
+
+export type Assessment =
+  | { kind: 'ready'; baselines: Note[]; fabrics: string[][] }
+  | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
+  /** Time may mend it: sick nodes, or a service that cannot be reached. */
+  | { kind: 'unready'; unwell: Note[]; problem?: string }
+  | { kind: 'refused'; reason: string };
+
+export interface AssessActivities {
+  /** May the operation go ahead with the nodes that it knows? */
+  assess(question: Question, patience?: Patience): Promise<Assessment & Seen>;
+}
+
+export function createAssessActivities(drivers: Drivers): AssessActivities {
+  return {
+    assess(question, patience) {
+      checkRun(question.ticket);
+      const look = (): Promise<Assessment> =>
+        assess(drivers, question).catch((error: unknown) => {
+          const text = clip(messageOf(error), 2000);
+          return error instanceof Refusal
+            ? { kind: 'refused', reason: text }
+            : { kind: 'unready', unwell: [], problem: text };
+        });
+      return poll(patience, look, ({ kind }) => kind !== 'unready');
+    },
+  };
+}
+
+async function assess(drivers: Drivers, question: Question): Promise<Assessment> {
+  const { ticket, at, ignored } = question;
+  const { topology, impact } = await findImpact(drivers, question);
+  const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
+  const switches = question.activities.includes('nmx') ? targets.filter(({ kind }) => kind === 'switch') : [];
+  const fabrics = fabricsOf(topology, switches);
+  if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
+  if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
+
+  // Better to learn now than after a drain that RMS is away or a password is missing.
+  const [{ alerts, answers }] = await Promise.all([
+    readHealth(drivers, ticket.id, impact),
+    checkUpdater(drivers, targets),
+  ]);
+  const unwell = [...alerts].flatMap(([id, all]) => {
+    const blocking = ignored === 'all' ? [] : blockingAlerts(all, ignored);
+    return blocking.length > 0 ? [noteOn(id, blocking.map(describeAlert))] : [];
+  });
+  if (unwell.length > 0) return { kind: 'unready', unwell };
+
+  const strays = impact.filter(({ id, kind }) => kind === 'compute' && reportsOn(id, answers).length === 0);
+  if (strays.length > 0 && !ticket.skipSafeguarding) {
+    const names = someOf(strays.map(({ id }) => id));
+    return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
+  }
+  const baselines = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: baselineOf(all) }] : []));
+  return { kind: 'ready', baselines, fabrics };
+}
+
+async function findImpact(
+  { inventory }: Drivers,
+  { at, selection, racks }: Question,
+): Promise<{ topology: Topology; impact: ImpactedNode[] }> {
+  if (at !== 'queue') return readImpact(inventory, selection, racks);
+  const topology = await inventory.topology();
+  return { topology, impact: impactedNodes(topology, selection) };
+}
+
+async function checkUpdater({ updater }: Drivers, targets: readonly SiteNode[]): Promise<void> {
+  const problems = [...(await updater.problemsWith(targets))].map(([id, problem]) => `${id}: ${problem}`);
+  if (problems.length > 0) throw new Refusal('FAILED_PRECONDITION', someOf(problems, 2, '; '));
+  await updater.version();
+}

@@ -1,0 +1,99 @@
+import { markedByOthers, noteOn, stillMarked, unguarded, type Note, type Unguarded } from '../core/guarding.js';
+import { alertsSince, describeAlert } from '../core/health.js';
+import type { NodeRef } from '../core/node.js';
+import { clip, messageOf } from '../core/text.js';
+import type { Guard } from '../drivers/guard.js';
+import { poll, type Patience, type Seen } from './poll.js';
+import { askGuards, healthSources, readHealth } from './site-reads.js';
+import { checkRun, type Drivers, type Ticket } from './ticket.js';
+
+interface Subject<Node = NodeRef> {
+  ticket: Ticket;
+  nodes: Node[];
+}
+
+export interface GuardActivities {
+  guardNodes(ticket: Ticket, nodes: NodeRef[]): Promise<void>;
+  evictUsers(ticket: Ticket, nodes: NodeRef[]): Promise<void>;
+  /** Removes the marks of these operations, and nobody else's. */
+  releaseNodes(ticket: Ticket, nodes: NodeRef[], owners: string[]): Promise<void>;
+  lookAtGuards(subject: Subject, patience?: Patience): Promise<{ unguarded: Unguarded[] } & Seen>;
+  /** Finds the nodes with an alert that they lacked at the grant. */
+  lookAtHealth(
+    subject: Subject<NodeRef & { baseline?: string }>,
+    patience?: Patience,
+  ): Promise<{ unwell: Note[] } & Seen>;
+  lookAtMarks(subject: Subject, patience?: Patience): Promise<{ marked: Note[]; others: Note[] } & Seen>;
+}
+
+export function createGuardActivities(drivers: Drivers): GuardActivities {
+  const guardsFor = (ticket: Ticket): Guard[] => {
+    checkRun(ticket);
+    return drivers.guards.filter((guard) => guard.marksWithoutDraining || !ticket.skipSafeguarding);
+  };
+  // A predecessor may have used guards that this operation skips.
+  const guardsToClear = (ticket: Ticket): readonly Guard[] => {
+    const own = guardsFor(ticket);
+    return ticket.predecessors.length > 0 ? drivers.guards : own;
+  };
+
+  return {
+    guardNodes: (ticket, nodes) => withEach(guardsFor(ticket), (guard) => guard.guard(ticket.id, nodes)),
+
+    evictUsers: (ticket, nodes) => withEach(guardsFor(ticket), (guard) => guard.evict(ticket.id, nodes)),
+
+    releaseNodes: (ticket, nodes, owners) =>
+      withEach(guardsToClear(ticket), async (guard) => {
+        for (const owner of owners) await guard.release(owner, nodes);
+      }),
+
+    lookAtGuards({ ticket, nodes }, patience) {
+      const guards = guardsFor(ticket);
+      const look = async (): Promise<{ unguarded: Unguarded[] }> => ({
+        unguarded: unguarded(nodes, await askGuards(guards, ticket.id, nodes)),
+      });
+      return poll(patience, look, (sight) => sight.unguarded.length === 0);
+    },
+
+    lookAtHealth({ ticket, nodes }, patience) {
+      checkRun(ticket);
+      const look = async (): Promise<{ unwell: Note[] }> => {
+        try {
+          const { alerts } = await readHealth(healthSources(drivers), ticket.id, nodes);
+          const news = nodes.map(({ id, baseline }) =>
+            noteOn(id, alertsSince(baseline, alerts.get(id) ?? []).map(describeAlert)),
+          );
+          return { unwell: news.filter(({ note }) => note !== '') };
+        } catch (error) {
+          return { unwell: nodes.map(({ id }) => noteOn(id, [`its health cannot be read: ${messageOf(error)}`])) };
+        }
+      };
+      return poll(patience, look, ({ unwell }) => unwell.length === 0);
+    },
+
+    lookAtMarks({ ticket, nodes }, patience) {
+      const guards = guardsToClear(ticket);
+      const look = async (): Promise<{ marked: Note[]; others: Note[] }> => {
+        const [own = [], ...theirs] = await Promise.all(
+          [ticket.id, ...ticket.predecessors].map((id) => askGuards(guards, id, nodes)),
+        );
+        return { marked: stillMarked(nodes, [...own, ...theirs.flat()]), others: markedByOthers(nodes, own) };
+      };
+      return poll(patience, look, ({ marked }) => marked.length === 0);
+    },
+  };
+}
+
+/** One guard's failure must not keep the others from their work, nor end the activity while they are at it. */
+async function withEach(guards: readonly Guard[], act: (guard: Guard) => Promise<void>): Promise<void> {
+  const outcomes = await Promise.all(
+    guards.map((guard) =>
+      act(guard).then(
+        () => [],
+        (error: unknown) => [`${guard.name}: ${messageOf(error)}`],
+      ),
+    ),
+  );
+  const errors = outcomes.flat();
+  if (errors.length > 0) throw new Error(clip(errors.join('; '), 200));
+}

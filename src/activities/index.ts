@@ -1,0 +1,37 @@
+import { Context } from '@temporalio/activity';
+import { createAssessActivities, type AssessActivities } from './assess.js';
+import { createGuardActivities, type GuardActivities } from './guards.js';
+import { createHardwareActivities, type HardwareActivities } from './hardware.js';
+import { createLedgerActivities, type LedgerActivities } from './ledger.js';
+import { createRecordActivities, type RecordActivities } from './records.js';
+import type { Drivers } from './ticket.js';
+
+export type OperationActivities = AssessActivities & GuardActivities & HardwareActivities & RecordActivities;
+
+export function createActivities(drivers: Drivers): OperationActivities & LedgerActivities {
+  return withHeartbeats({
+    ...createAssessActivities(drivers),
+    ...createGuardActivities(drivers),
+    ...createHardwareActivities(drivers),
+    ...createRecordActivities(drivers),
+    ...createLedgerActivities(drivers),
+  });
+}
+
+/** A heartbeat says only that the worker is alive, so that a dead one is noticed long before a step's deadline. */
+function withHeartbeats<Activities extends object>(activities: Activities): Activities {
+  const entries = Object.entries(activities) as [string, (...args: unknown[]) => Promise<unknown>][];
+  const beating = entries.map(([name, activity]) => [
+    name,
+    async (...args: unknown[]) => {
+      const context = Context.current();
+      const beat = setInterval(() => context.heartbeat(), 2000);
+      try {
+        return await activity(...args);
+      } finally {
+        clearInterval(beat);
+      }
+    },
+  ]);
+  return Object.fromEntries(beating) as Activities;
+}

@@ -1,0 +1,135 @@
+import { Context } from '@temporalio/activity';
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import pMap from 'p-map';
+import { budgetLimit } from '../core/budget.js';
+import { markedByOthers } from '../core/guarding.js';
+import type { LedgerEvent, Survey } from '../core/ledger/messages.js';
+import type { ClaimView } from '../core/ledger/views.js';
+import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
+import type { SiteNode } from '../core/node.js';
+import { packNodes } from '../core/operation/record.js';
+import { log } from '../drivers/log.js';
+import {
+  BYPASSES_KEY,
+  claimSignal,
+  claimsQuery,
+  ORIGIN_KEY,
+  RACKS_KEY,
+  REQUESTER_KEY,
+  STATE_KEY,
+  statementQuery,
+  type Memo,
+} from '../workflows/messages.js';
+import { describe, findRun, isDead, isRunning, isUnanswerable } from './runs.js';
+import { healthSources, NO_OPERATION, readHealth } from './site-reads.js';
+import type { Drivers } from './ticket.js';
+
+const OPERATIONS = "WorkflowType IN ('maintenance', 'recovery')";
+/** So many keys fit beside a full ledger. Any more are only counted, which errs toward less work. */
+const DOWN_NAMED_MAX = 15_000;
+const concurrency = 8;
+
+export interface LedgerActivities {
+  /** Finds claims whose workflows are gone or reset, and starts a recovery for each dead holder. */
+  patrol(ledgerRun: string): Promise<{ events: LedgerEvent[]; ledgerWasReset: boolean }>;
+  /** Passes every open operation's latest statement to the ledger. */
+  collectStatements(): Promise<{ holders: number; silent: string[] }>;
+  /** Null if this worker's site file has no budget. */
+  surveyTrays(): Promise<Survey | null>;
+}
+
+export function createLedgerActivities(drivers: Drivers): LedgerActivities {
+  const { temporal, inventory, budget } = drivers;
+  const ledger = temporal.workflow.getHandle(LEDGER_ID);
+  return {
+    async patrol(ledgerRun) {
+      if (Context.current().info.workflowExecution?.runId !== ledgerRun) return { events: [], ledgerWasReset: true };
+      const claims = await ledger.query(claimsQuery);
+      // The list can lag, so it only clears claims. Each that it leaves out is looked up for itself.
+      const running = await list(temporal, `${OPERATIONS} AND ExecutionStatus = 'Running'`);
+      const alive = new Set(
+        running.map(({ workflowId, runId }) => `${operationIdOf(workflowId)} ${shortRunId(runId)}`),
+      );
+      const suspects = claims.filter(({ id, run }) => !alive.has(`${id} ${run}`));
+      const events = await pMap(suspects, (claim) => examine(temporal, claim), { concurrency });
+      return { events: events.flat(), ledgerWasReset: false };
+    },
+
+    async collectStatements() {
+      const open = `${OPERATIONS} AND (ExecutionStatus = 'Running' OR ${STATE_KEY.name} IN ('In Progress', 'Held'))`;
+      const ids = new Set((await list(temporal, open)).map(({ workflowId }) => operationIdOf(workflowId)));
+      const found = { holders: 0, silent: [] as string[] };
+      const collect = async (id: string): Promise<void> => {
+        const run = await findRun(temporal, id);
+        if (!run || !(isRunning(run) || isDead(run))) return;
+        const statement = await temporal.workflow.getHandle(run.workflowId, run.runId).query(statementQuery);
+        if (statement?.kind === 'hold') found.holders++;
+        if (statement) await ledger.signal(claimSignal, statement);
+      };
+      // One operation that cannot answer must not keep the site without a ledger. It is named, for a person to check.
+      const isLastTry = Context.current().info.attempt >= 3;
+      const excuse = (id: string, error: unknown): void => {
+        if (isUnanswerable(error)) return;
+        if (!isLastTry) throw error;
+        found.silent.push(id);
+      };
+      await pMap(ids, (id) => collect(id).catch((error: unknown) => excuse(id, error)), { concurrency });
+      return found;
+    },
+
+    async surveyTrays() {
+      if (!budget) return null;
+      const trays = [...(await inventory.topology()).nodes.values()].filter(({ kind }) => kind === 'compute');
+      const down = await findDown(drivers, trays);
+      const named = down.slice(0, DOWN_NAMED_MAX);
+      return { limit: budgetLimit(budget, trays.length), down: packNodes(named), unnamed: down.length - named.length };
+    },
+  };
+}
+
+/** The trays that have an alert, or that someone else has cordoned or drained. */
+export async function findDown(
+  drivers: Pick<Drivers, 'inventory' | 'guards'>,
+  trays: readonly SiteNode[],
+): Promise<SiteNode[]> {
+  const { alerts, answers } = await readHealth(healthSources(drivers), NO_OPERATION, trays);
+  const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
+  return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
+}
+
+async function list(temporal: Client, query: string): Promise<WorkflowExecutionInfo[]> {
+  const runs: WorkflowExecutionInfo[] = [];
+  for await (const run of temporal.workflow.list({ query })) runs.push(run);
+  return runs;
+}
+
+async function examine(temporal: Client, { id, run, recovery, standing }: ClaimView): Promise<LedgerEvent[]> {
+  const current = await describe(temporal, workflowIdOf(id, recovery));
+  const isSameRun = current !== undefined && shortRunId(current.runId) === run;
+  if (isRunning(current)) return isSameRun ? [] : [{ kind: 'was-reset', id, run }];
+
+  const clean = current !== undefined && isSameRun && !isDead(current);
+  if (!clean && standing !== 'waiting') await startRecovery(temporal, id);
+  return [{ kind: 'gone', id, run, clean }];
+}
+
+async function startRecovery(temporal: Client, id: string): Promise<void> {
+  const dead = await describe(temporal, workflowIdOf(id));
+  if (!dead)
+    return log.error({ operationId: id }, 'a deleted operation holds nodes; see "A lost ledger" in the runbook');
+  const { summary }: Memo = dead.memo ?? {};
+  const names = [REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, BYPASSES_KEY].map(({ name }) => name);
+  await temporal.workflow.start('recovery', {
+    workflowId: workflowIdOf(id, true),
+    workflowIdConflictPolicy: 'USE_EXISTING',
+    taskQueue: TASK_QUEUE,
+    args: [id],
+    memo: { summary },
+    staticSummary: 'Stands in for a terminated operation',
+    typedSearchAttributes: [
+      { key: STATE_KEY, value: 'In Progress' },
+      ...dead.typedSearchAttributes.getAll().filter(({ key }) => names.includes(key.name)),
+    ],
+  });
+  log.warn({ operationId: id }, 'an operation was terminated with nodes reserved; its recovery has started');
+}

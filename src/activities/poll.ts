@@ -1,0 +1,39 @@
+import { Context } from '@temporalio/activity';
+import { digestOf } from '../core/hash.js';
+import { pollAfterMs } from '../core/operation/pacing.js';
+
+/** How long to keep looking. Without it, an activity looks once. */
+export interface Patience {
+  /** The digest of what the workflow already knows. */
+  seen: string;
+  forMs: number;
+  /** Until then, only the end of the wait is worth reporting. */
+  quietMs: number;
+  pollMs: number;
+  /** How long the workflow has waited already. */
+  waitedMs: number;
+}
+
+export interface Seen {
+  digest: string;
+}
+
+/** Looks until the wait is over, something has changed, or the time is up. */
+export async function poll<Sight extends object>(
+  patience: Patience | undefined,
+  look: () => Promise<Sight>,
+  isOver: (sight: Sight) => boolean,
+): Promise<Sight & Seen> {
+  const startedAt = performance.now();
+  const elapsed = (): number => performance.now() - startedAt;
+  for (;;) {
+    if (patience) {
+      const pause = pollAfterMs(patience.pollMs, patience.waitedMs + elapsed());
+      await Context.current().sleep(Math.ceil(Math.max(1, Math.min(pause, patience.forMs - elapsed()))));
+    }
+    const sight = await look();
+    const digest = digestOf(sight);
+    const isNews = patience && digest !== patience.seen && elapsed() >= patience.quietMs;
+    if (!patience || isNews || isOver(sight) || elapsed() >= patience.forMs) return { ...sight, digest };
+  }
+}

@@ -1,0 +1,62 @@
+import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
+import { workflowIdOf } from '../core/names.js';
+import type { OperationInput } from '../core/operation/input.js';
+import type { NodeRecord } from '../core/operation/record.js';
+import type { ImpactedNode } from '../core/scope.js';
+import { statusQuery, type StatusPage } from '../workflows/messages.js';
+import { findRun, inputOf, isUnanswerable, readRecord } from './runs.js';
+import type { Drivers } from './ticket.js';
+
+export interface RecordActivities {
+  readInput(id: string): Promise<OperationInput>;
+  /** One page of what a terminated operation knew. Null if it never ran. */
+  readLastStatus(id: string, from: number): Promise<StatusPage | null>;
+  /** What a repair needs to know of a held operation. */
+  readHeldNodes(id: string): Promise<{ nodes: NodeRecord[]; predecessors: string[] }>;
+  findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
+}
+
+/** Reads of other operations, for repairs and recoveries. */
+export function createRecordActivities({ temporal, inventory }: Drivers): RecordActivities {
+  return {
+    readInput: (id) => inputOf(temporal, workflowIdOf(id)),
+
+    readLastStatus: (id, from) =>
+      temporal.workflow
+        .getHandle(workflowIdOf(id))
+        .query(statusQuery, { from })
+        .catch((error: unknown) => (isUnanswerable(error) ? null : Promise.reject(error))),
+
+    async readHeldNodes(id) {
+      const run = await findRun(temporal, id);
+      const record = run && (await readRecord(temporal, run));
+      if (!record) throw new Error(`operation ${id} does not answer`);
+      const nodes = record.nodes.filter(
+        ({ phase, causes }) => causes.length > 0 || ['held', 'moved', 'elsewhere'].includes(phase),
+      );
+      // Without what a repair has no use for, so that the largest hold fits in one payload.
+      const brief = nodes.map((node) => ({ ...node, why: '', note: undefined, timeline: [], results: [] }));
+      return { nodes: brief, predecessors: record.predecessors };
+    },
+
+    async findNodes(keys) {
+      const wanted = unpack(keys);
+      const { nodes } = await inventory.topology();
+      return [...nodes.values()]
+        .filter(({ id }) => wanted.has(keyOf(id)))
+        .map(({ id, kind, hostname, rack, domain, groups, feeds }) => {
+          return {
+            id,
+            kind,
+            hostname,
+            rack,
+            domain,
+            groups,
+            feeds,
+            why: 'was reserved by an earlier run',
+            target: false,
+          };
+        });
+    },
+  };
+}

@@ -1,0 +1,30 @@
+import type { OperationInput } from '../core/operation/input.js';
+import { newRecord } from '../core/operation/record.js';
+import { waitForAdmission } from './operation/admit.js';
+import { apply } from './operation/apply.js';
+import { end, type Ending } from './operation/end.js';
+import { guard, waitUntilGuarded } from './operation/guard.js';
+import { holdUntilFreed } from './operation/hold.js';
+import { Operation } from './operation/operation.js';
+import { releaseSafeNodes, waitUntilReturned } from './operation/release.js';
+import { supervise } from './operation/supervise.js';
+
+/**
+ * One maintenance operation. Whatever stops it (an abort, an expired grace, a pause) only sets `op.stop`: the first
+ * three steps then return early, and every way out leads through the same last two.
+ */
+export async function maintenance(input: OperationInput): Promise<Ending> {
+  const op = new Operation(input, newRecord(input));
+  await supervise(op, async () => {
+    do {
+      await waitForAdmission(op);
+      await guard(op);
+      await waitUntilGuarded(op);
+      await apply(op);
+      await releaseSafeNodes(op);
+      await waitUntilReturned(op);
+      await holdUntilFreed(op);
+    } while (op.stop?.kind === 'requeue');
+  });
+  return end(op);
+}
