@@ -1,0 +1,13 @@
+import type { Drivers } from '../activities/ticket.js';
+import type { Timings } from '../core/operation/input.js';
+import type { WorkDefaults } from '../core/plan-work.js';
+import type { Roles } from './access.js';
+
+/** What the API needs behind it. */
+export interface Backend extends Drivers {
+  timings: Timings;
+  gpusPerTray: number;
+  workDefaults: WorkDefaults;
+  /** Asked at each call, so that an edit takes effect without a restart. */
+  roles(): Roles;
+}

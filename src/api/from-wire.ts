@@ -1,0 +1,55 @@
+import { z } from 'zod';
+import { LIMITS } from '../core/limits.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { idSchema, requestSchema, tokenSchema } from '../core/request-schema.js';
+import type { ActivityRequest, Request, Scope } from '../core/request.js';
+import type { MaintenanceScope, ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
+import type { UUID } from '../gen/nico/common.js';
+import type { MaintenanceActivityConfig } from '../gen/nico/forge.js';
+
+export function requestFrom(wire: ScheduleMultiNodeMaintenanceRequest): Request {
+  return parseOrRefuse(requestSchema, {
+    ...wire,
+    scope: scopeFrom(wire.scope),
+    extraSafeguardNodes: scopeFrom(wire.extraSafeguardNodes),
+    activities: wire.activities.map(activityFrom),
+    repairs: wire.repairs.map(({ value }) => value),
+    startTime: wire.startTime?.getTime(),
+    expireTime: wire.expireTime?.getTime(),
+  });
+}
+
+export function tokenFrom(wire: { idempotencyToken: string }): string {
+  return parseOrRefuse(z.object({ idempotencyToken: tokenSchema }), wire).idempotencyToken;
+}
+
+export function scopeFrom(wire: MaintenanceScope | undefined): Scope {
+  const { machineIds = [], switchIds = [], powerShelfIds = [], racks = [] } = wire ?? {};
+  return { machineIds, switchIds, powerShelfIds, racks: racks.map(({ id }) => id) };
+}
+
+export function activityFrom({ activity }: MaintenanceActivityConfig): ActivityRequest | { kind?: never } {
+  switch (activity?.$case) {
+    case 'firmwareUpgrade': {
+      const { firmwareVersion: manifest, components, forceUpdate: force, accessToken } = activity.value;
+      return { kind: 'firmware', manifest, components, force, accessToken };
+    }
+    case 'nvosUpdate':
+      return { kind: 'nvos', manifest: activity.value.configJson, accessToken: activity.value.accessToken };
+    case 'powerSequence':
+      return { kind: 'power' };
+    case 'configureNmxCluster':
+      return { kind: 'nmx' };
+    case undefined:
+      return {};
+  }
+}
+
+export function idFrom(wire: UUID | undefined, field = 'maintenance_id'): string {
+  return parseOrRefuse(z.object({ [field]: idSchema }), { [field]: wire?.value ?? '' })[field] ?? '';
+}
+
+export function pageSizeFrom({ pageSize }: { pageSize: number }): number {
+  if (pageSize < 0) throw new Refusal('INVALID_ARGUMENT', 'page_size: must not be negative');
+  return Math.min(pageSize || 100, LIMITS.pageSize);
+}

@@ -1,0 +1,97 @@
+import pMap from 'p-map';
+import { readRecord } from '../activities/runs.js';
+import { LEDGER_ID, operationIdOf } from '../core/names.js';
+import { isFinal, STATES } from '../core/operation/record.js';
+import { Refusal } from '../core/refusal.js';
+import type * as wire from '../gen/mnme/v1/maintenance.js';
+import { ANY_RACK, BYPASSES_KEY, RACKS_KEY, STATE_KEY } from '../workflows/messages.js';
+import type { Backend } from './backend.js';
+import { orUnavailable } from './service.js';
+import { auditToWire } from './to-wire.js';
+import { listRuns, quote, type ListedRun } from './visibility.js';
+
+export async function findOperations(
+  backend: Backend,
+  filter: wire.FindMultiNodeMaintenanceOperationIdsRequest,
+): Promise<wire.FindMultiNodeMaintenanceOperationIdsResponse> {
+  const conditions = [
+    "WorkflowType IN ('maintenance', 'recovery')",
+    stateCondition(filter.state),
+    ...(filter.hasOverride === undefined ? [] : [`${BYPASSES_KEY.name} IS ${filter.hasOverride ? 'NOT ' : ''}NULL`]),
+    ...(filter.nodeId ? [await rackCondition(backend, filter.nodeId)] : []),
+  ];
+  const { runs, nextPageToken } = await listRuns(backend, conditions.join(' AND '), filter);
+
+  // Only racks are indexed, as a search attribute has room for 32 node ids.
+  const impacts = async (run: ListedRun): Promise<boolean> =>
+    !filter.nodeId ||
+    Boolean(
+      (await readRecord(backend.temporal, run))?.nodes.some(
+        ({ id, phase }) => id === filter.nodeId && phase !== 'elsewhere',
+      ),
+    );
+  const matches = await pMap(runs, impacts, { concurrency: 8 });
+  // A run that was reset is listed after the one that replaced it.
+  const found = runs.filter((_, at) => matches[at]).map(summaryOf);
+  const summaries = found.filter(({ id }, at) => found.findIndex((other) => other.id?.value === id?.value) === at);
+  return { maintenanceOperationIds: summaries.flatMap(({ id }) => id ?? []), nextPageToken, summaries };
+}
+
+/** A terminated run keeps its last state. If it had started, its recovery is listed in its place; if not, it has failed. */
+function stateCondition(state: string | undefined): string {
+  const key = STATE_KEY.name;
+  const neverStarted = `(${key} = 'Scheduled' AND ExecutionStatus != 'Running')`;
+  if (state === undefined)
+    return `(ExecutionStatus = 'Running' OR ${key} IN ('Scheduled', 'Completed', 'Failed', 'Cancelled'))`;
+  if (!STATES.some((known) => known === state))
+    throw new Refusal('INVALID_ARGUMENT', `state: must be one of ${STATES.join(', ')}`);
+  if (state === 'Failed') return `(${key} = 'Failed' OR ${neverStarted})`;
+  return `${key} = ${quote(state)}${isFinal(state) ? '' : " AND ExecutionStatus = 'Running'"}`;
+}
+
+async function rackCondition({ inventory }: Backend, nodeId: string): Promise<string> {
+  const node = (await orUnavailable(inventory.topology())).nodes.get(nodeId);
+  if (!node) throw new Refusal('NOT_FOUND', `node_id: ${nodeId.slice(0, 128)} is not in the inventory`);
+  // A rack name that SQLite's text search would misread only makes the search wider.
+  if (!/^[\w.:/ -]+$/.test(node.rack ?? ANY_RACK)) return `${RACKS_KEY.name} IS NOT NULL`;
+  return `${RACKS_KEY.name} IN (${quote(node.rack ?? ANY_RACK)}, ${quote(ANY_RACK)})`;
+}
+
+function summaryOf({
+  workflowId,
+  isRunning,
+  state,
+  requester,
+  bypasses,
+  memo,
+  startTime,
+}: ListedRun): wire.OperationSummary {
+  return {
+    id: { value: operationIdOf(workflowId) },
+    state: isRunning || isFinal(state) ? state : 'Failed',
+    summary: memo.summary ?? '',
+    requester,
+    createTime: startTime,
+    overrides: bypasses,
+  };
+}
+
+/** Each workflow keeps its entries in its memo, so the audit needs no worker and replays no history. */
+export async function listAudit(
+  backend: Backend,
+  request: wire.ListAuditEntriesRequest,
+): Promise<wire.ListAuditEntriesResponse> {
+  const since = request.since ?? new Date(0);
+  if (Number.isNaN(since.getTime())) throw new Refusal('INVALID_ARGUMENT', 'since: must be a valid time');
+  const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout')";
+  const recent = `(ExecutionStatus = 'Running' OR CloseTime >= ${quote(since.toISOString())})`;
+  const { runs, nextPageToken } = await listRuns(backend, `${kinds} AND ${recent}`, request);
+
+  const entries = runs.flatMap(({ workflowId, memo }) => {
+    const audit = memo.audit?.filter(({ at }) => at >= since.getTime()) ?? [];
+    return audit.map((entry) => auditToWire(entry, workflowId === LEDGER_ID ? '' : operationIdOf(workflowId)));
+  });
+  // A recovery, or a reset run, repeats the entries of the run before it.
+  const distinct = [...new Map(entries.map((entry) => [JSON.stringify(entry), entry])).values()];
+  return { entries: distinct.sort((a, b) => Number(a.time) - Number(b.time)), nextPageToken };
+}

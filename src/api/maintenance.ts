@@ -1,0 +1,95 @@
+import pMap from 'p-map';
+import { z } from 'zod';
+import { NO_OPERATION } from '../activities/site-reads.js';
+import { LIMITS } from '../core/limits.js';
+import type { Order } from '../core/operation/orders.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { nameSchema, reasonSchema, setOf } from '../core/request-schema.js';
+import {
+  ScheduleMultiNodeMaintenanceRequest,
+  type MultiNodeMaintenanceService,
+  type MultiNodeMaintenanceStatus,
+} from '../gen/mnme/v1/maintenance.js';
+import type { UUID } from '../gen/nico/common.js';
+import type { Visitor } from './access.js';
+import type { Backend } from './backend.js';
+import { idFrom, requestFrom, tokenFrom } from './from-wire.js';
+import { findOperations, listAudit } from './lists.js';
+import { plan } from './plan.js';
+import { prepare, schedule } from './schedule.js';
+import type { Rpcs } from './service.js';
+import { listNodes, setPaused, siteStatus } from './site.js';
+import { findStatus, giveOrder, watchStatus } from './status.js';
+import { statusToWire } from './to-wire.js';
+
+const anyReason = z.object({ reason: reasonSchema });
+const givenReason = z.object({ reason: reasonSchema.refine((reason) => reason !== '', 'is required') });
+const forcing = givenReason.extend({ nodeIds: setOf(nameSchema, LIMITS.nodes), evenIfRunning: z.boolean() });
+
+/** Each RPC with the role that it needs. */
+export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceService> {
+  const pass = async (id: UUID | undefined, order: Order, { caller }: Visitor): Promise<MultiNodeMaintenanceStatus> =>
+    statusToWire(await giveOrder(backend, idFrom(id), order, caller));
+  const ordering = (
+    action: 'cancel' | 'abort' | 'retry',
+  ): Rpcs<MultiNodeMaintenanceService>['abortMultiNodeMaintenance'] => ({
+    role: 'admin',
+    answer: (wire, visitor) => pass(wire.maintenanceId, { action, ...parseOrRefuse(anyReason, wire) }, visitor),
+  });
+
+  return {
+    scheduleMultiNodeMaintenance: {
+      role: 'admin',
+      answer: async (wire, visitor) => ({
+        maintenanceId: { value: await schedule(backend, requestFrom(wire), tokenFrom(wire), visitor) },
+      }),
+    },
+    planMultiNodeMaintenance: {
+      role: 'viewer',
+      async answer({ request = ScheduleMultiNodeMaintenanceRequest.create() }, { caller }) {
+        return plan(backend, await prepare(backend, NO_OPERATION, requestFrom(request), caller));
+      },
+    },
+    findMultiNodeMaintenanceOperationIds: { role: 'viewer', answer: (filter) => findOperations(backend, filter) },
+    findMultiNodeMaintenanceOperationsByIds: {
+      role: 'viewer',
+      async answer({ maintenanceOperationIds: wire }) {
+        const field = 'maintenance_operation_ids';
+        if (wire.length > LIMITS.idsPerLookup)
+          throw new Refusal('INVALID_ARGUMENT', `${field}: must have at most ${LIMITS.idsPerLookup} entries`);
+        const ids = new Set(wire.map((id) => idFrom(id, field)));
+        const found = await pMap(ids, (id) => findStatus(backend, id), { concurrency: 8 });
+        return { operations: found.flatMap((status) => (status ? [statusToWire(status)] : [])) };
+      },
+    },
+    watchMultiNodeMaintenance: {
+      role: 'viewer',
+      async *stream({ maintenanceId }, signal) {
+        for await (const status of watchStatus(backend, idFrom(maintenanceId), signal)) yield statusToWire(status);
+      },
+    },
+
+    cancelMultiNodeMaintenance: ordering('cancel'),
+    abortMultiNodeMaintenance: ordering('abort'),
+    retryMultiNodeMaintenance: ordering('retry'),
+    forceReleaseMultiNodeMaintenance: {
+      role: 'bypass',
+      answer(wire, visitor) {
+        const { reason, nodeIds: nodes, evenIfRunning } = parseOrRefuse(forcing, wire);
+        return pass(wire.maintenanceId, { action: 'force-release', reason, nodes, evenIfRunning }, visitor);
+      },
+    },
+
+    listNodes: { role: 'viewer', answer: (request) => listNodes(backend, request) },
+    getSiteStatus: { role: 'viewer', answer: () => siteStatus(backend) },
+    pauseSite: {
+      role: 'admin',
+      answer: (wire, { caller }) => setPaused(backend, true, parseOrRefuse(givenReason, wire).reason, caller),
+    },
+    resumeSite: {
+      role: 'admin',
+      answer: (wire, { caller }) => setPaused(backend, false, parseOrRefuse(anyReason, wire).reason, caller),
+    },
+    listAuditEntries: { role: 'viewer', answer: (request) => listAudit(backend, request) },
+  };
+}

@@ -1,0 +1,93 @@
+import { NO_OPERATION, readHealth, type Health } from '../activities/site-reads.js';
+import { reportsOn } from '../core/guarding.js';
+import { blockingAlerts, describeAlert } from '../core/health.js';
+import { keyOf } from '../core/ledger/claim.js';
+import { DENIALS, describeWait } from '../core/ledger/views.js';
+import { LEDGER_ID } from '../core/names.js';
+import { termsOf, type OperationInput } from '../core/operation/input.js';
+import { nameOf, packNodes, summaryOf } from '../core/operation/record.js';
+import { ACTIVITIES } from '../core/request.js';
+import { count, messageOf, someOf } from '../core/text.js';
+import { appliesTo } from '../core/work.js';
+import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
+import { previewQuery } from '../workflows/messages.js';
+import type { Backend } from './backend.js';
+import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
+
+/** What an operation would take out of service, and what keeps it from starting now. It only reads. */
+export async function plan(backend: Backend, input: OperationInput): Promise<PlanMultiNodeMaintenanceResponse> {
+  const { impact, work } = input;
+  const blockers: string[] = [];
+  const unreadable = (error: unknown): undefined => void blockers.push(messageOf(error));
+  const [health, queue] = await Promise.all([
+    readHealth(backend, NO_OPERATION, impact).catch(unreadable),
+    askLedger(backend, input),
+    checkUpdater(backend, input).catch(unreadable),
+  ]);
+
+  const trays = impact.filter(({ kind }) => kind === 'compute').length;
+  const nodes = impact.map((node) => ({
+    node: nodeToWire(node),
+    impactReason: node.why,
+    activities: ACTIVITIES.filter((activity) => node.target && appliesTo(work, activity, node.kind)).map(
+      activityToWire,
+    ),
+    users: reportsOn(node.id, health?.answers ?? []).flatMap(({ guard, blocker }) =>
+      blocker ? [`${guard}: ${blocker}`] : [],
+    ),
+    alerts: (health?.alerts.get(node.id) ?? []).map(describeAlert),
+  }));
+  return {
+    summary: summaryOf(input),
+    nodes,
+    trays,
+    gpus: trays * backend.gpusPerTray,
+    blockers: [...queue, ...(health ? healthBlockers(input, health) : []), ...blockers],
+    skippedActivities: skippedToWire(work.skipped),
+  };
+}
+
+async function askLedger({ temporal }: Backend, { request, impact, accepted }: OperationInput): Promise<string[]> {
+  const verdict = await temporal.workflow
+    .getHandle(LEDGER_ID)
+    .query(previewQuery, termsOf(request, accepted.at), packNodes(impact));
+  if (verdict.kind === 'denied') return [DENIALS[verdict.why]];
+  // An idle ledger counts no trays, and would do so the moment this claim came.
+  if (verdict.kind === 'granted' || verdict.wait.for === 'survey') return [];
+  const nameOfKey = (key: string): string =>
+    impact
+      .filter(({ id }) => keyOf(id) === key)
+      .map(nameOf)
+      .join();
+  return [describeWait(verdict.wait, nameOfKey)];
+}
+
+async function checkUpdater({ inventory, updater }: Backend, { impact }: OperationInput): Promise<void> {
+  const { nodes } = await inventory.topology();
+  const problems = await updater.problemsWith(impact.flatMap(({ id, target }) => (target && nodes.get(id)) || []));
+  if (problems.size > 0)
+    throw new Error(
+      someOf(
+        [...problems].map(([id, problem]) => `${id}: ${problem}`),
+        2,
+        '; ',
+      ),
+    );
+  await updater.version();
+}
+
+function healthBlockers({ request, impact }: OperationInput, { alerts, answers }: Health): string[] {
+  const ignored = request.ignoredHealthAlertClassifications;
+  const unwell = impact.filter(
+    ({ id }) => request.repairs.length === 0 && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
+  );
+  const strays = impact.filter(
+    ({ id, kind }) => kind === 'compute' && !request.dangerSkipSafeguarding && reportsOn(id, answers).length === 0,
+  );
+  return [
+    ...(unwell.length > 0
+      ? [`waiting for the health of ${count(unwell.length, 'node')}: ${someOf(unwell.map(nameOf))}`]
+      : []),
+    ...(strays.length > 0 ? [`no guard knows ${someOf(strays.map(nameOf))}`] : []),
+  ];
+}

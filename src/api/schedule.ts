@@ -1,0 +1,145 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { createHash, randomUUID } from 'node:crypto';
+import { describe, findRun, isRunning, readRecord } from '../activities/runs.js';
+import { findDown } from '../activities/ledger.js';
+import { idFromToken, startOperation } from '../activities/start-operation.js';
+import type { Caller } from '../core/audit.js';
+import { budgetLimit } from '../core/budget.js';
+import { workflowIdOf } from '../core/names.js';
+import type { OperationInput } from '../core/operation/input.js';
+import { fabricsOf, planWork } from '../core/plan-work.js';
+import { Refusal } from '../core/refusal.js';
+import { bypassesOf, canonicalForm, namesIn, storedBytes, type Request } from '../core/request.js';
+import { impactedNodes, type ImpactedNode } from '../core/scope.js';
+import { count, someOf } from '../core/text.js';
+import type { Topology } from '../core/topology.js';
+import { describeWork, type Work } from '../core/work.js';
+import { log } from '../drivers/log.js';
+import type { Memo } from '../workflows/messages.js';
+import type { Visitor } from './access.js';
+import type { Backend } from './backend.js';
+import { orUnavailable } from './service.js';
+
+/** Temporal refuses a payload past 2 MiB. */
+const INPUT_BYTES_MAX = 1_900_000;
+
+/** Accepts a request, or finds that its token has been accepted before, and returns the operation's id. */
+export async function schedule(backend: Backend, request: Request, token: string, visitor: Visitor): Promise<string> {
+  requireBypassGrant(request, visitor);
+  const id = idFromToken('token', token || randomUUID());
+  const fingerprint = fingerprintOf(request);
+  try {
+    await startOperation(backend.temporal, await prepare(backend, id, request, visitor.caller), { fingerprint });
+    log.info({ operationId: id, caller: visitor.caller.name }, 'accepted');
+  } catch (error) {
+    // A request that was accepted once is not refused because the site has changed since.
+    const mayBeResent =
+      error instanceof WorkflowExecutionAlreadyStartedError || (error instanceof Refusal && token !== '');
+    if (!mayBeResent || !(await wasAccepted(backend, workflowIdOf(id), fingerprint))) throw error;
+  }
+  return id;
+}
+
+export function requireBypassGrant(request: Omit<Request, 'activities'>, visitor: Visitor): void {
+  const bypasses = Object.keys(bypassesOf(request));
+  if (bypasses.length > 0) visitor.require('bypass', bypasses.join(' with '));
+}
+
+export function fingerprintOf(request: object): string {
+  return createHash('sha256').update(canonicalForm(request)).digest('hex');
+}
+
+/** Temporal ignores the arguments of a duplicate start, so the first request's fingerprint is kept and compared. */
+export async function wasAccepted({ temporal }: Backend, workflowId: string, fingerprint: string): Promise<boolean> {
+  const earlier = await describe(temporal, workflowId);
+  if (!earlier) return false;
+  if ((earlier.memo as Memo | undefined)?.fingerprint === fingerprint) return true;
+  throw new Refusal(
+    'ALREADY_EXISTS',
+    `idempotency_token: it was used for a different request, which became ${workflowId}`,
+  );
+}
+
+/** Every check that a request must pass, for a plan as for the real thing. */
+export async function prepare(
+  backend: Backend,
+  id: string,
+  { activities, ...request }: Request,
+  caller: Caller,
+): Promise<OperationInput> {
+  const at = Date.now();
+  if (at >= (request.expireTime ?? Infinity))
+    throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
+  const topology = await orUnavailable(backend.inventory.topology());
+  const impact = impactedNodes(topology, request);
+  const targets = impact.filter(({ target }) => target);
+  const work = planWork(activities, targets, backend.workDefaults);
+  if (work.nmx)
+    fabricsOf(
+      topology,
+      targets.filter(({ kind }) => kind === 'switch'),
+    );
+  if (request.repairs.length > 0) await checkRepairs(backend, request.repairs, impact);
+  else await checkBudget(backend, topology, impact);
+
+  const accepted = { at, caller, action: 'schedule', values: valuesOf(request, work), reason: request.reason };
+  const input: OperationInput = { version: 1, id, request, work, impact, timings: backend.timings, accepted };
+  if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
+  throw new Refusal(
+    'INVALID_ARGUMENT',
+    `the request, its manifests and its impact together pass ${INPUT_BYTES_MAX} bytes; use a rollout`,
+  );
+}
+
+/** What the audit keeps of a request. The whole of it is the workflow's input. */
+export function valuesOf(request: Omit<Request, 'activities'>, work: Work): Record<string, string> {
+  const { scope, extraSafeguardNodes, startTime, expireTime } = request;
+  const extra = someOf(namesIn(extraSafeguardNodes), 10);
+  return {
+    scope: someOf(namesIn(scope), 10),
+    activities: describeWork(work),
+    ...(extra && { extra_safeguard_nodes: extra }),
+    ...(startTime !== undefined && { start_time: new Date(startTime).toISOString() }),
+    ...(expireTime !== undefined && { expire_time: new Date(expireTime).toISOString() }),
+    ...bypassesOf(request),
+  };
+}
+
+const trayCounts = new WeakMap<Topology, number>();
+
+export function traysLimit({ budget }: Backend, topology: Topology): number | undefined {
+  if (!budget) return undefined;
+  const trays =
+    trayCounts.get(topology) ?? [...topology.nodes.values()].filter(({ kind }) => kind === 'compute').length;
+  trayCounts.set(topology, trays);
+  return budgetLimit(budget, trays);
+}
+
+async function checkBudget(backend: Backend, topology: Topology, impact: readonly ImpactedNode[]): Promise<void> {
+  const trays = impact.filter(({ kind }) => kind === 'compute');
+  const limit = traysLimit(backend, topology) ?? Infinity;
+  if (trays.length <= limit) return;
+  // Work on trays that are all down already takes nothing more out of service.
+  if ((await orUnavailable(findDown(backend, trays))).length === trays.length) return;
+  throw new Refusal(
+    'FAILED_PRECONDITION',
+    `scope: it takes out ${count(trays.length, 'tray')}, and budget.maxUnavailable allows ${limit}`,
+  );
+}
+
+async function checkRepairs(
+  { temporal }: Backend,
+  ids: readonly string[],
+  impact: readonly ImpactedNode[],
+): Promise<void> {
+  const impacted = new Set(impact.map(({ id }) => id));
+  for (const id of ids) {
+    const run = await findRun(temporal, id);
+    if (!run) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
+    const record = isRunning(run) ? await readRecord(temporal, run) : undefined;
+    if (record?.state !== 'Held') throw new Refusal('FAILED_PRECONDITION', `repairs: operation ${id} is not Held`);
+    if (!record.nodes.some((node) => node.phase === 'held' && impacted.has(node.id))) {
+      throw new Refusal('FAILED_PRECONDITION', `repairs: this request impacts none of the nodes that ${id} holds`);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { HealthImplementation } from 'grpc-health-check';
+import { once } from 'node:events';
+import { BlockList, createServer, isIP, type AddressInfo, type Server as Listener, type Socket } from 'node:net';
+import { messageOf } from '../core/text.js';
+import type { TlsFiles } from '../drivers/tls.js';
+import { MultiNodeMaintenanceService } from '../gen/mnme/v1/maintenance.js';
+import type { Backend } from './backend.js';
+import { LEGACY_SERVICE, legacyRpcs } from './legacy.js';
+import { maintenanceRpcs } from './maintenance.js';
+import { createMutualTlsListener } from './mutual-tls.js';
+import { addReflection } from './reflection.js';
+import { addService } from './service.js';
+
+export interface Listen {
+  host: string;
+  port: number;
+  tls?: TlsFiles;
+}
+
+export interface Api {
+  address: string;
+  close(): Promise<void>;
+}
+
+export async function startApi(backend: Backend, { host, port, tls }: Listen): Promise<Api> {
+  checkListen({ host, port, tls });
+  const server = new Server({ 'grpc.keepalive_time_ms': 60_000 });
+  const door = { server, backend, isPlaintext: !tls };
+  addService(door, MultiNodeMaintenanceService, maintenanceRpcs(backend));
+  addService(door, LEGACY_SERVICE, legacyRpcs(backend));
+  new HealthImplementation({ '': 'SERVING', 'mnme.v1.MultiNodeMaintenance': 'SERVING' }).addToServer(server);
+  addReflection(server);
+
+  // The listener is ours and not grpc-js's, which neither reports a refused certificate nor keeps a good one when a
+  // reload goes wrong.
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const admit = (socket: Socket): void => injector.injectConnection(socket.setNoDelay());
+  const listener: Listener = tls ? createMutualTlsListener(tls, admit) : createServer(admit);
+  await once(listener.listen(port, host), 'listening').catch((error: unknown) => {
+    throw new Error(`cannot listen on ${host}:${port}: ${messageOf(error)}`, { cause: error });
+  });
+
+  return {
+    address: `${isIP(host) === 6 ? `[${host}]` : host}:${(listener.address() as AddressInfo).port}`,
+    close() {
+      listener.close();
+      // Every call is safe to repeat, and a watch would never end by itself.
+      server.forceShutdown();
+      return Promise.resolve();
+    },
+  };
+}
+
+export function checkListen({ host, tls }: Listen): void {
+  if (!tls && !isLoopback(host)) {
+    throw new Error(`plaintext is served on loopback only; to listen on ${host}, set api.tls in the site file`);
+  }
+}
+
+function isLoopback(host: string): boolean {
+  const loopback = new BlockList();
+  loopback.addSubnet('127.0.0.0', 8);
+  loopback.addAddress('::1', 'ipv6');
+  return host === 'localhost' || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
+}

@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import type { Caller } from '../core/audit.js';
+import { LIMITS } from '../core/limits.js';
+import { LEDGER_ID } from '../core/names.js';
+import type { SiteNode } from '../core/node.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { someOf } from '../core/text.js';
+import type { Topology } from '../core/topology.js';
+import { log } from '../drivers/log.js';
+import type * as wire from '../gen/mnme/v1/maintenance.js';
+import { pauseUpdate, summaryQuery } from '../workflows/messages.js';
+import type { Backend } from './backend.js';
+import { pageSizeFrom } from './from-wire.js';
+import { traysLimit } from './schedule.js';
+import { orUnavailable } from './service.js';
+import { nodeToWire } from './to-wire.js';
+
+export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
+  const ledger = await backend.temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  const pause =
+    ledger.pause ??
+    (ledger.rebuilding
+      ? { cause: 'rebuild', by: 'the ledger', reason: 'it is being rebuilt', at: Date.now() }
+      : undefined);
+  // A broken inventory must not hide the pause or the queue.
+  const limitNow = (): Promise<number | undefined> =>
+    backend.inventory.topology().then(
+      (topology) => traysLimit(backend, topology),
+      () => undefined,
+    );
+  return {
+    pause: pause && { cause: pause.cause, by: pause.by, reason: pause.reason, time: new Date(pause.at) },
+    waitingOperations: ledger.waiting,
+    runningOperations: ledger.running,
+    heldOperations: ledger.held,
+    heldNodes: ledger.heldNodes,
+    traysOut: ledger.traysOut,
+    traysLimit: ledger.traysLimit ?? (backend.budget && (await limitNow())),
+    failuresInARow: ledger.failuresInARow,
+    ledgerBytes: ledger.bytes,
+    ledgerCapacityBytes: ledger.capacityBytes,
+  };
+}
+
+export async function setPaused(
+  backend: Backend,
+  paused: boolean,
+  reason: string,
+  caller: Caller,
+): Promise<wire.SiteStatus> {
+  const objection = await backend.temporal.workflow
+    .getHandle(LEDGER_ID)
+    .executeUpdate(pauseUpdate, { args: [{ paused, caller, reason }] });
+  if (objection) throw new Refusal('FAILED_PRECONDITION', objection);
+  log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
+  return siteStatus(backend);
+}
+
+const listing = z.object({
+  names: z.array(z.string().max(256)).max(LIMITS.pageSize, `must have at most ${LIMITS.pageSize} entries`),
+  pageToken: z.string().regex(/^\d{0,9}$/, 'it is not one that this list gave out'),
+});
+
+export async function listNodes(
+  { inventory }: Backend,
+  request: wire.ListNodesRequest,
+): Promise<wire.ListNodesResponse> {
+  const { names, pageToken } = parseOrRefuse(listing, request);
+  const topology = await orUnavailable(inventory.topology());
+  const nodes = names.length > 0 ? nodesNamed(topology, names) : [...topology.nodes.values()];
+  const [from, to] = [Number(pageToken), Number(pageToken) + pageSizeFrom(request)];
+  return { nodes: nodes.slice(from, to).map(nodeToWire), nextPageToken: to < nodes.length ? String(to) : '' };
+}
+
+function nodesNamed({ nodes, hostnames }: Topology, names: readonly string[]): SiteNode[] {
+  const matchesOf = (name: string): readonly SiteNode[] => {
+    const node = nodes.get(name);
+    return node ? [node] : (hostnames.get(name.toLowerCase()) ?? []);
+  };
+  const unknown = names.filter((name) => matchesOf(name).length === 0);
+  if (unknown.length > 0) throw new Refusal('NOT_FOUND', `no node has the id or host name ${someOf(unknown, 50)}`);
+  const shared = names.filter((name) => matchesOf(name).length > 1);
+  if (shared.length > 0)
+    throw new Refusal('INVALID_ARGUMENT', `several nodes have the host name ${someOf(shared)}; use their ids`);
+  return [...new Set(names.flatMap(matchesOf))];
+}

@@ -1,0 +1,90 @@
+import { WorkflowNotFoundError, WorkflowUpdateFailedError } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { findRun, inputOf, isDead, isRunning, readPage, readRecord, type Run } from '../activities/runs.js';
+import type { Caller } from '../core/audit.js';
+import { workflowIdOf } from '../core/names.js';
+import type { OperationInput } from '../core/operation/input.js';
+import { objectionTo, type Order } from '../core/operation/orders.js';
+import { isFinal, newRecord } from '../core/operation/record.js';
+import { Refusal } from '../core/refusal.js';
+import { log } from '../drivers/log.js';
+import { orderUpdate, type StatusPage } from '../workflows/messages.js';
+import type { Backend } from './backend.js';
+import { withTemporalDeadline } from './service.js';
+
+/** An operation's whole status, or nothing if there is no such operation. */
+export async function findStatus(backend: Backend, id: string): Promise<StatusPage | undefined> {
+  const run = await findRun(backend.temporal, id);
+  return run && statusOf(backend, id, run);
+}
+
+async function statusOf({ temporal }: Backend, id: string, run: Run, first?: StatusPage): Promise<StatusPage> {
+  let record = await readRecord(temporal, run, first);
+  if (!record) {
+    const fresh = newRecord(await inputOf<OperationInput>(temporal, workflowIdOf(id)));
+    record = {
+      ...fresh,
+      state: run.type === 'recovery' ? 'In Progress' : 'Scheduled',
+      revision: 0,
+      nodeCount: fresh.nodes.length,
+    };
+  } else if (!isDead(run)) return record;
+
+  const changedAt = (run.closeTime ?? run.startTime).getTime();
+  if (record.state === 'Scheduled')
+    return { ...record, changedAt, state: 'Failed', reason: 'its workflow was terminated before it started' };
+  return { ...record, changedAt, reason: 'its workflow was terminated; waiting for its recovery to take over' };
+}
+
+async function requireRun({ temporal }: Backend, id: string): Promise<Run> {
+  const run = await findRun(temporal, id);
+  if (!run) throw new Refusal('NOT_FOUND', `maintenance_id: there is no operation ${id}`);
+  return run;
+}
+
+export async function* watchStatus(backend: Backend, id: string, signal: AbortSignal): AsyncGenerator<StatusPage> {
+  let seen = '';
+  const look = async (): Promise<StatusPage | undefined> => {
+    const run = await requireRun(backend, id);
+    const first = await readPage(backend.temporal, run, 0);
+    const stamp = `${run.runId} ${run.status.name} ${first?.revision}`;
+    if (stamp === seen) return undefined;
+    seen = stamp;
+    return statusOf(backend, id, run, first);
+  };
+
+  for (let quietMs = 0, sent = ''; !signal.aborted;) {
+    const status = await withTemporalDeadline(backend, look);
+    const content = status && JSON.stringify({ ...status, revision: 0, changedAt: 0 });
+    if (status && content && content !== sent) {
+      [sent, quietMs] = [content, 0];
+      yield status;
+      if (isFinal(status.state)) return;
+    }
+    const pauseMs = Math.min(1000, 100 + quietMs / 5);
+    await sleep(pauseMs, undefined, { signal });
+    quietMs += pauseMs;
+  }
+}
+
+/** Passes an order on and returns the status after it. The workflow records the order before it acts. */
+export async function giveOrder(backend: Backend, id: string, order: Order, caller: Caller): Promise<StatusPage> {
+  const run = await requireRun(backend, id);
+  const handle = backend.temporal.workflow.getHandle(run.workflowId);
+  const missed = (error: unknown): undefined => {
+    // It ended, or was terminated, just as the order came.
+    if (error instanceof WorkflowNotFoundError || error instanceof WorkflowUpdateFailedError) return undefined;
+    throw error;
+  };
+  const heard = isRunning(run)
+    ? await handle.executeUpdate(orderUpdate, { args: [order, caller] }).then((objection) => ({ objection }), missed)
+    : undefined;
+
+  const status = await statusOf(backend, id, await requireRun(backend, id));
+  if (!heard && !isFinal(status.state))
+    throw new Refusal('UNAVAILABLE', `operation ${id} is being recovered; try again shortly`);
+  const objection = heard ? heard.objection : objectionTo(order, status, Date.now());
+  if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
+  log.info({ operationId: id, caller: caller.name, reason: order.reason }, order.action);
+  return status;
+}

@@ -1,0 +1,113 @@
+import type { AuditEntry } from '../core/audit.js';
+import type { NodeKind, SiteNode } from '../core/node.js';
+import type { NodeRecord, Outcome, Phase, Result, State } from '../core/operation/record.js';
+import type { Activity } from '../core/request.js';
+import type { Work } from '../core/work.js';
+import type * as wire from '../gen/mnme/v1/maintenance.js';
+import type { ControllerStateOutcome } from '../gen/nico/forge.js';
+import type { StatusPage } from '../workflows/messages.js';
+
+export function statusToWire(record: StatusPage): wire.MultiNodeMaintenanceStatus {
+  const { id, state, reason, changedAt, revision, audit } = record;
+  return {
+    id: { value: id },
+    status: {
+      state,
+      version: `V${revision}-T${changedAt}000`,
+      stateReason: { outcome: OUTCOME_OF[state], outcomeMsg: reason },
+      sla: undefined,
+    },
+    results: record.nodes.filter(({ phase }) => phase !== 'elsewhere').map(nodeResultToWire),
+    summary: record.summary,
+    createTime: new Date(audit[0]?.at ?? changedAt),
+    updateTime: new Date(changedAt),
+    audit: audit.map((entry) => auditToWire(entry, id)),
+    skippedActivities: skippedToWire(record.skipped),
+  };
+}
+
+const OUTCOME_OF: Record<State, ControllerStateOutcome> = {
+  Scheduled: 'WAIT',
+  'In Progress': 'WAIT',
+  Held: 'ERROR',
+  Completed: 'DO_NOTHING',
+  Failed: 'ERROR',
+  Cancelled: 'DO_NOTHING',
+};
+
+function nodeResultToWire(node: NodeRecord): wire.MultiNodeMaintenanceResult {
+  return {
+    nodeId: node.id,
+    kind: kindToWire(node.kind),
+    impactReason: node.why,
+    phase: phaseToWire(node.phase),
+    activities: node.results.map(resultToWire),
+    note: node.note ?? '',
+    hostname: node.hostname ?? '',
+    rack: node.rack ?? '',
+    target: node.target,
+    timeline: node.timeline.map(([phase, at]) => ({ phase: phaseToWire(phase), time: new Date(at) })),
+  };
+}
+
+function resultToWire({
+  activity,
+  outcome,
+  jobId = '',
+  before = '',
+  after = '',
+  detail = '',
+}: Result): wire.ActivityResult {
+  const isError = outcome === 'failed' || outcome === 'unknown';
+  return {
+    activity: activityToWire(activity),
+    outcome: outcomeToWire(outcome),
+    rmsJobId: jobId,
+    versionBefore: before,
+    versionAfter: after,
+    error: isError ? detail : '',
+    note: isError ? '' : detail,
+  };
+}
+
+export function nodeToWire({ id, kind, rack = '', domain = '', hostname = '', groups }: SiteNode): wire.Node {
+  return { id, kind: kindToWire(kind), rack, nvlinkDomain: domain, hostname, groups };
+}
+
+export function auditToWire(
+  { at, caller, action, values, reason, dropped = '' }: AuditEntry,
+  subjectId: string,
+): wire.AuditEntry {
+  return {
+    time: new Date(at),
+    caller: caller.name,
+    verified: caller.verified,
+    action,
+    subjectId,
+    values,
+    reason,
+    dropped,
+  };
+}
+
+export function skippedToWire(skipped: Work['skipped']): wire.SkippedActivity[] {
+  return skipped.map(({ activity, reason }) => ({ activity: activityToWire(activity), reason }));
+}
+
+const upper = <Text extends string>(text: Text): Uppercase<Text> => text.toUpperCase() as Uppercase<Text>;
+
+export function kindToWire(kind: NodeKind): wire.NodeKind {
+  return `NODE_KIND_${upper(kind)}`;
+}
+
+export function activityToWire(activity: Activity): wire.Activity {
+  return `ACTIVITY_${upper(activity)}`;
+}
+
+function phaseToWire(phase: Phase): wire.NodePhase {
+  return phase === 'elsewhere' ? 'NODE_PHASE_UNSPECIFIED' : `NODE_PHASE_${upper(phase)}`;
+}
+
+function outcomeToWire(outcome: Outcome): wire.Outcome {
+  return outcome === 'not-run' ? 'OUTCOME_SKIPPED' : `OUTCOME_${upper(outcome)}`;
+}
