@@ -6,6 +6,7 @@ export default defineConfig({
     // These need more than Node, and have scripts of their own.
     exclude: ['test/sites/**'],
     globalSetup: ['test/support/global-setup.ts'],
+    env: { MNME_LOG_LEVEL: process.env.MNME_LOG_LEVEL ?? 'silent' },
     testTimeout: 90_000,
     hookTimeout: 90_000,
     maxWorkers: 2,

@@ -1,18 +1,49 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { readFileSync } from 'node:fs';
 import { messageOf, printable } from '../core/text.js';
-import { simCommand } from './sim.js';
-import { nodesCommand } from './nodes.js';
+import { listCommand, orderCommands, statusCommand } from './client/operations.js';
+import { planCommand, scheduleCommand } from './client/schedule.js';
+import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
+import { watchCommand } from './client/watch.js';
+import { demoCommand, devCommand } from './dev/commands.js';
+import { EXIT, ExitError } from './exit.js';
 import { meshCommand } from './mesh/index.js';
+import { nodesCommand } from './nodes.js';
+import { serveCommand } from './serve/command.js';
+import { simCommand } from './sim.js';
 
-const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets');
-program.addCommand(simCommand());
-program.addCommand(nodesCommand());
-program.addCommand(meshCommand());
+const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+  version: string;
+};
+const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets').version(version);
+
+const groups = {
+  'Try it:': [demoCommand(), devCommand(), simCommand()],
+  'Ask for work:': [planCommand(), scheduleCommand()],
+  'Look:': [listCommand(), statusCommand(), watchCommand(), nodesCommand(), auditCommand()],
+  'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
+  'Run it:': [serveCommand(), meshCommand()],
+};
+for (const [heading, commands] of Object.entries(groups)) {
+  for (const command of commands) program.addCommand(command.helpGroup(heading));
+}
+
+/** Commander exits with 1 on a bad command line, which here means that an operation failed. */
+function refuseBadUsage(command: Command): void {
+  command.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.refused));
+  command.commands.forEach(refuseBadUsage);
+}
+refuseBadUsage(program);
+
+// The reader has had enough, as with `mnme nodes | head`.
+process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+  process.exit(error.code === 'EPIPE' ? process.exitCode : EXIT.failed),
+);
 
 try {
   await program.parseAsync();
 } catch (error) {
   console.error(`mnme: ${printable(messageOf(error))}`);
-  process.exit(1);
+  process.exit(error instanceof ExitError ? error.exitCode : EXIT.failed);
 }

@@ -1,36 +1,55 @@
-import { Command } from 'commander';
-import type { SiteNode } from '../core/node.js';
-import { printable } from '../core/text.js';
-import { openSite } from './site/open-site.js';
-import { readSiteFile } from './site/site-file.js';
+import type { Command } from 'commander';
+import type { MnmeClient } from '../client/index.js';
+import { LIMITS } from '../core/limits.js';
+import { NODE_KINDS, type SiteNode } from '../core/node.js';
+import { apiCommand, pages, withApi, type ApiFlags } from './client/api-command.js';
+import { table } from './views/style.js';
 
 export function nodesCommand(): Command {
-  return new Command('nodes')
-    .description("check a site file and list the site's nodes")
-    .requiredOption('--site <file>', 'the site file')
-    .option('--json', 'print JSON')
-    .action(async ({ site, json }: { site: string; json?: boolean }) => {
-      const { inventory, close } = openSite(readSiteFile(site));
-      const nodes = [...(await inventory.topology().finally(close)).nodes.values()];
-      console.log(json ? JSON.stringify({ nodes }, null, 2) : nodeTable(nodes));
+  return apiCommand('nodes', "list the site's nodes")
+    .option('--site <file>', 'check this site file and read its inventory, with no server running')
+    .action(async (flags: ApiFlags & { site?: string }) => {
+      const nodes = flags.site === undefined ? await withApi(flags, fromApi) : await fromSiteFile(flags.site);
+      const rows = nodes.map((node) => [
+        node.id,
+        node.kind,
+        node.rack,
+        node.domain,
+        node.hostname,
+        node.bmcIp,
+        node.groups.join(' '),
+      ]);
+      console.log(
+        flags.json
+          ? JSON.stringify({ nodes }, null, 2)
+          : table(['ID', 'KIND', 'RACK', 'DOMAIN', 'HOSTNAME', 'BMC', 'GROUPS'], rows),
+      );
     });
 }
 
-/** Padded by hand: cli-table3's layout is too slow for a whole fleet. */
-function nodeTable(nodes: readonly SiteNode[]): string {
-  const head = ['ID', 'KIND', 'RACK', 'DOMAIN', 'HOSTNAME', 'BMC', 'GROUPS'];
-  const rows = nodes.map(({ id, kind, rack, domain, hostname, bmcIp, groups }) =>
-    [id, kind, rack, domain, hostname, bmcIp, groups.join(' ')].map((cell) => printable(cell || '-')),
-  );
-  const widths = head.map((title, at) =>
-    rows.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), title.length),
-  );
-  return [head, ...rows]
-    .map((row) =>
-      row
-        .map((cell, at) => cell.padEnd(widths[at] ?? 0))
-        .join('  ')
-        .trimEnd(),
-    )
-    .join('\n');
+async function fromSiteFile(path: string): Promise<SiteNode[]> {
+  const [{ openSite }, { readSiteFile }] = await Promise.all([
+    import('./site/open-site.js'),
+    import('./site/site-file.js'),
+  ]);
+  const { inventory, close } = openSite(readSiteFile(path));
+  return [...(await inventory.topology().finally(close)).nodes.values()];
+}
+
+async function fromApi(api: MnmeClient): Promise<SiteNode[]> {
+  const nodes: SiteNode[] = [];
+  for await (const page of pages((pageToken) => api.listNodes({ pageToken, pageSize: LIMITS.pageSize }))) {
+    for (const { id, kind: wireKind, rack, nvlinkDomain, hostname, groups } of page.nodes) {
+      const kind = NODE_KINDS.find((known) => wireKind.endsWith(known.toUpperCase())) ?? 'compute';
+      nodes.push({
+        id,
+        kind,
+        rack: rack || undefined,
+        domain: nvlinkDomain || undefined,
+        hostname: hostname || undefined,
+        groups,
+      });
+    }
+  }
+  return nodes;
 }

@@ -1,5 +1,6 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
 import { count, messageOf } from '../core/text.js';
+import { wholeNumber } from './options.js';
 
 interface SimFlags {
   racks: number;
@@ -14,7 +15,7 @@ const DURATIONS = { flash: 2000, activation: 1000, tenantLeave: 1000, controller
 
 export function simCommand(): Command {
   return new Command('sim')
-    .description('Run a simulated site, with its RMS and NICo on loopback, until Ctrl-C')
+    .description('run a simulated site, with its RMS and NICo on loopback, until Ctrl-C')
     .option('--racks <count>', 'how many GB200 NVL72 racks', wholeNumber(1, MOST_RACKS), 2)
     .option('--rms-port <port>', "RMS's port, or 0 for any free one", wholeNumber(0, 65_535), 8801)
     .option('--nico-port <port>', "NICo's port, or 0 for any free one", wholeNumber(0, 65_535), 1079)
@@ -37,11 +38,4 @@ async function simulate({ json, ...options }: SimFlags): Promise<void> {
   }
   await stopped;
   await site.close();
-}
-
-function wholeNumber(least: number, most: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Expected a whole number from ${least} to ${most}.`);
-  };
 }

@@ -135,8 +135,8 @@ describe('the guard', () => {
       [trays[0], switches[0], trays[1], shelves[0]].map((node) => statusOf(guard, node)),
     );
     expect(reports.map(({ state, blocker }) => `${state}: ${blocker}`)).toEqual([
-      'draining: NICo has it in state HostReprovisioning/CheckingFirmware',
-      'draining: NICo has it in state error',
+      'draining: in state HostReprovisioning/CheckingFirmware',
+      'draining: in state error',
       'draining: NICo is updating the host',
       'draining: NICo has rack r1 in maintenance',
     ]);

@@ -1,0 +1,114 @@
+import { Option, type Command } from 'commander';
+import type { MnmeClient, OperationSummary } from '../../client/index.js';
+import { STATES } from '../../core/operation/record.js';
+import {
+  FindMultiNodeMaintenanceOperationIdsResponse,
+  MultiNodeMaintenanceStatus,
+} from '../../gen/mnme/v1/maintenance.js';
+import { repeated, wholeNumber } from '../options.js';
+import { headline, statusView } from '../views/status.js';
+import { table, timeOf } from '../views/style.js';
+import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+import { findNodes, refused } from './request.js';
+
+export function listCommand(): Command {
+  return apiCommand('list', 'list operations, open ones first')
+    .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
+    .option('--node <node>', 'only those that impact this node')
+    .option('--overridden', 'only those that used a bypass or a forced release')
+    .option('--limit <count>', 'at most this many', wholeNumber(1, 1_000_000), 50)
+    .action((flags: ApiFlags & { state?: string; node?: string; overridden?: boolean; limit: number }) =>
+      withApi(flags, async (api) => {
+        const nodes = flags.node === undefined ? [] : await findNodes(api, [flags.node]);
+        if (nodes.length > 1) throw refused('--node: name one node');
+        const filter = {
+          state: flags.state,
+          nodeId: nodes[0]?.id,
+          hasOverride: flags.overridden,
+          pageSize: flags.limit,
+        };
+        const found = new Map<string | undefined, OperationSummary>();
+        for await (const page of pages((pageToken) =>
+          api.findMultiNodeMaintenanceOperationIds({ ...filter, pageToken }),
+        )) {
+          for (const summary of page.summaries)
+            if (!found.has(summary.id?.value)) found.set(summary.id?.value, summary);
+          if (found.size >= flags.limit) break;
+        }
+        const summaries = [...found.values()].slice(0, flags.limit);
+        const list = { summaries, maintenanceOperationIds: summaries.flatMap(({ id }) => id ?? []), nextPageToken: '' };
+        const rows = summaries.map((op) => [
+          op.id?.value,
+          op.state,
+          timeOf(op.createTime),
+          op.requester,
+          op.summary,
+          op.overrides.join(', '),
+        ]);
+        print(flags, FindMultiNodeMaintenanceOperationIdsResponse, list, () =>
+          table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'OVERRIDES'], rows),
+        );
+      }),
+    );
+}
+
+export function statusCommand(): Command {
+  return apiCommand('status', 'show an operation, node by node')
+    .argument('<id>', 'the operation')
+    .action((id: string, flags: ApiFlags) =>
+      withApi(flags, async (api) => print(flags, MultiNodeMaintenanceStatus, await statusOf(api, id), statusView)),
+    );
+}
+
+export async function statusOf(api: MnmeClient, id: string): Promise<MultiNodeMaintenanceStatus> {
+  const [status] = (await api.findMultiNodeMaintenanceOperationsByIds({ maintenanceOperationIds: [{ value: id }] }))
+    .operations;
+  if (!status) throw refused(`there is no operation ${id}`);
+  return status;
+}
+
+type Order = { maintenanceId: { value: string }; reason?: string };
+
+function orderCommand<Flags>(
+  name: string,
+  description: string,
+  send: (api: MnmeClient, order: Order, flags: Flags) => Promise<MultiNodeMaintenanceStatus>,
+): Command {
+  return apiCommand(name, description)
+    .argument('<id>', 'the operation')
+    .addOption(new Option('--reason <text>', 'why, for the audit').makeOptionMandatory(name === 'force-release'))
+    .action((id: string, flags: ApiFlags & Flags & { reason?: string }) =>
+      withApi(flags, async (api) => {
+        print(
+          flags,
+          MultiNodeMaintenanceStatus,
+          await send(api, { maintenanceId: { value: id }, reason: flags.reason }, flags),
+          headline,
+        );
+      }),
+    );
+}
+
+export function orderCommands(): Command[] {
+  return [
+    orderCommand('cancel', 'end an operation that has not started', (api, order) =>
+      api.cancelMultiNodeMaintenance(order),
+    ),
+    orderCommand('abort', 'start nothing new, see running jobs to their end, and release what is safe', (api, order) =>
+      api.abortMultiNodeMaintenance(order),
+    ),
+    orderCommand('retry', "run a held operation's failed nodes again", (api, order) =>
+      api.retryMultiNodeMaintenance(order),
+    ),
+    orderCommand<{ node?: string[]; evenIfRunning?: boolean }>(
+      'force-release',
+      'free held nodes as they are',
+      async (api, order, { node = [], evenIfRunning }) => {
+        const nodeIds = (await findNodes(api, node)).map(({ id }) => id);
+        return api.forceReleaseMultiNodeMaintenance({ ...order, nodeIds, evenIfRunning });
+      },
+    )
+      .option('--node <nodes>', 'only these held nodes (repeatable)', repeated)
+      .option('--even-if-running', 'although an RMS job is running, or may be'),
+  ];
+}

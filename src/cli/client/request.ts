@@ -1,0 +1,176 @@
+// From the command line to a request: which nodes, and what to do to them.
+import type { Command } from 'commander';
+import type {
+  DeepPartial,
+  MaintenanceScope,
+  MnmeClient,
+  Node,
+  ScheduleMultiNodeMaintenanceRequest,
+} from '../../client/index.js';
+import { expandHostList } from '../../core/hostlist.js';
+import { LIMITS } from '../../core/limits.js';
+import { messageOf } from '../../core/text.js';
+import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
+import { EXIT, ExitError } from '../exit.js';
+import { repeated, time } from '../options.js';
+import { readManifest } from '../read-manifest.js';
+
+export interface WorkFlags {
+  rack?: string[];
+  firmware?: string;
+  component?: string[];
+  forceUpdate?: boolean;
+  nvos?: string;
+  power?: boolean;
+  nmx?: boolean;
+  allActivities?: boolean;
+  accessTokenEnv?: string;
+  reason?: string;
+  token?: string;
+  ignoreAlert?: string[];
+}
+
+export interface RequestFlags extends WorkFlags {
+  alsoSafeguard?: string[];
+  start?: Date;
+  expire?: Date;
+  dangerSkipSafeguarding?: boolean;
+  dangerSkipConflictExclusion?: boolean;
+  repairs?: string[];
+  releaseOnFailure?: boolean;
+}
+
+export function withWorkOptions(command: Command): Command {
+  return command
+    .argument('[nodes...]', 'ids, host names or Slurm host lists such as gpu-r1-[01-18]')
+    .optionsGroup('What to do:')
+    .option('--rack <rack>', 'every node of a rack, or of a list such as r[1-4] (repeatable)', repeated)
+    .option('--firmware <manifest>', 'flash firmware from this file, or "default" for the site\'s')
+    .option('--component <name>', 'flash only this component, such as BMC (repeatable)', repeated)
+    .option('--force-update', 'flash even the same or an older version')
+    .option('--nvos <manifest>', 'install NVOS on switches from this file, or "default" for the site\'s')
+    .option('--power', 'restart compute trays')
+    .option('--nmx', 'configure the NVLink fabric')
+    .option('--all-activities', "all four, with the site's default manifests")
+    .option('--access-token-env <variable>', 'the environment variable with the token that downloads the images')
+    .option('--reason <text>', 'why, for the audit')
+    .option('--token <text>', 'makes the command safe to repeat: the same token gives the same id')
+    .optionsGroup('Bypasses, which need a grant of their own:')
+    .option(
+      '--ignore-alert <classification>',
+      'start despite alerts of only such classifications (repeatable)',
+      repeated,
+    );
+}
+
+export function withRequestOptions(command: Command): Command {
+  return withWorkOptions(command)
+    .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
+    .option('--danger-skip-conflict-exclusion', 'start although other work holds the nodes; needs --reason')
+    .option('--repairs <id>', "take over a held operation's nodes (repeatable)", repeated)
+    .option('--release-on-failure', 'put nodes back even if their update fails')
+    .optionsGroup('What to do:')
+    .option('--also-safeguard <nodes>', 'take these out of service too, without updating them (repeatable)', repeated)
+    .option('--start <time>', 'not before this time, or this long from now', time(1))
+    .option('--expire <time>', 'give up if it has not started by then', time(1))
+    .optionsGroup('Options:');
+}
+
+export async function requestOf(
+  api: MnmeClient,
+  nodes: string[],
+  flags: RequestFlags,
+): Promise<DeepPartial<ScheduleMultiNodeMaintenanceRequest>> {
+  const activities = activitiesOf(flags);
+  if (nodes.length === 0 && !flags.rack) throw refused('name some nodes, or a --rack');
+  return {
+    scope: await scopeOf(api, nodes, flags.rack),
+    activities,
+    extraSafeguardNodes: await scopeOf(api, flags.alsoSafeguard ?? []),
+    dangerSkipSafeguarding: flags.dangerSkipSafeguarding,
+    ignoredHealthAlertClassifications: flags.ignoreAlert,
+    idempotencyToken: flags.token,
+    dangerSkipConflictExclusion: flags.dangerSkipConflictExclusion,
+    reason: flags.reason,
+    repairs: flags.repairs?.map((value) => ({ value })),
+    releaseOnFailure: flags.releaseOnFailure,
+    startTime: flags.start,
+    expireTime: flags.expire,
+  };
+}
+
+export function activitiesOf(flags: WorkFlags): DeepPartial<MaintenanceActivityConfig>[] {
+  const { firmware, nvos, component: components, forceUpdate, accessTokenEnv } = flags;
+  const accessToken = accessTokenEnv && process.env[accessTokenEnv];
+  if (accessTokenEnv && !accessToken)
+    throw refused('--access-token-env: it must name an environment variable that is set');
+  if ((components || forceUpdate) && !firmware) throw refused('--component and --force-update need --firmware');
+  if (accessToken && !firmware && !nvos) throw refused('--access-token-env needs --firmware or --nvos');
+
+  const manifest = (file: string): string => (file === 'default' ? '' : orRefused(() => readManifest(file)));
+  const named: DeepPartial<MaintenanceActivityConfig>['activity'][] = [
+    firmware
+      ? {
+          $case: 'firmwareUpgrade',
+          value: { firmwareVersion: manifest(firmware), components, forceUpdate, accessToken },
+        }
+      : undefined,
+    nvos ? { $case: 'nvosUpdate', value: { configJson: manifest(nvos), accessToken } } : undefined,
+    flags.power ? { $case: 'powerSequence', value: {} } : undefined,
+    flags.nmx ? { $case: 'configureNmxCluster', value: {} } : undefined,
+  ];
+  const activities = named.flatMap((activity) => (activity ? [{ activity }] : []));
+  // To the API, none means all. Nobody should get that by forgetting a flag.
+  if (activities.length > 0 === Boolean(flags.allActivities)) {
+    throw refused('say what to do: any of --firmware, --nvos, --power and --nmx, or else --all-activities');
+  }
+  return activities;
+}
+
+export async function scopeOf(
+  api: MnmeClient,
+  names: readonly string[],
+  racks: readonly string[] = [],
+): Promise<MaintenanceScope> {
+  const nodes = await findNodes(api, names);
+  const ids = (kind: Node['kind']): string[] => nodes.filter((node) => node.kind === kind).map(({ id }) => id);
+  return {
+    machineIds: ids('NODE_KIND_COMPUTE'),
+    switchIds: ids('NODE_KIND_SWITCH'),
+    powerShelfIds: ids('NODE_KIND_POWER_SHELF'),
+    racks: expand(racks).map((id) => ({ id })),
+  };
+}
+
+/** The nodes with these ids, host names or host lists. */
+export async function findNodes(api: MnmeClient, written: readonly string[]): Promise<Node[]> {
+  const names = expand(written);
+  const nodes: Node[] = [];
+  for (let from = 0; from < names.length; from += LIMITS.pageSize) {
+    nodes.push(
+      ...(await api.listNodes({ names: names.slice(from, from + LIMITS.pageSize), pageSize: LIMITS.pageSize })).nodes,
+    );
+  }
+  return nodes;
+}
+
+function expand(lists: readonly string[]): string[] {
+  return lists.flatMap((list) => {
+    const names = orRefused(() => expandHostList(list));
+    // An unset shell variable must not turn "these nodes" into "no filter".
+    if (names.length === 0) throw refused('a node or rack name is empty');
+    return names;
+  });
+}
+
+function orRefused<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw refused(messageOf(error));
+  }
+}
+
+export function refused(message: string): ExitError {
+  return new ExitError(EXIT.refused, message);
+}

@@ -1,0 +1,38 @@
+import type { Command } from 'commander';
+import {
+  PlanMultiNodeMaintenanceResponse,
+  ScheduleMultiNodeMaintenanceResponse,
+} from '../../gen/mnme/v1/maintenance.js';
+import { planView } from '../views/plan.js';
+import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
+import { confirm } from './confirm.js';
+import { requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { watchOperation } from './watch.js';
+
+export function planCommand(): Command {
+  return withRequestOptions(
+    apiCommand('plan', 'show what a request would take out of service, and change nothing'),
+  ).action((nodes: string[], flags: ApiFlags & RequestFlags) =>
+    withApi(flags, async (api) => {
+      const plan = await api.planMultiNodeMaintenance({ request: await requestOf(api, nodes, flags) });
+      print(flags, PlanMultiNodeMaintenanceResponse, plan, planView);
+    }),
+  );
+}
+
+export function scheduleCommand(): Command {
+  return withRequestOptions(apiCommand('schedule', 'ask for maintenance of some nodes, and print its id'))
+    .option('-y, --yes', 'do not show the plan and ask')
+    .option('--watch', 'follow it to its end; the exit code tells the outcome')
+    .action((nodes: string[], flags: ApiFlags & RequestFlags & { yes?: boolean; watch?: boolean }) =>
+      withApi(flags, async (api) => {
+        const request = await requestOf(api, nodes, flags);
+        await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request })));
+        const response = await api.scheduleMultiNodeMaintenance(request);
+        const id = response.maintenanceId?.value ?? '';
+        if (flags.watch) return watchOperation(api, id, flags);
+        print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);
+        if (process.stderr.isTTY) console.error(`Follow it with: mnme watch ${id}`);
+      }),
+    );
+}

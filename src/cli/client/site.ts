@@ -1,0 +1,80 @@
+import type { Command } from 'commander';
+import colors from 'picocolors';
+import { printable } from '../../core/text.js';
+import { AuditEntry, SiteStatus } from '../../gen/mnme/v1/maintenance.js';
+import { time } from '../options.js';
+import { table, timeOf } from '../views/style.js';
+import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+
+export function pauseCommand(): Command {
+  return apiCommand('pause', 'stop new grants and first changes to hardware, on the whole site')
+    .requiredOption('--reason <text>', 'why, for the audit')
+    .action((flags: ApiFlags & { reason: string }) =>
+      withApi(flags, async (api) => print(flags, SiteStatus, await api.pauseSite(flags), siteView)),
+    );
+}
+
+export function resumeCommand(): Command {
+  return apiCommand('resume', 'let work start again after a pause, the breaker or a rebuilt ledger')
+    .option('--reason <text>', 'why, for the audit')
+    .action((flags: ApiFlags & { reason?: string }) =>
+      withApi(flags, async (api) => print(flags, SiteStatus, await api.resumeSite(flags), siteView)),
+    );
+}
+
+export function siteView({
+  pause,
+  waitingOperations,
+  runningOperations,
+  heldOperations,
+  traysOut,
+  traysLimit,
+}: SiteStatus): string {
+  return [
+    pause
+      ? `${colors.red('Paused')} by ${printable(pause.by)} at ${timeOf(pause.time)}: ${printable(pause.reason)}`
+      : 'Not paused',
+    `Operations: ${runningOperations} running, ${waitingOperations} waiting, ${heldOperations} held`,
+    `Trays out of service: ${traysOut}${traysLimit === undefined ? '' : ` of a budget of ${traysLimit}`}`,
+  ].join('\n');
+}
+
+export function auditCommand(): Command {
+  return apiCommand('audit', 'list who asked for what, with every bypass and intervention; --json gives JSON lines')
+    .option('--since <time>', 'from this time, or this long ago', time(-1))
+    .action((flags: ApiFlags & { since?: Date }) =>
+      withApi(flags, async (api) => {
+        // A recovery repeats its operation's entries, perhaps on another page.
+        const byLine = new Map<string, AuditEntry>();
+        for await (const page of pages((pageToken) =>
+          api.listAuditEntries({ since: flags.since, pageToken, pageSize: 500 }),
+        )) {
+          for (const entry of page.entries) byLine.set(JSON.stringify(AuditEntry.toJSON(entry)), entry);
+        }
+        const sorted = [...byLine].sort(([, a], [, b]) => Number(a.time) - Number(b.time));
+        if (flags.json) for (const [line] of sorted) console.log(line);
+        else
+          console.log(
+            table(
+              ['TIME', 'CALLER', 'ACTION', 'SUBJECT', 'REASON', 'VALUES'],
+              sorted.map(([, entry]) => auditRow(entry)),
+            ),
+          );
+      }),
+    );
+}
+
+function auditRow({ time, caller, verified, action, subjectId, values, reason, dropped }: AuditEntry): string[] {
+  const facts = [
+    ...Object.entries(values).map(([name, value]) => `${name}=${value}`),
+    ...(dropped ? [`no effect: ${dropped}`] : []),
+  ];
+  return [
+    timeOf(time),
+    verified ? caller : `${caller} (unverified)`,
+    action,
+    subjectId || 'site',
+    reason,
+    facts.join('; '),
+  ];
+}

@@ -1,0 +1,26 @@
+export const EXIT = {
+  ok: 0,
+  /** An operation failed, or something else went wrong. */
+  failed: 1,
+  /** The command line or the request was refused. */
+  refused: 2,
+  held: 3,
+  cancelled: 4,
+  /** The API, or something behind it, could not be reached. The command is safe to repeat. */
+  unavailable: 5,
+} as const;
+
+export class ExitError extends Error {
+  constructor(
+    readonly exitCode: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function exitCodeOf(state: string | undefined): number {
+  if (state === 'Failed') return EXIT.failed;
+  if (state === 'Held') return EXIT.held;
+  return state === 'Cancelled' ? EXIT.cancelled : EXIT.ok;
+}

@@ -1,0 +1,41 @@
+// Parsers for values on the command line.
+import { InvalidArgumentError } from 'commander';
+import parseDuration from 'parse-duration';
+
+export const DEFAULT_API = { host: '127.0.0.1', port: 7070 };
+
+export function hostAndPort(text: string): { host: string; port: number } {
+  const [, name, bracketed, port] = /^(?:([\w.-]+)|\[([\da-f:.]+)\]):(\d{1,5})$/i.exec(text) ?? [];
+  const host = name ?? bracketed;
+  if (!host || Number(port) > 65_535) throw new InvalidArgumentError('Expected HOST:PORT, such as 127.0.0.1:7070.');
+  return { host, port: Number(port) };
+}
+
+export function address(text: string): string {
+  hostAndPort(text);
+  return text;
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Expected a whole number from ${least} to ${most}.`);
+  };
+}
+
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** A time with its zone, or a duration from now: forward for a start, backward for a search. */
+export function time(direction: 1 | -1): (text: string) => Date {
+  return (text) => {
+    if (/^(\d{1,6}(\.\d+)?[smhd])+$/.test(text)) return new Date(Date.now() + direction * (parseDuration(text) ?? 0));
+    const [, day] = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/.exec(text) ?? [];
+    // JavaScript would take the 31st of February for a day in March.
+    if (day && !Number.isNaN(Date.parse(text)) && new Date(day).toISOString().startsWith(day)) return new Date(text);
+    throw new InvalidArgumentError(
+      'Expected a duration such as 90m or 2d, or a time with its zone such as 2027-01-31T22:00Z.',
+    );
+  };
+}
