@@ -87,7 +87,7 @@ function describe(record: RankRecord): string {
   return [
     `Rank ${record.rank} of ${markdown(record.mesh)} is **${markdown(records.conditionOfRecord(record))}**.`,
     ['', ...latches, ''].join('\n'),
-    '| When | What |\n| --- | --- |',
-    ...record.events.toReversed().map(({ at, text }) => `| ${clock(at)} | ${markdown(text)} |`),
+    'Latest first:\n',
+    ...record.events.toReversed().map(({ at, text }) => `- \`${clock(at)}\` ${markdown(text)}`),
   ].join('\n');
 }

@@ -19,7 +19,6 @@ const PATIENCE_MS = 45_000;
 export class Drill {
   readonly timeline = new Timeline();
   readonly ranks;
-  readonly client;
   readonly timing;
   temporal: Awaited<ReturnType<typeof startTemporal>>;
   private readonly paths;
@@ -42,8 +41,12 @@ export class Drill {
     this.ranks = writeRing({ folder: FOLDER, addresses: ADDRESSES, service });
     wire(this.ranks);
     this.paths = this.ranks.map(fakeNic);
-    this.client = new MeshClient(loadRankConfig(this.ranks[0].config).mesh);
     this.timing = this.client.mesh.timing;
+  }
+
+  /** An operator's view, from the switch's side. */
+  get client() {
+    return new MeshClient(loadRankConfig(this.ranks[0].config).mesh);
   }
 
   /** Brings the mesh from wherever the last scenario left it to a running model, as an operator would. */

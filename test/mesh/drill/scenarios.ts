@@ -75,6 +75,12 @@ async function killAgent(drill: Drill, rank: number) {
   assert.deepEqual(kernelObjects(rank), []);
 }
 
+async function stopAgents(drill: Drill) {
+  await drill.operator('stop');
+  await Promise.all(RANKS.map((rank) => drill.agentExit(rank, 'SIGTERM')));
+  assert.deepEqual(RANKS.flatMap(kernelObjects), []);
+}
+
 /** The first to notice gives the reason. The others may hear of it from that one. */
 function assertNoticed(stops: { reason: string }[], expected: string) {
   const reasons = new Set(stops.map(({ reason }) => reason));
@@ -176,14 +182,21 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
 
   async 'The agents are stopped, and an address is absent at start-up'(drill) {
     assert.equal(kernelObjects(1).length, 6);
-    await drill.operator('stop');
-    await Promise.all(RANKS.map((rank) => drill.agentExit(rank, 'SIGTERM')));
-    assert.deepEqual(RANKS.flatMap(kernelObjects), []);
+    await stopAgents(drill);
     drill.dropAddress(1);
     drill.startAgent(1);
     assert.equal(await drill.agentExit(1), 1);
     assert.match(drill.logs(1).at(-1).msg, /management address 10\.20\.0\.12 is absent/);
     assert.deepEqual(kernelObjects(1), []);
     drill.restoreAddress(1);
+  },
+
+  async 'The ring is changed to gateway routes'(drill) {
+    await stopAgents(drill);
+    const file = join(FOLDER, 'topology.json');
+    writeFileSync(file, JSON.stringify({ ...readJson(file), endpoint_route_strategy: 'adjacent_gateway' }));
+    await drill.serve();
+    assert.match(kernelObjects(0).join('\n'), /^10\.70\.1\.2 via 10\.70\.0\.2 dev enp1s0f0np0 src 10\.70\.0\.1/m);
+    await stopAgents(drill);
   },
 };
