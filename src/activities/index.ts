@@ -3,18 +3,20 @@ import { createAssessActivities, type AssessActivities } from './assess.js';
 import { createGuardActivities, type GuardActivities } from './guards.js';
 import { createHardwareActivities, type HardwareActivities } from './hardware.js';
 import { createLedgerActivities, type LedgerActivities } from './ledger.js';
+import { createRankActivities, type RankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
 import type { Drivers } from './ticket.js';
 
 export type OperationActivities = AssessActivities & GuardActivities & HardwareActivities & RecordActivities;
 
-export function createActivities(drivers: Drivers): OperationActivities & LedgerActivities {
+export function createActivities(drivers: Drivers): OperationActivities & LedgerActivities & RankActivities {
   return withHeartbeats({
     ...createAssessActivities(drivers),
     ...createGuardActivities(drivers),
     ...createHardwareActivities(drivers),
     ...createRecordActivities(drivers),
     ...createLedgerActivities(drivers),
+    ...createRankActivities(drivers.meshes),
   });
 }
 

@@ -4,6 +4,7 @@ import type { Budget } from '../core/budget.js';
 import type { Guard } from '../drivers/guard.js';
 import type { Inventory } from '../drivers/inventory.js';
 import type { Keyring } from '../drivers/keyring.js';
+import type { SiteMesh } from '../drivers/mesh/site-mesh.js';
 import type { Updater } from '../drivers/updater.js';
 import { RUN_WAS_RESET } from '../workflows/messages.js';
 
@@ -11,6 +12,7 @@ import { RUN_WAS_RESET } from '../workflows/messages.js';
 export interface Drivers {
   inventory: Inventory;
   guards: readonly Guard[];
+  meshes: readonly SiteMesh[];
   updater: Updater;
   keyring: Keyring;
   budget?: Budget;

@@ -4,12 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { modelOf, runningLatches, type RankState } from '../core/mesh/rank.js';
 import { NOTICES_MAX, NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId } from '../core/mesh/record.js';
 import type { Notice, Report, Witness } from '../core/mesh/record.js';
+import { TASK_QUEUE } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { randomId } from '../drivers/mesh/signing.js';
 import { connectionOptions, type TemporalTarget } from '../drivers/temporal.js';
 import { now, type Rank } from './rank.js';
 
-const TASK_QUEUE = 'mnme';
 const CALL_TIMEOUT_MS = 3000;
 
 type Content<N> = Omit<N, 'from' | 'run' | 'sequence' | 'at' | 'graceMs'>;
