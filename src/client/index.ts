@@ -1,10 +1,18 @@
 import { Client, credentials } from '@grpc/grpc-js';
 import * as maintenance from '../gen/mnme/v1/maintenance.js';
 import * as mesh from '../gen/mnme/v1/mesh.js';
+import * as rollout from '../gen/mnme/v1/rollout.js';
 import { stubOf, type Stub } from './stub.js';
 
 export type * from '../gen/mnme/v1/maintenance.js';
 export type { GetMeshStatusResponse, MeshStatus, RankLatch, RankStatus } from '../gen/mnme/v1/mesh.js';
+export type {
+  PlannedUnit,
+  RolloutPlan,
+  RolloutStatus,
+  RolloutUnit,
+  StartRolloutRequest,
+} from '../gen/mnme/v1/rollout.js';
 export type { Stub } from './stub.js';
 
 export interface ClientOptions {
@@ -14,7 +22,9 @@ export interface ClientOptions {
   tls?: { ca: string | Buffer; cert: string | Buffer; key: string | Buffer };
 }
 
-export type MnmeClient = Stub<maintenance.MultiNodeMaintenanceService> & Stub<mesh.MeshService> & { close(): void };
+export type MnmeClient = Stub<maintenance.MultiNodeMaintenanceService> &
+  Stub<mesh.MeshService> &
+  Stub<rollout.RolloutsService> & { close(): void };
 
 /** A client of mnme's API. It connects at the first call. A refused call rejects with grpc-js's `ServiceError`. */
 export function connect({ address, tls }: ClientOptions): MnmeClient {
@@ -31,6 +41,7 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
   return {
     ...stubOf(channel, maintenance.MultiNodeMaintenanceService, maintenance),
     ...stubOf(channel, mesh.MeshService, mesh),
+    ...stubOf(channel, rollout.RolloutsService, rollout),
     close: () => channel.close(),
   };
 }
