@@ -13,6 +13,7 @@ import {
 import type { UUID } from '../gen/nico/common.js';
 import type { Visitor } from './access.js';
 import type { Backend } from './backend.js';
+import { createFleetMapper } from './fleet.js';
 import { idFrom, requestFrom, tokenFrom } from './from-wire.js';
 import { findOperations, listAudit } from './lists.js';
 import { plan } from './plan.js';
@@ -82,6 +83,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
 
     listNodes: { role: 'viewer', answer: (request) => listNodes(backend, request) },
     getSiteStatus: { role: 'viewer', answer: () => siteStatus(backend) },
+    getFleetMap: { role: 'viewer', answer: createFleetMapper(backend) },
     pauseSite: {
       role: 'admin',
       answer: (wire, { caller }) => setPaused(backend, true, parseOrRefuse(givenReason, wire).reason, caller),

@@ -39,6 +39,7 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
     failuresInARow: ledger.failuresInARow,
     ledgerBytes: ledger.bytes,
     ledgerCapacityBytes: ledger.capacityBytes,
+    gpusPerTray: backend.gpusPerTray,
   };
 }
 

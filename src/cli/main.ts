@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { readFileSync } from 'node:fs';
 import { messageOf, printable } from '../core/text.js';
+import { fleetCommand } from './client/fleet.js';
 import { listCommand, orderCommands, statusCommand } from './client/operations.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
 import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
@@ -21,7 +22,7 @@ const program = new Command('mnme').description('Maintenance and mesh supervisio
 const groups = {
   'Try it:': [demoCommand(), devCommand(), simCommand()],
   'Ask for work:': [planCommand(), scheduleCommand()],
-  'Look:': [listCommand(), statusCommand(), watchCommand(), nodesCommand(), auditCommand()],
+  'Look:': [fleetCommand(), listCommand(), statusCommand(), watchCommand(), nodesCommand(), auditCommand()],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
   'Run it:': [serveCommand(), meshCommand()],
 };

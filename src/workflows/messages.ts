@@ -1,13 +1,13 @@
 // What the workflows can be told and asked. The API and the activities import this file, and no other of this folder.
 import { defineSearchAttributeKey } from '@temporalio/common';
-import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
+import { defineQuery, defineSignal, defineUpdate, type Sinks } from '@temporalio/workflow';
 import type { AuditEntry, Caller } from '../core/audit.js';
 import type { PackedNodes, Terms } from '../core/ledger/claim.js';
 import type { Message, Notice, Policy, Verdict } from '../core/ledger/messages.js';
 import type { ClaimView, LedgerSummary } from '../core/ledger/views.js';
 import type { NodeRef } from '../core/node.js';
 import type { Order } from '../core/operation/orders.js';
-import type { Head, NodeRecord } from '../core/operation/record.js';
+import type { Head, NodeRecord, Phase } from '../core/operation/record.js';
 import { storedBytes } from '../core/request.js';
 import type { Work } from '../core/work.js';
 
@@ -55,6 +55,11 @@ export interface Brief {
 export const briefQuery = defineQuery<Brief>('brief');
 /** The last thing that it told the ledger, from which a lost ledger is rebuilt. */
 export const statementQuery = defineQuery<Message | null>('statement');
+
+/** A sink leaves nothing in history, and a worker drops its calls during a replay. */
+export interface MetricSinks extends Sinks {
+  metrics: { phasesEnded(entered: [Phase, number][], now: number): void };
+}
 
 // What Temporal's lists show, without running any workflow
 

@@ -3,7 +3,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { EXIT } from '../exit.js';
+import { hostAndPort } from '../options.js';
 import { FOREVER, stayUp } from '../stay-up.js';
+import type { DevOptions } from './dev.js';
 import { nextSteps } from './next-steps.js';
 
 export function devCommand(): Command {
@@ -11,10 +13,11 @@ export function devCommand(): Command {
     .description('run an embedded Temporal with its Web UI, a worker and the API, on loopback')
     .option('--site <file>', 'the site file (default: a simulated site)')
     .option('--data <folder>', 'where the database is kept', '.mnme')
-    .action(async ({ site, data }: { site?: string; data: string }) => {
+    .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
+    .action(async ({ site, data, metrics }: DevOptions) => {
       const { startDev } = await import('./dev.js');
       await stayUp(
-        () => startDev({ site, data: resolve(data) }),
+        () => startDev({ site, data: resolve(data), metrics }),
         (dev) => {
           console.log(nextSteps(dev, true));
           return FOREVER;

@@ -11,8 +11,15 @@ import { readSiteFile } from '../site/site-file.js';
 import { startEmbeddedTemporal } from './embedded-temporal.js';
 import { startPlayground, type Playground } from './playground.js';
 
+export interface DevOptions {
+  site?: string;
+  data: string;
+  metrics?: { host: string; port: number };
+}
+
 export interface Dev {
   apiAddress: string;
+  metricsUrl?: string;
   temporalAddress: string;
   uiUrl: string;
   site: string;
@@ -23,7 +30,7 @@ export interface Dev {
 }
 
 /** Everything in one process tree, on loopback: Temporal with its Web UI, a worker, the API and perhaps a site. */
-export function startDev({ site, data }: { site?: string; data: string }): Promise<Dev> {
+export function startDev({ site, data, metrics }: DevOptions): Promise<Dev> {
   return Closers.guard(async (closers) => {
     if (site && readSiteFile(site).temporal.tls)
       throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
@@ -46,6 +53,7 @@ export function startDev({ site, data }: { site?: string; data: string }): Promi
       namespace: target.namespace,
       listen,
       worker: true,
+      metrics,
     });
     closers.add(service.stop);
     const died = once(temporal.process, 'exit').then(() =>
@@ -53,6 +61,7 @@ export function startDev({ site, data }: { site?: string; data: string }): Promi
     );
     return {
       apiAddress: service.apiAddress ?? '',
+      metricsUrl: service.metricsUrl,
       temporalAddress: temporal.address,
       uiUrl: temporal.uiUrl,
       site: siteFile,

@@ -3,10 +3,14 @@ import { DEFAULT_API } from '../options.js';
 import type { Dev } from './dev.js';
 
 /** Where things are, and what to type next. */
-export function nextSteps({ apiAddress, temporalAddress, uiUrl, site, playground }: Dev, staysUp: boolean): string {
+export function nextSteps(
+  { apiAddress, metricsUrl, temporalAddress, uiUrl, site, playground }: Dev,
+  staysUp: boolean,
+): string {
   if (!staysUp) return `To explore, run "npx mnme dev". It stays up, with Temporal's Web UI, and suggests commands.`;
   const commands = [
     ...(apiAddress.endsWith(`:${DEFAULT_API.port}`) ? [] : [`export MNME_API=${apiAddress}`]),
+    'npx mnme fleet',
     'npx mnme list',
     ...(playground
       ? [
@@ -20,6 +24,7 @@ export function nextSteps({ apiAddress, temporalAddress, uiUrl, site, playground
     `${colors.bold('Web UI')}     ${uiUrl}`,
     `${colors.bold('API')}        ${apiAddress}`,
     `${colors.bold('Temporal')}   ${temporalAddress}`,
+    ...(metricsUrl ? [`${colors.bold('Metrics')}    ${metricsUrl}`] : []),
     `${colors.bold('Site file')}  ${site}${playground ? ' (simulated)' : ''}`,
     '',
     'In another terminal, try:',

@@ -7,6 +7,7 @@ interface ServeFlags {
   temporal: string;
   namespace: string;
   listen: { host: string; port: number };
+  metrics?: { host: string; port: number };
   role: 'api' | 'worker' | 'both';
 }
 
@@ -22,12 +23,13 @@ export function serveCommand(): Command {
         .default(DEFAULT_API, '127.0.0.1:7070'),
     )
     .addOption(new Option('--role <role>', 'what this process runs').choices(['api', 'worker', 'both']).default('both'))
+    .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
     .action(async ({ role, listen, ...flags }: ServeFlags) => {
       const [{ startService }, { log }] = await Promise.all([import('./service.js'), import('../../drivers/log.js')]);
       await stayUp(
         () => startService({ ...flags, listen: role === 'worker' ? undefined : listen, worker: role !== 'api' }),
-        ({ apiAddress }) => {
-          log.info({ role, api: apiAddress, temporal: flags.temporal }, 'serving');
+        ({ apiAddress, metricsUrl }) => {
+          log.info({ role, api: apiAddress, metrics: metricsUrl, temporal: flags.temporal }, 'serving');
           return FOREVER;
         },
       );

@@ -8,6 +8,7 @@ import { liveSiteFile } from '../site/live-site-file.js';
 import { openSite, type OpenSite } from '../site/open-site.js';
 import { backendOf, policyOf } from './backend.js';
 import { keepLedger } from './keep-ledger.js';
+import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
 import { startWorkers } from './workers.js';
 
@@ -18,10 +19,13 @@ export interface ServiceOptions {
   /** Without it, no API. */
   listen?: { host: string; port: number };
   worker: boolean;
+  /** Where Prometheus may scrape. */
+  metrics?: { host: string; port: number };
 }
 
 export interface Service {
   apiAddress?: string;
+  metricsUrl?: string;
   /** Rejects if a worker dies. */
   running: Promise<unknown>;
   stop(): Promise<void>;
@@ -54,10 +58,13 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     closers.add(await keepLedger(temporal, policyOf(file)));
     const api = listen && (await startApi(backend, listen));
     if (api) closers.add(api.close);
+    const metrics = options.metrics && (await startMetrics(backend, options.metrics));
+    if (metrics) closers.add(metrics.close);
 
     warnOfOutages(site);
     return {
       apiAddress: api?.address,
+      metricsUrl: metrics?.url,
       running: workers?.running ?? new Promise(() => undefined),
       stop: () => closers.close(),
     };

@@ -3,6 +3,7 @@ import { LEDGER_TASK_QUEUE, operationIdOf, TASK_QUEUE } from '../../core/names.j
 import { messageOf } from '../../core/text.js';
 import { log } from '../../drivers/log.js';
 import { connectionOptions, WORKFLOW_BUNDLE, type TemporalTarget } from '../../drivers/temporal.js';
+import { metricSinks } from './metrics.js';
 
 export interface Workers {
   /** Rejects if a worker dies. */
@@ -38,6 +39,7 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
       ...shared,
       taskQueue: TASK_QUEUE,
       activities,
+      sinks: metricSinks,
       // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
       maxConcurrentActivityTaskExecutions: 10_000,
       maxCachedWorkflows: 600,

@@ -1,6 +1,8 @@
+import { stripVTControlCharacters } from 'node:util';
 import colors from 'picocolors';
+import prettyMs from 'pretty-ms';
 import type { MultiNodeMaintenanceStatus } from '../../client/index.js';
-import { printable } from '../../core/text.js';
+import { clip, printable } from '../../core/text.js';
 
 const PAINT: Record<string, (text: string) => string> = {
   Scheduled: colors.yellow,
@@ -57,4 +59,59 @@ export function table(head: readonly string[], rows: readonly (readonly (string 
       .trimEnd(),
   );
   return [colors.dim(title), ...rest].join('\n');
+}
+
+export interface Screen {
+  columns: number;
+  rows: number;
+}
+
+/** The terminal's size. A pipe has room for everything. */
+export function screenOf({ isTTY, columns, rows }: NodeJS.WriteStream = process.stdout): Screen {
+  return isTTY ? { columns: columns || 80, rows: rows || 24 } : { columns: Infinity, rows: Infinity };
+}
+
+/** NICo's ids are 59 characters, of which the first 14 tell nodes apart. `mnme status` has them whole. */
+export function shortenIds(text: string): string {
+  return text.replace(
+    /\b([a-z]{2}100[a-z\d]{9})[a-z\d]{45}\b( \[([^\]\s]+)\])?/g,
+    (_, start: string, __, hostname?: string) => hostname ?? `${start}…`,
+  );
+}
+
+export function nameOf({ nodeId, hostname }: { nodeId: string; hostname: string }): string {
+  return clip(shortenIds(hostname || nodeId), 32);
+}
+
+/** Cuts a line to the screen's width. Colour codes take no room, and are all kept so that each is closed. */
+export function fit(line: string, { columns }: Pick<Screen, 'columns'>): string {
+  if (stripVTControlCharacters(line).length <= columns) return line;
+  let room = columns;
+  // eslint-disable-next-line no-control-regex
+  return line.replace(
+    /(\x1b\[\d+m)|./gu,
+    (character, code) => code ?? (--room > 0 ? character : room === 0 ? '…' : ''),
+  );
+}
+
+/** Breaks plain text between words. */
+export function wrap(text: string, columns: number): string[] {
+  if (text.length <= columns) return [text];
+  const most = Math.max(1, columns);
+  return (text.match(new RegExp(`\\S.{0,${most - 1}}(?= |$)|\\S{1,${most}}`, 'g')) ?? []).map((line) => line.trimEnd());
+}
+
+/** Full only when all is done, and empty only when nothing is. */
+export function bar(done: number, total: number, paint: (text: string) => string, width = 20): string {
+  const share = Math.max(Math.sign(done), Math.floor((width * done) / (total || 1)));
+  const filled = Math.min(width, share);
+  return paint('█'.repeat(filled)) + colors.dim('░'.repeat(width - filled));
+}
+
+export function durationOf(ms: number): string {
+  return ms < 1000 ? '<1s' : prettyMs(ms, { secondsDecimalDigits: 0, unitCount: 2 });
+}
+
+export function amountOf(amount: number): string {
+  return amount.toLocaleString('en');
 }

@@ -1,4 +1,4 @@
-import { log, setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import { log, proxySinks, setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import type { Ticket } from '../../activities/ticket.js';
 import { digestOf } from '../../core/hash.js';
 import { keyOf, unpack } from '../../core/ledger/claim.js';
@@ -13,8 +13,10 @@ import {
   type State,
 } from '../../core/operation/record.js';
 import { markdown } from '../../core/text.js';
-import { STATE_KEY } from '../messages.js';
+import { STATE_KEY, type MetricSinks } from '../messages.js';
 import { Reservation } from './reservation.js';
+
+const { metrics } = proxySinks<MetricSinks>();
 
 /** Why an operation starts nothing new. After `requeue` it gives everything back and waits for admission again. */
 export interface Stop {
@@ -90,7 +92,10 @@ export class Operation {
   }
 
   move(phase: Phase, nodes: readonly NodeRecord[]): void {
-    moveTo(phase, nodes, Date.now());
+    const now = Date.now();
+    const ended = nodes.flatMap((node) => (node.phase === phase ? [] : node.timeline.slice(-1)));
+    if (ended.length > 0) metrics.phasesEnded(ended, now);
+    moveTo(phase, nodes, now);
   }
 
   /** Lets go of the nodes that a repair has taken. Their marks are the repair's to remove. */

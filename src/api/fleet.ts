@@ -1,0 +1,177 @@
+import { z } from 'zod';
+import { readPage } from '../activities/runs.js';
+import { healthSources, NO_OPERATION, readHealth } from '../activities/site-reads.js';
+import { CELLS, healthCondition, reservedConditions, type Condition } from '../core/fleet.js';
+import { describeAlert, type Alert } from '../core/health.js';
+import { keyOf } from '../core/ledger/claim.js';
+import type { ClaimView } from '../core/ledger/views.js';
+import { LIMITS } from '../core/limits.js';
+import { LEDGER_ID, operationIdOf, workflowIdOf } from '../core/names.js';
+import type { NodeKind, SiteNode } from '../core/node.js';
+import type { State } from '../core/operation/record.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { nameSchema, setOf } from '../core/request-schema.js';
+import { messageOf, someOf } from '../core/text.js';
+import type * as wire from '../gen/mnme/v1/maintenance.js';
+import { claimsQuery, STATE_KEY } from '../workflows/messages.js';
+import type { Backend } from './backend.js';
+import { siteStatus } from './site.js';
+import { nodeToWire } from './to-wire.js';
+
+const UNHEALTHY_LISTED = 100;
+const OPERATIONS_LISTED = 4;
+/** How long a map waits for the site. The reading goes on, and serves the next map. */
+const PATIENCE_MS = 8000;
+/** A reading is used for this many times as long as it took, so that looking at a large site cannot load it. */
+const REUSE = 4;
+const REUSE_MS_MAX = 60_000;
+
+/** What has been read of the site so far. */
+interface Reading {
+  /** In the order of the map. */
+  racks: Map<string, SiteNode[]>;
+  alerts: Map<string, Alert[]>;
+  problems: string[];
+  healthTime?: Date;
+}
+
+const filter = z.object({ racks: setOf(nameSchema, LIMITS.pageSize) });
+
+export function createFleetMapper(backend: Backend): (request: wire.GetFleetMapRequest) => Promise<wire.FleetMap> {
+  const latestReading = createSiteReader(backend);
+  return async (request) => {
+    const wanted = parseOrRefuse(filter, request).racks;
+    const { racks, alerts, problems, healthTime } = await latestReading();
+    const unknown = wanted.filter((rack) => racks.size > 0 && !racks.has(rack));
+    if (unknown.length > 0) throw new Refusal('NOT_FOUND', `racks: there is no rack ${someOf(unknown, 50)}`);
+
+    const [site, claims, queuedOperations] = await Promise.all([
+      siteStatus(backend),
+      backend.temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true }),
+      countOperations(backend, 'Scheduled'),
+    ]);
+    const reserved = reservedConditions(claims);
+    const conditionOf = ({ id }: SiteNode): Condition => reserved.get(keyOf(id)) ?? healthCondition(alerts.get(id));
+    const shown = [...racks].filter(([rack]) => wanted.length === 0 || wanted.includes(rack));
+    const unhealthy = shown.flatMap(([, nodes]) =>
+      nodes.filter((node) => alerts.get(node.id)?.length && conditionOf(node) === 'unhealthy'),
+    );
+    return {
+      site,
+      racks: shown.map(([id, nodes]) => {
+        const cells = (kind: NodeKind): string =>
+          nodes.map((node) => (node.kind === kind ? CELLS[conditionOf(node)] : '')).join('');
+        return { id, trays: cells('compute'), switches: cells('switch'), powerShelves: cells('power_shelf') };
+      }),
+      unhealthyNodes: unhealthy
+        .slice(0, UNHEALTHY_LISTED)
+        .map((node) => ({ node: nodeToWire(node), alerts: alerts.get(node.id)?.map(describeAlert) ?? [] })),
+      operations: await someOperations(backend, claims),
+      // Temporal's lists lag a moment behind the ledger.
+      queuedOperations: Math.max(queuedOperations, site.waitingOperations),
+      problems,
+      healthTime,
+    };
+  };
+}
+
+function openIn(state: State): string {
+  return `WorkflowType IN ('maintenance', 'recovery') AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = '${state}'`;
+}
+
+/** From Temporal's lists, which need no worker and also know the operations that wait outside the ledger. */
+export async function countOperations({ temporal }: Backend, state: State): Promise<number> {
+  return (await temporal.workflow.count(openIn(state))).count;
+}
+
+async function someOperations({ temporal }: Backend, claims: readonly ClaimView[]): Promise<wire.FleetOperation[]> {
+  const standing = (wanted: ClaimView['standing']): string[] =>
+    claims.filter((claim) => claim.standing === wanted).map(({ id, recovery }) => workflowIdOf(id, recovery));
+  const { executions } = await temporal.workflowService.listWorkflowExecutions({
+    namespace: temporal.options.namespace,
+    query: openIn('Scheduled'),
+    pageSize: OPERATIONS_LISTED,
+  });
+  const queued = [
+    ...new Set([...standing('waiting'), ...executions.flatMap((run) => run.execution?.workflowId ?? [])]),
+  ];
+  const chosen = new Set(
+    [standing('held'), standing('running'), queued].flatMap((ids) => ids.slice(0, OPERATIONS_LISTED)),
+  );
+
+  const heads = [...chosen].map(async (workflowId): Promise<wire.FleetOperation> => {
+    // A page past the last node has only the head.
+    const read = (): ReturnType<typeof readPage> =>
+      readPage(temporal, { workflowId, runId: '' }, Number.MAX_SAFE_INTEGER);
+    const head = await temporal.withDeadline(Date.now() + 3000, read).catch(() => undefined);
+    const { state = 'Unknown', summary = '', reason = 'its workflow does not answer' } = head ?? {};
+    return { id: { value: operationIdOf(workflowId) }, state, summary, reason };
+  });
+  return Promise.all(heads);
+}
+
+/** Callers share one reading at a time. If it is slow they get the one before, or as much of it as there is. */
+function createSiteReader(backend: Backend): () => Promise<Reading> {
+  let latest: Reading = { racks: new Map(), alerts: new Map(), problems: [] };
+  let staleAt = 0;
+  let reading: Promise<void> | undefined;
+
+  async function read(): Promise<void> {
+    const startedAt = Date.now();
+    const problems: string[] = [];
+    // The racks of the last reading still place the ledger's nodes.
+    const racks = await backend.inventory.topology().then(
+      ({ nodes }) => byRack(nodes.values()),
+      (error: unknown) => (problems.push(`inventory: ${messageOf(error)}`), latest.racks),
+    );
+    latest = { ...latest, racks };
+    const alerts = await readAlerts(backend, [...racks.values()].flat(), problems);
+    latest = { racks, alerts, problems, healthTime: new Date(startedAt) };
+    staleAt = Date.now() + Math.min(REUSE_MS_MAX, REUSE * (Date.now() - startedAt));
+  }
+
+  return async () => {
+    if (Date.now() >= staleAt) reading ??= read().finally(() => (reading = undefined));
+    let timer: NodeJS.Timeout | undefined;
+    const patience = new Promise((resolve) => (timer = setTimeout(resolve, PATIENCE_MS)));
+    await Promise.race([reading, patience]).finally(() => clearTimeout(timer));
+    if (!reading) return latest;
+    return { ...latest, problems: [...latest.problems, 'health: it is still being read; ask again shortly'] };
+  };
+}
+
+/** Health from the sources that answer. Each that does not adds a problem. */
+async function readAlerts(
+  backend: Backend,
+  nodes: readonly SiteNode[],
+  problems: string[],
+): Promise<Reading['alerts']> {
+  const { inventory, guards } = healthSources(backend);
+  const excuse = <T>(source: string, answer: Promise<T>, nothing: T): Promise<T> =>
+    answer.catch((error: unknown) => (problems.push(`health from ${source}: ${messageOf(error)}`), nothing));
+  const lenient: Parameters<typeof readHealth>[0] = {
+    inventory: { ...inventory, health: (asked) => excuse('the inventory', inventory.health(asked), new Map()) },
+    guards: guards.map((guard) => ({
+      ...guard,
+      status: (id, asked) => excuse(guard.name, guard.status(id, asked), []),
+    })),
+  };
+  const { alerts } = await readHealth(lenient, NO_OPERATION, nodes);
+  // Silence from a source that is down is no bill of health.
+  if (problems.length > 0) for (const [id, found] of alerts) if (found.length === 0) alerts.delete(id);
+  return alerts;
+}
+
+/** r2 comes before r10. */
+const { compare } = new Intl.Collator('en', { numeric: true });
+
+function byRack(nodes: Iterable<SiteNode>): Reading['racks'] {
+  const racks: Reading['racks'] = new Map();
+  for (const node of nodes) {
+    const members = racks.get(node.rack ?? '');
+    if (members) members.push(node);
+    else racks.set(node.rack ?? '', [node]);
+  }
+  for (const members of racks.values()) members.sort((a, b) => compare(a.hostname ?? a.id, b.hostname ?? b.id));
+  return new Map([...racks].sort(([a], [b]) => compare(a, b)));
+}
