@@ -1,0 +1,56 @@
+// The checker's proof: a copy of the product with one rule taken out must be caught.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { send, type Request } from './requests.js';
+import type { Layout, Rig } from './rig.js';
+
+export const BREAKS = {
+  exclusion: {
+    promise: 'P2',
+    file: 'dist/workflows.bundle.js',
+    code: 'const conflict = conflictOf(ledger, claim);',
+    broken: 'const conflict = undefined;',
+  },
+  'guard-wait': {
+    promise: 'P1',
+    file: 'dist/core/guarding.js',
+    code: 'export function unguarded(nodes, answers) {',
+    broken: 'export function unguarded(nodes, answers) { return [];',
+  },
+  'no-repeat': {
+    promise: 'P3',
+    file: 'dist/workflows.bundle.js',
+    code: "watch('lost');",
+    broken: "putBack(task, node, 'the reply was lost');",
+  },
+};
+
+export const TRAP_LAYOUT: Layout = { racks: 1, budget: 4, workers: 1, onGraceExpiry: 'fail' };
+
+export function breakProduct(dir: string, { file, code, broken }: (typeof BREAKS)['exclusion']) {
+  const parts = readFileSync(join(dir, file), 'utf8').split(code);
+  if (parts.length !== 2)
+    throw new Error(`the patch no longer applies: ${file} has "${code}" ${parts.length - 1} times`);
+  writeFileSync(join(dir, file), parts.join(broken));
+}
+
+/** One trap for each rule. Every broken copy meets all three, so it also shows that the rules left in are kept. */
+export async function traps(rig: Rig, requests: Request[]) {
+  const [occupied, contested, , unanswered] = rig.sim.rack('r1').trays;
+  const flash = (tray: typeof occupied) => {
+    const token = `2.0.${requests.length}`;
+    requests.push({ token, targets: [tray], activities: ['firmware'], force: true, options: {} });
+    return send(rig, requests.at(-1));
+  };
+
+  rig.sim.loseNextReply('ApplyFirmwareObject');
+  await rig.operator.until(await flash(unanswered), 'Completed');
+
+  rig.sim.tenantStays(occupied.id);
+  const finishJob = rig.sim.holdJob(contested.id);
+  await rig.operator.until(await flash(contested), /waiting for RMS/);
+  const [rival, intruder] = await Promise.all([flash(contested), flash(occupied)]);
+  await rig.operator.until(rival, /waiting for (operation|someone else)/);
+  finishJob();
+  await rig.operator.until(intruder, /tenant instance|grace ended|firmware:|done/);
+}

@@ -1,0 +1,114 @@
+import pMap from 'p-map';
+import type { MultiNodeMaintenanceStatus as Status } from '../../src/client/index.js';
+import { operationIdOf } from '../../src/core/names.js';
+import { isFinal } from '../../src/core/operation/record.js';
+import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
+import { reasonOf, stateOf } from '../support/operator.js';
+import { activitiesFor, nodesOf, type Request } from './requests.js';
+import { insist, type Rig } from './rig.js';
+
+/** An operation that Temporal has, with the request that made it. */
+type Operation = Request & { id: string; status: Status };
+
+/** Holds what the senders were told against what the site recorded. */
+export async function judge(rig: Rig, requests: Request[], budget: number) {
+  const operations = await findOperations(rig, requests);
+  const idsOf = (test: (operation: Operation) => unknown) => operations.filter(test).map(({ id }) => id);
+  const byId = (value: (operation: Operation) => unknown) =>
+    Object.fromEntries(operations.map((operation) => [operation.id, value(operation)]));
+  const repairedBy = (id: string): string[] =>
+    (operations.find((known) => known.id === id)?.options.repairs ?? []).flatMap(({ value }) => [
+      value,
+      ...repairedBy(value),
+    ]);
+
+  // Repairs and skipped exclusion go past the budget, and a tray that is down already costs none.
+  const unbudgeted = idsOf(
+    ({ options }) =>
+      options.repairs || options.dangerSkipConflictExclusion || options.ignoredHealthAlertClassifications,
+  );
+  const budgeted = rig.sim.record.filter((event) => 'operation' in event && !unbudgeted.includes(event.operation));
+
+  const violations = [
+    ...checkRecord(rig.sim.record, {
+      skippedSafeguarding: idsOf(({ options }) => options.dangerSkipSafeguarding),
+      skippedExclusion: idsOf(({ options }) => options.dangerSkipConflictExclusion),
+      repairs: byId(({ id }) => repairedBy(id)),
+      retries: byId(({ retries }) => retries),
+    }),
+    ...checkRecord(budgeted, { budget }).filter(({ rule }) => rule === 'budget'),
+    ...oneOperationEach(requests, operations),
+    ...operations.flatMap((operation) => [...endedAsItSays(rig, operation)]),
+    ...(await ledgerIsEmpty(rig)),
+    ...rig.complaints,
+  ];
+  return { operations, violations, peakTrays: peakMarkedTrays(budgeted) };
+}
+
+async function findOperations(rig: Rig, requests: Request[]): Promise<Operation[]> {
+  const ids = [];
+  for await (const { workflowId } of rig.temporal.workflow.list({ query: "WorkflowType = 'maintenance'" }))
+    ids.push(operationIdOf(workflowId));
+  const find = async (id: string) => {
+    const status = await insist(() => rig.operator.status(id));
+    return { ...requests.find(({ token }) => token === status.audit[0].reason), id, status };
+  };
+  return pMap(ids, find, { concurrency: 8 });
+}
+
+function* oneOperationEach(requests: Request[], operations: Operation[]) {
+  for (const { token, id } of requests) {
+    const made = operations.filter((operation) => operation.token === token).map((operation) => operation.id);
+    if (id && made.join() !== id) yield { rule: 'P4', message: `token ${token} was told ${id}, and made [${made}]` };
+  }
+}
+
+function* endedAsItSays(rig: Rig, operation: Operation) {
+  const { id, token, status, cancelledAt } = operation;
+  const state = stateOf(status);
+  if (!isFinal(state)) yield { rule: 'P7', message: `${id} never ended. It is ${state}: ${reasonOf(status)}` };
+  if (state === 'Completed') yield* changesLanded(rig, operation);
+
+  // The version names the sender of a flash, which the site's own checker can only infer from the marks.
+  const flashes = rig.sim.mutations().filter(({ version }) => version === token);
+  for (const { node } of flashes.filter(({ operations }) => !operations.includes(id)))
+    yield { rule: 'P1', message: `${id} flashed ${node} without its mark there` };
+  if (cancelledAt === undefined) return;
+
+  // One that a pause sent back to the queue had marks for a while, before the cancel.
+  const effects = rig.sim.record.filter((event) =>
+    event.type === 'mutation'
+      ? event.version === token || event.operations.join() === id
+      : 'operation' in event && event.operation === id && event.at > cancelledAt,
+  );
+  if (state !== 'Cancelled' || effects.length > 0)
+    yield { rule: 'cancel', message: `${id} was cancelled, yet is ${state} after ${effects.length} effects` };
+}
+
+function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
+  const { id, token, activities } = operation;
+  for (const node of nodesOf(operation)) {
+    const mutations = sim.mutations(node.id);
+    const own = mutations.filter(({ operations }) => operations.includes(id));
+    const before = mutations.slice(0, own.length > 0 ? mutations.indexOf(own[0]) : undefined);
+    const did = (kind: string) => own.some((mutation) => mutation.kind === kind);
+    const wasOff = before.findLast(({ kind }) => kind.startsWith('power'))?.kind === 'power-off';
+    const completed = (jobId?: string) =>
+      sim.record.some((event) => event.type === 'job-ended' && event.jobId === jobId && event.outcome === 'completed');
+    const landed = {
+      firmware: () => versionsSeen.has(`${node.id} firmware ${token}`),
+      nvos: () => versionsSeen.has(`${node.id} nvos ${token}`),
+      // A tray that was off beforehand is left off, or only switched on.
+      power: () => wasOff || (did('power-off') && did('power-on')),
+      nmx: () => own.some(({ kind, jobId }) => kind === 'fabric' && completed(jobId)),
+    };
+    for (const activity of activitiesFor(node).filter((each) => activities.includes(each) && !landed[each]()))
+      yield { rule: 'completed', message: `${id} is Completed, and ${node.id} never got its ${activity}` };
+  }
+}
+
+async function ledgerIsEmpty({ api }: Rig) {
+  const { waitingOperations, runningOperations, heldOperations } = await insist(() => api.getSiteStatus());
+  const claims = waitingOperations + runningOperations + heldOperations;
+  return claims === 0 ? [] : [{ rule: 'P5', message: `the ledger still has ${claims} claims` }];
+}

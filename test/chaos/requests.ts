@@ -1,0 +1,104 @@
+import { status } from '@grpc/grpc-js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { SimNode, SimRack } from '../../src/sim/fleet.js';
+import type { SimulatedSite } from '../../src/sim/site.js';
+import { firmware, nmx, nvos, power, scopeOf } from '../support/operator.js';
+import type { Dice } from './dice.js';
+import { insist, type Rig } from './rig.js';
+
+type Activity = 'firmware' | 'nvos' | 'power' | 'nmx';
+
+/** A request, and what its sender has been told. */
+export interface Request {
+  /** Also the request's reason and the version that it flashes, so that whatever it does can be traced to it. */
+  token: string;
+  targets: (SimNode | SimRack)[];
+  activities: Activity[];
+  /** A forced flash is not skipped when the version matches, so a repeat of it shows. */
+  force?: boolean;
+  options: {
+    dangerSkipSafeguarding?: boolean;
+    dangerSkipConflictExclusion?: boolean;
+    ignoredHealthAlertClassifications?: string[];
+    releaseOnFailure?: boolean;
+    extraSafeguardNodes?: ReturnType<typeof scopeOf>;
+    repairs?: { value: string }[];
+  };
+  id?: string;
+  /** Retries that were sent, and not refused. */
+  retries?: number;
+  /** When a cancel was answered with success. */
+  cancelledAt?: number;
+}
+
+export const nodesOf = ({ targets }: Pick<Request, 'targets'>) =>
+  targets.flatMap((target) => ('nodes' in target ? target.nodes : [target]));
+
+export function activitiesFor({ kind }: SimNode): Activity[] {
+  if (kind === 'compute') return ['firmware', 'power'];
+  return kind === 'switch' ? ['firmware', 'nvos', 'nmx'] : ['firmware'];
+}
+
+export function drawRequest(sim: SimulatedSite, dice: Dice, token: string): Request {
+  const rack = dice.pick(sim.racks);
+  const otherTray = dice.pick(dice.pick(sim.racks).trays);
+  const trays = dice.some(rack.trays);
+  const targets = dice.pick([
+    ...Array(5).fill(trays),
+    [...new Set([...trays, otherTray])],
+    dice.some(rack.switches),
+    [dice.pick(rack.switches), trays[0]],
+    dice.some(rack.shelves),
+    [rack],
+  ]);
+  const possible = [...new Set(nodesOf({ targets }).flatMap(activitiesFor))];
+  return {
+    token,
+    targets,
+    activities: dice.chance(0.2) ? possible : dice.some(possible),
+    force: dice.chance(0.5),
+    options: {
+      dangerSkipSafeguarding: dice.chance(0.05),
+      dangerSkipConflictExclusion: dice.chance(0.05),
+      releaseOnFailure: dice.chance(0.1),
+      extraSafeguardNodes: dice.chance(0.05) ? scopeOf(otherTray) : undefined,
+    },
+  };
+}
+
+/** Sends the request until it is answered. Every answer must name the same operation. */
+export async function send(rig: Rig, request: Request): Promise<string> {
+  const { token, targets, activities, force, options } = request;
+  const configs = { firmware: firmware(token, { forceUpdate: force }), nvos: nvos(token), power, nmx };
+  const wanted = activities.map((activity) => configs[activity]);
+  const id = await insist(
+    () => rig.operator.schedule(targets, wanted, { ...options, idempotencyToken: token, reason: token }),
+    () => rig.count('token resent after an outage'),
+  );
+  if ((request.id ??= id) !== id) rig.complain('P4', `token ${token} was answered with ${request.id} and with ${id}`);
+  return id;
+}
+
+/** Sends the request, and now and then a second copy of it, a cancel or an abort. */
+export async function pursue(rig: Rig, dice: Dice, request: Request) {
+  const [id] = await Promise.all([send(rig, request), dice.chance(0.05) && resend(rig, request)]);
+  if (dice.chance(0.1)) await resend(rig, request);
+  if (!dice.chance(0.15)) return;
+
+  const order = dice.pick(['cancel', 'abort'] as const);
+  // The shortest delays race the start.
+  await sleep(order === 'cancel' ? dice.pick([0, 0, 50, 200, 2000]) : dice.between(0, 5000));
+  const accepted = await unlessRefused(insist(() => rig.operator[order](id)));
+  rig.count(`${order} ${accepted ? 'accepted' : 'refused'}`);
+  if (accepted && order === 'cancel') request.cancelledAt = Date.now();
+}
+
+function resend(rig: Rig, request: Request) {
+  rig.count('token resent');
+  return send(rig, request);
+}
+
+/** An order may always come too late. */
+export function unlessRefused<T>(call: Promise<T>): Promise<T | undefined> {
+  return call.catch((error) => (error.code === status.FAILED_PRECONDITION ? undefined : Promise.reject(error)));
+}

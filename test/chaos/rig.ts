@@ -1,0 +1,128 @@
+import { status } from '@grpc/grpc-js';
+import { cpSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { Closers } from '../../src/cli/closers.js';
+import { connect } from '../../src/client/index.js';
+import { connectTemporal } from '../../src/drivers/temporal.js';
+import { startSimulatedSite, type SimulatedSite } from '../../src/sim/site.js';
+import { operatorOf } from '../support/operator.js';
+import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
+import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const OUTAGE_MAX_MS = 180_000;
+
+export interface Layout {
+  racks: number;
+  /** In trays. */
+  budget: number;
+  workers: number;
+  onGraceExpiry: 'fail' | 'evict';
+}
+
+export type Rig = Awaited<ReturnType<typeof startRig>>;
+
+/** A run has a copy of its own, so that it can be broken on purpose, and so that a rebuild does not disturb it. */
+export function copyProduct(dir: string) {
+  for (const part of ['dist', 'package.json']) cpSync(join(ROOT, part), join(dir, part), { recursive: true });
+  symlinkSync(join(ROOT, 'node_modules'), join(dir, 'node_modules'));
+}
+
+/** Temporal, the API and the workers as processes, and the simulated site in this one. */
+export function startRig(dir: string, layout: Layout) {
+  return Closers.guard(async (closers) => {
+    const sim = await startSimulatedSite({
+      racks: layout.racks,
+      shape: SMALL_RACK,
+      splitRacks: ['r1', 'r7', 'r8'],
+      joinedRacks: [
+        ['r2', 'r3'],
+        ['r9', 'r10'],
+      ],
+      durations: { flash: 500, activation: 200, tenantLeave: 400, controllerTick: 30 },
+    });
+    closers.add(sim.close);
+    const versionsSeen = watchVersions(sim, closers);
+
+    const complaints: { rule: string; message: string }[] = [];
+    const complain = (rule: string, message: string) => void complaints.push({ rule, message });
+    const keep = async (name: string, start: Parameters<typeof keepRunning>[1]) => {
+      const daemon = await keepRunning(name, start, (what) => complain('crash', what));
+      closers.add(daemon.stop);
+      return daemon;
+    };
+
+    const temporalPort = await fixedPort();
+    const [address, listen] = [temporalPort, await fixedPort()].map((port) => `127.0.0.1:${port}`);
+    const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
+    const flags = ['--site', writeSiteFile(dir, sim, settingsFor(layout)), '--temporal', address, '--listen', listen];
+    const serve = (name: string, role: string) => keep(name, () => startServe(dir, name, [...flags, '--role', role]));
+    const [front, ...workers] = await Promise.all([
+      serve('api', 'api'),
+      ...Array.from({ length: layout.workers }, (_, n) => serve(`worker-${n + 1}`, 'worker')),
+    ]);
+
+    const temporal = await connectTemporal({ address, namespace: 'default' });
+    closers.add(() => temporal.connection.close());
+    const api = connect({ address: listen });
+    closers.add(api.close);
+
+    const tally = new Map<string, number>();
+    return {
+      sim,
+      versionsSeen,
+      temporal,
+      api,
+      operator: operatorOf(api),
+      daemons: { server, api: front, workers },
+      complaints,
+      complain,
+      tally,
+      count: (what: string) => void tally.set(what, (tally.get(what) ?? 0) + 1),
+      stop: () => closers.close(),
+    };
+  });
+}
+
+function settingsFor({ budget, onGraceExpiry }: Layout) {
+  return {
+    rms: { pollInterval: '400ms', jobTimeout: '10s', unknownTimeout: '3s', verifyTimeout: '4s' },
+    guards: [{ kind: 'nico', evictionWipesHosts: true }],
+    safeguard: { pollInterval: '400ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
+    budget: { maxUnavailable: budget },
+    breaker: { failuresInARow: 3 },
+    admission: { livenessInterval: '2s' },
+  };
+}
+
+/** What each device has really run. A job's word is not enough, and a later flash hides an earlier one. */
+function watchVersions(sim: SimulatedSite, closers: Closers) {
+  const seen = new Set<string>();
+  const nodes = sim.racks.flatMap((rack) => rack.nodes);
+  const timer = setInterval(() => {
+    for (const { id, nvos } of nodes) seen.add(`${id} firmware ${sim.firmwareOf(id)}`).add(`${id} nvos ${nvos}`);
+  }, 200);
+  closers.add(() => clearInterval(timer));
+  return seen;
+}
+
+/** The call may or may not have had its effect. */
+export function isOutage(error) {
+  const { code, details } = error.cause ?? error;
+  const wasCutOff = code === status.CANCELLED || (code === status.INTERNAL && /RST_STREAM|Write error/.test(details));
+  return wasCutOff || code === status.UNAVAILABLE || code === status.DEADLINE_EXCEEDED;
+}
+
+/** Sends a call again until it is answered, as a client would. */
+export async function insist<T>(call: () => Promise<T>, onOutage = () => {}): Promise<T> {
+  for (const deadline = Date.now() + OUTAGE_MAX_MS; ; await sleep(1000)) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!isOutage(error) || Date.now() > deadline) throw error;
+      onOutage();
+    }
+  }
+}
