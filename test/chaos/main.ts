@@ -9,7 +9,7 @@ import { administer } from './admin.js';
 import { breakProduct, BREAKS, TRAP_LAYOUT, traps } from './breaks.js';
 import { judge } from './judge.js';
 import type { Request } from './requests.js';
-import { copyProduct, insist, startRig, type Layout, type Rig } from './rig.js';
+import { copyProduct, countOpen, insist, progress, startRig, type Layout, type Rig } from './rig.js';
 import { layoutFor, storm } from './storm.js';
 
 /** A healed site on which nothing has happened for this long is stuck. A dead worker costs 20 s. */
@@ -27,7 +27,7 @@ interface Trial {
 async function run({ layout, prepare, story, passes }: Trial): Promise<boolean> {
   const startedAt = Date.now();
   const dir = mkdtempSync(join(tmpdir(), 'mnme-chaos-'));
-  console.error(`logs and Temporal's database are in ${dir}, and stay there if the run fails`);
+  progress(`logs and Temporal's database are in ${dir}, and stay there if the run fails`);
   copyProduct(dir);
   prepare?.(dir);
 
@@ -35,13 +35,15 @@ async function run({ layout, prepare, story, passes }: Trial): Promise<boolean> 
   const requests: Request[] = [];
   const goHome = new AbortController();
   const admin = administer(rig, requests, goHome.signal);
+  progress('serving');
   await story(rig, requests);
   rig.sim.heal();
-  console.error('the site is healed; waiting for everything to end');
+  progress('the site is healed; waiting for everything to end');
   await untilAllHaveEnded(rig);
   goHome.abort();
   await admin;
 
+  progress('judging');
   const verdict = await judge(rig, requests, layout.budget);
   await rig.stop();
   report(rig, layout, verdict, Date.now() - startedAt);
@@ -51,12 +53,12 @@ async function run({ layout, prepare, story, passes }: Trial): Promise<boolean> 
   return passed;
 }
 
-async function untilAllHaveEnded({ temporal, api, sim }: Rig) {
-  const query = "WorkflowType IN ('maintenance', 'recovery') AND ExecutionStatus = 'Running'";
+async function untilAllHaveEnded(rig: Rig) {
+  const { api, sim } = rig;
   const deadline = Date.now() + ENDING_MAX_MS;
   for (let last = '', changedAt = Date.now(); Date.now() < Math.min(deadline, changedAt + STILL_MAX_MS);) {
     const site = await insist(() => api.getSiteStatus());
-    const { count } = await insist(() => temporal.workflow.count(query));
+    const count = await countOpen(rig);
     if (count === 0 && site.ledgerBytes === 0 && !site.pause) return;
     const now = `${count} ${sim.record.length}`;
     if (now !== last) [last, changedAt] = [now, Date.now()];

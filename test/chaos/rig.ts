@@ -126,3 +126,10 @@ export async function insist<T>(call: () => Promise<T>, onOutage = () => {}): Pr
     }
   }
 }
+
+export async function countOpen({ temporal }: Rig) {
+  const query = "WorkflowType IN ('maintenance', 'recovery') AND ExecutionStatus = 'Running'";
+  return (await insist(() => temporal.workflow.count(query))).count;
+}
+
+export const progress = (text: string) => console.error(`${process.uptime().toFixed().padStart(4)} s  ${text}`);

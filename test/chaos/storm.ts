@@ -2,11 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { diceFor } from './dice.js';
 import { scheduleFaults } from './faults.js';
 import { drawRequest, pursue, type Request } from './requests.js';
-import type { Layout, Rig } from './rig.js';
+import { countOpen, progress, type Layout, type Rig } from './rig.js';
 
-const GAP_MS = 300;
-/** No request is sent before the one so far back is answered, or an outage would swallow the faults meant for later. */
-const WINDOW = 25;
+const GAP_MS = 250;
+const WAIT_MAX_MS = 45_000;
+/** Requests wait while so many are open, or one outage would swallow the faults that are meant for work under way. */
+const OPEN_MAX = 45;
+const BATCH = 5;
 /** So many bad images in a row, for the breaker. */
 const STREAK = 6;
 
@@ -21,7 +23,6 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
   const faults = scheduleFaults(plan, operations);
   const streakAt = plan.between(0, Math.max(0, operations - STREAK));
   const underWay: Promise<unknown>[] = [];
-  const answers: Promise<unknown>[] = [];
   const begin = (what: string, work: () => unknown) =>
     underWay.push((async () => work())().catch((error) => rig.complain('API', `${what}: ${error}`)));
 
@@ -40,9 +41,17 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
     }
     requests.push(request);
     begin(`request ${token}`, () => pursue(rig, diceFor(`${token} sender`), request));
-    answers.push(underWay.at(-1));
-    await Promise.all([isBad || sleep(GAP_MS), answers.at(-WINDOW)]);
-    if ((n + 1) % 50 === 0) console.error(`sent ${n + 1}`);
+    if ((n + 1) % 50 === 0) progress(`sent ${n + 1}`);
+    if (isBad) continue;
+    await sleep(GAP_MS);
+    if (n % BATCH === 0) await untilOpenAtMost(rig, Math.min(OPEN_MAX, operations / 2));
   }
   await Promise.all(underWay);
+  // Healing disarms the faults that wait for the last requests.
+  await untilOpenAtMost(rig, BATCH);
+}
+
+async function untilOpenAtMost(rig: Rig, most: number) {
+  for (const deadline = Date.now() + WAIT_MAX_MS; Date.now() < deadline && (await countOpen(rig)) > most;)
+    await sleep(500);
 }
