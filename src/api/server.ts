@@ -32,7 +32,11 @@ export async function startApi(backend: Backend, { host, port, tls }: Listen): P
   addService(door, MultiNodeMaintenanceService, maintenanceRpcs(backend));
   addService(door, MeshService, meshRpcs(backend));
   addService(door, LEGACY_SERVICE, legacyRpcs(backend));
-  new HealthImplementation({ '': 'SERVING', 'mnme.v1.MultiNodeMaintenance': 'SERVING' }).addToServer(server);
+  new HealthImplementation({
+    '': 'SERVING',
+    'mnme.v1.MultiNodeMaintenance': 'SERVING',
+    'mnme.v1.Mesh': 'SERVING',
+  }).addToServer(server);
   addReflection(server);
 
   // The listener is ours and not grpc-js's, which neither reports a refused certificate nor keeps a good one when a

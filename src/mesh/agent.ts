@@ -164,7 +164,7 @@ async function killModel({ model, config, log }: Pick<Parts, 'model' | 'config' 
     try {
       await model.kill();
       if (await model.isRunning()) throw new Error('it is still running');
-      return launchFile(config.stateDir).remove();
+      return await launchFile(config.stateDir).remove();
     } catch (error) {
       log.error({ event: 'model_stop_failed' }, `cannot stop the model, and will keep trying: ${messageOf(error)}`);
       await sleep(config.mesh.timing.roundMs);

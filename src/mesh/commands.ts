@@ -49,7 +49,7 @@ export async function obey(rank: Rank, probes: Probes, command: Command): Promis
     case 'grace-stop':
       return graceStop(rank, probes, command.generation);
     default:
-      rank.parts.marks[command.action](command.operation);
+      await rank.parts.marks[command.action](command.operation);
       return DONE;
   }
 }

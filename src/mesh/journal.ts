@@ -41,10 +41,10 @@ export class Journal {
     return this.entries.get(key);
   }
 
-  set(key: string, value: Ownership | undefined): void {
+  async set(key: string, value: Ownership | undefined): Promise<void> {
     if (value) this.entries.set(key, value);
     else this.entries.delete(key);
-    if (this.entries.size > 0) this.file.write({ ...this.header, objects: Object.fromEntries(this.entries) });
-    else this.file.remove();
+    if (this.entries.size > 0) await this.file.write({ ...this.header, objects: Object.fromEntries(this.entries) });
+    else await this.file.remove();
   }
 }

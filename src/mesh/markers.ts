@@ -50,7 +50,7 @@ export class Markers {
       const argv: Argv = [marker.binary, ...match, '--replacement-ethertype', '0x88b5', '--attach', '--managed'];
       const logFile = join(stateDir, `marker-${rdmaDevice}.log`);
       const started = await launch(argv, logFile);
-      this.keep({ ...this.markers, [rdmaDevice]: started });
+      await this.keep({ ...this.markers, [rdmaDevice]: started });
       await untilAttached(started, logFile, `the marker on ${rdmaDevice}`);
     }
   }
@@ -68,14 +68,14 @@ export class Markers {
       markers.map(async ([, marker]) => (await endGroup(marker, 'SIGTERM', 5000)) || endGroup(marker, 'SIGKILL', 2000)),
     );
     const left = markers.filter((_, index) => !ended[index]);
-    this.keep(Object.fromEntries(left));
+    await this.keep(Object.fromEntries(left));
     return left.map(([device, { pid }]) => `the marker on ${device}, process ${pid}, would not end`);
   }
 
-  private keep(markers: Record<string, ProcessId>): void {
+  private async keep(markers: Record<string, ProcessId>): Promise<void> {
     this.markers = markers;
-    if (Object.keys(markers).length > 0) this.file.write({ schema: SCHEMA, markers });
-    else this.file.remove();
+    if (Object.keys(markers).length > 0) await this.file.write({ schema: SCHEMA, markers });
+    else await this.file.remove();
   }
 
   private isMarker(argv: string[]): boolean {

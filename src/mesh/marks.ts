@@ -21,6 +21,7 @@ type Mark = z.infer<typeof marksSchema>['marks'][number];
 export class Marks {
   private readonly file: Stored<z.infer<typeof marksSchema>>;
   private marks: Mark[];
+  private lastChange: Promise<void> = Promise.resolve();
 
   constructor({ marksDir, rank }: Pick<RankConfig, 'marksDir' | 'rank'>) {
     this.file = new Stored(join(marksDir, `marks-r${rank}.json`), marksSchema);
@@ -35,30 +36,35 @@ export class Marks {
     return this.marks.filter(({ state }) => state === wanted).map(({ operation }) => operation);
   }
 
-  mark(operation: string): void {
-    let others = this.without(operation);
-    // Releases that were given up on hold nothing, so they make room.
-    if (others.length >= MARKS_MAX) others = others.filter(({ state }) => state === 'held');
-    if (others.length >= MARKS_MAX) throw new Error(`the rank has ${MARKS_MAX} marks already`);
-    this.keep([...others, { operation, state: 'held' }]);
+  mark(operation: string): Promise<void> {
+    return this.change((marks) => {
+      let others = marks.filter((mark) => mark.operation !== operation);
+      // Releases that were given up on hold nothing, so they make room.
+      if (others.length >= MARKS_MAX) others = others.filter(({ state }) => state === 'held');
+      if (others.length >= MARKS_MAX) throw new Error(`the rank has ${MARKS_MAX} marks already`);
+      return [...others, { operation, state: 'held' }];
+    });
   }
 
-  release(operation: string): void {
-    this.keep(this.marks.map((mark) => (mark.operation === operation ? { operation, state: 'releasing' } : mark)));
+  release(operation: string): Promise<void> {
+    return this.change((marks) =>
+      marks.map((mark) => (mark.operation === operation ? { operation, state: 'releasing' } : mark)),
+    );
   }
 
   /** Ends a release. A mark that was placed again in the meantime stays. */
-  forget(operation: string): void {
-    if (this.operations('releasing').includes(operation)) this.keep(this.without(operation));
+  forget(operation: string): Promise<void> {
+    return this.change((marks) => marks.filter((mark) => mark.operation !== operation || mark.state === 'held'));
   }
 
-  private without(operation: string): Mark[] {
-    return this.marks.filter((mark) => mark.operation !== operation);
-  }
-
-  /** The disk comes first: a mark that is reported has to survive a reboot. */
-  private keep(marks: Mark[]): void {
-    this.file.write({ schema: SCHEMA, marks });
-    this.marks = marks;
+  /** One at a time, and the disk first: a mark that is reported has to survive a reboot. */
+  private change(edit: (marks: Mark[]) => Mark[]): Promise<void> {
+    const change = this.lastChange.then(async () => {
+      const marks = edit(this.marks);
+      await this.file.write({ schema: SCHEMA, marks });
+      this.marks = marks;
+    });
+    this.lastChange = change.catch(() => undefined);
+    return change;
   }
 }

@@ -72,7 +72,7 @@ function containerModel({ id, image, name }: ModelConfig & { kind: 'docker' }, f
       if (policy && policy !== 'no') throw new Error(`container_id: the container has the restart policy "${policy}"`);
     },
     async start() {
-      file.write({ schema: SCHEMA });
+      await file.write({ schema: SCHEMA });
       await docker(['start'], MODEL_START_MS);
     },
     async stop() {
@@ -103,7 +103,7 @@ function commandModel({ argv, cwd }: ModelConfig & { kind: 'command' }, file: La
     },
     async start() {
       leader = await launch(argv, join(stateDir, 'model.log'), cwd);
-      file.write({ schema: SCHEMA, process: leader });
+      await file.write({ schema: SCHEMA, process: leader });
     },
     async stop() {
       const stopping = leader;

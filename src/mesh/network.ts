@@ -36,7 +36,7 @@ export class Network {
 
     for (const [index, object] of this.objects.entries()) {
       if (readings[index]?.state === 'absent') await this.add(object);
-      else if (this.journal.get(object.key) !== 'owned') this.journal.set(object.key, 'adopted');
+      else if (this.journal.get(object.key) !== 'owned') await this.journal.set(object.key, 'adopted');
     }
     await this.checkObjects();
     this.validated = identity;
@@ -80,9 +80,9 @@ export class Network {
   }
 
   private async add(object: NetworkObject): Promise<void> {
-    this.journal.set(object.key, 'pending');
+    await this.journal.set(object.key, 'pending');
     await this.host.run(object.add);
-    this.journal.set(object.key, 'owned');
+    await this.journal.set(object.key, 'owned');
   }
 
   private async remove(object: NetworkObject): Promise<void> {
@@ -97,7 +97,7 @@ export class Network {
       }
       await this.host.run(object.remove);
     }
-    this.journal.set(object.key, undefined);
+    await this.journal.set(object.key, undefined);
   }
 
   private managementIdentity(interfaces: Interface[]): ManagementIdentity {

@@ -1,6 +1,7 @@
 // The agent's own files. It acts as root on what they say, so nobody else may be able to write them.
 import { spawnSync } from 'node:child_process';
 import * as fs from 'node:fs';
+import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { z } from 'zod';
 import { readDocument } from '../drivers/mesh/config.js';
@@ -37,7 +38,7 @@ export function lockFolder(folder: string): () => void {
   throw new Error(`another agent is using ${folder}`);
 }
 
-/** A small JSON file that is whole or absent, also after a power cut. */
+/** A small JSON file that is whole or absent, also after a power cut. It takes one write at a time. */
 export class Stored<T> {
   constructor(
     readonly path: string,
@@ -48,26 +49,23 @@ export class Stored<T> {
     return fs.existsSync(this.path) ? readDocument(this.path, this.schema) : undefined;
   }
 
-  write(value: T): void {
-    fs.mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
-    fs.writeFileSync(`${this.path}.new`, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600 });
-    flush(`${this.path}.new`);
-    fs.renameSync(`${this.path}.new`, this.path);
-    flush(dirname(this.path));
+  async write(value: T): Promise<void> {
+    await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
+    await writeFile(`${this.path}.new`, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600 });
+    await flush(`${this.path}.new`);
+    await rename(`${this.path}.new`, this.path);
+    await flush(dirname(this.path));
   }
 
-  remove(): void {
+  async remove(): Promise<void> {
     if (!fs.existsSync(this.path)) return;
-    fs.rmSync(this.path);
-    flush(dirname(this.path));
+    await rm(this.path);
+    await flush(dirname(this.path));
   }
 }
 
-function flush(path: string): void {
-  const descriptor = fs.openSync(path, 'r');
-  try {
-    fs.fsyncSync(descriptor);
-  } finally {
-    fs.closeSync(descriptor);
-  }
+/** A busy disk can take seconds over this, during which the agent must go on answering. */
+async function flush(path: string): Promise<void> {
+  const file = await open(path, 'r');
+  await file.sync().finally(() => file.close());
 }

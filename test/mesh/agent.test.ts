@@ -53,7 +53,7 @@ linuxTest('a lasting outage stops the model, never early, and recovery brings th
   expect((await each(mesh, 'reason'))[1]).toBe('management_outage');
   expect(await recoverMesh(mesh.client, PATIENCE_MS)).toEqual([0, 1, 2, 3]);
   expect(mesh.models()).toMatchObject(fourTimes({ starts: 1, alive: false }));
-  await startModel(mesh.client, 0);
+  await startModel(mesh.client, PATIENCE_MS);
   await expect.poll(() => mesh.models()).toMatchObject(fourTimes({ starts: 2, alive: true }));
 });
 

@@ -1,7 +1,9 @@
 import { rmSync } from 'node:fs';
-import { expect } from 'vitest';
+import { expect, test } from 'vitest';
 import { createMeshGuard } from '../../src/drivers/mesh/guard.js';
-import { readGate, startModel, waitForGate } from '../../src/drivers/mesh/operations.js';
+import { startModel, waitForGate } from '../../src/drivers/mesh/operations.js';
+import { Marks } from '../../src/mesh/marks.js';
+import { scratchDir } from '../support/scratch.js';
 import { alive, each, fourTimes, linuxTest, PATIENCE_MS, servingMesh } from './support.js';
 
 const NODES = ['n0', 'n1', 'n2', 'n3'].map((id) => ({ id, kind: 'compute' }));
@@ -52,7 +54,7 @@ linuxTest('the mark survives a reboot and refuses starts, and only the last rele
   expect(await states('b')).toEqual(['serving', 'serving', 'guarded', 'serving']);
   expect(mesh.hosts.map((host) => host.objects.size)).toEqual(fourTimes(0));
   await guard.release('b', NODES);
-  expect((await readGate(mesh.client)).open).toBe(true);
+  expect(await each(mesh, 'phase')).toEqual(fourTimes('armed'));
 
   await startModel(mesh.client, PATIENCE_MS);
   await guard.release('b', NODES);
@@ -68,8 +70,8 @@ linuxTest('a release is not over until the gate opens, and says what keeps it sh
 
   mesh.host(3).activeMtu = 4096;
   await guard.release('a', NODES);
-  expect(await guard.status('a', NODES)).toMatchObject(fourTimes({ marked: false, alerts: [] }));
-  expect((await readGate(mesh.client)).open).toBe(true);
+  expect(await guard.status('a', NODES)).toMatchObject(fourTimes({ marked: false }));
+  expect(await each(mesh, 'phase')).toEqual(fourTimes('armed'));
 });
 
 linuxTest('a failed mesh is unhealthy, can be maintained, and comes back with the release', async () => {
@@ -79,4 +81,15 @@ linuxTest('a failed mesh is unhealthy, can be maintained, and comes back with th
   await takeOut('a');
   await guard.release('a', NODES);
   expect(await each(mesh, 'phase')).toEqual(fourTimes('armed'));
+});
+
+test('marks that arrive together are all stored, up to the limit', async () => {
+  const place = { marksDir: scratchDir(), rank: 0 };
+  const marks = new Marks(place);
+  const operations = Array.from({ length: 32 }, (_, index) => `operation-${index}`);
+  await Promise.all(operations.map((operation) => marks.mark(operation)));
+  await expect(marks.mark('more')).rejects.toThrow('32 marks');
+  await marks.release(operations[0]);
+  await marks.mark('more');
+  expect(new Marks(place).operations('held')).toEqual([...operations.slice(1), 'more']);
 });

@@ -28,8 +28,8 @@ await host.run(['tc', 'qdisc', 'add', 'dev', 'enp1s0f1np1', 'clsact']);
 await new Network(config, host).up();
 keep('mesh/network-r1.json', readFileSync(journal, 'utf8'));
 const marks = new Marks(config);
-for (const operation of ['first', 'second']) marks.mark(operation);
-marks.release('first');
+for (const operation of ['first', 'second']) await marks.mark(operation);
+await marks.release('first');
 keep('mesh/marks-r1.json', readFileSync(join(config.marksDir, 'marks-r1.json'), 'utf8'));
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });

@@ -14,6 +14,8 @@ export const PATIENCE_MS = 45_000;
 export async function idleMesh(service = {}, routeStrategy = undefined) {
   const options = { folder: scratchDir(), service: { grace_seconds: 2, ...service }, routeStrategy };
   const mesh = await LoopbackMesh.create(options, quiet);
+  // The tests' own polls must not take a busy machine for an outage. A simulated one fails them at once.
+  mesh.client.mesh.timing.peerTimeoutMs = PATIENCE_MS;
   onTestFinished(async () => void (await mesh.stop()));
   return Object.assign(mesh, { folder: options.folder });
 }

@@ -29,7 +29,7 @@ export function timingFor(graceMs: number): Timing {
     roundMs: Math.min(1000, graceMs / 10),
     checkMs,
     fullCheckMs: 12 * checkMs,
-    peerTimeoutMs: Math.min(2000, graceMs / 2),
+    peerTimeoutMs: 2000,
   };
 }
 

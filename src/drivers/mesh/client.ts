@@ -34,7 +34,7 @@ export class MeshClient {
   poll(ranks: readonly number[] = this.ranks): Promise<Poll[]> {
     return Promise.all(
       ranks.map((rank) =>
-        this.health(rank).then(
+        this.health(rank, this.mesh.timing.peerTimeoutMs).then(
           ({ ticket, ...health }): Poll => ({ rank, kind: 'answered', health }),
           (error): Poll => ({
             rank,
@@ -49,7 +49,7 @@ export class MeshClient {
   /** A command carries a ticket that the agent has just issued, so a recording of it is of no use later. */
   async command(rank: number, command: Command): Promise<Answer> {
     try {
-      const { ticket } = await this.health(rank);
+      const { ticket } = await this.health(rank, COMMAND_TIMEOUT_MS);
       const nonce = randomId();
       const body = canonical({ protocol: PROTOCOL, identity: this.mesh.identity, rank, nonce, ticket, command });
       const reply = await this.exchange(rank, { method: 'POST', path: '/control' }, body, COMMAND_TIMEOUT_MS);
@@ -60,11 +60,11 @@ export class MeshClient {
     }
   }
 
-  private async health(rank: number): Promise<z.infer<typeof healthReplySchema>> {
+  private async health(rank: number, timeoutMs: number): Promise<z.infer<typeof healthReplySchema>> {
     const nonce = randomId();
     const options = { method: 'GET', path: `/health?nonce=${nonce}` };
     const signed = canonical({ nonce, protocol: PROTOCOL });
-    const reply = await this.exchange(rank, options, signed, this.mesh.timing.peerTimeoutMs);
+    const reply = await this.exchange(rank, options, signed, timeoutMs);
     return this.verified(reply, rank, nonce, healthReplySchema);
   }
 
