@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { messageOf, printable } from '../core/text.js';
 import { fleetCommand } from './client/fleet.js';
 import { listCommand, orderCommands, statusCommand } from './client/operations.js';
+import { reportCommand } from './client/report.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
 import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
 import { watchCommand } from './client/watch.js';
@@ -22,7 +23,15 @@ const program = new Command('mnme').description('Maintenance and mesh supervisio
 const groups = {
   'Try it:': [demoCommand(), devCommand(), simCommand()],
   'Ask for work:': [planCommand(), scheduleCommand()],
-  'Look:': [fleetCommand(), listCommand(), statusCommand(), watchCommand(), nodesCommand(), auditCommand()],
+  'Look:': [
+    fleetCommand(),
+    listCommand(),
+    statusCommand(),
+    watchCommand(),
+    reportCommand(),
+    nodesCommand(),
+    auditCommand(),
+  ],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
   'Run it:': [serveCommand(), meshCommand()],
 };

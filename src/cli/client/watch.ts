@@ -1,29 +1,123 @@
 import type { Command } from 'commander';
+import logUpdate from 'log-update';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MnmeClient } from '../../client/index.js';
+import { isFinal } from '../../core/operation/record.js';
 import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
-import { exitCodeOf } from '../exit.js';
-import { statusView } from '../views/status.js';
-import { reasonOf, stateOf, timeOf } from '../views/style.js';
+import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
+import { EXIT, exitCodeOf, ExitError } from '../exit.js';
+import { progressFacts, progressView } from '../views/progress.js';
+import { rolloutFacts, rolloutProgressView, unitsToShow } from '../views/rollout-progress.js';
+import { screenOf, stateOf, timeOf, type Screen, type Tracked } from '../views/style.js';
 import { apiCommand, isPassing, withApi, type ApiFlags } from './api-command.js';
+import { findOperations, findSubject } from './subject.js';
 
 export function watchCommand(): Command {
-  return apiCommand('watch', 'follow an operation until it ends or is held; the exit code tells the outcome')
-    .argument('<id>', 'the operation')
-    .action((id: string, flags: ApiFlags) => withApi(flags, (api) => watchOperation(api, id, flags)));
+  return apiCommand('watch', 'follow an operation or a rollout until it ends or is held; the exit code tells which')
+    .argument('<id>', 'the operation or rollout')
+    .action((id: string, flags: ApiFlags) =>
+      withApi(flags, async (api) =>
+        ('units' in (await findSubject(api, id)) ? watchRollout : watchOperation)(api, id, flags),
+      ),
+    );
 }
 
-export async function watchOperation(api: MnmeClient, id: string, { json }: ApiFlags): Promise<void> {
-  let last: MultiNodeMaintenanceStatus | undefined;
-  for await (const status of persistently(() => api.watchMultiNodeMaintenance({ maintenanceId: { value: id } }))) {
-    if (json) console.log(JSON.stringify(MultiNodeMaintenanceStatus.toJSON(status)));
-    else if (!last || reasonOf(last) !== reasonOf(status))
-      console.log(`${timeOf(status.updateTime)}  ${stateOf(status)}: ${reasonOf(status)}`);
-    last = status;
-    if (stateOf(status) === 'Held') break;
+export function watchOperation(api: MnmeClient, id: string, flags: ApiFlags): Promise<void> {
+  return follow(flags, {
+    open: () => api.watchMultiNodeMaintenance({ maintenanceId: { value: id } }),
+    toJson: MultiNodeMaintenanceStatus.toJSON,
+    facts: progressFacts,
+    frame: (status, screen) => progressView(status, Date.now(), screen),
+  });
+}
+
+/** So many of a rollout's running operations are asked for their step. */
+const OPERATIONS_FOLLOWED = 20;
+
+export function watchRollout(api: MnmeClient, id: string, flags: ApiFlags): Promise<void> {
+  let operations = new Map<string | undefined, MultiNodeMaintenanceStatus>();
+  return follow(flags, {
+    open: () => api.watchRollout({ rolloutId: { value: id } }),
+    toJson: RolloutStatus.toJSON,
+    facts: rolloutFacts,
+    frame: (rollout, screen) => rolloutProgressView(rollout, operations, Date.now(), screen),
+    async refresh(rollout) {
+      const running = unitsToShow(rollout).flatMap(
+        ({ state, operationId }) => (state === 'In Progress' && operationId) || [],
+      );
+      operations = await findOperations(api, running.slice(0, OPERATIONS_FOLLOWED)).catch(() => new Map());
+    },
+  });
+}
+
+interface Feed<Status> {
+  open(): AsyncIterable<Status>;
+  toJson(status: Status): unknown;
+  facts(status: Status): Map<string, string>;
+  frame(status: Status, screen: Screen): string;
+  /** Fetches what a frame needs besides the status. */
+  refresh?(status: Status): Promise<void>;
+}
+
+interface Display<Status> {
+  show(status: Status): void;
+  close?(): void;
+}
+
+async function follow<Status extends Tracked>({ json }: ApiFlags, feed: Feed<Status>): Promise<void> {
+  const isLive = process.stdout.isTTY && process.env.TERM !== 'dumb';
+  const display: Display<Status> = json
+    ? { show: (status) => console.log(JSON.stringify(feed.toJson(status))) }
+    : (isLive ? liveDisplay : lineDisplay)(feed);
+  try {
+    for await (const status of persistently(feed.open)) {
+      display.show(status);
+      const state = stateOf(status);
+      if (state !== 'Held' && !isFinal(state)) continue;
+      process.exitCode = exitCodeOf(state);
+      return;
+    }
+  } finally {
+    display.close?.();
   }
-  if (last && !json) console.log(`\n${statusView(last)}`);
-  process.exitCode = exitCodeOf(last && stateOf(last));
+  // To a script, 0 means that the work is done.
+  throw new ExitError(EXIT.unavailable, 'the API ended the watch before the work had ended; watch it again');
+}
+
+function lineDisplay<Status extends Tracked>({ facts }: Feed<Status>): Display<Status> {
+  let printed = new Map<string, string>();
+  return {
+    show(status) {
+      const now = facts(status);
+      for (const [key, line] of now) if (printed.get(key) !== line) console.log(`${timeOf(new Date())}  ${line}`);
+      printed = now;
+    },
+  };
+}
+
+/** Redrawn at each change and each second, which keeps the clocks going and follows a change of size. */
+function liveDisplay<Status>({ frame, refresh }: Feed<Status>): Display<Status> {
+  let latest: Status | undefined;
+  let refreshing: Promise<void> | undefined;
+  const draw = (): void => {
+    const { columns, rows } = screenOf();
+    // The cursor takes a row.
+    if (latest) logUpdate(frame(latest, { columns, rows: Math.max(1, rows - 1) }));
+  };
+  const timer = setInterval(() => {
+    draw();
+    if (latest) refreshing ??= refresh?.(latest).finally(() => (refreshing = undefined));
+  }, 1000);
+  return {
+    show(status) {
+      latest = status;
+      draw();
+    },
+    close() {
+      clearInterval(timer);
+      logUpdate.done();
+    },
+  };
 }
 
 const RECONNECT_FOR_MS = 120_000;

@@ -25,11 +25,17 @@ export function wordFor(enumValue: string): string {
     .toLowerCase();
 }
 
-export function stateOf({ status }: MultiNodeMaintenanceStatus): string {
+/** What an operation's status and a rollout's have in common. */
+export type Tracked = Pick<
+  MultiNodeMaintenanceStatus,
+  'id' | 'status' | 'summary' | 'createTime' | 'updateTime' | 'audit'
+>;
+
+export function stateOf({ status }: Pick<Tracked, 'status'>): string {
   return status?.state ?? '';
 }
 
-export function reasonOf({ status }: MultiNodeMaintenanceStatus): string {
+export function reasonOf({ status }: Pick<Tracked, 'status'>): string {
   return printable(status?.stateReason?.outcomeMsg ?? '');
 }
 

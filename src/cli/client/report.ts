@@ -1,0 +1,46 @@
+import type { Command } from 'commander';
+import { writeFile } from 'node:fs/promises';
+import type { MnmeClient } from '../../client/index.js';
+import { messageOf } from '../../core/text.js';
+import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
+import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
+import { gpuHoursOf, type Report } from '../views/report/figures.js';
+import { reportPage } from '../views/report/page.js';
+import { apiCommand, withApi, type ApiFlags } from './api-command.js';
+import { refused } from './request.js';
+import { findOperations, findSubject } from './subject.js';
+
+export function reportCommand(): Command {
+  return apiCommand('report', 'write an operation or a rollout as one HTML page, for a change ticket')
+    .argument('<id>', 'the operation or rollout')
+    .option('-o, --output <file>', 'where to write it (default: standard output, or mnme-ID.html at a terminal)')
+    .action((id: string, flags: ApiFlags & { output?: string }) =>
+      withApi(flags, async (api) => {
+        const report = await gather(api, id);
+        const text = flags.json ? JSON.stringify(toJson(report), null, 2) : reportPage(report);
+        const file = flags.output ?? (process.stdout.isTTY && !flags.json ? `mnme-${id}.html` : undefined);
+        if (file === undefined) return console.log(text);
+        await writeFile(file, `${text}\n`).catch((error: unknown) =>
+          Promise.reject(refused(`--output: ${messageOf(error)}`)),
+        );
+        console.error(`Wrote ${file}`);
+      }),
+    );
+}
+
+async function gather(api: MnmeClient, id: string): Promise<Report> {
+  const subject = await findSubject(api, id);
+  const { gpusPerTray } = await api.getSiteStatus();
+  if (!('units' in subject)) return { subject, operations: [subject], gpusPerTray, now: Date.now() };
+  const ids = subject.units.flatMap(({ operationId, repairId }) => [operationId ?? [], repairId ?? []].flat());
+  const operations = [...(await findOperations(api, ids)).values()];
+  return { subject, operations, gpusPerTray, now: Date.now() };
+}
+
+function toJson(report: Report): object {
+  return {
+    rollout: 'units' in report.subject ? RolloutStatus.toJSON(report.subject) : undefined,
+    operations: report.operations.map((operation) => MultiNodeMaintenanceStatus.toJSON(operation)),
+    gpuHours: gpuHoursOf(report),
+  };
+}

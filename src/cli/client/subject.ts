@@ -1,0 +1,33 @@
+import type { MnmeClient, MultiNodeMaintenanceStatus } from '../../client/index.js';
+import type { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
+import type { UUID } from '../../gen/nico/common.js';
+import { refused } from './request.js';
+
+const NOT_FOUND = 5;
+/** A closed operation is replayed to answer, so a full call of a hundred could pass its deadline. */
+const IDS_PER_CALL = 20;
+
+/** The operation or the rollout that has this id. */
+export async function findSubject(api: MnmeClient, id: string): Promise<MultiNodeMaintenanceStatus | RolloutStatus> {
+  const [operation] = (await findOperations(api, [{ value: id }])).values();
+  return (
+    operation ??
+    api.getRollout({ rolloutId: { value: id } }).catch((error: { code?: number }) => {
+      throw error.code === NOT_FOUND ? refused(`there is no operation or rollout ${id}`) : error;
+    })
+  );
+}
+
+/** By id. Those that Temporal no longer keeps are left out. */
+export async function findOperations(
+  api: MnmeClient,
+  ids: readonly UUID[],
+): Promise<Map<string | undefined, MultiNodeMaintenanceStatus>> {
+  const found = new Map<string | undefined, MultiNodeMaintenanceStatus>();
+  for (let from = 0; from < ids.length; from += IDS_PER_CALL) {
+    const maintenanceOperationIds = ids.slice(from, from + IDS_PER_CALL);
+    const { operations } = await api.findMultiNodeMaintenanceOperationsByIds({ maintenanceOperationIds });
+    for (const operation of operations) found.set(operation.id?.value, operation);
+  }
+  return found;
+}

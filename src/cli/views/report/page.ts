@@ -1,0 +1,138 @@
+import type { AuditEntry, MultiNodeMaintenanceResult } from '../../../client/index.js';
+import { isFinal } from '../../../core/operation/record.js';
+import { amountOf, durationOf, reasonOf, shortenIds, stateOf, wordFor } from '../style.js';
+import { gpuHoursOf, periodOf, type Report } from './figures.js';
+import { markup, tableOf, type Content, type Markup } from './html.js';
+import { STYLE } from './style.js';
+import { badge, LEGEND, nodeLanes, unitLanes } from './timeline.js';
+
+/** The fields of a request that need the bypass grant. */
+const BYPASS = /^(danger_skip_\w+|ignored_health_alert_classifications|repairs|release_on_failure|even_if_running)$/;
+
+/** One page with no script and no outside resource, which its own policy forbids as well. */
+export function reportPage(report: Report): string {
+  const { subject, now } = report;
+  const kind = 'units' in subject ? 'Rollout' : 'Operation';
+  const [request] = subject.audit;
+  const { from, to } = periodOf(subject, now);
+  const lanes = 'units' in subject ? unitLanes(subject, report) : nodeLanes(subject, now);
+  const skipped = subject.skippedActivities.map(
+    ({ activity, reason }) => markup`<p>Skipped ${wordFor(activity)}: ${reason}</p>`,
+  );
+  return markup`<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>${kind} ${subject.id?.value}</title><style>${STYLE}</style></head><body>
+<header><small>${kind} <code>${subject.id?.value}</code></small>
+<h1>${shortenIds(subject.summary)}</h1>
+<p>${badge(stateOf(subject))} ${shortenIds(reasonOf(subject))}</p>
+<p><small>Asked for by ${request?.caller} at ${utc(from)}${request?.reason && `: “${request.reason}”`}. ${isFinal(stateOf(subject)) ? 'Ended' : 'Still open'} at ${utc(to)}.</small></p></header>
+${figures(report)}
+${section('Failures', failures(report))}
+${section('Bypasses and interventions', interventions(report) || markup`<p>None.</p>`)}
+${section('Versions', [versions(report) || markup`<p>Nothing was changed.</p>`, skipped])}
+${section('Timeline', [LEGEND, lanes])}
+${section('Request', request && tableOf(['Field', 'Value'], Object.entries(request.values)))}
+<footer><small>Written by mnme at ${utc(now)}. A node is out of service from its mark, when new work can no longer land on it, to its return. A compute tray counts as ${report.gpusPerTray} GPUs.</small></footer>
+</body></html>`.source;
+}
+
+function section(title: string, content: Content): Content {
+  return content && markup`<section><h2>${title}</h2>${content}</section>`;
+}
+
+function utc(time: number): string {
+  return `${new Date(time).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+}
+
+function nodesOf({ operations }: Report): MultiNodeMaintenanceResult[] {
+  return operations.flatMap(({ results }) => results);
+}
+
+function hasFailed({ activities }: MultiNodeMaintenanceResult): boolean {
+  return activities.some(({ outcome }) => outcome === 'OUTCOME_FAILED' || outcome === 'OUTCOME_UNKNOWN');
+}
+
+function isHeld({ phase }: MultiNodeMaintenanceResult): boolean {
+  return phase === 'NODE_PHASE_HELD';
+}
+
+function figures(report: Report): Markup {
+  const { from, to } = periodOf(report.subject, report.now);
+  const nodes = nodesOf(report);
+  const amount = (test: (node: MultiNodeMaintenanceResult) => boolean): string =>
+    amountOf(new Set(nodes.filter(test).map(({ nodeId }) => nodeId)).size);
+  const gpuHours = gpuHoursOf(report);
+  const all = {
+    duration: durationOf(to - from),
+    'nodes impacted': amount(() => true),
+    updated: amount(
+      (node) => !hasFailed(node) && node.activities.some(({ outcome }) => outcome === 'OUTCOME_SUCCEEDED'),
+    ),
+    'failed or unknown': amount(hasFailed),
+    'still held': amount(isHeld),
+    'GPU-hours out of service': gpuHours.toLocaleString(
+      'en',
+      gpuHours < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 },
+    ),
+  };
+  return markup`<div class="figures">${Object.entries(all).map(([name, value]) => markup`<div><b>${value}</b><small>${name}</small></div>`)}</div>`;
+}
+
+/** Nodes with the same fault share a row: a bad image fails a whole rack in the same words. */
+function failures(report: Report): Content {
+  const faults = new Map<string, Markup[]>();
+  for (const node of nodesOf(report).filter((node) => hasFailed(node) || isHeld(node))) {
+    const failed = node.activities.find(({ error }) => error);
+    const fault = failed
+      ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}`
+      : `held: ${node.note}`;
+    const facts = [node.hostname, node.rack, failed?.rmsJobId && `job ${failed.rmsJobId}`].filter(Boolean);
+    const entry = markup`<div><code>${node.nodeId}</code> <small>${facts.join(', ')}</small></div>`;
+    faults
+      .set(fault, faults.get(fault) ?? [])
+      .get(fault)
+      ?.push(entry);
+  }
+  const rows = [...faults].map(([fault, nodes]) => [
+    shortenIds(fault),
+    nodes.length <= 3 ? nodes : markup`<details><summary>${amountOf(nodes.length)} nodes</summary>${nodes}</details>`,
+  ]);
+  return rows.length > 0 && tableOf(['What went wrong', 'Nodes'], rows);
+}
+
+function interventions({ subject, operations }: Report): Content {
+  const isBypass = ({ values }: AuditEntry): boolean => Object.keys(values).some((name) => BYPASS.test(name));
+  // A rollout's operations repeat its own request.
+  const made = new Set('units' in subject ? subject.units.map(({ operationId }) => operationId?.value) : []);
+  const entries = [...new Set([subject, ...operations])].flatMap(({ id, audit }) =>
+    audit.filter((entry, at) => at > 0 || (isBypass(entry) && !made.has(id?.value))),
+  );
+  const rows = entries
+    .sort((a, b) => Number(a.time) - Number(b.time))
+    .map(({ time, caller, verified, action, subjectId, values, reason, dropped }) => [
+      markup`<time>${utc(Number(time))}</time>`,
+      verified ? caller : `${caller} (unverified)`,
+      action,
+      subjectId !== subject.id?.value && markup`<code>${subjectId}</code>`,
+      Object.entries(values)
+        .filter(([name]) => action !== 'schedule' || BYPASS.test(name))
+        .map(([name, value]) => markup`<div><code>${name}</code> ${value}</div>`),
+      dropped ? `${reason} (no effect: ${dropped})` : reason,
+    ]);
+  return rows.length > 0 && tableOf(['Time', 'Who', 'Action', 'Operation', 'With', 'Reason'], rows);
+}
+
+function versions(report: Report): Content {
+  const changes = new Map<string, { cells: string[]; nodes: number }>();
+  for (const { kind, activities } of nodesOf(report)) {
+    for (const { activity, outcome, versionBefore, versionAfter } of activities) {
+      if (outcome === 'OUTCOME_PENDING' || outcome === 'OUTCOME_SKIPPED') continue;
+      const cells = [wordFor(activity), wordFor(kind), versionBefore, versionAfter, wordFor(outcome)];
+      const key = JSON.stringify(cells);
+      changes.set(key, { cells, nodes: (changes.get(key)?.nodes ?? 0) + 1 });
+    }
+  }
+  const rows = [...changes.values()].map(({ cells, nodes }) => [...cells, amountOf(nodes)]);
+  return rows.length > 0 && tableOf(['Activity', 'Kind', 'Before', 'After', 'Outcome', 'Nodes'], rows);
+}
