@@ -7,7 +7,9 @@ import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { createRankActivities } from '../../src/activities/rank.js';
 import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
+import { startMetrics } from '../../src/cli/serve/metrics.js';
 import { begin } from '../../src/core/mesh/rank.js';
+import { log } from '../../src/drivers/log.js';
 import { MeshClient } from '../../src/drivers/mesh/client.js';
 import { meshStatus } from '../../src/drivers/mesh/status.js';
 import { connectTemporal, WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
@@ -164,4 +166,20 @@ test('it continues as new with its deadline and its story, and drops what is rep
   const { currentDetails } = await workflow.handle.query('__temporal_workflow_metadata');
   expect(currentDetails).toContain('is **peer\\_degraded**');
   expect(currentDetails).toContain('\\<img src=x\\> \\| \\*\\*no\\*\\* answer');
+});
+
+linuxTest('a running latch shows in the metrics, with its time left', async () => {
+  // There is no ledger here, which every scrape would warn of.
+  log.level = 'error';
+  const mesh = await idleMesh({ grace_seconds: 300 });
+  await mesh.start();
+  await expect.poll(() => each(mesh, 'phase')).toEqual(fourTimes('armed'));
+  const backend = { temporal: client, meshes: [{ open: () => mesh.client }] };
+  const { url, close } = await startMetrics(backend, { host: '127.0.0.1', port: 0 });
+  onTestFinished(() => void close());
+  const scrape = async () => (await fetch(url)).text();
+
+  mesh.host(1).dropAddress();
+  await expect.poll(scrape).toMatch(/^mnme_mesh_latch_remaining_seconds\{.*rank="0",latch="peer"\} (2\d\d|300)/m);
+  expect(await scrape()).toMatch(/^mnme_mesh_gate_open\{.*\} 0$/m);
 });
