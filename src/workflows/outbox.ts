@@ -1,4 +1,4 @@
-import { ApplicationFailure, condition, getExternalWorkflowHandle, sleep } from '@temporalio/workflow';
+import { ApplicationFailure, condition, getExternalWorkflowHandle, sleep, workflowInfo } from '@temporalio/workflow';
 import type { Notice } from '../core/ledger/messages.js';
 import { workflowIdOf } from '../core/names.js';
 import { noticeSignal } from './messages.js';
@@ -71,8 +71,12 @@ export class Outbox {
     this.urgent.delete(to);
     this.routine.delete(to);
     this.inFlight.add(to);
+    const wasReset = workflowInfo().runId !== workflowInfo().originalExecutionRunId;
     try {
-      await getExternalWorkflowHandle(workflowIdOf(to, recovery)).signal(noticeSignal, notice);
+      await getExternalWorkflowHandle(workflowIdOf(to, recovery)).signal(noticeSignal, {
+        ...notice,
+        void: wasReset || undefined,
+      });
     } catch (error) {
       if (error instanceof ApplicationFailure && error.type === 'ExternalWorkflowExecutionNotFound')
         return onBounce(notice);

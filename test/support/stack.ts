@@ -43,8 +43,15 @@ export function writeSiteFile(dir, sim, overrides = {}) {
 /**
  * A real Temporal server, a simulated site, and mnme's worker and API, talking over loopback sockets. `site` is the
  * site file's overrides, or a function of `{ dir, sim }` that returns them. `before` runs ahead of mnme's start.
+ * With `worker: false`, the test brings its own.
  */
-export function startStack({ sim: simOptions = {}, site = {}, clientTls = undefined, before = undefined } = {}) {
+export function startStack({
+  sim: simOptions = {},
+  site = {},
+  clientTls = undefined,
+  before = undefined,
+  worker = true,
+} = {}) {
   return Closers.guard(async (closers) => {
     const dir = mkdtempSync(join(tmpdir(), 'mnme-test-'));
     closers.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
@@ -58,7 +65,7 @@ export function startStack({ sim: simOptions = {}, site = {}, clientTls = undefi
 
     const siteFile = writeSiteFile(dir, sim, typeof site === 'function' ? await site({ dir, sim }) : site);
     const options = { site: siteFile, temporal: server.address, namespace: 'default' };
-    const service = await startService({ ...options, listen: { host: '127.0.0.1', port: 0 }, worker: true });
+    const service = await startService({ ...options, listen: { host: '127.0.0.1', port: 0 }, worker });
     closers.add(service.stop);
     const api = connect({ address: service.apiAddress, tls: clientTls });
     closers.add(api.close);

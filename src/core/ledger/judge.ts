@@ -12,7 +12,7 @@ export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
   if (isPausedFor(ledger, claim.repairs !== undefined)) {
     return waiting(ledger.pause ? { for: 'resume', cause: ledger.pause.cause } : { for: 'rebuild' });
   }
-  if (claim.repairs && !claim.repairs.some((id) => ledger.claims.has(id))) {
+  if (claim.repairs && claim.repairs.every((id) => (ledger.claims.get(id)?.standing ?? 'waiting') === 'waiting')) {
     return { kind: 'denied', why: 'nothing-to-repair' };
   }
   if (claim.skipExclusion) return GRANTED;

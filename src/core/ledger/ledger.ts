@@ -31,6 +31,8 @@ export interface Ledger extends Books {
   /** Claims that lack only budget, oldest first. */
   budgetLine: Claim[];
   waits: Map<Claim, Wait>;
+  /** Waiting repairs. There are few, and any holder's end may leave one with nothing to do. */
+  repairs: Set<Claim>;
   down: Set<string>;
   /** Trays that are reserved, held or down. */
   out: Set<string>;
@@ -53,6 +55,7 @@ export function emptyLedger(books: Books): Ledger {
     parked: new Map(),
     budgetLine: [],
     waits: new Map(),
+    repairs: new Set(),
     down: new Set(),
     out: new Set(),
     stuck: new Set(),
@@ -91,6 +94,7 @@ export function strike(ledger: Ledger, claim: Claim): void {
     stir(ledger, ledger.queues.get(key)?.slice(0, 1));
   }
   stir(ledger, ledger.parked.get(claim.id));
+  stir(ledger, ledger.repairs);
 }
 
 /** Files a waiting claim under what it waits for, and stirs whoever was behind it if it has left a queue. */
@@ -98,6 +102,8 @@ export function setWait(ledger: Ledger, claim: Claim, wait: Wait | undefined): v
   const old = ledger.waits.get(claim);
   if (wait) ledger.waits.set(claim, wait);
   else ledger.waits.delete(claim);
+  if (wait && claim.repairs) ledger.repairs.add(claim);
+  else ledger.repairs.delete(claim);
 
   const [oldLot, lot] = [parkingLot(old), parkingLot(wait)];
   if (oldLot !== undefined) {

@@ -66,6 +66,8 @@ export interface Notice {
   answer: Answer;
   /** Once a repair has taken nodes, every notice says what is left. */
   moved?: { to: string; left: PackedNodes };
+  /** It comes from a ledger that was reset and does not know it yet, and may contradict what was really decided. */
+  void?: boolean;
 }
 
 export type PauseCause = 'admin' | 'breaker' | 'rebuild';

@@ -25,6 +25,7 @@ export class Reservation {
   ) {}
 
   hear(notice: Notice): void {
+    if (notice.void) return;
     if (notice.moved) this.op.handOver(notice.moved);
     if (notice.answer.kind === 'superseded') this.superseded ||= this.last?.kind !== 'adopt';
     else if (notice.seq === this.last?.seq && notice.answer.kind !== 'moved') this.answer = notice.answer;
