@@ -1,0 +1,33 @@
+// Prints each figure beside its baseline from the same run. docs/performance.md gives the method.
+import { Command, Option } from 'commander';
+import { availableParallelism, cpus } from 'node:os';
+import { wholeNumber } from '../src/cli/options.js';
+import { table } from '../src/cli/views/style.js';
+import { burst } from './burst.js';
+import { decision } from './decision.js';
+import { isMet, rowOf } from './figure.js';
+import { hold } from './hold.js';
+import { makespan } from './makespan.js';
+import { overhead } from './overhead.js';
+import { siteSize } from './site-size.js';
+
+const BENCHES = { decision, makespan, overhead, 'site-size': siteSize, burst, hold };
+const usual = Object.keys(BENCHES).filter((name) => name !== 'hold');
+
+const { check, runs, only } = new Command()
+  .option('--check', 'exit non-zero if a target is missed')
+  .option('--runs <count>', 'each figure is the median of this many', wholeNumber(1, 99), 3)
+  .addOption(new Option('--only <names...>', 'run just these').choices(Object.keys(BENCHES)).default(usual))
+  .parse()
+  .opts();
+
+// Exiting ends the servers that a bench has started.
+process.once('SIGINT', () => process.exit(130));
+const figures = [];
+for (const name of only) {
+  console.error(`Measuring ${name}...`);
+  figures.push(...(await BENCHES[name](runs)));
+}
+console.log(`${availableParallelism()} cores, ${cpus()[0].model}, Node ${process.version}; medians of ${runs}\n`);
+console.log(table(['FIGURE', 'MNME', 'BASELINE', 'RATIO', 'TARGET', 'MET'], figures.map(rowOf)));
+process.exit(check && !figures.every(isMet) ? 1 : 0);

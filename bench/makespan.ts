@@ -1,0 +1,100 @@
+// How long a day's work takes, with the real impact rules and the real ledger on a virtual clock.
+import { createHash } from 'node:crypto';
+import { impactOf, racksOf } from '../src/core/impact.js';
+import { decide } from '../src/core/ledger/decide.js';
+import { indexTopology } from '../src/core/topology.js';
+import { buildFleet } from '../src/sim/fleet.js';
+import { ledgerWith, packed } from '../test/core/ledger-model.js';
+import { median, range } from './figure.js';
+
+/** Minutes, give or take a quarter. They are assumptions: RMS publishes only bounds. */
+const MINUTES = { compute: 45, switch: 60, power_shelf: 40 };
+
+/** Operations of each kind, on 40 racks. All are asked for at the start, in random order. */
+const MIXES = {
+  'mostly trays': { compute: 600, switch: 20, power_shelf: 5 },
+  balanced: { compute: 300, switch: 80, power_shelf: 40 },
+  // Nearly every operation takes a rack or more, so there is little to run side by side.
+  'switches and shelves': { compute: 20, switch: 150, power_shelf: 150 },
+};
+
+function site() {
+  const rack = (number) => `r${number}`;
+  const fleet = buildFleet({
+    racks: 40,
+    splitRacks: range(10).map((at) => rack(at + 1)),
+    joinedRacks: range(5).map((at) => [rack(11 + 2 * at), rack(12 + 2 * at)]),
+  });
+  return indexTopology(
+    [...fleet.nodes.values()].map(({ id, kind, rack, domain }) => ({ id, kind, rack, domain, groups: [] })),
+  );
+}
+
+function daysWork(topology, mix, seed) {
+  let draws = 0;
+  const random = () => createHash('sha256').update(`${seed} ${draws++}`).digest().readUInt32BE() / 2 ** 32;
+  const jobs = Object.entries(mix).flatMap(([kind, amount]) => {
+    const candidates = [...topology.nodes.values()].filter((node) => node.kind === kind);
+    return range(amount).map(() => {
+      const impact = [...impactOf(topology, [candidates[Math.floor(random() * candidates.length)]]).values()].map(
+        ({ node }) => node,
+      );
+      return {
+        nodes: impact.map(({ id }) => id),
+        racks: racksOf(impact),
+        minutes: MINUTES[kind] * (0.75 + random() / 2),
+        order: random(),
+      };
+    });
+  });
+  return jobs.sort((a, b) => a.order - b.order);
+}
+
+/** When the last job ends, if each claims what `claimOf` names. */
+function play(jobs, claimOf) {
+  const ledger = ledgerWith();
+  const running = [];
+  let [now, done] = [0, 0];
+  const tell = (at, statement) => {
+    for (const { to, answer } of decide(ledger, { id: `${at}`, run: 'run', ...statement }, now)) {
+      if (answer.kind === 'granted') running.push({ at: Number(to), endsAt: now + jobs[to].minutes });
+    }
+  };
+  for (const [at, job] of jobs.entries())
+    tell(at, { seq: 1, kind: 'want', terms: { since: at }, nodes: packed(claimOf(job)) });
+  for (; running.length > 0; done++) {
+    const { at, endsAt } = running.sort((a, b) => b.endsAt - a.endsAt).pop();
+    now = endsAt;
+    tell(at, { seq: 2, kind: 'end' });
+  }
+  if (done !== jobs.length) throw new Error(`${jobs.length - done} jobs never ran`);
+  return now / 60;
+}
+
+function busiestNode(jobs) {
+  const work = new Map();
+  for (const { nodes, minutes } of jobs) for (const id of nodes) work.set(id, (work.get(id) ?? 0) + minutes);
+  return Math.max(...work.values()) / 60;
+}
+
+export function makespan() {
+  const topology = site();
+  return Object.entries(MIXES).flatMap(([name, mix]) => {
+    const days = range(9).map((seed) => daysWork(topology, mix, seed));
+    const over = (measure) => median(days.map(measure));
+    const byNodes = (jobs) => play(jobs, ({ nodes }) => nodes);
+    const value = over(byNodes);
+    // The same work, with the large jobs asked for first. It shows how much of the distance to the bound is the order.
+    const sorted = over((jobs) => byNodes(jobs.toSorted((a, b) => b.nodes.length - a.nodes.length)));
+    return [
+      {
+        name: `Makespan, ${name}; a rack at a time`,
+        unit: 'h',
+        value,
+        baseline: over((jobs) => play(jobs, ({ racks }) => racks)),
+      },
+      { name: `Makespan, ${name}; the busiest node`, unit: 'h', value, baseline: over(busiestNode), atMost: 1.3 },
+      { name: '  with the largest asked for first', unit: 'h', value: sorted, baseline: over(busiestNode) },
+    ];
+  });
+}
