@@ -10,7 +10,9 @@ rmSync('dist', { recursive: true, force: true });
 mkdirSync('dist');
 run('buf', 'generate');
 run('buf', 'build', '--as-file-descriptor-set', '--output', 'dist/descriptors.binpb');
-run('tsc', '--noCheck');
+// Only the package needs declarations, and without them the compiler need not read our dependencies.
+const quick = process.argv.includes('--quick') ? ['--declaration', 'false', '--noResolve'] : [];
+run('tsc', '--noCheck', '--incremental', 'false', '--tsBuildInfoFile', 'null', ...quick);
 chmodSync('dist/cli/main.js', 0o755);
 
 const { code } = await bundleWorkflowCode({

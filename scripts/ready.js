@@ -24,5 +24,5 @@ if (changedAt('node_modules/.package-lock.json') < changedAt('package-lock.json'
   run('Installing dependencies', 'npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']);
 }
 if (changedAt('dist/workflows.bundle.js') < Math.max(changedAt('src'), changedAt('proto'))) {
-  run('Building', process.execPath, ['scripts/build.js']);
+  run('Building', process.execPath, ['scripts/build.js', '--quick']);
 }
