@@ -13,8 +13,8 @@ const BATCH = 5;
 const STREAK = 6;
 
 export function layoutFor(seed: number, operations: number): Layout {
-  const racks = Math.min(30, Math.max(10, Math.ceil(operations / 10)));
-  return { racks, budget: Math.ceil(racks * 1.2), workers: 2, onGraceExpiry: seed % 2 ? 'evict' : 'fail' };
+  const racks = operations < 100 ? 12 : 40;
+  return { racks, budget: racks * 1.5, workers: 2, onGraceExpiry: seed % 2 ? 'evict' : 'fail' };
 }
 
 /** Sends the requests and strikes with the faults. The seed fixes both, but not how the processes interleave. */
@@ -22,6 +22,7 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
   const plan = diceFor(`${seed}`);
   const faults = scheduleFaults(plan, operations);
   const streakAt = plan.between(0, Math.max(0, operations - STREAK));
+  const sent: Request[] = [];
   const underWay: Promise<unknown>[] = [];
   const begin = (what: string, work: () => unknown) =>
     underWay.push((async () => work())().catch((error) => rig.complain('API', `${what}: ${error}`)));
@@ -40,18 +41,19 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
       begin(name, () => strike(rig, diceFor(`${token} ${name}`), request));
     }
     requests.push(request);
+    sent.push(request);
     begin(`request ${token}`, () => pursue(rig, diceFor(`${token} sender`), request));
     if ((n + 1) % 50 === 0) progress(`sent ${n + 1}`);
     if (isBad) continue;
     await sleep(GAP_MS);
-    if (n % BATCH === 0) await untilOpenAtMost(rig, Math.min(OPEN_MAX, operations / 2));
+    if (n % BATCH === 0) await untilOpenAtMost(rig, sent, Math.min(OPEN_MAX, operations / 2));
   }
   await Promise.all(underWay);
   // Healing disarms the faults that wait for the last requests.
-  await untilOpenAtMost(rig, BATCH);
+  await untilOpenAtMost(rig, sent, BATCH);
 }
 
-async function untilOpenAtMost(rig: Rig, most: number) {
-  for (const deadline = Date.now() + WAIT_MAX_MS; Date.now() < deadline && (await countOpen(rig)) > most;)
-    await sleep(500);
+async function untilOpenAtMost(rig: Rig, sent: Request[], most: number) {
+  for (const deadline = Date.now() + WAIT_MAX_MS; Date.now() < deadline; await sleep(500))
+    if (sent.filter(({ id }) => !id).length + (await countOpen(rig)) <= most) return;
 }
