@@ -9,7 +9,7 @@ import { impactedNodes, type ImpactedNode, type Selection } from '../core/scope.
 import { clip, messageOf, someOf } from '../core/text.js';
 import type { Topology } from '../core/topology.js';
 import { poll, type Patience, type Seen } from './poll.js';
-import { readHealth, readImpact } from './site-reads.js';
+import { downAmong, readHealth, readImpact } from './site-reads.js';
 import { checkRun, type Drivers, type Ticket } from './ticket.js';
 
 export interface Question {
@@ -22,6 +22,8 @@ export interface Question {
   known: string;
   activities: Activity[];
   ignored: string[] | 'all';
+  /** The grant holds only if every impacted tray is down. */
+  ifDown?: boolean;
 }
 
 export type Assessment =
@@ -72,7 +74,11 @@ async function assess(drivers: Drivers, question: Question): Promise<Assessment>
   });
   if (unwell.length > 0) return { kind: 'unready', unwell };
 
-  const strays = impact.filter(({ id, kind }) => kind === 'compute' && reportsOn(id, answers).length === 0);
+  const trays = impact.filter(({ kind }) => kind === 'compute');
+  if (question.ifDown && downAmong(trays, { alerts, answers }).length < trays.length)
+    return { kind: 'unready', unwell: [], problem: 'the budget is spent, and its trays are no longer all down' };
+
+  const strays = trays.filter(({ id }) => reportsOn(id, answers).length === 0);
   if (strays.length > 0 && !ticket.skipSafeguarding) {
     const names = someOf(strays.map(({ id }) => id));
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };

@@ -2,7 +2,6 @@ import { Context } from '@temporalio/activity';
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
 import { budgetLimit } from '../core/budget.js';
-import { markedByOthers } from '../core/guarding.js';
 import type { LedgerEvent, Survey } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
 import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
@@ -21,7 +20,7 @@ import {
   type Memo,
 } from '../workflows/messages.js';
 import { describe, findRun, isDead, isRunning, isUnanswerable } from './runs.js';
-import { healthSources, NO_OPERATION, readHealth } from './site-reads.js';
+import { downAmong, healthSources, NO_OPERATION, readHealth } from './site-reads.js';
 import type { Drivers } from './ticket.js';
 
 const OPERATIONS = "WorkflowType IN ('maintenance', 'recovery')";
@@ -87,14 +86,11 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
   };
 }
 
-/** The trays that have an alert, or that someone else has cordoned or drained. */
 export async function findDown(
   drivers: Pick<Drivers, 'inventory' | 'guards'>,
   trays: readonly SiteNode[],
 ): Promise<SiteNode[]> {
-  const { alerts, answers } = await readHealth(healthSources(drivers), NO_OPERATION, trays);
-  const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
-  return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
+  return downAmong(trays, await readHealth(healthSources(drivers), NO_OPERATION, trays));
 }
 
 async function list(temporal: Client, query: string): Promise<WorkflowExecutionInfo[]> {

@@ -1,5 +1,5 @@
 // Reads of the site that activities and the API have in common.
-import { errorsIn, reportsOn, type GuardAnswer } from '../core/guarding.js';
+import { errorsIn, markedByOthers, reportsOn, type GuardAnswer } from '../core/guarding.js';
 import { UNKNOWN_HEALTH, type Alert } from '../core/health.js';
 import { racksOf } from '../core/impact.js';
 import type { NodeRef } from '../core/node.js';
@@ -54,6 +54,12 @@ export async function readHealth(
     ];
   };
   return { alerts: new Map(nodes.map((node) => [node.id, alertsOn(node)])), answers };
+}
+
+/** The trays that have an alert, or that someone else has cordoned or drained. */
+export function downAmong<Tray extends NodeRef>(trays: readonly Tray[], { alerts, answers }: Health): Tray[] {
+  const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
+  return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
 }
 
 /** Guards whose mark is an alert in the inventory report no health that the inventory does not. */

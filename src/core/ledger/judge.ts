@@ -48,9 +48,10 @@ function judgeBudget(ledger: Ledger, claim: Claim): Verdict {
   const trays = traysOf(claim);
   const notIn = (set: ReadonlySet<string>): number => trays.filter((tray) => !set.has(tray)).length;
   if (trays.length > 0 && !ledger.survey) return waiting({ for: 'survey' });
-  if (!ledger.survey || notIn(ledger.out) === 0) return GRANTED;
+  if (trays.length === 0 || !ledger.survey) return GRANTED;
 
   const { limit, unnamed } = ledger.survey;
+  if (notIn(ledger.out) === 0) return ledger.out.size + unnamed > limit ? { kind: 'granted', ifDown: true } : GRANTED;
   if (trays.length > limit) return { kind: 'denied', why: 'over-budget' };
   if (ledger.stuck.size + unnamed + notIn(ledger.stuck) > limit) return waiting({ for: 'budget', limit, stuck: true });
   const fits = ledger.out.size + unnamed + notIn(ledger.out) <= limit;

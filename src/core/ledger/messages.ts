@@ -40,7 +40,9 @@ export type Wait =
 
 export type Denial = 'expired' | 'over-budget' | 'nothing-to-repair';
 
-export type Verdict = { kind: 'granted' } | { kind: 'waiting'; wait: Wait } | { kind: 'denied'; why: Denial };
+export type Verdict =
+  /** `ifDown`: it is past the budget only because its trays were down when last counted, which it must check. */
+  { kind: 'granted'; ifDown?: true } | { kind: 'waiting'; wait: Wait } | { kind: 'denied'; why: Denial };
 
 export type Answer =
   | Verdict

@@ -124,6 +124,7 @@ function expireIfDue(op: Operation): void {
 
 export function question(op: Operation, at: Question['at']): Question {
   const { scope, extraSafeguardNodes, ignoredHealthAlertClassifications, repairs } = op.request;
+  const { answer } = op.reservation;
   return {
     ticket: op.ticket,
     at,
@@ -132,5 +133,6 @@ export function question(op: Operation, at: Question['at']): Question {
     known: op.impactDigest,
     activities: activitiesOf(op.input.work),
     ignored: repairs.length > 0 ? 'all' : ignoredHealthAlertClassifications,
+    ifDown: answer?.kind === 'granted' && answer.ifDown,
   };
 }

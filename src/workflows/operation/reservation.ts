@@ -56,6 +56,8 @@ export class Reservation {
   /** What a rebuilt ledger must know. A grant is not acknowledged, so here it is restated as a hold. */
   statement(): Message | null {
     const { last, answer } = this;
+    // Work that has begun is a fact. Asked again, a paused ledger would refuse it, and forget that it is running.
+    if (last?.kind === 'hold' && answer?.kind === 'go') return { ...last, touch: undefined, touched: true };
     if (last?.kind !== 'want' || answer?.kind !== 'granted') return last ?? null;
     const { terms, nodes, ...sender } = last;
     return { ...sender, kind: 'hold', terms, nodes, held: false, touched: false };
