@@ -5,17 +5,21 @@ import { createHardwareActivities, type HardwareActivities } from './hardware.js
 import { createLedgerActivities, type LedgerActivities } from './ledger.js';
 import { createRankActivities, type RankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
+import { createRolloutActivities, type RolloutActivities } from './rollout.js';
 import type { Drivers } from './ticket.js';
 
 export type OperationActivities = AssessActivities & GuardActivities & HardwareActivities & RecordActivities;
 
-export function createActivities(drivers: Drivers): OperationActivities & LedgerActivities & RankActivities {
+export function createActivities(
+  drivers: Drivers,
+): OperationActivities & LedgerActivities & RankActivities & RolloutActivities {
   return withHeartbeats({
     ...createAssessActivities(drivers),
     ...createGuardActivities(drivers),
     ...createHardwareActivities(drivers),
     ...createRecordActivities(drivers),
     ...createLedgerActivities(drivers),
+    ...createRolloutActivities(drivers),
     ...createRankActivities(drivers.meshes),
   });
 }

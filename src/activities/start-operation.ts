@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { v5 as uuidFrom } from 'uuid';
+import type { AuditEntry } from '../core/audit.js';
 import { TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { summaryOf } from '../core/operation/record.js';
@@ -23,6 +24,13 @@ export function idFromToken(kind: string, token: string): string {
   return uuidFrom(Buffer.from(`${kind}:${token}`), TOKEN_SPACE);
 }
 
+/** Who asked for what, as the Web UI shows it. */
+export function detailsOf({ caller, reason, values }: AuditEntry): string {
+  return Object.entries({ requester: caller.name, reason, ...values })
+    .flatMap(([name, value]) => (value ? [`- **${markdown(name)}**: ${markdown(clip(value, 300))}`] : []))
+    .join('\n');
+}
+
 /** Throws `WorkflowExecutionAlreadyStartedError` if the id has been used, however that operation ended. */
 export async function startOperation(
   temporal: Client,
@@ -32,7 +40,6 @@ export async function startOperation(
   const { id, accepted, request, impact } = input;
   const summary = summaryOf(input);
   const bypasses = Object.keys(bypassesOf(request));
-  const facts = Object.entries({ requester: accepted.caller.name, reason: accepted.reason, ...accepted.values });
   await temporal.workflow.start('maintenance', {
     workflowId: workflowIdOf(id),
     workflowIdConflictPolicy: 'FAIL',
@@ -41,9 +48,7 @@ export async function startOperation(
     args: [input],
     memo: { fingerprint, summary, audit: [accepted] } satisfies Memo,
     staticSummary: markdown(clip(summary, 150)),
-    staticDetails: facts
-      .flatMap(([name, value]) => (value ? [`- **${markdown(name)}**: ${markdown(clip(value, 300))}`] : []))
-      .join('\n'),
+    staticDetails: detailsOf(accepted),
     typedSearchAttributes: [
       { key: STATE_KEY, value: 'Scheduled' },
       { key: REQUESTER_KEY, value: clip(accepted.caller.name, 200) },

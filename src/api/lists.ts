@@ -57,7 +57,7 @@ async function rackCondition({ inventory }: Backend, nodeId: string): Promise<st
   return `${RACKS_KEY.name} IN (${quote(node.rack ?? ANY_RACK)}, ${quote(ANY_RACK)})`;
 }
 
-function summaryOf({
+export function summaryOf({
   workflowId,
   isRunning,
   state,

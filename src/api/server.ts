@@ -6,12 +6,14 @@ import { messageOf } from '../core/text.js';
 import type { TlsFiles } from '../drivers/tls.js';
 import { MultiNodeMaintenanceService } from '../gen/mnme/v1/maintenance.js';
 import { MeshService } from '../gen/mnme/v1/mesh.js';
+import { RolloutsService } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { LEGACY_SERVICE, legacyRpcs } from './legacy.js';
 import { maintenanceRpcs } from './maintenance.js';
 import { meshRpcs } from './mesh.js';
 import { createMutualTlsListener } from './mutual-tls.js';
 import { addReflection } from './reflection.js';
+import { rolloutRpcs } from './rollouts.js';
 import { addService } from './service.js';
 
 export interface Listen {
@@ -30,6 +32,7 @@ export async function startApi(backend: Backend, { host, port, tls }: Listen): P
   const server = new Server({ 'grpc.keepalive_time_ms': 60_000 });
   const door = { server, backend, isPlaintext: !tls };
   addService(door, MultiNodeMaintenanceService, maintenanceRpcs(backend));
+  addService(door, RolloutsService, rolloutRpcs(backend));
   addService(door, MeshService, meshRpcs(backend));
   addService(door, LEGACY_SERVICE, legacyRpcs(backend));
   new HealthImplementation({

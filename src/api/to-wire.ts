@@ -4,25 +4,34 @@ import type { NodeRecord, Outcome, Phase, Result, State } from '../core/operatio
 import type { Activity } from '../core/request.js';
 import type { Work } from '../core/work.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
-import type { ControllerStateOutcome } from '../gen/nico/forge.js';
+import type { ControllerStateOutcome, LifecycleStatus } from '../gen/nico/forge.js';
 import type { StatusPage } from '../workflows/messages.js';
 
 export function statusToWire(record: StatusPage): wire.MultiNodeMaintenanceStatus {
-  const { id, state, reason, changedAt, revision, audit } = record;
+  const { id, changedAt, audit } = record;
   return {
     id: { value: id },
-    status: {
-      state,
-      version: `V${revision}-T${changedAt}000`,
-      stateReason: { outcome: OUTCOME_OF[state], outcomeMsg: reason },
-      sla: undefined,
-    },
+    status: lifecycleToWire(record),
     results: record.nodes.filter(({ phase }) => phase !== 'elsewhere').map(nodeResultToWire),
     summary: record.summary,
     createTime: new Date(audit[0]?.at ?? changedAt),
     updateTime: new Date(changedAt),
     audit: audit.map((entry) => auditToWire(entry, id)),
     skippedActivities: skippedToWire(record.skipped),
+  };
+}
+
+export function lifecycleToWire({
+  state,
+  reason,
+  revision,
+  changedAt,
+}: Pick<StatusPage, 'state' | 'reason' | 'revision' | 'changedAt'>): LifecycleStatus {
+  return {
+    state,
+    version: `V${revision}-T${changedAt}000`,
+    stateReason: { outcome: OUTCOME_OF[state], outcomeMsg: reason },
+    sla: undefined,
   };
 }
 

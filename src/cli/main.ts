@@ -5,6 +5,7 @@ import { messageOf, printable } from '../core/text.js';
 import { fleetCommand } from './client/fleet.js';
 import { listCommand, orderCommands, statusCommand } from './client/operations.js';
 import { reportCommand } from './client/report.js';
+import { rolloutCommand } from './client/rollout.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
 import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
 import { watchCommand } from './client/watch.js';
@@ -22,7 +23,7 @@ const program = new Command('mnme').description('Maintenance and mesh supervisio
 
 const groups = {
   'Try it:': [demoCommand(), devCommand(), simCommand()],
-  'Ask for work:': [planCommand(), scheduleCommand()],
+  'Ask for work:': [planCommand(), scheduleCommand(), rolloutCommand()],
   'Look:': [
     fleetCommand(),
     listCommand(),

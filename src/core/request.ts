@@ -57,7 +57,7 @@ export function canonicalForm(request: object): string {
 }
 
 /** The parts of a request that need the bypass grant, by their field names, with their values. */
-export function bypassesOf(request: Omit<Request, 'activities'>): Record<string, string> {
+export function bypassesOf(request: Omit<Request, 'activities' | 'scope'>): Record<string, string> {
   const { ignoredHealthAlertClassifications: ignored, repairs } = request;
   return {
     ...(request.dangerSkipSafeguarding && { danger_skip_safeguarding: 'true' }),

@@ -6,14 +6,19 @@ import {
 import { planView } from '../views/plan.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
-import { requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { refused, requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
 import { watchOperation } from './watch.js';
 
 export function planCommand(): Command {
-  return withRequestOptions(
+  const command = withRequestOptions(
     apiCommand('plan', 'show what a request would take out of service, and change nothing'),
-  ).action((nodes: string[], flags: ApiFlags & RequestFlags) =>
+  ).option('--rollout', 'plan it as a rollout, in waves');
+  return withRolloutOptions(command).action((nodes: string[], flags: ApiFlags & RolloutFlags & { rollout?: boolean }) =>
     withApi(flags, async (api) => {
+      if (flags.rollout) return showRolloutPlan(api, nodes, flags);
+      if ((flags.allRacks ?? flags.canary ?? flags.waveSize ?? flags.maxFailures) !== undefined)
+        throw refused('--all-racks, --canary, --wave-size and --max-failures need --rollout');
       const plan = await api.planMultiNodeMaintenance({ request: await requestOf(api, nodes, flags) });
       print(flags, PlanMultiNodeMaintenanceResponse, plan, planView);
     }),

@@ -16,7 +16,7 @@ import { clip, someOf } from '../../core/text.js';
 import { BYPASSES_KEY, cancelSignal, forceReleaseSignal, orderUpdate, retrySignal } from '../messages.js';
 import type { Operation } from './operation.js';
 
-const UNVERIFIED: Caller = { name: 'someone with access to Temporal', verified: false };
+export const UNVERIFIED: Caller = { name: 'someone with access to Temporal', verified: false };
 
 /** Judges each order as it arrives, from the API, from a bare signal or from Temporal's own cancel. */
 export function takeOrders(op: Operation): void {

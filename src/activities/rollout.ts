@@ -1,0 +1,168 @@
+import { Context } from '@temporalio/activity';
+import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
+import pMap from 'p-map';
+import { LIMITS } from '../core/limits.js';
+import { workflowIdOf } from '../core/names.js';
+import type { OperationInput } from '../core/operation/input.js';
+import { isFinal, STATES, type OperationRecord } from '../core/operation/record.js';
+import { Refusal } from '../core/refusal.js';
+import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import type { News, Progress, Stop } from '../core/rollout/record.js';
+import { operationFor, targetsOf } from '../core/rollout/units.js';
+import { clip, messageOf } from '../core/text.js';
+import { orderUpdate, STATE_KEY } from '../workflows/messages.js';
+import { poll } from './poll.js';
+import { survey } from './rollout-survey.js';
+import { describe, findRun, inputOf, isDead, isRunning, readPage, readRecord } from './runs.js';
+import { idFromToken, startOperation } from './start-operation.js';
+import type { Drivers } from './ticket.js';
+
+/** A unit, by its place in the rollout's list, and what the rollout knows of it. */
+export type Tracked = Progress & { unit: number };
+
+export interface RolloutActivities {
+  /** Gives the candidates their turn, in order, until `room` of them have needed an operation. */
+  startUnits(id: string, candidates: Tracked[], room: number): Promise<{ news: News[]; problem?: string }>;
+  /** Returns as soon as there is news, or with none when the time is up. */
+  watchOperations(id: string, open: Tracked[], forMs: number): Promise<News[]>;
+  /** An operation may object, as one that has just started does to `cancel`. The news says what came of it. */
+  orderOperations(id: string, open: Tracked[], action: 'cancel' | 'abort', stop: Stop): Promise<News[]>;
+}
+
+const POLL_MS = 1000;
+const AT_ONCE = { concurrency: 8 };
+
+/** The id follows from the rollout and the unit, so Temporal itself refuses to start an operation twice. */
+export function operationIdFor(rolloutId: string, { unit, attempt = 0 }: Pick<Tracked, 'unit' | 'attempt'>): string {
+  return idFromToken('rollout-unit', `${rolloutId} ${unit} ${attempt}`);
+}
+
+export function createRolloutActivities(drivers: Drivers): RolloutActivities {
+  const { temporal } = drivers;
+  return {
+    async startUnits(id, candidates, room) {
+      // Read from the rollout's first event, so that no step copies the manifests into its history.
+      const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+      const exists = (unit: Tracked): Promise<unknown> => describe(temporal, workflowIdOf(operationIdFor(id, unit)));
+      // What an earlier try started must be heard of, even if this try would choose otherwise.
+      const found = Context.current().info.attempt > 1 ? await pMap(candidates, exists, AT_ONCE) : [];
+      const news = candidates.filter((_, at) => found[at]).map(({ unit }): News => ({ unit, state: 'Scheduled' }));
+
+      for (const candidate of candidates.filter((_, at) => !found[at])) {
+        if (news.filter(({ without }) => without !== 'skipped').length >= room) break;
+        const turn = (await exists(candidate)) ? undefined : await prepareTurn(drivers, rollout, candidate);
+        if (turn && 'problem' in turn) return { news, problem: turn.problem };
+        if (turn && 'impact' in turn) await startOnce(temporal, turn, id);
+        news.push(turn && 'unit' in turn ? turn : { unit: candidate.unit, state: 'Scheduled' });
+      }
+      return { news };
+    },
+
+    async watchOperations(id, open, forMs) {
+      const patience = { seen: '', forMs, quietMs: Infinity, pollMs: POLL_MS, waitedMs: POLL_MS / 2 };
+      const look = async (): Promise<{ news: News[] }> => ({ news: await newsOf(drivers, id, open) });
+      return (await poll(patience, look, ({ news }) => news.length > 0)).news;
+    },
+
+    async orderOperations(id, open, action, { caller, reason }) {
+      const order = { action, reason: clip(`its rollout was stopped (${reason})`, LIMITS.reasonLength) };
+      const tell = async (unit: Tracked): Promise<void> => {
+        const run = await findRun(temporal, operationIdFor(id, unit));
+        if (!run || !isRunning(run)) return;
+        const handle = temporal.workflow.getHandle(run.workflowId);
+        await handle.executeUpdate(orderUpdate, { args: [order, caller] }).catch((error: unknown) => {
+          if (!(error instanceof WorkflowNotFoundError)) throw error;
+        });
+      };
+      // From the back of the queue, so that a cancel makes no room for an operation that is about to be cancelled.
+      await pMap(open.toReversed(), tell, AT_ONCE);
+      return newsOf(drivers, id, open);
+    },
+  };
+}
+
+/** The operation that a unit needs, or why it gets none, for good or for now. */
+async function prepareTurn(
+  { inventory, updater }: Drivers,
+  rollout: RolloutInput,
+  tracked: Tracked,
+): Promise<OperationInput | News | { problem: string }> {
+  const { unit } = tracked;
+  try {
+    const topology = await inventory.topology();
+    const targets = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
+    const left = await survey(updater, topology, rollout.work, targets);
+    if (left.length === 0) return { unit, state: 'Completed', without: 'skipped' };
+    return operationFor(rollout, topology, left, { id: operationIdFor(rollout.id, tracked), at: Date.now() });
+  } catch (error) {
+    const reason = clip(messageOf(error), LIMITS.detailLength);
+    return error instanceof Refusal ? { unit, state: 'Failed', without: 'refused', reason } : { problem: reason };
+  }
+}
+
+async function startOnce(temporal: Client, operation: OperationInput, rolloutId: string): Promise<void> {
+  await startOperation(temporal, operation, { origin: `rollout ${rolloutId}` }).catch((error: unknown) => {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+  });
+}
+
+async function newsOf(drivers: Drivers, id: string, open: readonly Tracked[]): Promise<News[]> {
+  // A reason costs a query, so of those that queue only the first is asked what it waits for.
+  const first = open.find(({ state }) => state === 'Scheduled');
+  const look = async (known: Tracked): Promise<News[]> => {
+    const sight = known.repair
+      ? await lookAtRepair(drivers, id, known.unit, known.repair)
+      : await lookAtOperation(drivers.temporal, operationIdFor(id, known), known, known === first);
+    return sight ? [{ unit: known.unit, ...sight }] : [];
+  };
+  return (await pMap(open, look, AT_ONCE)).flat();
+}
+
+type Sight = Omit<News, 'unit'> | undefined;
+
+/** Nothing if it is as the rollout knows it. */
+async function lookAtOperation(temporal: Client, id: string, known: Progress, asksWhy: boolean): Promise<Sight> {
+  const run = await findRun(temporal, id);
+  if (!run) return { state: 'Failed', reason: 'Temporal no longer has its operation' };
+  const state = STATES.find((name) => name === run.typedSearchAttributes.get(STATE_KEY)) ?? known.state;
+  if (state === 'Scheduled' && isDead(run)) return { state: 'Failed', reason: 'its workflow was terminated' };
+  if (state === 'Scheduled' && asksWhy) {
+    const reason = clip((await readPage(temporal, run, LIMITS.nodes))?.reason ?? '', LIMITS.detailLength);
+    return known.reason === reason ? undefined : { state, reason };
+  }
+  if (state === known.state) return undefined;
+  if (['Scheduled', 'In Progress', 'Completed'].includes(state)) return { state };
+
+  const record = await readRecord(temporal, run);
+  const repair = state === 'Failed' && record ? repairOf(record) : undefined;
+  if (repair) return { state: 'Held', reason: `waiting for repair ${repair}`, repair };
+  return { state, reason: clip(record?.reason ?? '', LIMITS.detailLength) };
+}
+
+/** The one repair that took over all that failed in this operation, as the nodes' notes name it. */
+function repairOf({ nodes }: OperationRecord): string | undefined {
+  const moved = nodes.filter(({ phase }) => phase === 'moved');
+  const repairs = new Set(moved.map(({ note }) => /[\da-f-]{36}/.exec(note ?? '')?.[0]));
+  const isAllMoved = nodes.every(({ phase, causes }) => phase === 'moved' || causes.length === 0);
+  return isAllMoved && repairs.size === 1 ? [...repairs][0] : undefined;
+}
+
+/** A repair mends a unit only if it leaves it as the rollout would have. One that goes back to the old image does not. */
+async function lookAtRepair(drivers: Drivers, id: string, unit: number, repair: string): Promise<Sight> {
+  const { temporal } = drivers;
+  const state = (await findRun(temporal, repair))?.typedSearchAttributes.get(STATE_KEY) ?? 'Failed';
+  if (!isFinal(state)) return undefined;
+  if (state !== 'Completed') return { state: 'Failed', reason: `repair ${repair} ended as ${state}`, repair };
+  const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+  const { firmware } = rollout.work;
+  const work = { ...rollout.work, firmware: firmware && { ...firmware, force: false } };
+  const turn = await prepareTurn(drivers, { ...rollout, work }, { unit, state: 'Held' });
+  if ('problem' in turn) return undefined;
+  return 'unit' in turn && turn.state === 'Completed'
+    ? { state: 'Completed', reason: `mended by repair ${repair}`, repair }
+    : {
+        state: 'Failed',
+        reason: `back in service after repair ${repair}, but not proven to match the manifest`,
+        repair,
+      };
+}

@@ -1,0 +1,84 @@
+import pMap from 'p-map';
+import { survey } from '../activities/rollout-survey.js';
+import { NO_OPERATION } from '../activities/site-reads.js';
+import type { SiteNode } from '../core/node.js';
+import type { OperationInput } from '../core/operation/input.js';
+import { rolloutSummary, type RolloutInput, type Unit } from '../core/rollout/input.js';
+import { wavesOf, type Progress } from '../core/rollout/record.js';
+import { operationFor, targetsOf } from '../core/rollout/units.js';
+import { messageOf } from '../core/text.js';
+import type { Topology } from '../core/topology.js';
+import { activitiesOf, appliesTo } from '../core/work.js';
+import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
+import type { Backend } from './backend.js';
+import { plan } from './plan.js';
+import { traysLimit } from './schedule.js';
+import { orUnavailable } from './service.js';
+import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
+
+/** The site is read for this long, from the first unit on. The rest are planned from the inventory alone. */
+const READING_MS = 10_000;
+
+/** What a rollout would take out of service, and in which waves. It only reads. */
+export async function planRollout(backend: Backend, rollout: RolloutInput): Promise<RolloutPlan> {
+  const topology = await orUnavailable(backend.inventory.topology());
+  const timeUp = AbortSignal.timeout(READING_MS);
+  const late = new Promise<undefined>((resolve) => timeUp.addEventListener('abort', () => resolve(undefined)));
+  const planUnit = async (unit: Unit): Promise<PlannedUnit> => {
+    const targets = targetsOf(topology, unit, rollout.work);
+    const read = timeUp.aborted ? undefined : await Promise.race([readUnit(backend, rollout, topology, targets), late]);
+    return { ...(read ?? sketch(backend, dryRun(rollout, topology, targets))), label: unit.label };
+  };
+  const units = await pMap(rollout.units, planUnit, { concurrency: 8 });
+
+  const progress = units.map(({ skipped }): Progress => ({
+    state: 'Scheduled',
+    ...(skipped && { without: 'skipped' }),
+  }));
+  const waves = wavesOf({ wave: 0, room: 0, units: progress }, rollout.pace);
+  const trays = units.reduce((sum, unit) => sum + unit.trays, 0);
+  return {
+    summary: rolloutSummary(rollout),
+    units: units.map((unit, at) => ({ ...unit, wave: waves[at] ?? 0 })),
+    trays,
+    gpus: trays * backend.gpusPerTray,
+    traysLimit: traysLimit(backend, topology),
+    ...rollout.pace,
+    skippedActivities: skippedToWire(rollout.work.skipped),
+  };
+}
+
+function dryRun(rollout: RolloutInput, topology: Topology, targets: readonly SiteNode[]): OperationInput {
+  return operationFor(rollout, topology, targets, { id: NO_OPERATION, at: rollout.accepted.at });
+}
+
+async function readUnit(
+  backend: Backend,
+  rollout: RolloutInput,
+  topology: Topology,
+  targets: SiteNode[],
+): Promise<PlannedUnit> {
+  const unreadable: string[] = [];
+  const left = await survey(backend.updater, topology, rollout.work, targets).catch((error: unknown) => {
+    unreadable.push(`cannot read its versions: ${messageOf(error)}`);
+    return targets;
+  });
+  const matchingNodeIds = targets.filter((node) => !left.includes(node)).map(({ id }) => id);
+  if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds });
+  const { nodes, trays, gpus, blockers } = await plan(backend, dryRun(rollout, topology, left));
+  return { ...PlannedUnit.create(), nodes, trays, gpus, matchingNodeIds, blockers: [...unreadable, ...blockers] };
+}
+
+function sketch({ gpusPerTray }: Backend, { impact, work }: OperationInput): PlannedUnit {
+  const trays = impact.filter(({ kind }) => kind === 'compute').length;
+  const nodes = impact.map((node) => ({
+    node: nodeToWire(node),
+    impactReason: node.why,
+    activities: activitiesOf(work)
+      .filter((activity) => node.target && appliesTo(work, activity, node.kind))
+      .map(activityToWire),
+    users: [],
+    alerts: [],
+  }));
+  return { ...PlannedUnit.create(), nodes, trays, gpus: trays * gpusPerTray, unread: true };
+}

@@ -1,0 +1,143 @@
+// Checking a rollout, and accepting it.
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import { detailsOf, idFromToken } from '../activities/start-operation.js';
+import type { Caller } from '../core/audit.js';
+import { TASK_QUEUE } from '../core/names.js';
+import { fabricsOf, planWork } from '../core/plan-work.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { scopeSchema } from '../core/request-schema.js';
+import { bypassesOf, namesIn, storedBytes, type Request } from '../core/request.js';
+import {
+  ROLLOUT_LIMITS,
+  rolloutSummary,
+  rolloutWorkflowId,
+  type Pace,
+  type RolloutInput,
+} from '../core/rollout/input.js';
+import { planUnits } from '../core/rollout/units.js';
+import { resolveScopes } from '../core/scope.js';
+import { clip, markdown } from '../core/text.js';
+import { log } from '../drivers/log.js';
+import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
+import type { StartRolloutRequest } from '../gen/mnme/v1/rollout.js';
+import { BYPASSES_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from '../workflows/messages.js';
+import type { Visitor } from './access.js';
+import type { Backend } from './backend.js';
+import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
+import { fingerprintOf, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
+import { orUnavailable } from './service.js';
+
+/** A rollout as it was sent, so that it still equals itself if a default changes. */
+export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean };
+
+const units = (least: number): z.ZodOptional<z.ZodNumber> => {
+  const range = `must be from ${least} to ${ROLLOUT_LIMITS.waveSize}`;
+  return z.number().min(least, range).max(ROLLOUT_LIMITS.waveSize, range).optional();
+};
+const rolloutSchema = z
+  .object({
+    scope: scopeSchema(ROLLOUT_LIMITS.names),
+    allRacks: z.boolean(),
+    canary: units(0),
+    waveSize: units(1),
+    maxFailures: units(0),
+  })
+  .refine(({ scope, allRacks }) => allRacks !== namesIn(scope).length > 0, {
+    path: ['scope'],
+    message: 'either name some nodes or racks, or set all_racks',
+  });
+
+export function rolloutFrom({ request: sent, ...wire }: StartRolloutRequest): RolloutRequest {
+  const own = parseOrRefuse(rolloutSchema, { ...wire, scope: scopeFrom(sent?.scope) });
+  // The rest is checked as an operation's request, whose limit on the scope does not hold here.
+  const request = requestFrom(ScheduleMultiNodeMaintenanceRequest.create({ ...sent, scope: { racks: [{ id: '-' }] } }));
+  const misfit = Object.entries({
+    repairs: request.repairs.length > 0,
+    extra_safeguard_nodes: namesIn(request.extraSafeguardNodes).length > 0,
+    danger_skip_conflict_exclusion: request.dangerSkipConflictExclusion,
+  }).find(([, isSet]) => isSet);
+  if (misfit) throw new Refusal('INVALID_ARGUMENT', `${misfit[0]}: it is for a single operation, not for a rollout`);
+  return { ...request, ...own };
+}
+
+/** Accepts a rollout, or finds that its token has been accepted before, and returns its id. */
+export async function startRollout(backend: Backend, wire: StartRolloutRequest, visitor: Visitor): Promise<string> {
+  const request = rolloutFrom(wire);
+  const token = tokenFrom({ idempotencyToken: wire.request?.idempotencyToken ?? '' });
+  requireBypassGrant(request, visitor);
+  const id = idFromToken('rollout', token || randomUUID());
+  const fingerprint = fingerprintOf(request);
+  try {
+    await startWorkflow(backend, await prepareRollout(backend, id, request, visitor.caller), fingerprint);
+    log.info({ rolloutId: id, caller: visitor.caller.name }, 'accepted');
+  } catch (error) {
+    // A rollout that was accepted once is not refused because the site has changed since.
+    const mayBeResent =
+      error instanceof WorkflowExecutionAlreadyStartedError || (error instanceof Refusal && token !== '');
+    if (!mayBeResent || !(await wasAccepted(backend, rolloutWorkflowId(id), fingerprint))) throw error;
+  }
+  return id;
+}
+
+/** Every check that a rollout must pass, for a plan as for the real thing. */
+export async function prepareRollout(
+  backend: Backend,
+  id: string,
+  { activities, scope, allRacks, canary = 1, waveSize = 10, maxFailures = 0, ...request }: RolloutRequest,
+  caller: Caller,
+): Promise<RolloutInput> {
+  const at = Date.now();
+  if (at >= (request.expireTime ?? Infinity))
+    throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
+  const topology = await orUnavailable(backend.inventory.topology());
+  const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
+  const [named = []] = resolveScopes(topology, { scope: { ...scope, racks } });
+  const work = planWork(activities, named, backend.workDefaults);
+
+  const values = {
+    ...valuesOf({ ...request, scope }, work),
+    ...(allRacks && { scope: 'all racks' }),
+    pace: `canary ${canary}, waves of ${waveSize}, max failures ${maxFailures}`,
+  };
+  const input: RolloutInput = {
+    version: 1,
+    id,
+    request,
+    work,
+    units: planUnits(topology, named, new Set(racks), work, traysLimit(backend, topology)),
+    pace: { canary, waveSize, maxFailures },
+    timings: backend.timings,
+    accepted: { at, caller, action: 'rollout', values, reason: request.reason },
+  };
+  if (work.nmx)
+    fabricsOf(
+      topology,
+      named.filter(({ kind }) => kind === 'switch'),
+    );
+  if (storedBytes(input) <= ROLLOUT_LIMITS.inputBytes) return input;
+  const problem = `its names and the manifests together pass ${ROLLOUT_LIMITS.inputBytes} bytes`;
+  throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}; name racks in place of nodes, or split the rollout`);
+}
+
+async function startWorkflow({ temporal }: Backend, input: RolloutInput, fingerprint: string): Promise<void> {
+  const { id, accepted, request } = input;
+  const summary = rolloutSummary(input);
+  const bypasses = Object.keys(bypassesOf(request));
+  await temporal.workflow.start('rollout', {
+    workflowId: rolloutWorkflowId(id),
+    workflowIdConflictPolicy: 'FAIL',
+    workflowIdReusePolicy: 'REJECT_DUPLICATE',
+    taskQueue: TASK_QUEUE,
+    args: [input],
+    memo: { fingerprint, summary, audit: [accepted] } satisfies Memo,
+    staticSummary: markdown(clip(summary, 150)),
+    staticDetails: detailsOf(accepted),
+    typedSearchAttributes: [
+      { key: STATE_KEY, value: 'Scheduled' },
+      { key: REQUESTER_KEY, value: clip(accepted.caller.name, 200) },
+      ...(bypasses.length > 0 ? [{ key: BYPASSES_KEY, value: bypasses }] : []),
+    ],
+  });
+}

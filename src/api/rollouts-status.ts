@@ -1,0 +1,117 @@
+// Reading a rollout, and passing orders to it.
+import { WorkflowNotFoundError, WorkflowUpdateFailedError } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { operationIdFor } from '../activities/rollout.js';
+import { describe, inputOf, isDead, isUnanswerable } from '../activities/runs.js';
+import type { Caller } from '../core/audit.js';
+import { isFinal } from '../core/operation/record.js';
+import { Refusal } from '../core/refusal.js';
+import { rolloutSummary, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import {
+  isPending,
+  newRolloutRecord,
+  objectionToRollout,
+  wavesOf,
+  type RolloutOrder,
+  type RolloutRecord,
+} from '../core/rollout/record.js';
+import { log } from '../drivers/log.js';
+import type { RolloutStatus, RolloutUnit } from '../gen/mnme/v1/rollout.js';
+import { progressQuery, rolloutOrderUpdate } from '../workflows/messages-rollout.js';
+import type { Backend } from './backend.js';
+import { withTemporalDeadline } from './service.js';
+import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';
+
+const WATCH_MS = 500;
+
+export async function getRollout(backend: Backend, id: string): Promise<RolloutStatus> {
+  const input = await readInput(backend, id);
+  return rolloutToWire(input, await readProgress(backend, input));
+}
+
+export async function* watchRollout(backend: Backend, id: string, signal: AbortSignal): AsyncGenerator<RolloutStatus> {
+  const input = await withTemporalDeadline(backend, () => readInput(backend, id));
+  for (let last: RolloutRecord | undefined; ; await sleep(WATCH_MS, undefined, { signal })) {
+    const record = await withTemporalDeadline(backend, () => readProgress(backend, input, last));
+    if (record !== last) yield rolloutToWire(input, record);
+    if (isFinal(record.state)) return;
+    last = record;
+  }
+}
+
+/** Passes an order on and returns the status after it. The workflow records the order before it acts. */
+export async function orderRollout(
+  backend: Backend,
+  id: string,
+  order: RolloutOrder,
+  caller: Caller,
+): Promise<RolloutStatus> {
+  const input = await readInput(backend, id);
+  const missed = (error: unknown): undefined => {
+    if (error instanceof WorkflowNotFoundError || error instanceof WorkflowUpdateFailedError) return undefined;
+    throw error;
+  };
+  const heard = await backend.temporal.workflow
+    .getHandle(rolloutWorkflowId(id))
+    .executeUpdate(rolloutOrderUpdate, { args: [order, caller] })
+    .then((objection) => ({ objection }), missed);
+
+  const record = await readProgress(backend, input);
+  if (!heard && !isFinal(record.state)) throw new Refusal('UNAVAILABLE', `rollout ${id} did not answer; try again`);
+  const objection = heard ? heard.objection : objectionToRollout(order, record);
+  if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
+  log.info({ rolloutId: id, caller: caller.name, reason: order.reason }, order.action);
+  return rolloutToWire(input, record);
+}
+
+async function readInput({ temporal }: Backend, id: string): Promise<RolloutInput> {
+  if (await describe(temporal, rolloutWorkflowId(id))) return inputOf(temporal, rolloutWorkflowId(id));
+  throw new Refusal('NOT_FOUND', `rollout_id: there is no rollout ${id}`);
+}
+
+/** Returns `known` itself if nothing has changed. */
+async function readProgress({ temporal }: Backend, input: RolloutInput, known?: RolloutRecord): Promise<RolloutRecord> {
+  const handle = temporal.workflow.getHandle(rolloutWorkflowId(input.id));
+  const run = await handle.describe();
+  const answer = await handle
+    .query(progressQuery, { seen: known?.revision })
+    .catch((error: unknown) => (isUnanswerable(error) ? null : Promise.reject(error)));
+  const record = answer ?? known ?? newRolloutRecord(input);
+  if (!isDead(run) || run.status.name === 'CONTINUED_AS_NEW') return record;
+  const reason = 'its workflow was terminated; the operations that it had started go on by themselves';
+  return { ...record, state: 'Failed', reason, changedAt: (run.closeTime ?? run.startTime).getTime() };
+}
+
+function rolloutToWire(input: RolloutInput, record: RolloutRecord): RolloutStatus {
+  const { id, pace, accepted } = input;
+  const hasEnded = isFinal(record.state);
+  const waves = wavesOf(record, pace);
+  const units = record.units.map((progress, unit): RolloutUnit => {
+    const { state, without, attempt, repair, reason = '' } = progress;
+    const skipped = without === 'skipped';
+    const hasOperation = !isPending(progress) && !without;
+    return {
+      wave: waves[unit] ?? 0,
+      label: input.units[unit]?.label ?? '',
+      operationId: hasOperation ? { value: operationIdFor(id, { unit, attempt }) } : undefined,
+      skipped,
+      repairId: repair ? { value: repair } : undefined,
+      state,
+      reason: skipped ? 'already matches the manifest' : reason,
+      ...(isPending(progress) &&
+        (hasEnded ? { state: 'Cancelled', reason: 'its turn never came' } : { reason: 'waiting for its turn' })),
+    };
+  });
+  return {
+    id: { value: id },
+    status: lifecycleToWire(record),
+    units,
+    summary: rolloutSummary(input),
+    createTime: new Date(accepted.at),
+    updateTime: new Date(record.changedAt),
+    audit: record.audit.map((entry) => auditToWire(entry, id)),
+    ...pace,
+    paused: record.stop?.kind === 'paused' && !hasEnded,
+    skippedActivities: skippedToWire(input.work.skipped),
+  };
+}

@@ -1,0 +1,73 @@
+import { z } from 'zod';
+import { NO_OPERATION } from '../activities/site-reads.js';
+import { isFinal, STATES } from '../core/operation/record.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { reasonSchema } from '../core/request-schema.js';
+import type { RolloutOrder } from '../core/rollout/record.js';
+import {
+  StartRolloutRequest,
+  type ListRolloutsRequest,
+  type ListRolloutsResponse,
+  type RolloutsService,
+} from '../gen/mnme/v1/rollout.js';
+import { STATE_KEY } from '../workflows/messages.js';
+import type { Backend } from './backend.js';
+import { idFrom } from './from-wire.js';
+import { summaryOf } from './lists.js';
+import { planRollout } from './rollouts-plan.js';
+import { prepareRollout, rolloutFrom, startRollout } from './rollouts-start.js';
+import { getRollout, orderRollout, watchRollout } from './rollouts-status.js';
+import type { Rpcs } from './service.js';
+import { listRuns, quote } from './visibility.js';
+
+const ID = 'rollout_id';
+const anyReason = z.object({ reason: reasonSchema });
+
+/** Each RPC with the role that it needs. */
+export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
+  const ordering = (action: RolloutOrder['action']): Rpcs<RolloutsService>['abortRollout'] => ({
+    role: 'admin',
+    answer: (wire, { caller }) =>
+      orderRollout(backend, idFrom(wire.rolloutId, ID), { action, ...parseOrRefuse(anyReason, wire) }, caller),
+  });
+
+  return {
+    startRollout: {
+      role: 'admin',
+      answer: async (wire, visitor) => ({ rolloutId: { value: await startRollout(backend, wire, visitor) } }),
+    },
+    planRollout: {
+      role: 'viewer',
+      async answer({ rollout = StartRolloutRequest.create() }, { caller }) {
+        return planRollout(backend, await prepareRollout(backend, NO_OPERATION, rolloutFrom(rollout), caller));
+      },
+    },
+    getRollout: { role: 'viewer', answer: ({ rolloutId }) => getRollout(backend, idFrom(rolloutId, ID)) },
+    listRollouts: { role: 'viewer', answer: (filter) => listRollouts(backend, filter) },
+    watchRollout: {
+      role: 'viewer',
+      stream: ({ rolloutId }, signal) => watchRollout(backend, idFrom(rolloutId, ID), signal),
+    },
+    pauseRollout: ordering('pause'),
+    resumeRollout: ordering('resume'),
+    abortRollout: ordering('abort'),
+  };
+}
+
+async function listRollouts(backend: Backend, filter: ListRolloutsRequest): Promise<ListRolloutsResponse> {
+  const { state } = filter;
+  if (state !== undefined && !STATES.some((known) => known === state))
+    throw new Refusal('INVALID_ARGUMENT', `state: must be one of ${STATES.join(', ')}`);
+  const conditions = ["WorkflowType = 'rollout'", "ExecutionStatus != 'ContinuedAsNew'"];
+  // A terminated run keeps its last state, and is listed as Failed.
+  if (state === 'Failed') conditions.push("ExecutionStatus IN ('Failed', 'Terminated')");
+  else if (state) conditions.push(`${STATE_KEY.name} = ${quote(state)}`);
+  if (state && !isFinal(state)) conditions.push("ExecutionStatus = 'Running'");
+
+  const { runs, nextPageToken } = await listRuns(backend, conditions.join(' AND '), filter);
+  // The latest run began later than the rollout did.
+  const rollouts = runs.map((run) =>
+    summaryOf({ ...run, startTime: new Date(run.memo.audit?.[0]?.at ?? run.startTime) }),
+  );
+  return { rollouts, nextPageToken };
+}

@@ -1,0 +1,149 @@
+import { Option, type Command } from 'commander';
+import type { DeepPartial, MnmeClient, OperationSummary } from '../../client/index.js';
+import { STATES } from '../../core/operation/record.js';
+import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
+import {
+  ListRolloutsResponse,
+  RolloutPlan,
+  RolloutStatus,
+  StartRolloutResponse,
+  type StartRolloutRequest,
+} from '../../gen/mnme/v1/rollout.js';
+import { exitCodeOf } from '../exit.js';
+import { time, wholeNumber } from '../options.js';
+import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
+import { table, timeOf } from '../views/style.js';
+import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+import { confirm } from './confirm.js';
+import { refused, requestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { persistently } from './watch.js';
+import { printable } from '../../core/text.js';
+
+export interface RolloutFlags extends RequestFlags {
+  allRacks?: boolean;
+  canary?: number;
+  waveSize?: number;
+  maxFailures?: number;
+}
+
+export function withRolloutOptions(command: Command): Command {
+  const most = ROLLOUT_LIMITS.waveSize;
+  return command
+    .optionsGroup('For a rollout:')
+    .option('--all-racks', 'every node of every rack')
+    .option('--canary <units>', 'how many must complete before the first wave (default: 1)', wholeNumber(0, most))
+    .option('--wave-size <units>', 'how many make a wave (default: 10)', wholeNumber(1, most))
+    .option('--max-failures <units>', 'how many failures to put up with (default: 0)', wholeNumber(0, most))
+    .optionsGroup('Options:');
+}
+
+export function rolloutCommand(): Command {
+  const command = withWorkOptions(apiCommand('rollout', 'update many racks: a canary first, then waves'))
+    .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
+    .option('--release-on-failure', 'put nodes back even if their update fails')
+    .optionsGroup('What to do:')
+    .option('--start <time>', 'not before this time, or this long from now', time(1))
+    .option('--expire <time>', 'start no unit after this', time(1));
+  withRolloutOptions(command)
+    .option('-y, --yes', 'do not show the plan and ask')
+    .option('--watch', 'follow it until it ends or is held; the exit code tells the outcome')
+    .action((nodes: string[], flags: ApiFlags & RolloutFlags & { yes?: boolean; watch?: boolean }) =>
+      withApi(flags, async (api) => {
+        const rollout = await rolloutOf(api, nodes, flags);
+        await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout({ rollout })));
+        const response = await api.startRollout(rollout);
+        const id = response.rolloutId?.value ?? '';
+        if (flags.watch) return watchRollout(api, id, flags);
+        print(flags, StartRolloutResponse, response, () => id);
+        if (process.stderr.isTTY) console.error(`Follow it with: mnme watch ${id}`);
+      }),
+    );
+  return command
+    .addCommand(listCommand())
+    .addCommand(statusCommand())
+    .addCommand(orderCommand('pause', 'start nothing new, and let running operations finish'))
+    .addCommand(orderCommand('resume', 'go on after a pause, or after failures have stopped it'))
+    .addCommand(orderCommand('abort', 'start nothing new, abort its open operations, and end'));
+}
+
+export async function showRolloutPlan(api: MnmeClient, nodes: string[], flags: ApiFlags & RolloutFlags): Promise<void> {
+  print(flags, RolloutPlan, await api.planRollout({ rollout: await rolloutOf(api, nodes, flags) }), rolloutPlanView);
+}
+
+async function rolloutOf(
+  api: MnmeClient,
+  nodes: string[],
+  flags: RolloutFlags,
+): Promise<DeepPartial<StartRolloutRequest>> {
+  const { allRacks = false, canary, waveSize, maxFailures, rack = [] } = flags;
+  if (allRacks === nodes.length + rack.length > 0)
+    throw refused('either name some nodes or a --rack, or give --all-racks');
+  return { request: await requestOf(api, nodes, { ...flags, rack }), allRacks, canary, waveSize, maxFailures };
+}
+
+async function watchRollout(api: MnmeClient, id: string, { json }: ApiFlags): Promise<void> {
+  let last: RolloutStatus | undefined;
+  const lineOf = ({ status }: RolloutStatus): string =>
+    printable(`${status?.state}: ${status?.stateReason?.outcomeMsg}`);
+  for await (const status of persistently(() => api.watchRollout({ rolloutId: { value: id } }))) {
+    if (json) console.log(JSON.stringify(RolloutStatus.toJSON(status)));
+    else if (!last || lineOf(last) !== lineOf(status)) console.log(`${timeOf(status.updateTime)}  ${lineOf(status)}`);
+    last = status;
+    if (status.status?.state === 'Held') break;
+  }
+  if (last && !json) console.log(`\n${rolloutView(last)}`);
+  process.exitCode = exitCodeOf(last?.status?.state);
+}
+
+/** `rollout` has options of the same names as its subcommands, and takes them wherever they stand. */
+function flagsOf<Flags>(command: Command): ApiFlags & Flags {
+  return command.optsWithGlobals();
+}
+
+function listCommand(): Command {
+  const command = apiCommand('list', 'list rollouts, open ones first')
+    .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
+    .option('--limit <count>', 'at most this many', wholeNumber(1, 1_000_000), 50);
+  return command.action(() => {
+    const { state, limit, ...flags } = flagsOf<{ state?: string; limit: number }>(command);
+    return withApi(flags, async (api) => {
+      const found: OperationSummary[] = [];
+      for await (const page of pages((pageToken) => api.listRollouts({ state, pageSize: limit, pageToken }))) {
+        if (found.push(...page.rollouts) >= limit) break;
+      }
+      const rollouts = found.slice(0, limit);
+      const rows = rollouts.map((one) => [
+        one.id?.value,
+        one.state,
+        timeOf(one.createTime),
+        one.requester,
+        one.summary,
+      ]);
+      print(flags, ListRolloutsResponse, { rollouts, nextPageToken: '' }, () =>
+        table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT'], rows),
+      );
+    });
+  });
+}
+
+function statusCommand(): Command {
+  const command = apiCommand('status', 'show a rollout, unit by unit').argument('<id>', 'the rollout');
+  return command.action((value: string) => {
+    const flags = flagsOf<object>(command);
+    return withApi(flags, async (api) =>
+      print(flags, RolloutStatus, await api.getRollout({ rolloutId: { value } }), rolloutView),
+    );
+  });
+}
+
+function orderCommand(action: 'pause' | 'resume' | 'abort', description: string): Command {
+  const command = apiCommand(action, description)
+    .argument('<id>', 'the rollout')
+    .option('--reason <text>', 'why, for the audit');
+  return command.action((value: string) => {
+    const { reason, ...flags } = flagsOf<{ reason?: string }>(command);
+    return withApi(flags, async (api) =>
+      print(flags, RolloutStatus, await api[`${action}Rollout`]({ rolloutId: { value }, reason }), rolloutHeadline),
+    );
+  });
+}

@@ -1,0 +1,119 @@
+import colors from 'picocolors';
+import type { PlannedUnit, RolloutPlan, RolloutStatus, RolloutUnit } from '../../client/index.js';
+import { count, printable, someOf } from '../../core/text.js';
+import { plannedNodesTable } from './plan.js';
+import { paintState, table, tally, wordFor } from './style.js';
+
+/** No table is longer than this, however large the site. */
+const ROWS = 60;
+
+export function rolloutHeadline({ id, summary, status, units }: RolloutStatus): string {
+  return [
+    `${colors.bold(id?.value)}  ${printable(summary)}`,
+    `${paintState(status?.state ?? '')}: ${printable(status?.stateReason?.outcomeMsg ?? '')}`,
+    `Units: ${tally(units.map(wordForUnit))}`,
+  ].join('\n');
+}
+
+export function rolloutView(status: RolloutStatus): string {
+  // On a long list, trouble and work under way come before what is done or yet to come.
+  const interest = ({ state, operationId }: RolloutUnit): number =>
+    ['Held', 'Failed'].includes(state) ? 3 : state === 'Completed' ? 0 : operationId ? 2 : 1;
+  const shown = new Set(status.units.toSorted((a, b) => interest(b) - interest(a)).slice(0, ROWS));
+  const rows = status.units
+    .filter((unit) => shown.has(unit))
+    .map((unit) => [waveName(unit.wave), unit.label, wordForUnit(unit), unit.operationId?.value, unit.reason]);
+  return [
+    rolloutHeadline(status),
+    '',
+    table(['WAVE', 'UNIT', 'STATE', 'OPERATION', 'NOTE'], rows),
+    ...leftOut(status.units.length, 'unit'),
+  ].join('\n');
+}
+
+export function rolloutPlanView(plan: RolloutPlan): string {
+  const todo = plan.units.filter(({ skipped }) => !skipped);
+  const waves = [...new Set(todo.map(({ wave }) => wave))];
+  const rows = waves.slice(0, ROWS).map((wave) =>
+    waveRow(
+      wave,
+      todo.filter((unit) => unit.wave === wave),
+    ),
+  );
+  const nodes = todo.flatMap((unit) => unit.nodes);
+  const tables = [
+    plannedNodesTable(nodes.slice(0, ROWS)),
+    ...leftOut(nodes.length, 'node'),
+    '',
+    table(['WAVE', 'UNITS', 'NODES', 'TRAYS', 'GPUS', 'IN USE', 'WHERE'], rows),
+    ...leftOut(waves.length, 'wave'),
+    '',
+  ];
+  return [
+    ...(todo.length > 0 ? tables : []),
+    colors.bold(printable(plan.summary)),
+    ...skipsOf(plan),
+    ...(todo.length > 0 ? costsOf(plan, nodes.length) : ['There is nothing to do.']),
+  ].join('\n');
+}
+
+function waveRow(wave: number, units: readonly PlannedUnit[]): string[] {
+  const sum = (amountOf: (unit: PlannedUnit) => number): string =>
+    String(units.reduce((total, unit) => total + amountOf(unit), 0));
+  const inUse = sum(({ nodes }) => nodes.filter(({ users }) => users.length > 0).length);
+  return [
+    waveName(wave),
+    String(units.length),
+    sum(({ nodes }) => nodes.length),
+    sum(({ trays }) => trays),
+    sum(({ gpus }) => gpus),
+    units.some(({ unread }) => unread) ? '?' : inUse,
+    someOf(
+      units.map(({ label }) => label),
+      5,
+    ),
+  ];
+}
+
+function skipsOf({ units, skippedActivities }: RolloutPlan): string[] {
+  const matching = units.reduce((total, unit) => total + unit.matchingNodeIds.length, 0);
+  const whole = units.filter(({ skipped }) => skipped).map(({ label }) => printable(label));
+  const unread = units.filter((unit) => unit.unread).length;
+  return [
+    ...skippedActivities.map(({ activity, reason }) => `Skips ${wordFor(activity)}: ${printable(reason)}`),
+    ...(matching > 0 ? [`Skips ${count(matching, 'node')} that already match the manifest.`] : []),
+    ...(whole.length > 0 ? [`Does not drain ${someOf(whole, 10)}.`] : []),
+    ...(unread > 0 ? [`There was no time to read ${count(unread, 'unit')}; each is checked when its turn comes.`] : []),
+  ];
+}
+
+function costsOf({ units, trays, gpus, traysLimit, canary, maxFailures }: RolloutPlan, nodes: number): string[] {
+  const blocked = new Map<string, string[]>();
+  for (const { label, blockers } of units) {
+    for (const blocker of blockers) if (!blocked.get(blocker)?.push(label)) blocked.set(blocker, [label]);
+  }
+  const lines = [...blocked].map(
+    ([why, labels]) => `${colors.yellow('Blocked')}: ${printable(`${someOf(labels)}: ${why}`)}`,
+  );
+  return [
+    `Takes ${count(nodes, 'node')} out of service in all: ${count(trays, 'tray')} with ${count(gpus, 'GPU')}.`,
+    traysLimit === undefined
+      ? 'The site has no budget, so a whole wave is out at once.'
+      : `The budget lets ${count(traysLimit, 'tray')} be out at once.`,
+    `Stops ${canary > 0 ? 'if a canary fails, or ' : ''}once ${count(maxFailures + 1, 'unit has', 'units have')} failed.`,
+    ...(lines.length > 0 ? lines.slice(0, ROWS) : ['Nothing blocks it now.']),
+    ...leftOut(lines.length, 'blocker'),
+  ];
+}
+
+function leftOut(total: number, noun: string): string[] {
+  return total > ROWS ? [colors.dim(`and ${count(total - ROWS, `more ${noun}`)}; --json lists them all`)] : [];
+}
+
+function waveName(wave: number): string {
+  return wave === 0 ? 'canary' : String(wave);
+}
+
+function wordForUnit({ skipped, state }: RolloutUnit): string {
+  return skipped ? 'skipped' : state;
+}

@@ -1,0 +1,101 @@
+// What a rollout does next, and what it says of itself.
+import type { State } from '../operation/record.js';
+import { clip, count, someOf } from '../text.js';
+import type { RolloutInput } from './input.js';
+import {
+  isBusy,
+  isFailing,
+  isOpen,
+  isPending,
+  isQueued,
+  unitsThat,
+  type Progress,
+  type RolloutRecord,
+  type Stop,
+} from './record.js';
+
+export type Step = 'abort-operations' | 'take-back' | 'open-wave' | 'start' | 'wait' | 'end';
+
+export interface Standing {
+  state: State;
+  reason: string;
+}
+
+/** The stop that the rollout gives itself, when its time is up or too much has failed. */
+export function ownStop(input: RolloutInput, record: RolloutRecord, now: number): Stop | undefined {
+  const { stop, units } = record;
+  if ((stop && stop.kind !== 'paused') || !units.some((unit) => isPending(unit) || isQueued(unit))) return undefined;
+  const caller = { name: `rollout ${input.id}`, verified: true };
+  if (now >= (input.request.expireTime ?? Infinity)) return { kind: 'expired', caller, reason: 'it expired' };
+  if (stop) return undefined;
+
+  const failures = units.filter((unit) => isFailing(unit) && !unit.excused);
+  const { maxFailures } = input.pace;
+  if (failures.some(({ wave }) => wave === 0)) return { kind: 'paused', caller, reason: 'stopped, as a canary failed' };
+  if (failures.length <= maxFailures) return undefined;
+  const reason = `stopped, as ${count(failures.length, 'unit')} failed and max_failures is ${maxFailures}`;
+  return { kind: 'paused', caller, reason };
+}
+
+export function nextStep({ stop, units, room, starting }: RolloutRecord): Step {
+  if (starting) return 'start';
+  const [busy, pending] = [units.some(isBusy), units.some(isPending)];
+  if (stop?.kind === 'aborted' && !stop.passedOn) return 'abort-operations';
+  // Left in the ledger's queue, these would start as soon as the budget had room.
+  if (stop && units.some(isQueued)) return 'take-back';
+  if (stop && stop.kind !== 'paused') return busy ? 'wait' : 'end';
+  if (!pending) return units.some(isOpen) ? 'wait' : 'end';
+  if (stop) return 'wait';
+  if (room > 0) return 'start';
+  return busy ? 'wait' : 'open-wave';
+}
+
+export function standingOf(input: RolloutInput, record: RolloutRecord): Standing {
+  const { stop, units, problem } = record;
+  const step = nextStep(record);
+  const trouble = describeUnits(input, record, isFailing);
+  const busy = describeUnits(input, record, isBusy);
+  const standing = (state: State, ...parts: (string | undefined)[]): Standing => ({
+    state,
+    reason: clip(parts.filter(Boolean).join('. '), 2000),
+  });
+
+  if (step === 'end') {
+    if (stop?.kind === 'aborted') return standing('Cancelled', stop.reason, tallyOf(record), trouble);
+    const isWhole = units.every(({ state }) => state === 'Completed');
+    return standing(
+      isWhole ? 'Completed' : 'Failed',
+      stop?.kind === 'expired' ? stop.reason : '',
+      tallyOf(record),
+      trouble,
+    );
+  }
+  const waiting = busy && `Waiting for ${busy}`;
+  if (stop?.kind === 'paused' && step === 'wait' && units.some(isPending))
+    return standing('Held', stop.reason, trouble, waiting, `To go on: mnme rollout resume ${input.id}`);
+  if (stop && step !== 'wait') return standing('In Progress', stop.reason, 'Stopping its operations');
+  if (step === 'wait' && !busy) return standing('Held', 'waiting for a retry, a repair or a forced release', trouble);
+
+  const stage = `${record.wave === 0 ? 'canary' : `wave ${record.wave}`}: ${tallyOf(record)}`;
+  const reading = problem ? `Cannot read the next unit's versions: ${problem}` : "Reading the next units' versions";
+  const hasBegun = record.state !== 'Scheduled' || units.some(({ state }) => state !== 'Scheduled');
+  return standing(hasBegun ? 'In Progress' : 'Scheduled', stop?.reason, stage, step === 'wait' ? '' : reading, waiting);
+}
+
+function tallyOf({ units }: RolloutRecord): string {
+  const done = units.filter(({ state }) => state === 'Completed').length;
+  const skipped = units.filter(({ without }) => without === 'skipped').length;
+  return `${done} of ${count(units.length, 'unit')} done${skipped > 0 ? `, ${skipped} already up to date` : ''}`;
+}
+
+/** "r1 (In Progress); r2 (Scheduled: waiting for budget)". One that has a reason is always among them. */
+function describeUnits(input: RolloutInput, record: RolloutRecord, test: (unit: Progress) => boolean): string {
+  const lacksReason = (at: number): number => Number(!record.units[at]?.reason);
+  const described = unitsThat(record, test)
+    .sort((a, b) => lacksReason(a) - lacksReason(b))
+    .map((at) => {
+      const { state, reason } = record.units[at] ?? {};
+      return `${input.units[at]?.label} (${state}${reason ? `: ${reason}` : ''})`;
+    });
+  return someOf(described, 3, '; ');
+}

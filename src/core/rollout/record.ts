@@ -1,0 +1,150 @@
+// How far a rollout has come, and how events change that.
+import { withEntry, type AuditEntry, type Caller } from '../audit.js';
+import { LIMITS } from '../limits.js';
+import { isFinal, type State } from '../operation/record.js';
+import { clip } from '../text.js';
+import type { Pace, RolloutInput } from './input.js';
+
+export interface Progress {
+  state: State;
+  /** Absent until its turn. */
+  wave?: number;
+  /** Why its turn made no operation. */
+  without?: 'skipped' | 'refused';
+  /** How many of its operations were taken back before they started. The next one's id derives from this. */
+  attempt?: number;
+  reason?: string;
+  /** The repair that took over its held nodes, and whose outcome is now its own. */
+  repair?: string;
+  /** An admin resumed the rollout in spite of this failure. */
+  excused?: true;
+}
+
+/** What has become of the unit at this place in the list. */
+export type News = Pick<Progress, 'state' | 'reason' | 'without' | 'repair'> & { unit: number };
+
+export interface Stop {
+  kind: 'paused' | 'aborted' | 'expired';
+  caller: Caller;
+  reason: string;
+  /** Its open operations have been told to abort. */
+  passedOn?: true;
+}
+
+export interface RolloutRecord {
+  state: State;
+  reason: string;
+  changedAt: number;
+  revision: number;
+  audit: AuditEntry[];
+  /** 0 is the canary. */
+  wave: number;
+  /** Places left in this wave. */
+  room: number;
+  stop?: Stop;
+  /** Operations may be starting that it has not heard of yet. */
+  starting?: boolean;
+  /** What keeps it from reading the next unit's versions. */
+  problem?: string;
+  units: Progress[];
+}
+
+export interface RolloutOrder {
+  action: 'pause' | 'resume' | 'abort';
+  reason: string;
+}
+
+/** Past this many, a unit's reason is left to its operation, so that the record fits in one payload. */
+const REASONS_KEPT = 400;
+
+export function newRolloutRecord({ units, pace, accepted }: RolloutInput): RolloutRecord {
+  return {
+    state: 'Scheduled',
+    reason: 'waiting for a worker',
+    changedAt: accepted.at,
+    revision: 0,
+    audit: [accepted],
+    wave: 0,
+    room: pace.canary,
+    units: units.map(() => ({ state: 'Scheduled' })),
+  };
+}
+
+export const isPending = ({ wave }: Progress): boolean => wave === undefined;
+export const isOpen = (unit: Progress): boolean => !isPending(unit) && !isFinal(unit.state);
+export const isQueued = (unit: Progress): boolean => isOpen(unit) && unit.state === 'Scheduled';
+export const isBusy = (unit: Progress): boolean => isOpen(unit) && unit.state !== 'Held';
+export const isFailing = ({ state }: Progress): boolean => ['Held', 'Failed', 'Cancelled'].includes(state);
+
+/** The places of the units that pass the test. */
+export function unitsThat({ units }: RolloutRecord, test: (unit: Progress) => boolean): number[] {
+  return units.flatMap((unit, at) => (test(unit) ? [at] : []));
+}
+
+/** Only an update that completed proves the image, so a canary that was skipped or failed is replaced by the next unit. */
+export function openWave(record: RolloutRecord, { canary, waveSize }: Pace): void {
+  const unproven = canary - unitsThat(record, ({ state, without }) => state === 'Completed' && !without).length;
+  Object.assign(record, unproven > 0 ? { wave: 0, room: unproven } : { wave: record.wave + 1, room: waveSize });
+}
+
+export function hear(record: RolloutRecord, news: readonly News[]): void {
+  let reasons = unitsThat(record, ({ reason }) => reason !== undefined).length;
+  for (const { unit: at, state, reason, without, repair } of news) {
+    const unit = record.units[at];
+    if (!unit) throw new Error(`there is no unit ${at}`);
+    if (isPending(unit) && without !== 'skipped') record.room = Math.max(0, record.room - 1);
+    const isKept = reason !== undefined && (state === 'Scheduled' || reasons++ < REASONS_KEPT);
+    Object.assign(unit, { state, without, repair, reason: isKept ? clip(reason, LIMITS.detailLength) : undefined });
+    unit.wave ??= record.wave;
+    if (!isFailing(unit)) delete unit.excused;
+  }
+}
+
+/** A unit whose operation the rollout cancelled before it started gets its place back. */
+export function takeBack(record: RolloutRecord, news: readonly News[]): void {
+  hear(record, news);
+  for (const { unit } of news.filter(({ state }) => state === 'Cancelled')) {
+    record.units[unit] = { state: 'Scheduled', attempt: (record.units[unit]?.attempt ?? 0) + 1 };
+    record.room++;
+  }
+}
+
+/** Records an order and, unless there is an objection, which it returns, carries it out. */
+export function obey(record: RolloutRecord, order: RolloutOrder, caller: Caller, at: number): string | undefined {
+  const { action, reason } = order;
+  const dropped = objectionToRollout(order, record);
+  record.audit = withEntry(record.audit, { at, caller, action, values: {}, reason, dropped });
+  if (dropped || record.stop?.kind === 'aborted') return dropped;
+
+  const by = `by ${caller.name}${reason ? `: ${reason}` : ''}`;
+  if (action === 'resume') {
+    delete record.stop;
+    for (const unit of record.units.filter(isFailing)) unit.excused = true;
+  } else {
+    const kind = action === 'pause' ? 'paused' : 'aborted';
+    record.stop = { kind, caller, reason: `${kind} ${by}` };
+  }
+  return undefined;
+}
+
+export function objectionToRollout({ action }: RolloutOrder, { state, stop }: RolloutRecord): string | undefined {
+  if (isFinal(state)) return action === 'abort' && state === 'Cancelled' ? undefined : `it has ended as ${state}`;
+  if (action === 'abort') return undefined;
+  if (stop && stop.kind !== 'paused') return `it is ending: ${stop.reason}`;
+  if (action === 'resume') return stop ? undefined : 'it is not paused';
+  return stop ? `it is paused already: ${stop.reason}` : undefined;
+}
+
+/** Each unit's wave. For those that wait their turn it is a forecast, which takes it that none is skipped or fails. */
+export function wavesOf(record: Pick<RolloutRecord, 'wave' | 'room' | 'units'>, pace: Pace): number[] {
+  const hopeful = record.units.filter((unit) => !isPending(unit) && !unit.without && !isFailing(unit)).length;
+  let { wave, room } = record;
+  if (wave === 0) room = Math.max(0, pace.canary - hopeful);
+  return record.units.map((unit) => {
+    if (unit.wave !== undefined) return unit.wave;
+    if (unit.without) return wave;
+    if (room === 0) [wave, room] = [wave + 1, pace.waveSize];
+    room--;
+    return wave;
+  });
+}

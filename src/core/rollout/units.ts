@@ -1,0 +1,188 @@
+// From a rollout's targets to its units, and from a unit to its operation.
+import { hasKnownReach, impactOf, racksOf } from '../impact.js';
+import { LIMITS } from '../limits.js';
+import type { SiteNode } from '../node.js';
+import type { OperationInput } from '../operation/input.js';
+import { Refusal } from '../refusal.js';
+import { impactedNodes, scopeOf } from '../scope.js';
+import { clip, count, someOf } from '../text.js';
+import type { Topology } from '../topology.js';
+import { activitiesOf, appliesTo, describeWork, type Work } from '../work.js';
+import { ROLLOUT_LIMITS, type RolloutInput, type Unit } from './input.js';
+
+/** Trays that disturb only themselves go together by domain, up to this many. */
+const TRAYS_TOGETHER = 72;
+
+interface Cluster {
+  targets: SiteNode[];
+  impact: Set<SiteNode>;
+}
+
+/** Units whose impacts do not overlap, so that no node is drained twice. `racks` are those that were asked for whole. */
+export function planUnits(
+  topology: Topology,
+  named: readonly SiteNode[],
+  racks: ReadonlySet<string>,
+  work: Work,
+  traysLimit = Infinity,
+): Unit[] {
+  // A shelf that has nothing to do must not cost its rack a drain.
+  const targets = named.filter((node) => hasWork(work, node));
+  const adrift = targets.filter((node) => !hasKnownReach(node)).map(({ id }) => id);
+  if (adrift.length > 0) {
+    const problem = `the inventory gives no rack or NVLink domain for ${someOf(adrift, 50)}, so the impact is unknown`;
+    throw new Refusal('FAILED_PRECONDITION', problem);
+  }
+
+  const clusterOf = new Map<SiteNode, Cluster>();
+  for (const alike of groupAlike(targets, Math.min(traysLimit, TRAYS_TOGETHER))) {
+    const reached = [...impactOf(topology, alike).values()].map(({ node }) => node);
+    const met = new Set(reached.flatMap((node) => clusterOf.get(node) ?? []));
+    const [cluster = { targets: [], impact: new Set<SiteNode>() }, ...others] = met;
+    cluster.targets = cluster.targets.concat(alike, ...others.map((other) => other.targets));
+    for (const node of reached.concat(...others.map(({ impact }) => [...impact]))) {
+      cluster.impact.add(node);
+      clusterOf.set(node, cluster);
+    }
+    if (cluster.impact.size > LIMITS.nodes) {
+      const problem = `impacts ${cluster.impact.size} nodes at once, and the limit of one operation is ${LIMITS.nodes}`;
+      throw new Refusal('INVALID_ARGUMENT', `scope: ${placeOf(cluster.targets)} ${problem}`);
+    }
+  }
+
+  const clusters = [...new Set(clusterOf.values())];
+  if (clusters.length > ROLLOUT_LIMITS.units) {
+    const problem = `it makes ${clusters.length} units, and the limit is ${ROLLOUT_LIMITS.units}`;
+    throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}`);
+  }
+  checkBudget(clusters, traysLimit);
+  const places = groupBy(clusters, (cluster) => placeOf(cluster.targets));
+  const { compare } = new Intl.Collator('en', { numeric: true });
+  return [...places]
+    .flatMap(([place, sharing]) =>
+      sharing.map(({ targets: own }, at) => ({
+        label: sharing.length > 1 ? `${place} (${at + 1} of ${sharing.length})` : place,
+        ...nameBriefly(topology, own, racks, work),
+      })),
+    )
+    .sort((a, b) => compare(a.label, b.label));
+}
+
+/** Nodes of one kind in one place have one reach, which is then worked out once for them all. */
+function groupAlike(targets: readonly SiteNode[], mostTrays: number): SiteNode[][] {
+  const groups = groupBy(targets, ({ kind, domain, rack, feeds, groups: fates }) =>
+    JSON.stringify([kind, domain, kind === 'power_shelf' || domain === undefined ? rack : '', feeds, fates]),
+  );
+  return [...groups.values()].flatMap((alike) => {
+    const size = alike[0]?.kind === 'compute' ? Math.max(1, mostTrays) : alike.length;
+    return Array.from({ length: Math.ceil(alike.length / size) }, (_, at) => alike.slice(at * size, (at + 1) * size));
+  });
+}
+
+function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+function checkBudget(clusters: readonly Cluster[], traysLimit: number): void {
+  const tooLarge = clusters.flatMap(({ targets, impact }) => {
+    const trays = [...impact].filter(({ kind }) => kind === 'compute').length;
+    return trays > traysLimit ? [`${placeOf(targets)} takes out ${count(trays, 'tray')} at once`] : [];
+  });
+  if (tooLarge.length === 0) return;
+  const problem = `${someOf(tooLarge, 10, '; ')}, and budget.maxUnavailable allows ${traysLimit}`;
+  throw new Refusal('FAILED_PRECONDITION', `scope: ${problem}`);
+}
+
+function placeOf(targets: readonly SiteNode[]): string {
+  const places = new Set(targets.map(({ rack, domain, hostname, id }) => rack ?? domain ?? hostname ?? id));
+  return clip(someOf([...places].sort()), LIMITS.nameLength);
+}
+
+function nameBriefly(
+  topology: Topology,
+  targets: SiteNode[],
+  asked: ReadonlySet<string>,
+  work: Work,
+): Omit<Unit, 'label'> {
+  const left = new Set(targets);
+  const takeWhole = (members: readonly SiteNode[] = []): boolean => {
+    // A name also covers a node that joins later, which only a request for the whole rack allows.
+    const isWhole = members.every((node) => (left.has(node) || !hasWork(work, node)) && asked.has(node.rack ?? ''));
+    if (isWhole) for (const node of members) left.delete(node);
+    return isWhole;
+  };
+  const racks = racksOf(targets).filter((rack) => takeWhole(topology.racks.get(rack)));
+  const domains = [...new Set([...left].flatMap(({ domain }) => domain ?? []))].filter((domain) =>
+    takeWhole(topology.domains.get(domain)),
+  );
+  const nodes = [...left].map(({ id }) => id);
+  return {
+    ...(racks.length > 0 && { racks }),
+    ...(domains.length > 0 && { domains }),
+    ...(left.size > 0 && { nodes }),
+  };
+}
+
+function hasWork(work: Work, { kind }: SiteNode): boolean {
+  return activitiesOf(work).some((activity) => appliesTo(work, activity, kind));
+}
+
+/** A unit's targets, as the inventory has them now. */
+export function targetsOf(topology: Topology, { racks = [], domains = [], nodes = [] }: Unit, work: Work): SiteNode[] {
+  const gone = (name: string): never => {
+    throw new Refusal('NOT_FOUND', `${name} is no longer in the inventory`);
+  };
+  const targets = new Set([
+    ...racks.flatMap((rack) => topology.racks.get(rack) ?? gone(rack)),
+    ...domains.flatMap((domain) => topology.domains.get(domain) ?? gone(domain)),
+    ...nodes.map((id) => topology.nodes.get(id) ?? gone(id)),
+  ]);
+  return [...targets].filter((node) => hasWork(work, node));
+}
+
+export function hasImage(work: Work, { kind }: SiteNode): boolean {
+  return appliesTo(work, 'firmware', kind) || appliesTo(work, 'nvos', kind);
+}
+
+/**
+ * The targets that still need the work, given those that were not proven to match. A restart leaves nothing to read, so
+ * a node without an image goes with those of its unit that have one. With no image at all, everything is done as asked.
+ */
+export function stillToDo(work: Work, targets: readonly SiteNode[], differing: ReadonlySet<string>): SiteNode[] {
+  const isDone = targets.some((node) => hasImage(work, node)) && differing.size === 0;
+  return isDone ? [] : targets.filter((node) => differing.has(node.id) || !hasImage(work, node));
+}
+
+/** The ordinary operation that does a rollout's work on these targets. */
+export function operationFor(
+  rollout: RolloutInput,
+  topology: Topology,
+  targets: readonly SiteNode[],
+  { id, at }: { id: string; at: number },
+): OperationInput {
+  const request = { ...rollout.request, scope: scopeOf(targets) };
+  const work = { ...rollout.work };
+  for (const activity of activitiesOf(work)) {
+    if (!targets.some(({ kind }) => appliesTo(work, activity, kind))) delete work[activity];
+  }
+  const scope = someOf(
+    targets.map((node) => node.id),
+    10,
+  );
+  const values = { ...rollout.accepted.values, scope, activities: describeWork(work), rollout: rollout.id };
+  const accepted = { ...rollout.accepted, at, action: 'schedule', values };
+  return {
+    version: 1,
+    id,
+    request,
+    work,
+    impact: impactedNodes(topology, request),
+    timings: rollout.timings,
+    accepted,
+  };
+}
