@@ -9,15 +9,13 @@ import {
   StartRolloutResponse,
   type StartRolloutRequest,
 } from '../../gen/mnme/v1/rollout.js';
-import { exitCodeOf } from '../exit.js';
 import { time, wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { refused, requestOf, withWorkOptions, type RequestFlags } from './request.js';
-import { persistently } from './watch.js';
-import { printable } from '../../core/text.js';
+import { watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
   allRacks?: boolean;
@@ -79,20 +77,6 @@ async function rolloutOf(
   if (allRacks === nodes.length + rack.length > 0)
     throw refused('either name some nodes or a --rack, or give --all-racks');
   return { request: await requestOf(api, nodes, { ...flags, rack }), allRacks, canary, waveSize, maxFailures };
-}
-
-async function watchRollout(api: MnmeClient, id: string, { json }: ApiFlags): Promise<void> {
-  let last: RolloutStatus | undefined;
-  const lineOf = ({ status }: RolloutStatus): string =>
-    printable(`${status?.state}: ${status?.stateReason?.outcomeMsg}`);
-  for await (const status of persistently(() => api.watchRollout({ rolloutId: { value: id } }))) {
-    if (json) console.log(JSON.stringify(RolloutStatus.toJSON(status)));
-    else if (!last || lineOf(last) !== lineOf(status)) console.log(`${timeOf(status.updateTime)}  ${lineOf(status)}`);
-    last = status;
-    if (status.status?.state === 'Held') break;
-  }
-  if (last && !json) console.log(`\n${rolloutView(last)}`);
-  process.exitCode = exitCodeOf(last?.status?.state);
 }
 
 /** `rollout` has options of the same names as its subcommands, and takes them wherever they stand. */
