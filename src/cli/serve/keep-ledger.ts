@@ -16,6 +16,8 @@ export async function keepLedger(temporal: Client, policy: Policy): Promise<() =
     await temporal.workflow.signalWithStart<typeof admission, [Policy]>('admission', {
       workflowId: LEDGER_ID,
       taskQueue: LEDGER_TASK_QUEUE,
+      // After a worker's death another must replay the ledger within this, or it starts over and nothing is admitted.
+      workflowTaskTimeout: '30s',
       args: [{ policy, successor: known !== undefined }],
       signal: configureSignal,
       signalArgs: [policy],
