@@ -13,6 +13,7 @@ import { startTemporal, TEMPORAL_ADDRESS } from './temporal.js';
 import { Timeline } from './timeline.js';
 
 const MNME = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
+const ON_CUE = new URL('on-cue.js', import.meta.url).href;
 const PATIENCE_MS = 45_000;
 
 /** The levers that the scenarios pull, and what they judge by. */
@@ -51,7 +52,7 @@ export class Drill {
 
   /** Brings the mesh from wherever the last scenario left it to a running model, as an operator would. */
   async serve() {
-    for (const rank of RANKS) if (!this.agentRuns(rank)) this.startAgent(rank);
+    await Promise.all(RANKS.filter((rank) => !this.agentRuns(rank)).map((rank) => this.startAgent(rank)));
     await this.until('the agents answer', async () => (await this.client.poll()).every((p) => p.kind === 'answered'));
     if (!RANKS.every((rank) => modelRecord(FOLDER, rank).alive)) {
       await this.operator('recover');
@@ -85,10 +86,18 @@ export class Drill {
     return this.act(`the management switch goes ${state}`, () => ip(undefined, `link set switch ${state}`));
   }
 
-  startAgent(rank: number, config = this.ranks[rank].config) {
-    const [program, ...args] = [...inRank(rank), process.execPath, MNME, 'mesh', 'run', '--config', config];
-    const env = { ...process.env, PATH: this.paths[rank], MNME_LOG_LEVEL: 'info' };
-    this.agents[rank] = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'pipe'] });
+  /** `mnme mesh VERB` on a rank, loaded and waiting until its standard input is ended. */
+  async onCue(rank: number, verb: string, config = this.ranks[rank].config) {
+    const mnme = [process.execPath, '--import', ON_CUE, MNME];
+    const [program, ...args] = [...inRank(rank), ...mnme, 'mesh', verb, '--config', config];
+    const child = spawn(program, args, { env: { ...process.env, PATH: this.paths[rank], MNME_LOG_LEVEL: 'info' } });
+    await once(child.stdout, 'data', { signal: AbortSignal.timeout(PATIENCE_MS) });
+    return child;
+  }
+
+  async startAgent(rank: number, loaded?: ChildProcess) {
+    this.agents[rank] = loaded ?? (await this.onCue(rank, 'run'));
+    this.agents[rank].stdin.end();
     createInterface(this.agents[rank].stderr).on('line', (line) => {
       const entry = { ...(line.startsWith('{') ? JSON.parse(line) : { msg: line, level: 'error' }), rank };
       this.logged.push(entry);
@@ -106,18 +115,16 @@ export class Drill {
     return agent.exitCode;
   }
 
-  /** Runs `mnme mesh ...` from the switch's side, or on a rank. */
-  async mnme(args: string[], rank?: number) {
-    const command = [process.execPath, MNME, 'mesh', ...args, '--config', this.ranks[rank ?? 0].config];
-    const [program, ...rest] = [...(rank === undefined ? [] : inRank(rank)), ...command];
-    const env = { ...process.env, PATH: this.paths[rank ?? 0] };
+  /** Runs `mnme mesh ...` from the switch's side. */
+  mnme(...args: string[]) {
+    const command = [MNME, 'mesh', ...args, '--config', this.ranks[0].config];
     return new Promise<{ ok: boolean; output: string }>((resolve) =>
-      execFile(program, rest, { env }, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr })),
+      execFile(process.execPath, command, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr })),
     );
   }
 
-  async operator(verb: string, rank?: number) {
-    const { ok, output } = await this.mnme([verb], rank);
+  async operator(verb: string) {
+    const { ok, output } = await this.mnme(verb);
     assert(ok, `mnme mesh ${verb} failed: ${output}`);
   }
 

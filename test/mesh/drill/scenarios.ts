@@ -1,6 +1,7 @@
 // Each scenario begins with the model running on all four ranks, and leaves the site's hardware mended.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -67,12 +68,16 @@ function setCable(state: 'up' | 'down') {
   ip(undefined, ...ends.map((end) => `link set ${end} ${state}`));
 }
 
-/** A kill, and then the clean-up that the systemd unit runs after one. */
-async function killAgent(drill: Drill, rank: number) {
+/** A kill, and what the systemd unit does after one: clean up, and start the agent again. */
+async function restartAgent(drill: Drill, rank: number, config?: string) {
+  const [cleanup, successor] = await Promise.all([drill.onCue(rank, 'cleanup'), drill.onCue(rank, 'run', config)]);
   await drill.agentExit(rank, 'SIGKILL');
-  await drill.operator('cleanup', rank);
+  cleanup.stdin.end();
+  assert.deepEqual(await once(cleanup, 'exit'), [0, null]);
   assert.equal(modelRecord(FOLDER, rank).alive, false);
   assert.deepEqual(kernelObjects(rank), []);
+  drill.timeline.say('drill', `it has been cleaned up after, and is started again${config ? ' with another key' : ''}`);
+  await drill.startAgent(rank, successor);
 }
 
 async function stopAgents(drill: Drill) {
@@ -162,8 +167,7 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
   },
 
   async 'A peer is restarted'(drill) {
-    await killAgent(drill, 2);
-    drill.act('it is cleaned up after, and started again', () => drill.startAgent(2));
+    await restartAgent(drill, 2);
     assertNoticed(await allStop(drill, [0, 1, 3]), 'peer_restarted');
   },
 
@@ -171,10 +175,9 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
     const config = join(FOLDER, 'wrong.json');
     writeFileSync(join(FOLDER, 'wrong.key'), randomBytes(32), { mode: 0o600 });
     writeFileSync(config, JSON.stringify({ ...readJson(drill.ranks[0].config), key_file: 'wrong.key' }));
-    await killAgent(drill, 0);
-    drill.act('it is started again, with another key', () => drill.startAgent(0, config));
+    await restartAgent(drill, 0, config);
     assertNoticed(await allStop(drill, [1, 2, 3]), 'peer_untrusted');
-    const gate = await drill.mnme(['gate', '--timeout', '0']);
+    const gate = await drill.mnme('gate', '--timeout', '0');
     assert.equal(gate.ok, false);
     assert.match(gate.output, /rank 0 is untrusted/);
     await drill.agentExit(0, 'SIGTERM');
@@ -184,7 +187,7 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
     assert.equal(kernelObjects(1).length, 6);
     await stopAgents(drill);
     drill.dropAddress(1);
-    drill.startAgent(1);
+    await drill.startAgent(1);
     assert.equal(await drill.agentExit(1), 1);
     assert.match(drill.logs(1).at(-1).msg, /management address 10\.20\.0\.12 is absent/);
     assert.deepEqual(kernelObjects(1), []);
