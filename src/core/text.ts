@@ -19,6 +19,11 @@ export function someOf(items: readonly string[], most = 3, separator = ', '): st
   return items.length > most ? `${shown} and ${items.length - most} more` : shown;
 }
 
+/** A reason, and apart from it each of the commands that it ends by offering. */
+export function splitAtCommands(reason: string): string[] {
+  return reason.split(/[.;] (?="mnme )/);
+}
+
 /** Other people's text, made safe for one line of a terminal: control and direction characters are spelled out. */
 export function printable(text: string): string {
   return text.replace(
@@ -29,5 +34,7 @@ export function printable(text: string): string {
 
 /** Other people's text, made safe for the Markdown that Temporal's Web UI renders. */
 export function markdown(text: string): string {
-  return printable(text).replace(/[\\`*_[\]<>|~&!#:@]/g, '\\$&');
+  const escaped = printable(text).replace(/[\\`*_[\]<>|~&!#:@]/g, '\\$&');
+  // As prose, a command's "--" would be set as a dash, and a long id would run out of its box.
+  return escaped.replace(/"(mnme [a-z\d .-]+)"|\b([a-z\d]{50,})\b/g, '`$1$2`');
 }

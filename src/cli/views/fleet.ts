@@ -1,7 +1,7 @@
 import colors from 'picocolors';
 import type { FleetMap, FleetOperation, RackMap } from '../../client/index.js';
 import { CELLS, CONDITIONS, type Condition } from '../../core/fleet.js';
-import { clip, count, printable } from '../../core/text.js';
+import { clip, count, printable, splitAtCommands } from '../../core/text.js';
 import { amountOf, bar, durationOf, fit, nameOf, paintState, shortenIds, timeOf, wrap, type Screen } from './style.js';
 
 /** Up to this many racks, each has its row. Past it, quiet ones are folded and only the most urgent are drawn. */
@@ -145,6 +145,6 @@ function unhealthyRows({ unhealthyNodes, racks }: FleetMap, everything: boolean)
 function operationRows({ id, state, summary, reason }: FleetOperation): string[] {
   return [
     `${paintState(state, state.padEnd(11))}  ${id?.value}  ${shortenIds(printable(summary))}`,
-    colors.dim(`${' '.repeat(11)}  ${shortenIds(printable(reason))}`),
+    colors.dim(`${' '.repeat(11)}  ${splitAtCommands(shortenIds(printable(reason)))[0]}`),
   ];
 }

@@ -2,7 +2,7 @@
 import colors from 'picocolors';
 import type { MultiNodeMaintenanceResult, MultiNodeMaintenanceStatus } from '../../client/index.js';
 import { isFinal } from '../../core/operation/record.js';
-import { printable } from '../../core/text.js';
+import { printable, splitAtCommands } from '../../core/text.js';
 import { byInterest, versionsOf } from './status.js';
 import {
   bar,
@@ -66,7 +66,7 @@ export function stepsOf({ results }: MultiNodeMaintenanceStatus): Step[] {
 export function titleRows(subject: Tracked, now: number, { columns }: Screen, most: number): string[] {
   const state = stateOf(subject);
   const elapsed = (isFinal(state) ? Number(subject.updateTime) : now) - Number(subject.createTime);
-  const reason = wrap(shortenIds(reasonOf(subject)), columns);
+  const reason = splitAtCommands(shortenIds(reasonOf(subject))).flatMap((part) => wrap(part, columns));
   return [
     colors.bold(shortenIds(printable(subject.summary))),
     `${paintState(state)}  ${colors.dim(`${durationOf(elapsed)}  ${subject.id?.value}`)}`,
@@ -77,7 +77,7 @@ export function titleRows(subject: Tracked, now: number, { columns }: Screen, mo
 /** One frame, which never has more rows or columns than the screen. */
 export function progressView(status: MultiNodeMaintenanceStatus, now: number, screen: Screen): string {
   // A hold's reason ends with the commands that free it.
-  const top = [...titleRows(status, now, screen, stateOf(status) === 'Held' ? 8 : 3), '', ...stepRows(status), ''];
+  const top = [...titleRows(status, now, screen, stateOf(status) === 'Held' ? 9 : 3), '', ...stepRows(status), ''];
   const nodes = status.results.toSorted((a, b) => activeness(b) - activeness(a) || byInterest(a, b));
   const room = screen.rows - top.length - 1;
   const shown = nodes.length <= room ? nodes : nodes.slice(0, Math.max(0, room - 1));

@@ -1,6 +1,6 @@
 import colors from 'picocolors';
 import type { ActivityResult, MultiNodeMaintenanceResult, MultiNodeMaintenanceStatus } from '../../client/index.js';
-import { printable } from '../../core/text.js';
+import { printable, splitAtCommands } from '../../core/text.js';
 import { paintState, reasonOf, stateOf, table, tally, wordFor } from './style.js';
 
 export function statusView(status: MultiNodeMaintenanceStatus): string {
@@ -16,7 +16,7 @@ export function statusView(status: MultiNodeMaintenanceStatus): string {
 export function headline(status: MultiNodeMaintenanceStatus): string {
   return [
     `${colors.bold(status.id?.value)}  ${printable(status.summary)}`,
-    `${paintState(stateOf(status))}: ${reasonOf(status)}`,
+    `${paintState(stateOf(status))}: ${splitAtCommands(reasonOf(status)).join('\n  ')}`,
     `Nodes: ${tally(status.results.map(({ phase }) => wordFor(phase)))}`,
   ].join('\n');
 }

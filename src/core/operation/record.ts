@@ -95,8 +95,15 @@ export function newRecord({ id, work, impact, accepted }: OperationInput): Opera
 }
 
 export function summaryOf({ work, impact }: Pick<OperationInput, 'work' | 'impact'>): string {
-  const targets = impact.filter(({ target }) => target).map(({ id, hostname }) => hostname ?? id);
-  return `${describeWork(work)} on ${someOf(targets, 2)}`;
+  const targets = impact.filter(({ target }) => target);
+  const names = someOf(
+    targets.map(({ id, hostname }) => hostname ?? id),
+    2,
+  );
+  const racks = [...new Set(targets.flatMap(({ rack }) => rack ?? []))];
+  // Two of NICo's ids fill a line, and tell a reader less than the rack does.
+  const isTooLong = targets.length > 1 && names.length > 80 && racks.length > 0;
+  return `${describeWork(work)} on ${isTooLong ? `${count(targets.length, 'node')} in ${someOf(racks, 2)}` : names}`;
 }
 
 export function newNodeRecord(node: ImpactedNode, work: Work, at: number): NodeRecord {

@@ -12,7 +12,7 @@ import {
   type Phase,
   type State,
 } from '../../core/operation/record.js';
-import { markdown } from '../../core/text.js';
+import { markdown, splitAtCommands } from '../../core/text.js';
 import { STATE_KEY, type MetricSinks } from '../messages.js';
 import { Reservation } from './reservation.js';
 
@@ -88,7 +88,7 @@ export class Operation {
     }
     Object.assign(this.record, { state, reason, changedAt: Date.now() });
     const signals = SIGNALS[state] ? `\n\nSignals that apply now:\n\n${SIGNALS[state]}` : '';
-    setCurrentDetails(`**${state}**: ${markdown(reason)}${signals}`);
+    setCurrentDetails(`**${state}**: ${splitAtCommands(reason).map(markdown).join('\n- ')}${signals}`);
   }
 
   move(phase: Phase, nodes: readonly NodeRecord[]): void {

@@ -14,7 +14,7 @@ import { insist, unless, wasReset } from './steps.js';
 /** Runs an operation's story while it answers queries and orders. If the run turns out to be a reset one, it holds. */
 export async function supervise(op: Operation, story: () => Promise<void>): Promise<void> {
   const { record, reservation } = op;
-  setHandler(noticeSignal, (notice) => reservation.hear(notice));
+  setHandler(noticeSignal, (notice) => reservation.hear(notice), { description: 'Only the ledger sends this' });
   setHandler(statementQuery, () => reservation.statement());
   setHandler(briefQuery, () => briefOf(op));
   setHandler(statusQuery, (page) => {

@@ -1,5 +1,6 @@
 import type { AuditEntry, MultiNodeMaintenanceResult } from '../../../client/index.js';
 import { isFinal } from '../../../core/operation/record.js';
+import { splitAtCommands } from '../../../core/text.js';
 import { amountOf, durationOf, reasonOf, shortenIds, stateOf, wordFor } from '../style.js';
 import { gpuHoursOf, periodOf, type Report } from './figures.js';
 import { markup, tableOf, type Content, type Markup } from './html.js';
@@ -14,6 +15,7 @@ export function reportPage(report: Report): string {
   const { subject, now } = report;
   const kind = 'units' in subject ? 'Rollout' : 'Operation';
   const [request] = subject.audit;
+  const [reason, ...commands] = splitAtCommands(shortenIds(reasonOf(subject)));
   const { from, to } = periodOf(subject, now);
   const lanes = 'units' in subject ? unitLanes(subject, report) : nodeLanes(subject, now);
   const skipped = subject.skippedActivities.map(
@@ -25,7 +27,8 @@ export function reportPage(report: Report): string {
 <title>${kind} ${subject.id?.value}</title><style>${STYLE}</style></head><body>
 <header><small>${kind} <code>${subject.id?.value}</code></small>
 <h1>${shortenIds(subject.summary)}</h1>
-<p>${badge(stateOf(subject))} ${shortenIds(reasonOf(subject))}</p>
+<p>${badge(stateOf(subject))} ${reason}</p>
+${commands.map((command) => markup`<div><code>${command}</code></div>`)}
 <p><small>Asked for by ${request?.caller} at ${utc(from)}${request?.reason && `: “${request.reason}”`}. ${isFinal(stateOf(subject)) ? 'Ended' : 'Still open'} at ${utc(to)}.</small></p></header>
 ${figures(report)}
 ${section('Failures', failures(report))}
@@ -88,7 +91,7 @@ function failures(report: Report): Content {
       ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}`
       : `held: ${node.note}`;
     const facts = [node.hostname, node.rack, failed?.rmsJobId && `job ${failed.rmsJobId}`].filter(Boolean);
-    const entry = markup`<div><code>${node.nodeId}</code> <small>${facts.join(', ')}</small></div>`;
+    const entry = markup`<div><code>${node.nodeId}</code><br><small>${facts.join(', ')}</small></div>`;
     faults
       .set(fault, faults.get(fault) ?? [])
       .get(fault)

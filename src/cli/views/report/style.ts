@@ -25,12 +25,12 @@ summary{cursor:pointer}
 .figures b{display:block;font-size:20px}
 .row{display:grid;grid-template-columns:200px minmax(80px,1fr) 58px 24%;gap:10px;align-items:center;padding:1px 0;font-size:12px}
 .row:not(.head):hover{background:#f3f5f8}
-.head{border-bottom:1px solid #e3e7ed;margin-bottom:3px}
+.row.head{font-size:11px;border-bottom:1px solid #e3e7ed;margin-bottom:3px}
 .name{overflow:hidden;white-space:nowrap;text-overflow:ellipsis}
 summary .name::before{content:"▸ ";color:#5b6676}
 [open]>summary .name::before{content:"▾ "}
 .nodes{margin:4px 0 12px 4px;padding-left:14px;border-left:2px solid #e3e7ed;font-size:12px}
-.axis{display:flex;justify-content:space-between}
+.axis{display:flex;font-weight:400;justify-content:space-between}
 .lane{position:relative;height:12px}
 .lane i{position:absolute;height:100%;min-width:1px}
 .legend span{margin-right:14px;font-size:12px;white-space:nowrap}

@@ -1,0 +1,32 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: a held node alerts once, however many processes report it
+    interval: 1m
+    input_series:
+      - { series: 'mnme_held_nodes{job="mnme",instance="a"}', values: 0 2x10 }
+      - { series: 'mnme_held_nodes{job="mnme",instance="b"}', values: 0 2x10 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: MnmeNodeHeld, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: MnmeNodeHeld
+        exp_alerts:
+          - exp_labels: { job: mnme, severity: warning }
+            exp_annotations:
+              summary: 'Held nodes: 2. They stay out of service until someone acts.'
+              description: '"mnme list --state Held" names the operations, and "mnme status ID" says how to free them.'
+
+  - name: a silent ledger is wedged only while Temporal answers
+    interval: 1m
+    input_series:
+      - { series: 'mnme_ledger_up{job="mnme"}', values: 0x20 }
+      - { series: 'mnme_temporal_up{job="mnme"}', values: 0x9 1x10 }
+    alert_rule_test:
+      - { eval_time: 8m, alertname: MnmeLedgerWedged, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: MnmeLedgerWedged
+        exp_alerts:
+          - exp_labels: { job: mnme, severity: critical }
+            exp_annotations:
+              summary: Temporal answers, and the admission ledger does not. No operation can start or end.
+              description: Check that a worker is running, then look at the workflow "admission" in the Web UI.

@@ -1,0 +1,47 @@
+# Every process with --metrics reports the whole site, so the rules take the maximum over them.
+groups:
+  - name: mnme
+    rules:
+      - alert: MnmeNodeHeld
+        expr: max by (job) (mnme_held_nodes) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Held nodes: {{ $value }}. They stay out of service until someone acts.'
+          description: '"mnme list --state Held" names the operations, and "mnme status ID" says how to free them.'
+
+      - alert: MnmeLedgerWedged
+        expr: max by (job) (mnme_ledger_up) == 0 and max by (job) (mnme_temporal_up) == 1
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: Temporal answers, and the admission ledger does not. No operation can start or end.
+          description: Check that a worker is running, then look at the workflow "admission" in the Web UI.
+
+      - alert: MnmeTemporalUnreachable
+        expr: max by (job) (mnme_temporal_up) == 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: No mnme process can reach Temporal.
+
+      - alert: MnmeLedgerNearlyFull
+        expr: max by (job) (mnme_ledger_bytes / mnme_ledger_capacity_bytes) > 0.9
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The ledger is nearly full. Once it is, new operations wait outside it.
+
+      - alert: MnmePausedItself
+        expr: max by (job, cause) (mnme_paused{cause!="admin"}) == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The site was paused by the {{ $labels.cause }}, and waits for "mnme resume".'
+
+      - alert: MnmeMeshLatchRunning
+        expr: max by (job, mesh, latch) (mnme_mesh_latch_running) == 1
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: 'Mesh {{ $labels.mesh }} will stop its model if its {{ $labels.latch }} outage outlasts the grace.'

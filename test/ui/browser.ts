@@ -1,0 +1,21 @@
+import { chromium } from 'playwright-core';
+import { findChromium } from './install.js';
+
+/** A page in headless Chromium that can reach loopback only. */
+export async function openBrowser() {
+  const browser = await chromium.launch({
+    executablePath: findChromium(),
+    args: [
+      '--disable-gpu',
+      '--disable-quic',
+      '--no-proxy-server',
+      '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+    ],
+  });
+  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 }, serviceWorkers: 'block' });
+  await page.route(
+    ({ hostname }) => hostname !== '127.0.0.1',
+    (route) => route.abort(),
+  );
+  return { page, close: () => browser.close() };
+}
