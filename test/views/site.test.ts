@@ -44,7 +44,10 @@ beforeAll(async () => {
   await Promise.all(ids.map((id, at) => site.until(id, waits[at])));
   [held, done] = [ids[0], ids[4]];
   const settled = expect.arrayContaining(['mnme_held_nodes 1', 'mnme_operations{state="Scheduled"} 1']);
-  await vi.waitFor(async () => expect((await scrape()).split('\n')).toEqual(settled), { timeout: 30_000, interval: 200 });
+  await vi.waitFor(async () => expect((await scrape()).split('\n')).toEqual(settled), {
+    timeout: 30_000,
+    interval: 200,
+  });
 });
 afterAll(async () => {
   await observer?.stop();
@@ -103,14 +106,19 @@ test('the metrics show the pause and the budget, and name no node or operation',
   expect(text).not.toMatch(new RegExp(`${held}|${failing.id}|a test`));
 });
 
-test.concurrent('with NICo down the map says so, calls no tray healthy, and still shows what is held', async ({ expect }) => {
-  site.sim.stopNico();
-  await expect
-    .poll(() =>
-      site.api.getFleetMap({ racks: ['r1'] }).then(({ racks, problems }) => [sorted(racks[0].trays), problems.join()]),
-    )
-    .toEqual(['???H', expect.stringContaining('health from the inventory')]);
-});
+test.concurrent(
+  'with NICo down the map says so, calls no tray healthy, and still shows what is held',
+  async ({ expect }) => {
+    site.sim.stopNico();
+    await expect
+      .poll(() =>
+        site.api
+          .getFleetMap({ racks: ['r1'] })
+          .then(({ racks, problems }) => [sorted(racks[0].trays), problems.join()]),
+      )
+      .toEqual(['???H', expect.stringContaining('health from the inventory')]);
+  },
+);
 
 test.concurrent('a ledger that runs and does not answer is down, and its figures are absent', async () => {
   // No worker serves this namespace.
