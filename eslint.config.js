@@ -5,7 +5,7 @@ import ts from 'typescript-eslint';
 /** Which of our folders each folder may import. Everything points toward `core`; only `cli` sees them all. */
 const mayImport = {
   core: [],
-  client: ['core', 'gen'],
+  client: ['core', 'gen', 'drivers'],
   drivers: ['core', 'gen'],
   sim: ['gen'],
   activities: ['core', 'drivers'],

@@ -14,22 +14,22 @@ export async function findOperations(
   backend: Backend,
   filter: wire.FindMultiNodeMaintenanceOperationIdsRequest,
 ): Promise<wire.FindMultiNodeMaintenanceOperationIdsResponse> {
+  const rack = filter.nodeId ? await rackOf(backend, filter.nodeId) : undefined;
   const conditions = [
     "WorkflowType IN ('maintenance', 'recovery')",
     stateCondition(filter.state),
     ...(filter.hasOverride === undefined ? [] : [`${BYPASSES_KEY.name} IS ${filter.hasOverride ? 'NOT ' : ''}NULL`]),
-    ...(filter.nodeId ? [await rackCondition(backend, filter.nodeId)] : []),
+    ...(rack === undefined ? [] : [rackCondition(rack)]),
   ];
   const { runs, nextPageToken } = await listRuns(backend, conditions.join(' AND '), filter);
 
   // Only racks are indexed, as a search attribute has room for 32 node ids.
-  const impacts = async (run: ListedRun): Promise<boolean> =>
-    !filter.nodeId ||
-    Boolean(
-      (await readRecord(backend.temporal, run))?.nodes.some(
-        ({ id, phase }) => id === filter.nodeId && phase !== 'elsewhere',
-      ),
-    );
+  const impacts = async (run: ListedRun): Promise<boolean> => {
+    if (rack === undefined) return true;
+    if (!run.racks.includes(rack) && !run.racks.includes(ANY_RACK)) return false;
+    const record = await readRecord(backend.temporal, run);
+    return Boolean(record?.nodes.some(({ id, phase }) => id === filter.nodeId && phase !== 'elsewhere'));
+  };
   const matches = await pMap(runs, impacts, { concurrency: 8 });
   // A run that was reset is listed after the one that replaced it.
   const found = runs.filter((_, at) => matches[at]).map(summaryOf);
@@ -49,12 +49,16 @@ function stateCondition(state: string | undefined): string {
   return `${key} = ${quote(state)}${isFinal(state) ? '' : " AND ExecutionStatus = 'Running'"}`;
 }
 
-async function rackCondition({ inventory }: Backend, nodeId: string): Promise<string> {
+async function rackOf({ inventory }: Backend, nodeId: string): Promise<string> {
   const node = (await orUnavailable(inventory.topology())).nodes.get(nodeId);
   if (!node) throw new Refusal('NOT_FOUND', `node_id: ${nodeId.slice(0, 128)} is not in the inventory`);
+  return node.rack ?? ANY_RACK;
+}
+
+function rackCondition(rack: string): string {
   // A rack name that SQLite's text search would misread only makes the search wider.
-  if (!/^[\w.:/ -]+$/.test(node.rack ?? ANY_RACK)) return `${RACKS_KEY.name} IS NOT NULL`;
-  return `${RACKS_KEY.name} IN (${quote(node.rack ?? ANY_RACK)}, ${quote(ANY_RACK)})`;
+  if (!/^[\w.:/ -]+$/.test(rack)) return `${RACKS_KEY.name} IS NOT NULL`;
+  return `${RACKS_KEY.name} IN (${quote(rack)}, ${quote(ANY_RACK)})`;
 }
 
 export function summaryOf({

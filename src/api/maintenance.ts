@@ -48,6 +48,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     planMultiNodeMaintenance: {
       role: 'viewer',
       async answer({ request = ScheduleMultiNodeMaintenanceRequest.create() }, { caller }) {
+        tokenFrom(request);
         return plan(backend, await prepare(backend, NO_OPERATION, requestFrom(request), caller));
       },
     },

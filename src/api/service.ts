@@ -71,7 +71,8 @@ export function addService<Service extends object>(
       return undefined;
     } catch (error) {
       const failure = statusOf(error);
-      const isNews = role !== 'viewer' || failure.code === status.PERMISSION_DENIED || !(error instanceof Refusal);
+      const isDenied = failure.code === status.PERMISSION_DENIED || failure.code === status.UNAUTHENTICATED;
+      const isNews = role !== 'viewer' || isDenied || !(error instanceof Refusal);
       if (isNews && !call.cancelled)
         log.warn(
           { rpc, caller: name, peer: call.getPeer(), code: status[failure.code] },

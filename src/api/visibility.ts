@@ -1,10 +1,11 @@
-import { status } from '@grpc/grpc-js';
-import { isGrpcServiceError } from '@temporalio/client';
 import { defaultPayloadConverter, mapFromPayloads } from '@temporalio/common';
+import { createHash } from 'node:crypto';
 import { Refusal } from '../core/refusal.js';
-import { BYPASSES_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from '../workflows/messages.js';
+import { BYPASSES_KEY, RACKS_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { pageSizeFrom } from './from-wire.js';
+
+const CHECK_LENGTH = 8;
 
 export interface ListedRun {
   workflowId: string;
@@ -15,6 +16,7 @@ export interface ListedRun {
   state: string;
   requester: string;
   bypasses: string[];
+  racks: string[];
 }
 
 /** A string literal of Temporal's query language. */
@@ -28,21 +30,15 @@ export async function listRuns(
   query: string,
   paging: { pageSize: number; pageToken: string },
 ): Promise<{ runs: ListedRun[]; nextPageToken: string }> {
-  const badToken = new Refusal('INVALID_ARGUMENT', 'page_token: it is not one that this list gave out');
-  if (!/^[\w-]{0,4096}$/.test(paging.pageToken)) throw badToken;
-  const { executions, nextPageToken } = await temporal.workflowService
-    .listWorkflowExecutions({
-      namespace: temporal.options.namespace,
-      query,
-      pageSize: pageSizeFrom(paging),
-      nextPageToken: Buffer.from(paging.pageToken, 'base64url'),
-    })
-    .catch((error: unknown) => {
-      const isRejected =
-        isGrpcServiceError(error) &&
-        (error.code === status.INVALID_ARGUMENT || /invalid character|token/i.test(error.details));
-      throw paging.pageToken && isRejected ? badToken : error;
-    });
+  const page = Buffer.from(paging.pageToken.slice(CHECK_LENGTH), 'base64url');
+  if (tokenOf(page) !== paging.pageToken)
+    throw new Refusal('INVALID_ARGUMENT', 'page_token: it is not one that this list gave out');
+  const { executions, nextPageToken } = await temporal.workflowService.listWorkflowExecutions({
+    namespace: temporal.options.namespace,
+    query,
+    pageSize: pageSizeFrom(paging),
+    nextPageToken: page,
+  });
 
   const runs = executions.map(({ execution, startTime, closeTime, memo, searchAttributes }): ListedRun => {
     const attributes = mapFromPayloads(defaultPayloadConverter, searchAttributes?.indexedFields) ?? {};
@@ -56,7 +52,14 @@ export async function listRuns(
       state: valuesOf(STATE_KEY).join(),
       requester: valuesOf(REQUESTER_KEY).join(),
       bypasses: valuesOf(BYPASSES_KEY),
+      racks: valuesOf(RACKS_KEY),
     };
   });
-  return { runs, nextPageToken: Buffer.from(nextPageToken).toString('base64url') };
+  return { runs, nextPageToken: tokenOf(Buffer.from(nextPageToken)) };
+}
+
+/** With a checksum, since Temporal answers a garbled token with an error that its SDK retries until the deadline. */
+function tokenOf(page: Buffer): string {
+  if (page.length === 0) return '';
+  return createHash('sha256').update(page).digest('hex').slice(0, CHECK_LENGTH) + page.toString('base64url');
 }

@@ -1,4 +1,5 @@
 import { Client, credentials } from '@grpc/grpc-js';
+import { mutualTls } from '../drivers/grpc.js';
 import * as maintenance from '../gen/mnme/v1/maintenance.js';
 import * as mesh from '../gen/mnme/v1/mesh.js';
 import * as rollout from '../gen/mnme/v1/rollout.js';
@@ -28,15 +29,16 @@ export type MnmeClient = Stub<maintenance.MultiNodeMaintenanceService> &
 
 /** A client of mnme's API. It connects at the first call. A refused call rejects with grpc-js's `ServiceError`. */
 export function connect({ address, tls }: ClientOptions): MnmeClient {
-  const security = tls
-    ? credentials.createSsl(Buffer.from(tls.ca), Buffer.from(tls.key), Buffer.from(tls.cert))
-    : credentials.createInsecure();
+  const [security, naming] = tls
+    ? mutualTls(address, [Buffer.from(tls.ca), Buffer.from(tls.key), Buffer.from(tls.cert)])
+    : [credentials.createInsecure(), {}];
   const channel = new Client(address, security, {
     // A hundred statuses of large operations pass the default of 4 MiB.
     'grpc.max_receive_message_length': 256 * 1024 * 1024,
     'grpc.initial_reconnect_backoff_ms': 200,
     'grpc.max_reconnect_backoff_ms': 2000,
     'grpc.use_local_subchannel_pool': 1,
+    ...naming,
   });
   return {
     ...stubOf(channel, maintenance.MultiNodeMaintenanceService, maintenance),

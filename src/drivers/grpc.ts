@@ -119,7 +119,14 @@ function dial({ address, tls }: GrpcTarget): Client {
 }
 
 function secured(address: string, { ca, cert, key, serverName }: TlsFiles): [ChannelCredentials, ChannelOptions] {
-  const pems = [readPem(ca), readPem(key), readPem(cert)] as const;
+  return mutualTls(address, [readPem(ca), readPem(key), readPem(cert)], serverName);
+}
+
+export function mutualTls(
+  address: string,
+  pems: readonly [ca: Buffer, key: Buffer, cert: Buffer],
+  serverName?: string,
+): [ChannelCredentials, ChannelOptions] {
   const name = serverName ?? address.replace(/^\[|\]?(:\d+)?$/g, '');
   if (isIP(name)) {
     // grpc-js would announce the address as the TLS server name, which Node is phasing out. It is still what we verify.

@@ -27,6 +27,9 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
     // How long a dead worker's workflows wait before another takes them.
     stickyQueueScheduleToStartTimeout: '3s',
+    // The SDK's undocumented 5 s is too short for a large operation on a starved host, and when it interrupts a
+    // workflow, Node can abort the whole process.
+    isolateExecutionTimeout: '60s',
   } as const;
   const workers = await Promise.all([
     Worker.create({
