@@ -10,6 +10,7 @@ import { planCommand, scheduleCommand } from './client/schedule.js';
 import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
 import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
+import { doctorCommand } from './doctor/command.js';
 import { EXIT, ExitError } from './exit.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
@@ -34,7 +35,7 @@ const groups = {
     auditCommand(),
   ],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
-  'Run it:': [serveCommand(), meshCommand()],
+  'Run it:': [serveCommand(), doctorCommand(), meshCommand()],
 };
 for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));

@@ -1,0 +1,36 @@
+import { Command } from 'commander';
+import colors from 'picocolors';
+import { count, printable } from '../../core/text.js';
+import { EXIT } from '../exit.js';
+import { address } from '../options.js';
+import type { DoctorOptions } from './doctor.js';
+import type { Finding } from './finding.js';
+
+const PAINT = { ok: colors.green, skipped: colors.dim, warning: colors.yellow, failure: colors.red };
+
+export function doctorCommand(): Command {
+  return new Command('doctor')
+    .description('check the site file and everything that it names, and say how to fix what is wrong')
+    .requiredOption('--site <file>', 'the site file')
+    .option('--temporal <host:port>', 'check this Temporal too', address)
+    .option('--namespace <name>', "Temporal's namespace", 'default')
+    .option('--json', 'print JSON')
+    .action(async ({ json, ...options }: DoctorOptions & { json?: boolean }) => {
+      const { diagnose } = await import('./doctor.js');
+      const findings = await diagnose(options);
+      const healthy = findings.every(({ status }) => status !== 'failure');
+      console.log(json ? JSON.stringify({ healthy, findings }, null, 2) : findingsView(findings));
+      process.exitCode = healthy ? EXIT.ok : EXIT.failed;
+    });
+}
+
+function findingsView(findings: readonly Finding[]): string {
+  const width = Math.max(...findings.map(({ check }) => check.length));
+  const lines = findings.flatMap(({ check, status, detail, fix }) => [
+    `${PAINT[status](status.padEnd(7))}  ${printable(check.padEnd(width))}  ${printable(detail)}`,
+    ...(fix ? [`${' '.repeat(width + 11)}${colors.bold('fix:')} ${printable(fix)}`] : []),
+  ]);
+  const tally = (wanted: Finding['status']): string =>
+    count(findings.filter(({ status }) => status === wanted).length, wanted);
+  return [...lines, '', `${tally('failure')}, ${tally('warning')}`].join('\n');
+}

@@ -1,0 +1,30 @@
+import { messageOf } from '../../core/text.js';
+import { readSiteFile, type SiteFile } from '../site/site-file.js';
+import { checkFiles } from './files.js';
+import { failure, ok, type Finding } from './finding.js';
+import { checkSite } from './site.js';
+import { checkTemporal } from './temporal.js';
+
+export interface DoctorOptions {
+  site: string;
+  temporal?: string;
+  namespace: string;
+}
+
+/** Every check only reads. */
+export async function diagnose({ site, temporal, namespace }: DoctorOptions): Promise<Finding[]> {
+  let file: SiteFile;
+  try {
+    file = readSiteFile(site);
+  } catch (error) {
+    return [{ check: 'site file', ...failure(messageOf(error), 'correct it; docs/site-file.md has every key') }];
+  }
+  const findings = await Promise.all([
+    checkSite(file),
+    checkFiles(file),
+    temporal
+      ? checkTemporal(file, temporal, namespace)
+      : [{ check: 'Temporal', status: 'skipped', detail: 'give --temporal HOST:PORT to check it' } as const],
+  ]);
+  return [{ check: 'site file', ...ok(site) }, ...findings.flat()];
+}

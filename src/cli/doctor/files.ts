@@ -1,0 +1,64 @@
+// Checks of the files and secrets that the site file names, which the service reads only when it needs them.
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { outlineManifest } from '../../core/manifest.js';
+import { readPem } from '../../drivers/tls.js';
+import { readDefaultManifest } from '../serve/backend.js';
+import type { SiteFile } from '../site/site-file.js';
+import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
+
+const RENEW_WITHIN_MS = 14 * 86_400_000;
+
+export function checkFiles(file: SiteFile): Promise<Finding[]> {
+  const nico = 'nico' in file.inventory ? file.inventory.nico : undefined;
+  const peers = { api: file.api, rms: file.rms, 'inventory.nico': nico, temporal: file.temporal };
+  return Promise.all([
+    ...(['firmware', 'nvos'] as const).map((activity) =>
+      examine(`manifests.${activity}`, "name a manifest in RMS's format", () => judgeManifest(file, activity)),
+    ),
+    examine('secrets.keys', 'supply the key, or remove it once no open operation uses it', () => judgeKeys(file)),
+    examine('API access', 'correct api in the site file', () => judgeAccess(file)),
+    ...Object.entries(peers).flatMap(([name, peer]) => {
+      const { ca, cert, key } = peer?.tls ?? {};
+      if (!cert || !key) return [];
+      return examine(`${name}.tls`, 'name readable PEM files', () => judgeCertificate(ca, cert, key));
+    }),
+  ]);
+}
+
+function judgeManifest(file: SiteFile, activity: 'firmware' | 'nvos'): Verdict {
+  const text = readDefaultManifest(file, activity);
+  if (text === undefined) return ok('none, so each request brings its own');
+  const { name, firmwareKinds, hasNvos } = outlineManifest(text, `manifests.${activity}`);
+  if (activity === 'nvos' ? hasNvos : firmwareKinds.length > 0) return ok(name);
+  return failure(`${name} has no ${activity} image`, 'name a manifest that has one');
+}
+
+function judgeKeys({ secrets: { keys } }: SiteFile): Verdict {
+  if (!keys[0]) {
+    return warning(
+      'none, so a request with an access token is refused',
+      'if images need a token, make a key with "openssl rand -base64 32" and list it in secrets.keys',
+    );
+  }
+  for (const { key } of keys) key();
+  return ok(`every key can be read, and "${keys[0].id}" encrypts`);
+}
+
+function judgeAccess({ api: { tls, admins, bypass } }: SiteFile): Verdict {
+  if (!tls) return ok('plaintext, on loopback only');
+  if (admins.length === 0) return warning('nobody may schedule work', 'list a common name in api.admins');
+  const idle = bypass.filter((name) => !admins.includes(name));
+  if (idle.length === 0) return ok('mutual TLS');
+  return warning(`the bypass grant of ${idle.join(', ')} has no effect`, 'list them in api.admins too');
+}
+
+function judgeCertificate(ca: string | undefined, cert: string, key: string): Verdict {
+  if (ca) readPem(ca);
+  const certificate = new X509Certificate(readPem(cert));
+  if (!certificate.checkPrivateKey(createPrivateKey(readPem(key))))
+    return failure(`${key} is not the key of ${cert}`, 'install the two as a pair');
+  const leftMs = Date.parse(certificate.validTo) - Date.now();
+  const until = `${cert} is valid until ${new Date(certificate.validTo).toISOString()}`;
+  if (leftMs > RENEW_WITHIN_MS) return ok(until);
+  return (leftMs > 0 ? warning : failure)(until, 'renew it');
+}

@@ -1,0 +1,67 @@
+import type { Client } from '@temporalio/client';
+import { describe, isRunning } from '../../activities/runs.js';
+import { LEDGER_ID } from '../../core/names.js';
+import { messageOf } from '../../core/text.js';
+import { connectTemporal } from '../../drivers/temporal.js';
+import { summaryQuery } from '../../workflows/messages.js';
+import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../serve/namespace.js';
+import type { SiteFile } from '../site/site-file.js';
+import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
+
+const ANSWER_MS = 15_000;
+const RIGHTS = "check that mnme's certificate or API key may read the namespace";
+
+export async function checkTemporal(file: SiteFile, address: string, namespace: string): Promise<Finding[]> {
+  let temporal: Client;
+  try {
+    temporal = await connectTemporal({ address, namespace, tls: file.temporal.tls, apiKey: file.temporal.apiKey?.() });
+  } catch (error) {
+    const fix = 'check --temporal, and the TLS files or API key under temporal in the site file';
+    return [{ check: 'Temporal', ...failure(messageOf(error), fix) }];
+  }
+  const findings = await temporal.withDeadline(Date.now() + ANSWER_MS, () => checkNamespace(temporal));
+  await temporal.connection.close();
+  return [{ check: 'Temporal', ...ok(address) }, ...findings];
+}
+
+async function checkNamespace(temporal: Client): Promise<Finding[]> {
+  const { namespace } = temporal.options;
+  let days: number | undefined;
+  const existence = await examine('namespace', RIGHTS, async () => {
+    days = await retentionDays(temporal);
+    if (days !== undefined) return ok(namespace);
+    return warning(`there is no namespace ${namespace}`, '"mnme serve" creates it; on Temporal Cloud, do so yourself');
+  });
+  if (days === undefined) return [existence];
+
+  return [
+    existence,
+    { check: 'retention', ...judgeRetention(namespace, days) },
+    await examine('search attributes', RIGHTS, async () =>
+      (await hasSearchAttributes(temporal))
+        ? ok('all there')
+        : warning('some are missing', `start "mnme serve", or ${missingAttributes(namespace)}`),
+    ),
+    await examine('ledger', 'start "mnme serve" with --role worker or both, so that a worker answers', () =>
+      askLedger(temporal),
+    ),
+  ];
+}
+
+function judgeRetention(namespace: string, days: number): Verdict {
+  if (days >= RETENTION_DAYS) return ok(`${days} d`);
+  return warning(
+    `tokens, status and audit are forgotten after ${Number(days.toFixed(2))} d`,
+    `temporal operator namespace update --namespace ${namespace} --retention ${RETENTION_DAYS}d`,
+  );
+}
+
+async function askLedger(temporal: Client): Promise<Verdict> {
+  const run = await describe(temporal, LEDGER_ID);
+  if (!run) return warning('it has not started', '"mnme serve" starts it');
+  if (!isRunning(run)) return failure('it was terminated', '"mnme serve" rebuilds it; then run "mnme resume"');
+  const { pause, running, waiting, held } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  if (pause) return warning(`the site is paused by ${pause.by}: ${pause.reason}`, 'when it is safe, run "mnme resume"');
+  const counts = `${running} running, ${waiting} waiting, ${held} held`;
+  return held > 0 ? warning(counts, 'see "mnme list --state Held"') : ok(counts);
+}
