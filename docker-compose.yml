@@ -1,0 +1,98 @@
+# Temporal on PostgreSQL, its Web UI, mnme and a simulated site, for a trial. See docs/production.md.
+name: mnme
+
+x-mnme: &mnme
+  build: .
+  init: true
+
+x-probe: &probe
+  interval: 10s
+  timeout: 10s
+  retries: 6
+  start_period: 2m
+
+services:
+  postgres:
+    image: postgres:16.10-alpine
+    environment:
+      POSTGRES_USER: temporal
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-temporal}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *probe
+      # Over TCP, which the server that only initialises the database does not offer.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, temporal]
+
+  temporal:
+    image: temporalio/auto-setup:1.29.1
+    depends_on:
+      postgres: { condition: service_healthy }
+    environment:
+      DB: postgres12
+      DB_PORT: 5432
+      POSTGRES_SEEDS: postgres
+      POSTGRES_USER: temporal
+      POSTGRES_PWD: ${POSTGRES_PASSWORD:-temporal}
+      TEMPORAL_ADDRESS: temporal:7233
+      DEFAULT_NAMESPACE_RETENTION: 2160h # 90 days
+    ports:
+      - 127.0.0.1:7233:7233
+    healthcheck:
+      <<: *probe
+      test: [CMD, temporal, operator, namespace, describe, --namespace, default]
+
+  temporal-ui:
+    image: temporalio/ui:2.48.1
+    depends_on:
+      temporal: { condition: service_healthy }
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      # It is served over plain HTTP, where a browser would drop the cookie that signals need.
+      TEMPORAL_CSRF_COOKIE_INSECURE: 'true'
+    ports:
+      - 127.0.0.1:8233:8080
+    healthcheck:
+      <<: *probe
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8080/']
+
+  prepare:
+    <<: *mnme
+    entrypoint: [node, deploy/compose/prepare.js, deploy/compose/state]
+    volumes:
+      - state:/app/deploy/compose/state
+
+  sim:
+    <<: *mnme
+    command: [sim, --racks, '4']
+    ports:
+      # mnme's API. The simulator listens on loopback only, so the two share this container's network.
+      - 127.0.0.1:7070:7070
+    healthcheck:
+      <<: *probe
+      test: [CMD, node, -e, "net.connect(1079, '127.0.0.1', () => process.exit())"]
+
+  mnme:
+    <<: *mnme
+    command: [serve, --site, deploy/compose/site.yaml, --temporal, 'temporal:7233', --listen, '0.0.0.0:7070']
+    network_mode: service:sim
+    depends_on:
+      prepare: { condition: service_completed_successfully }
+      sim: { condition: service_healthy, restart: true }
+      temporal: { condition: service_healthy }
+    environment:
+      # For "docker compose exec mnme mnme ...".
+      MNME_CA: deploy/compose/state/ca.pem
+      MNME_CERT: deploy/compose/state/admin.pem
+      MNME_KEY: deploy/compose/state/admin.key
+    volumes:
+      - state:/app/deploy/compose/state:ro
+    # A call to RMS that is on its way gets 40 s to come back.
+    stop_grace_period: 45s
+    healthcheck:
+      <<: *probe
+      test: [CMD, mnme, list, --limit, '1']
+
+volumes:
+  postgres:
+  state:
