@@ -4,10 +4,18 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import which from 'which';
 
-const KUBERNETES = ['kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd'];
+const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'mnme');
+const CLIENTS = ['grpcurl', 'docker-compose'];
+const CONDA = [
+  {
+    prefix: join(cache, 'kubernetes'),
+    packages: ['kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd'],
+    programs: ['kube-apiserver', 'kubectl', 'etcd'],
+  },
+  { prefix: join(cache, 'clients'), packages: CLIENTS, programs: CLIENTS },
+];
 const SLURM = ['slurmctld', 'slurmd', 'slurm-client', 'munge'];
-const prefix = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'mnme', 'kubernetes');
-const path = [join(prefix, 'bin'), process.env.PATH, '/usr/sbin'].join(delimiter);
+const path = [...CONDA.map(({ prefix }) => join(prefix, 'bin')), process.env.PATH, '/usr/sbin'].join(delimiter);
 
 export const program = (name: string) => which.sync(name, { path });
 const present = (...names: string[]) => names.every((name) => which.sync(name, { path, nothrow: true }));
@@ -17,10 +25,11 @@ export default function install() {
   const run = (name: string, ...args: string[]) =>
     execFileSync(name, args, { stdio: ['ignore', 2, 2], env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } });
 
-  if (!['kube-apiserver', 'kubectl', 'etcd'].every((name) => existsSync(join(prefix, 'bin', name)))) {
+  for (const { prefix, packages, programs } of CONDA) {
+    if (programs.every((name) => existsSync(join(prefix, 'bin', name)))) continue;
     const installer = ['micromamba', 'mamba', 'conda'].find((name) => present(name));
-    if (!installer) throw new Error('npm run test:sites needs micromamba, mamba or conda, to install Kubernetes');
-    run(installer, 'create', '-qy', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', ...KUBERNETES);
+    if (!installer) throw new Error(`npm run test:sites needs micromamba, mamba or conda, to install ${programs}`);
+    run(installer, 'create', '-qy', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', ...packages);
   }
   if (!present('slurmctld', 'slurmd', 'scontrol', 'munged')) {
     run('apt-get', 'update', '-qq');

@@ -4,6 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/sites/**/*.test.ts'],
     globalSetup: ['test/support/global-setup.ts', 'test/sites/install.ts'],
+    env: { MNME_LOG_LEVEL: process.env.MNME_LOG_LEVEL ?? 'silent' },
     testTimeout: 90_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
