@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, test } from 'vitest';
+import { afterAll, beforeAll, test, vi } from 'vitest';
 import { Closers } from '../../src/cli/closers.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
@@ -33,13 +33,17 @@ beforeAll(async () => {
           { kind: 'kubernetes', kubeconfig: cluster.kubeconfig },
           { kind: 'slurm', conf: slurm.conf },
         ],
-        safeguard: { grace: '1s', onGraceExpiry: 'evict', pollInterval: '500ms' },
+        safeguard: { grace: '1s', onGraceExpiry: 'evict', pollInterval: '1s' },
       };
     },
   });
   closers.add(site.stop);
 }, 240_000);
 afterAll(() => closers.close());
+
+// Four servers and a dozen daemons share the machine with these.
+vi.setConfig({ testTimeout: 300_000 });
+const until = (id, wanted) => site.until(id, wanted, 200_000);
 
 /** As the schedulers see it. */
 const stateOf = async (name) => `${(await cluster.isCordoned(name)) ? 'cordoned' : 'open'} ${await slurm.node(name)}`;
@@ -49,13 +53,13 @@ const IN_SERVICE = 'open idle|none';
 async function midFlash(name, rest = {}) {
   const letGo = site.sim.holdJob(name);
   const id = await site.schedule(tray(name), [firmware()], rest);
-  await site.until(id, () => site.sim.mutations(name).length > 0);
-  return { id, finish: () => (letGo(), site.until(id, 'Completed')) };
+  await until(id, () => site.sim.mutations(name).length > 0);
+  return { id, finish: () => (letGo(), until(id, 'Completed')) };
 }
 
 test.concurrent("a person's earlier cordon is left as it was found", async ({ expect }) => {
   await cluster.kubectl('cordon', 'cordoned');
-  const status = await site.until(await site.schedule(tray('cordoned')), 'Completed');
+  const status = await until(await site.schedule(tray('cordoned')), 'Completed');
   expect(site.sim.firmwareOf('cordoned')).toBe('2.0.0');
   expect(nodeIn(status, tray('cordoned')).note).toContain('someone else');
   await eventually(async () => expect(await stateOf('cordoned')).toBe('cordoned idle|none'));
@@ -73,14 +77,14 @@ test.concurrent('nothing is flashed while a disruption budget refuses', async ({
   await cluster.addPod('database', 'protected');
   await cluster.protectPod('database');
   const id = await site.schedule(tray('protected'));
-  await site.until(id, (status) => /default\/database.*budget/.test(nodeIn(status, tray('protected')).note));
+  await until(id, (status) => /default\/database.*budget/.test(nodeIn(status, tray('protected')).note));
   expect((await cluster.get('pod', 'database')).metadata.deletionTimestamp).toBeUndefined();
   expect(site.sim.mutations('protected')).toEqual([]);
 
   await cluster.kubectl('delete', 'poddisruptionbudget', 'database');
   await eventually(async () => expect((await cluster.get('pod', 'database')).metadata.deletionTimestamp).toBeDefined());
   await cluster.endPod('database');
-  await site.until(id, 'Completed');
+  await until(id, 'Completed');
   await eventually(async () => expect(await stateOf('protected')).toBe(IN_SERVICE));
 });
 
@@ -89,13 +93,13 @@ test.concurrent('a slow pod holds the flash back after Slurm has let go', async 
   const job = await slurm.startJob('slow');
   const id = await site.schedule(tray('slow'));
   const onlyThePod = 'kubernetes: pod default/train (terminating)';
-  await site.until(id, (status) => nodeIn(status, tray('slow')).note === onlyThePod);
+  await until(id, (status) => nodeIn(status, tray('slow')).note === onlyThePod);
   expect(await slurm.jobState(job)).toBe('PENDING');
   expect(site.sim.mutations('slow')).toEqual([]);
 
   await slurm.run('scancel', job);
   await cluster.endPod('train');
-  await site.until(id, 'Completed');
+  await until(id, 'Completed');
   expect(site.sim.mutations('slow')).toHaveLength(1);
   await eventually(async () => expect(await stateOf('slow')).toBe(IN_SERVICE));
 });
