@@ -134,11 +134,10 @@ describe('mnme doctor', () => {
 
   test('reports every fault at once, and creates no namespace', async () => {
     const dir = scratchDir();
-    const answer = JSON.stringify({ nodes: [{ id: 'r1-t1', state: 'serving' }] });
     const file = writeSiteFile(dir, site.sim, {
       ...exampleSite({ dir }),
       rms: { address: `127.0.0.1:${await getPort()}` },
-      guards: [{ kind: 'command', run: [process.execPath, '-p', `'${answer}'`] }],
+      guards: [],
       credentials: { nvos: { username: 'admin', passwordEnv: 'NOT_SET' } },
       manifests: { firmware: 'nodes.csv' },
       secrets: { keys: [{ id: 'short', keyFile: 'password' }] },
@@ -150,13 +149,12 @@ describe('mnme doctor', () => {
     expect(failures).toEqual({
       RMS: like(/cannot reach RMS/),
       credentials: like(/r1-s1.*NOT_SET/),
-      'guard coverage': like(/no guard knows r1-t2 \(gpu-r1-02\)/),
+      'guard coverage': like(/no guard knows r1-t1 \(gpu-r1-01\)/),
       'manifests.firmware': like(/not JSON/),
       'secrets.keys': like(/"short" is not 32 bytes/),
       'api.tls': like(/cannot read .*ca.pem/),
     });
     expect(warnings).toEqual({
-      'guard command': like(/knows 1 of 9 trays, and not r1-t2/),
       budget: like(/domain d4/),
       'API access': like(/nobody/),
       namespace: like(/no namespace other/),

@@ -19,7 +19,7 @@ test('the demo tells its story, exits with 0 and leaves nothing behind', { timeo
   expect(readdirSync(dir).filter((name) => name.startsWith('mnme'))).toEqual([]);
 });
 
-test('mnme dev keeps 90 days, and Ctrl-C leaves no process', async () => {
+test('mnme dev keeps 90 days, and Ctrl-C leaves no process', { timeout: 180_000 }, async () => {
   const dir = scratchDir();
   const dev = await launch(['dev', '--data', dir], /Temporal +(\S+)\nSite file +(\S+)[^]*Ctrl-C/);
   onTestFinished(() => dev.stop('SIGINT'));

@@ -48,8 +48,8 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const site = openSite(file);
     closers.add(site.close);
     if ('file' in file.inventory) await site.inventory.topology();
+    // Never closed: a retry that the SDK has pending would throw from its timer. An idle connection holds nothing up.
     const temporal = await connectTemporal(target);
-    closers.add(() => temporal.connection.close());
     await setUpNamespace(temporal);
     const backend = backendOf(latest, site, temporal);
 
