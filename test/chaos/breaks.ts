@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { send, type Request } from './requests.js';
-import type { Layout, Rig } from './rig.js';
+import { insist, type Layout, type Rig } from './rig.js';
 
 export const BREAKS = {
   exclusion: {
@@ -25,7 +25,7 @@ export const BREAKS = {
   },
 };
 
-export const TRAP_LAYOUT: Layout = { racks: 1, budget: 4, workers: 1, onGraceExpiry: 'fail' };
+export const TRAP_LAYOUT: Layout = { racks: 1, budget: 4, workers: 1, jobTimeout: '10m', onGraceExpiry: 'fail' };
 
 export function breakProduct(dir: string, { file, code, broken }: (typeof BREAKS)['exclusion']) {
   const parts = readFileSync(join(dir, file), 'utf8').split(code);
@@ -37,6 +37,7 @@ export function breakProduct(dir: string, { file, code, broken }: (typeof BREAKS
 /** One trap for each rule. Every broken copy meets all three, so it also shows that the rules left in are kept. */
 export async function traps(rig: Rig, requests: Request[]) {
   const [occupied, contested, , unanswered] = rig.sim.rack('r1').trays;
+  const until = (id: string, wanted: string | RegExp) => insist(() => rig.operator.until(id, wanted, 180_000));
   const flash = (tray: typeof occupied) => {
     const token = `2.0.${requests.length}`;
     requests.push({ token, targets: [tray], activities: ['firmware'], force: true, options: {} });
@@ -44,13 +45,13 @@ export async function traps(rig: Rig, requests: Request[]) {
   };
 
   rig.sim.loseNextReply('ApplyFirmwareObject');
-  await rig.operator.until(await flash(unanswered), 'Completed');
+  await until(await flash(unanswered), 'Completed');
 
   rig.sim.tenantStays(occupied.id);
   const finishJob = rig.sim.holdJob(contested.id);
-  await rig.operator.until(await flash(contested), /waiting for RMS/);
+  await until(await flash(contested), /waiting for RMS/);
   const [rival, intruder] = await Promise.all([flash(contested), flash(occupied)]);
-  await rig.operator.until(rival, /waiting for (operation|someone else)/);
+  await until(rival, /waiting for (operation|someone else)/);
   finishJob();
-  await rig.operator.until(intruder, /tenant instance|grace ended|firmware:|done/);
+  await until(intruder, /tenant instance|waiting for RMS|done/);
 }

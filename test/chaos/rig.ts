@@ -19,6 +19,7 @@ export interface Layout {
   /** In trays. */
   budget: number;
   workers: number;
+  jobTimeout: string;
   onGraceExpiry: 'fail' | 'evict';
 }
 
@@ -86,9 +87,9 @@ export function startRig(dir: string, layout: Layout) {
   });
 }
 
-function settingsFor({ budget, onGraceExpiry }: Layout) {
+function settingsFor({ budget, jobTimeout, onGraceExpiry }: Layout) {
   return {
-    rms: { pollInterval: '400ms', jobTimeout: '10s', unknownTimeout: '3s', verifyTimeout: '4s' },
+    rms: { pollInterval: '400ms', jobTimeout, unknownTimeout: '3s', verifyTimeout: '4s' },
     guards: [{ kind: 'nico', evictionWipesHosts: true }],
     safeguard: { pollInterval: '400ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
     budget: { maxUnavailable: budget },

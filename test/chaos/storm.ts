@@ -14,7 +14,7 @@ const STREAK = 6;
 
 export function layoutFor(seed: number, operations: number): Layout {
   const racks = operations < 100 ? 12 : 40;
-  return { racks, budget: racks * 1.5, workers: 2, onGraceExpiry: seed % 2 ? 'evict' : 'fail' };
+  return { racks, budget: racks * 1.5, workers: 2, jobTimeout: '10s', onGraceExpiry: seed % 2 ? 'evict' : 'fail' };
 }
 
 /** Sends the requests and strikes with the faults. The seed fixes both, but not how the processes interleave. */
