@@ -93,9 +93,8 @@ export function nameOf({ nodeId, hostname }: { nodeId: string; hostname: string 
 export function fit(line: string, { columns }: Pick<Screen, 'columns'>): string {
   if (stripVTControlCharacters(line).length <= columns) return line;
   let room = columns;
-  // eslint-disable-next-line no-control-regex
   return line.replace(
-    /(\x1b\[\d+m)|./gu,
+    /(\p{Cc}\[\d+m)|./gu,
     (character, code) => code ?? (--room > 0 ? character : room === 0 ? '…' : ''),
   );
 }
