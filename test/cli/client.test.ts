@@ -162,6 +162,14 @@ describe('mnme doctor', () => {
     await expect(site.temporal.workflowService.describeNamespace({ namespace: 'other' })).rejects.toThrow(/not found/);
   });
 
+  test('names the trays that a command guard leaves out', async () => {
+    const dir = scratchDir();
+    const answer = JSON.stringify({ nodes: [{ id: 'r1-t1', state: 'serving' }] });
+    const guards = [{ kind: 'command', run: [process.execPath, '-p', `'${answer}'`] }];
+    const { failures } = await doctor(writeSiteFile(dir, site.sim, { ...exampleSite({ dir }), guards }));
+    expect(failures).toEqual({ 'guard command': like(/does not answer for r1-t2/) });
+  });
+
   test('says where a site file is broken, and how to fix it', async () => {
     const file = writeSiteFile(scratchDir(), site.sim);
     appendFileSync(file, 'budgett: 1\n');

@@ -2,6 +2,7 @@
 import { askGuards, NO_OPERATION } from '../../activities/site-reads.js';
 import { budgetLimit } from '../../core/budget.js';
 import { errorsIn, reportsOn, type GuardAnswer } from '../../core/guarding.js';
+import { UNKNOWN_HEALTH } from '../../core/health.js';
 import { hasKnownReach } from '../../core/impact.js';
 import type { SiteNode } from '../../core/node.js';
 import { count, messageOf, someOf } from '../../core/text.js';
@@ -89,6 +90,10 @@ async function tryCredentials(updater: Updater, nodes: readonly SiteNode[], rmsI
 
 function judgeGuard(kind: GuardSettings['kind'], answer: GuardAnswer, trays: readonly SiteNode[]): Verdict {
   if ('error' in answer) return failure(answer.error, GUARD_FIXES[kind]);
+  // A program must answer for every node, so its driver stands in for a missing answer with unknown health.
+  const omitted = trays.filter(({ id }) => answer.reports.get(id)?.alerts.includes(UNKNOWN_HEALTH));
+  if (kind === 'command' && omitted.length > 0)
+    return failure(`it does not answer for ${namesOf(omitted)}`, GUARD_FIXES.command);
   const unknown = trays.filter(({ id }) => !answer.reports.has(id));
   const known = `knows ${trays.length - unknown.length} of ${count(trays.length, 'tray')}`;
   // A mesh is a few trays by design.
