@@ -43,7 +43,7 @@ test('a plan names the impact, the users and the blockers, and changes nothing',
   expect(plan.nodes).toHaveLength(6);
   expect(planned(switches[0]).activities).toEqual(['ACTIVITY_FIRMWARE', 'ACTIVITY_NMX']);
   expect(plan.skippedActivities.map(({ activity }) => activity)).toEqual(['ACTIVITY_NVOS', 'ACTIVITY_POWER']);
-  expect(planned(trays[0])).toMatchObject({ activities: [], users: [expect.stringMatching(/^nico: /)] });
+  expect(planned(trays[0])).toMatchObject({ activities: [], users: [expect.stringMatching(/^NICo: /)] });
   expect(planned(trays[1]).alerts).toEqual([expect.stringContaining('Leak')]);
   expect(site.sim.record).toHaveLength(before);
   expect(await operationsOn(switches[0])).toEqual([]);
