@@ -37,7 +37,7 @@ export interface HardwareActivities {
   /** A node that cannot be read has no `observed`: a repair must be able to flash one. */
   readNodes(
     subject: Subject & { ids: string[] },
-  ): Promise<{ nodes: { id: string; observed?: Observed }[] } | { error: string }>;
+  ): Promise<{ nodes: { id: string; observed?: Observed; rejection?: string }[] } | { error: string }>;
   /** The one activity that changes hardware, and the one that is never retried. */
   submitChange(subject: Subject & { ids: string[] }): Promise<Submitted>;
   lookAtChange(subject: Subject & { watches: Watch[] }, patience?: Patience): Promise<Findings & Seen>;
@@ -92,6 +92,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
           nodes: [...readings].map(([id, reading]) => ({
             id,
             observed: reading.ok ? { ...reading.value, detail: undefined } : undefined,
+            rejection: !reading.ok && reading.rejected ? short(reading.error) : undefined,
           })),
         };
       } catch (error) {

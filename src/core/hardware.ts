@@ -18,7 +18,7 @@ export type Job =
   | { state: 'running'; detail: string }
   /** `unchanged`: RMS found the node already up to date, and neither flashed nor activated it. */
   | { state: 'completed'; unchanged: boolean }
-  /** `interrupted`: RMS cancelled it as it shut down, so the device may still be at work. */
+  /** `interrupted`: RMS cancelled it as it shut down, or met another job on the device, so the device may still be at work. */
   | { state: 'failed'; error: string; interrupted: boolean }
   /** RMS has restarted or forgotten it. That says nothing about the device. */
   | { state: 'lost' };
@@ -31,6 +31,7 @@ export interface ComponentVersion {
   status: 'matched' | 'mismatched' | 'missing' | 'unverified';
 }
 
-export type Reading<T> = { ok: true; value: T } | { ok: false; error: string };
+/** `rejected`: RMS will not take the request itself, such as its manifest. */
+export type Reading<T> = { ok: true; value: T } | { ok: false; error: string; rejected?: boolean };
 
 export type PowerState = 'on' | 'off' | 'unknown';

@@ -73,6 +73,7 @@ describe('firmware', () => {
     expect(only(await rms.compareFirmware(trays, bad))).toEqual({
       ok: false,
       error: expect.stringMatching(/manifest/),
+      rejected: true,
     });
     expect(await jobOf(rms, await flash(rms, trays[0], bad))).toMatchObject({ state: 'failed' });
     expect(site.mutations()).toEqual([]);

@@ -109,6 +109,26 @@ test('a component that RMS cannot read does not fail the node, and is named', as
   expect(result(status, tray).note).toBe('RMS cannot read the version of CX7');
 });
 
+test('a version that can be read only in part proves nothing after a lost reply', async () => {
+  const [tray] = site.nextRack().trays;
+  site.sim.loseNextReply('ApplyFirmwareObject');
+  const status = await site.until(
+    await site.schedule(tray, [firmware('2.0.0', { components: ['BMC', 'CX7'] })]),
+    'Held',
+  );
+  expect(result(status, tray).outcome).toBe('OUTCOME_UNKNOWN');
+});
+
+test('a manifest that only RMS rejects is never sent for a flash, and holds nothing', async () => {
+  const [tray] = site.nextRack().trays;
+  const calls = site.sim.calls('ApplyFirmwareObject');
+  const firmwareVersion = manifestFor('2.0.0').replace('"Version":"2.0.0",', '');
+  expect(reasonOf(await site.until(await site.schedule(tray, [firmware('', { firmwareVersion })]), 'Failed'))).toMatch(
+    /not a firmware manifest/,
+  );
+  expect([site.sim.calls('ApplyFirmwareObject') - calls, site.sim.marksOn(tray.id)]).toEqual([0, []]);
+});
+
 test('a shelf that already matches is not flashed again, though RMS would', async () => {
   const [shelf] = site.nextRack().shelves;
   await site.until(await site.schedule(shelf, [firmware('1.0.0')]), 'Completed');

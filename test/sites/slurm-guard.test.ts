@@ -5,7 +5,7 @@ import { expandHostList } from '../../src/core/hostlist.js';
 import { createSlurmGuard } from '../../src/drivers/slurm-guard/index.js';
 import { startSlurm, type Slurm } from './slurm.js';
 
-const unused = expandHostList('gpu-[01-14]');
+const unused = expandHostList('gpu-[01-17]');
 let slurm: Slurm;
 let guard: ReturnType<typeof createSlurmGuard>;
 beforeAll(async () => {
@@ -62,6 +62,31 @@ test('eviction requeues a job that spans nodes, and names one that forbids it', 
   await expect.poll(second.report).toMatchObject({ state: 'guarded' });
   expect(await slurm.jobState(stubborn)).toBe('RUNNING');
   expect((await third.report()).blocker).toBe(`job ${stubborn} of root (cannot be requeued)`);
+});
+
+test("eviction requeues one task of an array, and not the array's tasks on other nodes", async () => {
+  const trays = [newTray(), newTray()];
+  const others = `--exclude=${expandHostList('gpu-[01-17]').filter((name) => !trays.some((tray) => tray.name === name))}`;
+  const array = await slurm.run('sbatch', '--parsable', '--array=1-2', '--exclusive', others, '--wrap=exec sleep 300');
+  const running = async () =>
+    (await slurm.run('squeue', '--noheader', `--jobs=${array}`, '--states=R', '--format=%A %N')).split('\n');
+  await expect.poll(running).toHaveLength(2);
+
+  // The task that has the array's own id.
+  const tasks = await running();
+  const { nodes, report } = trays.find(({ name }) => tasks.includes(`${array} ${name}`));
+  await guard.guard('a', nodes);
+  await guard.evict('a', nodes);
+  await expect.poll(report).toMatchObject({ state: 'guarded' });
+  expect(await running()).toEqual(tasks.filter((task) => !task.startsWith(`${array} `)));
+  await slurm.run('scancel', array);
+});
+
+test('a node that Slurm is about to reboot is not guarded', async () => {
+  const { name, nodes, report } = newTray();
+  await guard.guard('a', nodes);
+  await slurm.run('scontrol', 'reboot', name);
+  expect(await report()).toMatchObject({ state: 'draining', blocker: 'a reboot that Slurm has pending' });
 });
 
 test('a suspended job still blocks, though its node looks idle', async () => {
@@ -151,7 +176,7 @@ test('only trays that Slurm has are reported, by host name or else by id', async
     { id: 'by-host', kind: 'compute' as const, hostname: name.toUpperCase() },
     { id: name, kind: 'compute' as const },
     { id: 'a-switch', kind: 'switch' as const, hostname: name },
-    { id: 'ALL', kind: 'compute' as const, hostname: 'gpu-[01-14]' },
+    { id: 'ALL', kind: 'compute' as const, hostname: 'gpu-[01-17]' },
   ];
   await guard.guard('a', nodes.slice(2));
   expect(await slurm.node(name)).toBe('idle|none');

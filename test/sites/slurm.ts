@@ -48,6 +48,7 @@ export async function startSlurm(names: string[]) {
       'ProctrackType=proctrack/linuxproc',
       'MailProg=/bin/true',
       'ReturnToService=0',
+      'RebootProgram=/bin/true',
       ...nodeLines,
       'PartitionName=main Nodes=ALL Default=YES',
       '',

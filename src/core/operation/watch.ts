@@ -106,7 +106,8 @@ function searchForProof(change: Change, { id, differed }: Watch, reading: Readin
   if (change === 'nmx') return { id, outcome: 'again', detail: 'RMS lost the fabric job' };
   if (!reading?.ok) return { id, stage: 'lost', detail: short(`cannot be read: ${reading?.error}`) };
   const { version: after, matches, detail } = reading.value;
-  if (differed && (matches === 'fully' || matches === 'partly')) {
+  // A component that cannot be read may be the one that is still being flashed.
+  if (differed && matches === 'fully') {
     return { id, outcome: 'succeeded', after, detail: "RMS's answer was lost; the read-back proves the change" };
   }
   return { id, stage: 'lost', after, detail: matches === 'no' ? detail : 'its version can prove nothing' };

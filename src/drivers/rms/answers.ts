@@ -94,7 +94,10 @@ export function jobOf(job: JobStatus, show: Show): Job {
       return {
         state: 'failed',
         error: show(job.errorMessage) || job.errorCode,
-        interrupted: result.phase === 'cancelled' || /cancell?ed|shutting down/i.test(job.errorMessage),
+        interrupted:
+          job.errorCode === 'JOB_ERROR_UPDATE_IN_PROGRESS' ||
+          result.phase === 'cancelled' ||
+          /cancell?ed|shutting down/i.test(job.errorMessage),
       };
     default:
       return { state: 'running', detail: show(job.stateDescription) };

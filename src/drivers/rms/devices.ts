@@ -50,7 +50,12 @@ export function resolveLogins(credentials: DeviceCredentials, secrets: Secrets):
 /** The node as a request must carry it. One node that RMS cannot place would have it drop the whole request. */
 export function describeDevice(node: SiteNode, { bmc, nvos }: Logins): NodeInfo | Problem {
   const isSwitch = node.kind === 'switch';
-  const needed = isSwitch ? { host_ip: node.hostIp } : { bmc_ip: node.bmcIp, bmc_mac: node.bmcMac };
+  // A VR NVL72 switch is updated through its BMC as well.
+  const needsBmc = !isSwitch || /_VRNVL72_/i.test(node.type ?? '');
+  const needed = {
+    ...(isSwitch && { host_ip: node.hostIp }),
+    ...(needsBmc && { bmc_ip: node.bmcIp, bmc_mac: node.bmcMac }),
+  };
   const absent = Object.entries({ type: node.type, ...needed }).flatMap(([name, value]) => (value ? [] : name));
   if (absent.length > 0) return { error: `the inventory gives it no ${absent.join(' or ')}`, lasting: true };
 
@@ -61,6 +66,7 @@ export function describeDevice(node: SiteNode, { bmc, nvos }: Logins): NodeInfo 
   }
   const login = isSwitch ? nvos : bmc;
   if (!login.ok) return { error: login.error, lasting: false };
+  if (needsBmc && !bmc.ok) return { error: bmc.error, lasting: false };
 
   return {
     nodeId: node.id,

@@ -74,7 +74,7 @@ export class RmsSession {
           return await send(infos, rackId);
         } catch (error) {
           if (!hasCode(error, status.INVALID_ARGUMENT)) throw error;
-          return () => ({ ok: false, error: error.message });
+          return () => ({ ok: false, error: error.message, rejected: true });
         }
       },
     );

@@ -99,7 +99,10 @@ function byNode(jobs: readonly SlurmJob[]): Map<string, SlurmJob[]> {
 function reportOf(id: string, operationId: string, node: SlurmNode, jobs: readonly SlurmJob[]): GuardReport {
   // PrivateData can hide a job from squeue, but not from the node's state.
   const busy = ['ALLOCATED', 'MIXED', 'COMPLETING'].find((state) => node.states.has(state));
-  const blocker = jobs.length > 0 ? someOf(jobs.map(describeJob)) : busy && `a job (the node is ${busy})`;
+  const user = jobs.length > 0 ? someOf(jobs.map(describeJob)) : busy && `a job (the node is ${busy})`;
+  // Slurm reboots such a node as soon as it is idle, which is just when a flash would begin, and may then resume it.
+  const reboots = [...node.states].some((state) => state.startsWith('REBOOT'));
+  const blocker = user ?? (reboots ? 'a reboot that Slurm has pending' : undefined);
   const closedState = blocker ? 'draining' : 'guarded';
   return {
     id,

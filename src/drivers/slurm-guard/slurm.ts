@@ -57,7 +57,8 @@ export function connectSlurm({ conf, binDir, env: inherited }: SlurmOptions): Sl
     nodes: async () => parseNodes(await run('scontrol', '--all', 'show', 'nodes')),
     jobs: async () => parseJobs(await run('squeue', '--all', '--noheader', `--Format=${JOB_FIELDS}`)),
     update: (names, settings) => inBatches(names, (list) => ['update', `nodename=${list}`, ...settings]),
-    requeue: (jobIds) => inBatches(jobIds, (list) => ['requeue', list]),
+    // Without `Incomplete`, a job that has just finished would run again.
+    requeue: (jobIds) => inBatches(jobIds, (list) => ['requeue', 'Incomplete', list]),
   };
 }
 
@@ -74,13 +75,15 @@ function parseNodes(output: string): Map<string, SlurmNode> {
 }
 
 /** With a suffix and no width, a field is never cut short. */
-const JOB_FIELDS = 'JobID:|,State:|,UserName:|,BatchFlag:|,Requeue:|,NodeList:|';
+const JOB_FIELDS = 'ArrayJobID:|,ArrayTaskID:|,State:|,UserName:|,BatchFlag:|,Requeue:|,NodeList:|';
 
 function parseJobs(output: string): SlurmJob[] {
   return output.split('\n').flatMap((line) => {
     if (line.trim() === '') return [];
-    const [id, state, user = '', batch, requeue, hosts] = line.split('|').map((field) => field.trim());
-    if (!id || !state || hosts === undefined) throw unexpected('squeue', line);
+    const [job, task = '', state, user = '', batch, requeue, hosts] = line.split('|').map((field) => field.trim());
+    if (!job || !state || hosts === undefined) throw unexpected('squeue', line);
+    // One task of every array has the array's own id, and to scontrol that means all its tasks, on whatever nodes.
+    const id = /^\d+$/.test(task) ? `${job}_${task}` : job;
     const requeueable = batch !== '0' && requeue !== '0';
     return hosts === '' ? [] : [{ id, state, user, requeueable, nodes: expandHostList(hosts) }];
   });

@@ -87,7 +87,11 @@ async function readBefore(task: Task): Promise<Map<string, Observed | undefined>
   }
 
   const before = new Map(found.nodes.map(({ id, observed }) => [id, observed]));
+  const rejections = new Map(found.nodes.map(({ id, rejection }) => [id, rejection]));
   for (const node of [...todo.keys()]) {
+    // RMS would accept the same manifest for a flash, and fail it later, leaving untouched nodes held.
+    const rejection = rejections.get(node.id);
+    if (rejection) settle(task, node, { outcome: 'failed', detail: rejection });
     const observed = before.get(node.id);
     const result = resultOf(node, activityOf(change));
     if (result && change !== 'power-on') result.before ??= observed?.version;
