@@ -22,6 +22,8 @@ export interface Question {
   known: string;
   activities: Activity[];
   ignored: string[] | 'all';
+  /** Only these nodes' health counts. In the queue, the others' reboots under other work would look like sickness. */
+  suspects?: string[];
   /** The grant holds only if every impacted tray is down. */
   ifDown?: boolean;
 }
@@ -68,8 +70,9 @@ async function assess(drivers: Drivers, question: Question): Promise<Assessment>
     readHealth(drivers, ticket.id, impact),
     checkUpdater(drivers, targets),
   ]);
+  const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
-    const blocking = ignored === 'all' ? [] : blockingAlerts(all, ignored);
+    const blocking = ignored === 'all' || suspects?.has(id) === false ? [] : blockingAlerts(all, ignored);
     return blocking.length > 0 ? [noteOn(id, blocking.map(describeAlert))] : [];
   });
   if (unwell.length > 0) return { kind: 'unready', unwell };

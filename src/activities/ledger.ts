@@ -2,7 +2,7 @@ import { Context } from '@temporalio/activity';
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
 import { budgetLimit } from '../core/budget.js';
-import type { LedgerEvent, Survey } from '../core/ledger/messages.js';
+import type { LedgerEvent, Message, Survey } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
 import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import type { SiteNode } from '../core/node.js';
@@ -58,12 +58,13 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       const open = `${OPERATIONS} AND (ExecutionStatus = 'Running' OR ${STATE_KEY.name} IN ('In Progress', 'Held'))`;
       const ids = new Set((await list(temporal, open)).map(({ workflowId }) => operationIdOf(workflowId)));
       const found = { holders: 0, silent: [] as string[] };
+      const statements: Message[] = [];
       const collect = async (id: string): Promise<void> => {
         const run = await findRun(temporal, id);
         if (!run || !(isRunning(run) || isDead(run))) return;
         const statement = await temporal.workflow.getHandle(run.workflowId, run.runId).query(statementQuery);
         if (statement?.kind === 'hold') found.holders++;
-        if (statement) await ledger.signal(claimSignal, statement);
+        if (statement) statements.push(statement);
       };
       // One operation that cannot answer must not keep the site without a ledger. It is named, for a person to check.
       const isLastTry = Context.current().info.attempt >= 3;
@@ -73,6 +74,8 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
         found.silent.push(id);
       };
       await pMap(ids, (id) => collect(id).catch((error: unknown) => excuse(id, error)), { concurrency });
+      // In batches, as one run of the ledger may take 10,000 signals.
+      while (statements.length > 0) await ledger.signal(claimSignal, ...statements.splice(0, 50));
       return found;
     },
 

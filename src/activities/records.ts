@@ -1,7 +1,7 @@
 import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
-import type { NodeRecord } from '../core/operation/record.js';
+import type { OperationRecord } from '../core/operation/record.js';
 import type { ImpactedNode } from '../core/scope.js';
 import { statusQuery, type StatusPage } from '../workflows/messages.js';
 import { findRun, inputOf, isUnanswerable, readRecord } from './runs.js';
@@ -12,7 +12,7 @@ export interface RecordActivities {
   /** One page of what a terminated operation knew. Null if it never ran. */
   readLastStatus(id: string, from: number): Promise<StatusPage | null>;
   /** What a repair needs to know of a held operation. */
-  readHeldNodes(id: string): Promise<{ nodes: NodeRecord[]; predecessors: string[] }>;
+  readHeldNodes(id: string): Promise<Pick<OperationRecord, 'nodes' | 'predecessors' | 'unsettledUntil'>>;
   findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
 }
 
@@ -36,7 +36,7 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
       );
       // Without what a repair has no use for, so that the largest hold fits in one payload.
       const brief = nodes.map((node) => ({ ...node, why: '', note: undefined, timeline: [], results: [] }));
-      return { nodes: brief, predecessors: record.predecessors };
+      return { nodes: brief, predecessors: record.predecessors, unsettledUntil: record.unsettledUntil };
     },
 
     async findNodes(keys) {

@@ -65,7 +65,9 @@ export async function admission(input: AdmissionInput): Promise<never> {
   outbox.close();
   await condition(() => outbox.isIdle && allHandlersFinished());
   const next = makeContinueAsNewFunc<typeof admission>({ memo: {} });
-  if (wasReset) return next({ policy: ledger.policy, successor: true });
+  // A reset run may come to its end before any patrol has noticed, and what it knows must not be carried on.
+  const { runId, originalExecutionRunId } = workflowInfo();
+  if (runId !== originalExecutionRunId) return next({ policy: ledger.policy, successor: true });
   return next({
     stored: storeLedger(ledger, desk.decidedAt),
     unsent: outbox.unsent(),
@@ -90,7 +92,10 @@ function openDesk(input: AdmissionInput): Desk {
     handle(event) {
       const before = ledger.pause;
       desk.decidedAt = Date.now();
-      outbox.post(decide(ledger, event, desk.decidedAt));
+      // Thousands may wait for a rebuild, and each will be told why it waits when that is over.
+      outbox.post(
+        decide(ledger, event, desk.decidedAt).filter(({ answer }) => !ledger.rebuilding || answer.kind !== 'waiting'),
+      );
       const { pause } = ledger;
       if (pause === before) return;
       if (pause && pause.cause !== 'admin')
@@ -100,14 +105,16 @@ function openDesk(input: AdmissionInput): Desk {
   };
 
   showPause(ledger);
-  setHandler(claimSignal, desk.handle);
+  setHandler(claimSignal, (...messages) => messages.forEach(desk.handle));
   setHandler(configureSignal, (policy) => desk.handle({ kind: 'configure', policy }));
   setHandler(summaryQuery, () => summarise(ledger));
   setHandler(claimsQuery, (options) => viewClaims(ledger, options?.withNodes ?? false));
   setHandler(previewQuery, (terms, nodes) => preview(ledger, terms, nodes));
-  setHandler(pauseUpdate, ({ paused, caller, reason }) => {
+  setHandler(pauseUpdate, async ({ paused, caller, reason }) => {
     const dropped = !paused && ledger.rebuilding ? 'the ledger is still being rebuilt' : undefined;
     record({ caller, action: paused ? 'pause' : 'resume', reason, dropped });
+    // Whoever the rebuild missed is still waiting for an answer, or at work, and is in Temporal's list by now.
+    if (!paused && !dropped && ledger.pause?.cause === 'rebuild') await askOpenOperations();
     if (paused) desk.handle({ kind: 'pause', pause: { cause: 'admin', by: caller.name, reason, at: Date.now() } });
     else if (!dropped) desk.handle({ kind: 'resume' });
     return dropped;
@@ -127,10 +134,7 @@ function showPause({ pause }: Ledger): void {
 
 /** Asks every open operation what it holds. Temporal's list of them can lag, so a person confirms before work resumes. */
 async function rebuild(desk: Desk, seemsFirst: boolean): Promise<void> {
-  const { holders, silent } = await collectStatements.executeWithOptions(
-    { summary: 'Ask open operations what they hold' },
-    [],
-  );
+  const { holders, silent } = await askOpenOperations();
   const unheard = silent.length > 0 ? `; these operations did not answer: ${someOf(silent, 10)}` : '';
   const reason = `the ledger was lost, and has been rebuilt from the open operations${unheard}`;
   const isFirst = seemsFirst && holders + silent.length === 0;
@@ -138,6 +142,10 @@ async function rebuild(desk: Desk, seemsFirst: boolean): Promise<void> {
     kind: 'rebuilt',
     pause: isFirst ? undefined : { cause: 'rebuild', by: 'the ledger', reason, at: Date.now() },
   });
+}
+
+function askOpenOperations(): ReturnType<typeof collectStatements> {
+  return collectStatements.executeWithOptions({ summary: 'Ask open operations what they hold' }, []);
 }
 
 async function ringAlarms({ ledger, handle }: Desk): Promise<never> {

@@ -13,7 +13,7 @@ import type { Work } from '../core/work.js';
 
 // The ledger
 
-export const claimSignal = defineSignal<[Message]>('claim');
+export const claimSignal = defineSignal<Message[]>('claim');
 export const configureSignal = defineSignal<[Policy]>('configure');
 /** Returns why it was refused, if it was. */
 export const pauseUpdate = defineUpdate<string | undefined, [{ paused: boolean; caller: Caller; reason: string }]>(

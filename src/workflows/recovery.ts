@@ -4,7 +4,8 @@ import { statusQuery } from './messages.js';
 import { end, type Ending } from './operation/end.js';
 import { Operation } from './operation/operation.js';
 import { insist } from './operation/steps.js';
-import { supervise, takeOver } from './operation/supervise.js';
+import { supervise } from './operation/supervise.js';
+import { takeOver } from './operation/take-over.js';
 
 /** Stands in for an operation that was terminated with nodes reserved. It serves that operation's status and orders. */
 export async function recovery(id: string): Promise<Ending> {

@@ -5,7 +5,7 @@ import { startStack } from '../support/stack.js';
 
 let site;
 const allowed = { skippedSafeguarding: [], skippedExclusion: [] };
-beforeAll(async () => void (site = await startStack({ sim: { racks: 14 } })));
+beforeAll(async () => void (site = await startStack({ sim: { racks: 15 } })));
 afterAll(async () => {
   await site.stop();
   expect(checkRecord(site.sim.record, allowed)).toEqual([]);
@@ -44,6 +44,25 @@ test.concurrent('a sick node keeps its operation waiting, says the way past, and
   site.sim.clearAlert(trays[1].id);
   await site.until(sick, 'Completed');
 });
+
+test.concurrent(
+  'once its sick node is well, an operation queues again, whatever other work does to the rest',
+  async () => {
+    const { trays, switches } = site.nextRack();
+    site.sim.raiseAlert(trays[1].id, { id: 'BmcSensor' });
+    const id = await site.schedule(switches[0]);
+    await site.until(id, /waiting for the health/);
+    const letGo = site.sim.holdJob(trays[0].id);
+    await site.until(await site.schedule(trays[0]), flashing);
+    site.sim.raiseAlert(trays[0].id, { id: 'HeartbeatTimeout' });
+    site.sim.clearAlert(trays[1].id);
+
+    await site.until(id, /waiting for operation/);
+    site.sim.clearAlert(trays[0].id);
+    letGo();
+    await site.until(id, 'Completed');
+  },
+);
 
 test.concurrent('a tray that is off on purpose can be ignored, and is left off with its alert', async () => {
   const rack = site.nextRack();

@@ -8,7 +8,7 @@ import { startStack } from '../support/stack.js';
 
 let site;
 const allowed = { repairs: {}, retries: {} };
-beforeAll(async () => void (site = await startStack({ sim: { racks: 12 } })));
+beforeAll(async () => void (site = await startStack({ sim: { racks: 14 } })));
 afterAll(async () => {
   const ledger = await site.api.getSiteStatus();
   await site.stop();
@@ -92,6 +92,19 @@ describe.concurrent('a terminated operation', () => {
     await site.until(queued, 'Completed');
   });
 
+  test('is not repaired by a version that matches only because the flash has yet to land', async () => {
+    const [tray] = site.nextRack().trays;
+    const { id, letGo } = await inMidFlash(tray);
+    await terminate(id);
+    await site.until(id, 'Held');
+    const rollback = await site.schedule(tray, [firmware('1.0.0'), power], { repairs: [{ value: id }] });
+    allowed.repairs[rollback] = [id];
+    await site.until(rollback, /someone else's job/);
+    letGo();
+    await site.until(rollback, 'Completed');
+    expect(site.sim.firmwareOf(tray.id)).toBe('1.0.0');
+  });
+
   test('can be retried, which finds the flash landed and does the rest', async () => {
     const [tray] = site.nextRack().trays;
     const { id, letGo } = await inMidFlash(tray, [firmware(), power]);
@@ -106,6 +119,28 @@ describe.concurrent('a terminated operation', () => {
 });
 
 describe.concurrent('a reset run', () => {
+  test("of a recovery does not repeat the recovery's retry, and knows that its job may be running", async () => {
+    const [tray] = site.nextRack().trays;
+    site.sim.failOnce(tray.id, 'firmware');
+    const id = await site.schedule(tray, [firmware('2.0.0', { forceUpdate: true })]);
+    await site.until(id, 'Held');
+    await terminate(id);
+    await eventually(() => handle(`recovery-${id}`).describe());
+    await site.until(id, /^1 node held/);
+    const letGo = site.sim.holdJob(tray.id);
+    allowed.retries[id] = 1;
+    await site.retry(id);
+    await site.until(id, flashing);
+
+    await reset(`recovery-${id}`, schedules('submitChange'));
+    await site.until(id, /held.*its run was reset/);
+    await expect(site.forceRelease(id)).rejects.toThrow(/even_if_running/);
+    letGo();
+    await site.forceRelease(id, { evenIfRunning: true });
+    await site.until(id, 'Failed');
+    expect(site.sim.mutations(tray.id)).toHaveLength(2);
+  });
+
   test.for(['guardNodes', 'submitChange'])(
     'from before %s holds and changes nothing, and a repair frees it',
     async (step) => {

@@ -4,6 +4,7 @@ import {
   CUTTING,
   FLASHING,
   pack,
+  UNKNOWN,
   unpack,
   type Claim,
   type NodeSet,
@@ -69,6 +70,8 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
       break;
     case 'rebuilt':
       ledger.rebuilding = false;
+      // Nobody was told why it waits, so no wait may pass for one that is already known.
+      for (const claim of [...ledger.waits.keys()]) setWait(ledger, claim, { for: 'rebuild' });
       ledger.pause ??= event.pause;
       break;
   }
@@ -155,6 +158,7 @@ function takeOver(ledger: Ledger, repair: Claim): Notice[] {
     const left = filter(lender.nodes, (key) => !repair.nodes.has(key));
     if (left.size === lender.nodes.size) continue;
     for (const [key, flags] of lender.nodes) if (!left.has(key)) inherited.set(key, flags);
+    for (const [key, flags] of inherited) repair.nodes.set(key, (repair.nodes.get(key) ?? 0) | (flags & UNKNOWN));
     const smaller = { ...lender, nodes: left, movedTo: repair.id };
     strike(ledger, lender);
     enter(ledger, smaller);

@@ -12,10 +12,12 @@ export function dependentsOf(record: OperationRecord, sources: readonly NodeReco
   return new Map([...impact].map(([id, { source }]) => [id, source]));
 }
 
-/** The nodes whose causes keep them out of service. Release on failure never covers an unknown outcome. */
+/** The nodes whose causes keep them out of service. Release on failure covers only its own known failures. */
 export function faultyNodes(record: OperationRecord, releaseOnFailure: boolean): NodeRecord[] {
   if (!record.touched) return [];
-  return record.nodes.filter(({ causes }) => causes.some(({ unknown }) => unknown || !releaseOnFailure));
+  return record.nodes.filter(({ causes }) =>
+    causes.some(({ unknown, inherited }) => unknown || inherited || !releaseOnFailure),
+  );
 }
 
 /** Records how an activity ended on a node. Success fixes the causes that it covers; anything else is a cause. */
@@ -28,7 +30,11 @@ export function conclude(node: NodeRecord, work: Work, result: Result): void {
   const isCovered = (cause: Cause): boolean => cause.of === activity && covers(components, cause.components);
   if (outcome === 'succeeded') node.causes = node.causes.filter((cause) => !isCovered(cause));
   if (outcome !== 'failed' && outcome !== 'unknown') return;
-  const earlier = node.causes.filter((cause) => cause.of !== activity || cause.inherited);
+  // A try that RMS never took says nothing of what became of the one before.
+  const settlesDoubt = outcome === 'unknown' || resultOf(node, activity)?.jobId !== undefined;
+  const earlier = node.causes.filter(
+    ({ of, inherited, unknown }) => of !== activity || inherited || (unknown && !settlesDoubt),
+  );
   node.causes = [...earlier, { of: activity, unknown: outcome === 'unknown', detail, components }];
 }
 
@@ -127,17 +133,15 @@ export function inherit(record: OperationRecord, theirs: readonly NodeRecord[], 
   record.touched = true;
 }
 
-/** After a termination or a reset, nobody has checked these nodes, and nobody follows their jobs. */
-export function interrupt(record: OperationRecord, work: Work, nodes: readonly NodeRecord[], detail: string): void {
-  for (const node of nodes) {
-    for (const { activity, outcome } of node.results) {
-      // A reset run has forgotten what its first run went on to do.
-      const doubtful = outcome === 'running' || (record.wasReset && record.touched && outcome === 'pending');
-      if (doubtful) conclude(node, work, { activity, outcome: 'unknown', detail });
-    }
-    if (node.causes.length === 0) node.causes.push({ of: 'interruption', unknown: true, detail });
-  }
-  record.touched = true;
+/**
+ * After a termination or a reset, nobody has checked this node, and nobody follows its job. `hasJob`: the ledger knows
+ * of one, which a record that is behind may not.
+ */
+export function interrupt(node: NodeRecord, work: Work, detail: string, hasJob: boolean): void {
+  const running = node.results.find(({ outcome }) => outcome === 'running');
+  const doubtful = running ?? (hasJob && !hasUnknownJob(node) ? node.results.find(isOwed) : undefined);
+  if (doubtful) conclude(node, work, { activity: doubtful.activity, outcome: 'unknown', detail });
+  if (node.causes.length === 0) node.causes.push({ of: 'interruption', unknown: true, detail });
 }
 
 export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
@@ -163,6 +167,13 @@ export function describeHold(record: OperationRecord, releaseOnFailure: boolean)
     `"mnme force-release ${record.id} --reason ..." frees them as they are`,
   ];
   return `${count(held.length, 'node')} held. ${causes.join('; ')}. ${ways.join('; ')}`;
+}
+
+/** A version that matches shows nothing while a job may be changing it, unless that job is ours and has changed it. */
+export function isUpToDate(node: NodeRecord, version: string | undefined): boolean {
+  const doubts = node.causes.filter(({ of, unknown }) => unknown && of === 'firmware');
+  const before = resultOf(node, 'firmware')?.before;
+  return doubts.every(({ inherited }) => !inherited && before !== undefined && before !== version);
 }
 
 /** A tray that was off before any of our work is off on purpose. */

@@ -1,4 +1,5 @@
 import { count, someOf } from '../text.js';
+import { hasUnknownJob } from './causes.js';
 import { inPhase, isFinal, type OperationRecord } from './record.js';
 
 /** What an admin may tell an operation. `cancel` stops only one that has not started; `abort` stops any. */
@@ -21,7 +22,9 @@ export function objectionTo(order: Order, record: OperationRecord, now: number):
         ? undefined
         : `it is ${state}, and only a Scheduled operation can be cancelled; use abort`;
     case 'abort':
-      return state === 'Held' ? 'it is Held, and an abort frees no failed node; use retry or force-release' : undefined;
+      return state === 'Held' && record.touched
+        ? 'it is Held, and an abort frees no failed node; use retry or force-release'
+        : undefined;
     case 'retry':
       if (state !== 'Held') return `it is ${state}, and only a Held operation can be retried`;
       return record.wasReset ? 'its run was reset, so it changes no hardware; schedule a repair' : undefined;
@@ -44,6 +47,6 @@ function objectionToForce(
   const flag = 'set even_if_running (--even-if-running) to release regardless';
   const running = record.nodes.filter(({ results }) => results.some(({ outcome }) => outcome === 'running'));
   if (running.length > 0) return `RMS may be at work on ${count(running.length, 'node')}; ${flag}`;
-  if (now >= (record.unsettledUntil ?? 0)) return undefined;
+  if (now >= (record.unsettledUntil ?? 0) || !record.nodes.some(hasUnknownJob)) return undefined;
   return `a job that nobody follows may be running until ${new Date(record.unsettledUntil ?? 0).toISOString()}; ${flag}`;
 }

@@ -76,7 +76,7 @@ async function waitUntilReady(op: Operation, first: Assessment & { kind: 'unread
   await rest(op.timings.guardPollMs, 'Look again', stopped);
   const sights = observe('assess', {
     summary: 'Wait until the nodes are healthy',
-    input: () => question(op, 'queue'),
+    input: () => ({ ...question(op, 'queue'), suspects: first.unwell.map(({ id }) => id) }),
     pollMs: op.timings.guardPollMs * 3,
     deadline: () => op.request.expireTime ?? Infinity,
     interrupted: stopped,

@@ -114,6 +114,7 @@ export async function takeOverHeldNodes(op: Operation, keys: PackedNodes): Promi
   for (const id of op.request.repairs) {
     const held = await insist('readHeldNodes', 'Read why the nodes were held', id);
     inherit(record, held.nodes, moved);
+    record.unsettledUntil = Math.max(record.unsettledUntil ?? 0, held.unsettledUntil ?? 0);
     record.predecessors = [...new Set([...record.predecessors, id, ...held.predecessors])];
   }
   // Without safeguarding it has no cordons of its own, and the old ones are all that keeps users off.

@@ -1,6 +1,6 @@
 import type { Submitted } from '../../activities/hardware.js';
 import type { Submission } from '../../core/hardware.js';
-import { conclude, isMeantToBeOff } from '../../core/operation/causes.js';
+import { conclude, isMeantToBeOff, isUpToDate } from '../../core/operation/causes.js';
 import { refsOf, resultOf, takenOut, type NodeRecord, type Result } from '../../core/operation/record.js';
 import {
   activityOf,
@@ -100,7 +100,7 @@ async function readBefore(task: Task): Promise<Map<string, Observed | undefined>
     if (change === 'power-off' && isMeantToBeOff(node))
       settle(task, node, { outcome: 'skipped', detail: 'it was off, and is left off' });
     else if (activityOf(change) === 'power') settle(task, node, { outcome: 'succeeded', after });
-    else if (change === 'firmware' && !work.firmware?.force)
+    else if (change === 'firmware' && !work.firmware?.force && isUpToDate(node, after))
       settle(task, node, { outcome: 'succeeded', after, detail: 'already up to date' });
   }
   return before;
@@ -205,7 +205,10 @@ async function follow(task: Task, watches: Map<NodeRecord, Watch>): Promise<void
         watch.stage = finding.stage;
         deadlines.set(node, Date.now() + allowed[finding.stage]);
       }
-      if ('stage' in finding && Date.now() >= (deadlines.get(node) ?? 0)) finding = giveUpOn(watch, finding);
+      if ('stage' in finding && Date.now() >= (deadlines.get(node) ?? 0)) {
+        if (watch.stage === 'job' || watch.stage === 'blocked') op.record.unsettledUntil = Date.now() + jobTimeoutMs;
+        finding = giveUpOn(watch, finding);
+      }
       node.note = 'stage' in finding ? finding.detail : undefined;
       if ('stage' in finding) continue;
       watches.delete(node);

@@ -59,7 +59,8 @@ async function retry(op: Operation, order: NonNullable<Operation['retry']>): Pro
   if (order.objection) return;
 
   const held = inPhase(record, 'held');
-  op.stop = undefined;
+  // One that is held only by a guard has nothing to run again, and keeps its reason for stopping.
+  if (record.touched) op.stop = undefined;
   op.say('trying again', 'In Progress');
   op.move(
     'returning',
