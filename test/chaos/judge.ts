@@ -53,7 +53,7 @@ async function findOperations(rig: Rig, requests: Request[]): Promise<Operation[
     const status = await insist(() => rig.operator.status(id));
     return { ...requests.find(({ token }) => token === status.audit[0].reason), id, status };
   };
-  return pMap(ids, find, { concurrency: 8 });
+  return pMap(ids, find, { concurrency: 40 });
 }
 
 function* oneOperationEach(requests: Request[], operations: Operation[]) {

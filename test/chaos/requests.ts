@@ -86,11 +86,18 @@ export async function pursue(rig: Rig, dice: Dice, request: Request) {
   if (!dice.chance(0.15)) return;
 
   const order = dice.pick(['cancel', 'abort'] as const);
-  // The shortest delays race the start.
-  await sleep(order === 'cancel' ? dice.pick([0, 0, 50, 200, 2000]) : dice.between(0, 5000));
+  // An order would mostly find its operation in the queue. These waits aim it at the start, and at the work.
+  const marks = () => nodesOf(request).flatMap((node) => rig.sim.marksOn(node.id));
+  if (order === 'abort' || dice.chance(0.25)) await waitFor(() => marks().includes(id));
+  else if (dice.chance(0.7)) await waitFor(() => marks().every((mark) => mark === id));
+  await sleep(dice.pick([0, 50, 200, 500, 1500]));
   const accepted = await unlessRefused(insist(() => rig.operator[order](id)));
   rig.count(`${order} ${accepted ? 'accepted' : 'refused'}`);
   if (accepted && order === 'cancel') request.cancelledAt = Date.now();
+}
+
+async function waitFor(isTime: () => boolean) {
+  for (const deadline = Date.now() + 20_000; !isTime() && Date.now() < deadline;) await sleep(50);
 }
 
 function resend(rig: Rig, request: Request) {
