@@ -1,3 +1,4 @@
+import { WorkflowNotFoundError, WorkflowUpdateFailedError } from '@temporalio/client';
 import { z } from 'zod';
 import type { Caller } from '../core/audit.js';
 import { LIMITS } from '../core/limits.js';
@@ -51,7 +52,11 @@ export async function setPaused(
 ): Promise<wire.SiteStatus> {
   const objection = await backend.temporal.workflow
     .getHandle(LEDGER_ID)
-    .executeUpdate(pauseUpdate, { args: [{ paused, caller, reason }] });
+    .executeUpdate(pauseUpdate, { args: [{ paused, caller, reason }] })
+    .catch((error: unknown) => {
+      const isAway = error instanceof WorkflowNotFoundError || error instanceof WorkflowUpdateFailedError;
+      throw isAway ? new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly') : error;
+    });
   if (objection) throw new Refusal('FAILED_PRECONDITION', objection);
   log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
   return siteStatus(backend);
