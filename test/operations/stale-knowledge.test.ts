@@ -36,6 +36,7 @@ test('a rebuilt ledger still knows of a running flash, and lets nobody cut its p
   await site.until(flash, /waiting for RMS/);
 
   await site.temporal.workflow.getHandle(LEDGER_ID).terminate();
+  await expect(site.api.resumeSite()).rejects.toThrow(/the ledger is (being restarted|still being rebuilt)/);
   const pauseReason = async () => (await site.api.getSiteStatus()).pause?.reason;
   await expect.poll(pauseReason).toMatch(/has been rebuilt/);
   await site.api.resumeSite();
