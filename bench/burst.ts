@@ -7,7 +7,7 @@ import { withRig } from './rig.js';
 
 const [RUNNING, REQUESTS, SUBMITTERS] = [20, 2000, 64];
 /** The running operations are let go once this many of the burst have been accepted. */
-const HEAD_START = 300;
+const HEAD_START = 150;
 
 export async function burst(runs) {
   const [values, baselines] = [[], []];

@@ -22,7 +22,7 @@ const { check, runs, only } = new Command()
   .opts();
 
 // Exiting ends the servers that a bench has started.
-process.once('SIGINT', () => process.exit(130));
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
 const figures = [];
 for (const name of only) {
   console.error(`Measuring ${name}...`);

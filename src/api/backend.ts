@@ -2,9 +2,11 @@ import type { Drivers } from '../activities/ticket.js';
 import type { Timings } from '../core/operation/input.js';
 import type { WorkDefaults } from '../core/plan-work.js';
 import type { Roles } from './access.js';
+import type { Intake } from './intake.js';
 
 /** What the API needs behind it. */
 export interface Backend extends Drivers {
+  intake: Intake;
   timings: Timings;
   gpusPerTray: number;
   workDefaults: WorkDefaults;

@@ -60,7 +60,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
         if (wire.length > LIMITS.idsPerLookup)
           throw new Refusal('INVALID_ARGUMENT', `${field}: must have at most ${LIMITS.idsPerLookup} entries`);
         const ids = new Set(wire.map((id) => idFrom(id, field)));
-        const found = await pMap(ids, (id) => findStatus(backend, id), { concurrency: 8 });
+        const found = await pMap(ids, (id) => findStatus(backend, id), { concurrency: 32 });
         return { operations: found.flatMap((status) => (status ? [statusToWire(status)] : [])) };
       },
     },

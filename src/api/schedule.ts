@@ -15,7 +15,7 @@ import { count, someOf } from '../core/text.js';
 import type { Topology } from '../core/topology.js';
 import { describeWork, type Work } from '../core/work.js';
 import { log } from '../drivers/log.js';
-import type { Memo } from '../workflows/messages.js';
+import { statementQuery, type Memo } from '../workflows/messages.js';
 import type { Visitor } from './access.js';
 import type { Backend } from './backend.js';
 import { orUnavailable } from './service.js';
@@ -29,7 +29,11 @@ export async function schedule(backend: Backend, request: Request, token: string
   const id = idFromToken('token', token || randomUUID());
   const fingerprint = fingerprintOf(request);
   try {
-    await startOperation(backend.temporal, await prepare(backend, id, request, visitor.caller), { fingerprint });
+    const input = await prepare(backend, id, request, visitor.caller);
+    await backend.intake.admit(
+      () => startOperation(backend.temporal, input, { fingerprint }),
+      () => takenUp(backend, id),
+    );
     log.info({ operationId: id, caller: visitor.caller.name }, 'accepted');
   } catch (error) {
     // A request that was accepted once is not refused because the site has changed since.
@@ -38,6 +42,13 @@ export async function schedule(backend: Backend, request: Request, token: string
     if (!mayBeResent || !(await wasAccepted(backend, workflowIdOf(id), fingerprint))) throw error;
   }
   return id;
+}
+
+/** Any query waits for the workflow's first task. With no worker about, requests are still accepted, only slowly. */
+function takenUp({ temporal }: Backend, id: string): Promise<unknown> {
+  return temporal.withDeadline(Date.now() + 3000, () =>
+    temporal.workflow.getHandle(workflowIdOf(id)).query(statementQuery),
+  );
 }
 
 export function requireBypassGrant(request: Omit<Request, 'activities'>, visitor: Visitor): void {

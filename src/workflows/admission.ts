@@ -12,7 +12,7 @@ import {
 import type { LedgerActivities } from '../activities/ledger.js';
 import { withEntry, type AuditEntry } from '../core/audit.js';
 import { decide } from '../core/ledger/decide.js';
-import { CAPACITY_BYTES, emptyLedger, type Ledger } from '../core/ledger/ledger.js';
+import { CAPACITY_BYTES, emptyLedger, STARTING_MAX, type Ledger } from '../core/ledger/ledger.js';
 import type { LedgerEvent, Notice, Policy } from '../core/ledger/messages.js';
 import { openLedger, storeLedger, type StoredLedger } from '../core/ledger/stored.js';
 import { preview, summarise, viewClaims } from '../core/ledger/views.js';
@@ -123,7 +123,7 @@ function openDesk(input: AdmissionInput): Desk {
 }
 
 function newLedger({ policy, capacityBytes = CAPACITY_BYTES }: { policy: Policy; capacityBytes?: number }): Ledger {
-  return emptyLedger({ policy, capacityBytes, rebuilding: true, failuresInARow: 0 });
+  return emptyLedger({ policy, capacityBytes, startingMax: STARTING_MAX, rebuilding: true, failuresInARow: 0 });
 }
 
 function showPause({ pause }: Ledger): void {

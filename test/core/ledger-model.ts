@@ -13,9 +13,10 @@ export function ledgerWith({
   down = [],
   failuresInARow = 1000,
   capacityBytes = CAPACITY_BYTES,
+  startingMax = 1e9,
 } = {}) {
   const policy = { hasBudget: limit !== undefined, failuresInARow, livenessMs: 1000 };
-  const ledger = emptyLedger({ policy, capacityBytes, rebuilding: false, failuresInARow: 0 });
+  const ledger = emptyLedger({ policy, capacityBytes, startingMax, rebuilding: false, failuresInARow: 0 });
   if (limit !== undefined) decide(ledger, { kind: 'survey', survey: { limit, down: packed(down), unnamed: 0 } }, 0);
   return ledger;
 }

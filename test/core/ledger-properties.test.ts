@@ -43,6 +43,7 @@ const step = fc.record({
 const site = fc.record({
   limit: fc.option(fc.integer({ min: 2, max: 6 }), { nil: undefined }),
   failuresInARow: fc.constantFrom(2, 1000),
+  startingMax: fc.constantFrom(2, 32),
   capacityBytes: fc.constantFrom(1200, 1_000_000),
 });
 
@@ -164,11 +165,11 @@ test('no starvation: a claim is overtaken on its nodes only while it waits for s
   });
 });
 
-test('no idling: without a budget or a pause, a claim that overlaps no holder and no older claim is never left waiting', () => {
+test('no idling: with budget and slots to spare, a claim that overlaps no holder and no older claim is never left waiting', () => {
   check({
-    afterStep(crowd, { limit }) {
+    afterStep(crowd, { limit, startingMax }) {
       crowd.event({ kind: 'tick' });
-      if (limit !== undefined || crowd.ledger.pause) return;
+      if (limit !== undefined || crowd.ledger.pause || crowd.in('granted').length >= startingMax) return;
       const waiting = crowd.in('waiting').filter(({ terms }) => crowd.now >= (terms.startAt ?? 0));
       const isAhead = (other, op) => other !== op && (other.terms.repairs || other.terms.since < op.terms.since);
       const idle = waiting.filter(

@@ -49,6 +49,14 @@ test('the oldest claim short of budget blocks younger ones, unless held or down 
   expect(crowd.arrive(['t5', 't6', 't8', 't9']).answer).toEqual({ kind: 'denied', why: 'over-budget' });
 });
 
+test('only so many start at once, and the oldest takes the next slot', () => {
+  const crowd = new Crowd({ startingMax: 2 });
+  const ops = ['t0', 't1', 't2', 't3'].map((name) => crowd.arrive([name]));
+  expect(ops[2].answer.wait).toEqual({ for: 'slot' });
+  crowd.hold(ops[0]);
+  expect(states(...ops)).toEqual(['granted', 'granted', 'granted', 'waiting']);
+});
+
 test('the breaker counts failures in a row, stops first changes, and lets a repair through', () => {
   const crowd = new Crowd({ failuresInARow: 2 });
   const [a, b, c, d, bystander] = ['t0', 't1', 't2', 't3', 't4'].map((name) => crowd.arrive([name]));

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { Backend } from '../../api/backend.js';
+import { Intake } from '../../api/intake.js';
 import type { Policy } from '../../core/ledger/messages.js';
 import type { WorkDefaults } from '../../core/plan-work.js';
 import { Refusal } from '../../core/refusal.js';
@@ -24,6 +25,7 @@ export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Clie
     ...site,
     temporal,
     keyring,
+    intake: new Intake(),
     budget: budget.maxUnavailable,
     timings: { ...guarding, guardPollMs, rmsPollMs, jobTimeoutMs, unknownTimeoutMs, verifyTimeoutMs },
     gpusPerTray,

@@ -45,7 +45,7 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
       sinks: metricSinks,
       // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
       maxConcurrentActivityTaskExecutions: 10_000,
-      maxCachedWorkflows: 600,
+      maxCachedWorkflows: 2000,
       maxHeartbeatThrottleInterval: '5s',
     }),
   ]);

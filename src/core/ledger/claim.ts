@@ -54,6 +54,8 @@ export interface Claim extends Sender, Terms {
   /** `held`: the operation has stopped, and keeps these nodes until someone acts. */
   standing: 'waiting' | 'running' | 'held';
   touched?: boolean;
+  /** It has been granted, and has said nothing since. */
+  starting?: boolean;
   /** The last round of hardware work that the breaker has counted. */
   round?: number;
   /** The repair that last took nodes from it. */

@@ -133,6 +133,7 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
     standing: message.held ? 'held' : 'running',
     touched: message.touched || granted?.touched,
     round: message.round?.number,
+    starting: undefined,
   };
   const answer = message.touch && judgeTouch(ledger, claim, message.touch);
   if (answer && answer.kind !== 'go') {
@@ -212,7 +213,7 @@ function dueAt({ startAt = Infinity, expireAt = Infinity }: Claim, waitsForStart
 /** Judges the stirred claims, oldest first, until nothing more can move. */
 export function settle(ledger: Ledger, now: number): Notice[] {
   const notices: Notice[] = [];
-  stir(ledger, ledger.budgetLine.slice(0, 1));
+  stir(ledger, [...ledger.budgetLine.slice(0, 1), ...ledger.startLine.slice(0, 1)]);
   let batch: Claim[] = [];
   while (ledger.stirred.size + batch.length > 0) {
     // A claim stirred on the way may be older than the rest of the batch, and must not be overtaken by them.
@@ -229,7 +230,7 @@ export function settle(ledger: Ledger, now: number): Notice[] {
       setWait(ledger, claim, verdict.wait);
     } else {
       strike(ledger, claim);
-      if (verdict.kind === 'granted') enter(ledger, { ...claim, standing: 'running' });
+      if (verdict.kind === 'granted') enter(ledger, { ...claim, standing: 'running', starting: true });
       else remember(ledger, claim);
     }
     notices.push(notice(claim, verdict));

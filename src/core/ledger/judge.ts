@@ -19,7 +19,10 @@ export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
 
   const conflict = conflictOf(ledger, claim);
   if (conflict) return waiting(conflict);
-  return claim.repairs ? GRANTED : judgeBudget(ledger, claim);
+  if (claim.repairs) return GRANTED;
+  const verdict = judgeBudget(ledger, claim);
+  const hasSlot = ledger.starting < ledger.startingMax && placeIn(ledger.startLine, claim) === 0;
+  return verdict.kind === 'granted' && !hasSlot ? waiting({ for: 'slot' }) : verdict;
 }
 
 /** Mending what threw the breaker must stay possible while it is thrown. */

@@ -4,10 +4,17 @@ import type { Pause, Policy, Survey, Wait } from './messages.js';
 /** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the survey and unsent notices. */
 export const CAPACITY_BYTES = 1_400_000;
 
+/**
+ * So many operations may be between their grant and their first look at the guards. Thousands let go at once, as by a
+ * resume, would stall the work that already holds nodes.
+ */
+export const STARTING_MAX = 32;
+
 /** What a ledger stores, apart from its claims. */
 export interface Books {
   policy: Policy;
   capacityBytes: number;
+  startingMax: number;
   pause?: Pause;
   /** A new ledger grants nothing until it has heard from every open operation. */
   rebuilding: boolean;
@@ -30,6 +37,9 @@ export interface Ledger extends Books {
   parked: Map<string, Set<Claim>>;
   /** Claims that lack only budget, oldest first. */
   budgetLine: Claim[];
+  /** Claims that lack only a slot among those that are starting, oldest first. */
+  startLine: Claim[];
+  starting: number;
   waits: Map<Claim, Wait>;
   /** Waiting repairs. There are few, and any holder's end may leave one with nothing to do. */
   repairs: Set<Claim>;
@@ -54,6 +64,8 @@ export function emptyLedger(books: Books): Ledger {
     queues: new Map(),
     parked: new Map(),
     budgetLine: [],
+    startLine: [],
+    starting: 0,
     waits: new Map(),
     repairs: new Set(),
     down: new Set(),
@@ -70,6 +82,7 @@ export function enter(ledger: Ledger, claim: Claim): void {
   ledger.bytes += bytesOf(claim);
   if (claim.standing === 'waiting') return void ledger.stirred.add(claim);
 
+  if (claim.starting) ledger.starting++;
   for (const [key, flags] of claim.nodes) {
     ledger.holders.set(key, [...(ledger.holders.get(key) ?? []), claim]);
     if (flags & TRAY) recount(ledger, key);
@@ -86,6 +99,7 @@ export function strike(ledger: Ledger, claim: Claim): void {
     return setWait(ledger, claim, undefined);
   }
 
+  if (claim.starting) ledger.starting--;
   for (const [key, flags] of claim.nodes) {
     const others = ledger.holders.get(key)?.filter((holder) => holder !== claim) ?? [];
     if (others.length > 0) ledger.holders.set(key, others);
@@ -122,6 +136,7 @@ export function setWait(ledger: Ledger, claim: Claim, wait: Wait | undefined): v
     }
   }
   if (inBudgetLine(wait) !== inBudgetLine(old)) lineUp(ledger, ledger.budgetLine, claim, inBudgetLine(wait));
+  if ((wait?.for === 'slot') !== (old?.for === 'slot')) lineUp(ledger, ledger.startLine, claim, wait?.for === 'slot');
 }
 
 function parkingLot(wait: Wait | undefined): string | undefined {

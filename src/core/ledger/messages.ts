@@ -34,7 +34,7 @@ export type Wait =
   | { for: 'start'; at: number }
   | { for: 'resume'; cause: PauseCause }
   | { for: 'held' | 'holder' | 'turn'; on: string; node: string }
-  | { for: 'survey' | 'rebuild' }
+  | { for: 'survey' | 'rebuild' | 'slot' }
   /** `stuck`: held or down trays alone keep it out, so it blocks nobody. */
   | { for: 'budget'; limit: number; stuck: boolean };
 

@@ -15,7 +15,7 @@ export interface StoredLedger extends Books {
 }
 
 export function storeLedger(ledger: Ledger, at: number): StoredLedger {
-  const { policy, capacityBytes, pause, rebuilding, failuresInARow, survey, doorstep } = ledger;
+  const { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, survey, doorstep } = ledger;
   const claims = [...ledger.claims.values()].map(({ id, run, seq, since, standing, nodes, ...rest }): StoredClaim => [
     id,
     run,
@@ -25,7 +25,7 @@ export function storeLedger(ledger: Ledger, at: number): StoredLedger {
     pack(nodes),
     rest,
   ]);
-  const books = { policy, capacityBytes, pause, rebuilding, failuresInARow, survey, doorstep };
+  const books = { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, survey, doorstep };
   return { version: 1, at, ...books, claims, ended: [...ledger.ended] };
 }
 

@@ -85,6 +85,8 @@ export function describeWait(wait: Wait, nameOf: (key: string) => string): strin
       return `waiting for operation ${wait.on}, which is working on ${nameOf(wait.node)}`;
     case 'turn':
       return `waiting for operation ${wait.on}, which is ahead in the queue for ${nameOf(wait.node)}`;
+    case 'slot':
+      return 'waiting its turn to start, as many operations are starting at once';
     case 'rebuild':
       return 'waiting for the ledger to start';
     case 'survey':

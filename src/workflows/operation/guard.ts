@@ -62,6 +62,8 @@ export async function waitUntilGuarded(
       `${evictionEnd ? 'evicting' : 'waiting for'} ${blocked}; it ${then} at ${new Date(deadline).toISOString()}${trouble}`,
     );
 
+    await op.reservation.confirm();
+
     const those = (chosen: typeof unguarded): ReturnType<typeof refsOf> => {
       const ids = new Set(chosen.map(({ id }) => id));
       return refsOf(nodes.filter(({ id }) => ids.has(id)));

@@ -40,6 +40,11 @@ export class Reservation {
     return this.tell(this.holding(held));
   }
 
+  /** Before a long wait, tells the ledger that it has started, so that the next may. */
+  async confirm(): Promise<void> {
+    if (this.last?.kind === 'want') await this.keep(false);
+  }
+
   askToTouch(touch: Hold['touch'], flagsOf: (node: NodeRecord) => number): Promise<Answer> {
     return this.ask({ ...this.holding(false, flagsOf), touch });
   }

@@ -1,0 +1,50 @@
+import { Refusal } from '../core/refusal.js';
+
+const AT_ONCE = 3;
+/** Half of a call's time, which leaves the other half for Temporal. */
+const WAIT_MS_MAX = 10_000;
+
+/**
+ * Lets new operations in only as fast as the workers take them up. Temporal would accept them ten times as fast, and
+ * then serve them in turn with the operations that hold nodes, which a burst would stall for minutes.
+ */
+export class Intake {
+  private free = AT_ONCE;
+  private readonly waiting = new Set<() => void>();
+
+  /** Resolves as soon as `start` has. Its place is free again only when `takenUp` has settled too. */
+  async admit(start: () => Promise<void>, takenUp: () => Promise<unknown>): Promise<void> {
+    await this.enter();
+    const started = start();
+    const leave = (): void => this.leave();
+    started.then(takenUp).then(leave, leave);
+    return started;
+  }
+
+  private enter(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.free > 0) {
+        this.free--;
+        return resolve();
+      }
+      const wake = (): void => {
+        clearTimeout(patience);
+        resolve();
+      };
+      const patience = setTimeout(() => {
+        this.waiting.delete(wake);
+        reject(
+          new Refusal('RESOURCE_EXHAUSTED', 'too many requests are arriving; nothing was stored, so send it again'),
+        );
+      }, WAIT_MS_MAX);
+      this.waiting.add(wake);
+    });
+  }
+
+  private leave(): void {
+    const [next] = this.waiting;
+    if (!next) return void this.free++;
+    this.waiting.delete(next);
+    next();
+  }
+}
