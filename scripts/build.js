@@ -15,11 +15,10 @@ const quick = process.argv.includes('--quick') ? ['--declaration', 'false', '--n
 run('tsc', '--noCheck', '--incremental', 'false', '--tsBuildInfoFile', 'null', ...quick);
 chmodSync('dist/cli/main.js', 0o755);
 
-const workflowsPath = resolve('dist/workflows/index.js');
 const { code } = await bundleWorkflowCode({
-  workflowsPath,
-  // Loaded once for all runs, and not anew for each. So no module of theirs may keep state.
-  preloadModules: [workflowsPath],
+  workflowsPath: resolve('dist/workflows/index.js'),
+  // Otherwise every workflow would load its own copy, which costs more than the rest of its start.
+  preloadModules: ['zod'],
   logger: new DefaultLogger('ERROR'),
 });
 // Written last: its date tells `ready.js` that the build is whole.
