@@ -52,7 +52,8 @@ linuxTest('the mark survives a reboot and refuses starts, and only the last rele
 
   await guard.release('a', NODES);
   expect(await states('b')).toEqual(['serving', 'serving', 'guarded', 'serving']);
-  expect(mesh.hosts.map((host) => host.objects.size)).toEqual(fourTimes(0));
+  // A rank is guarded once its model is gone, and may still be removing its forwarding.
+  await expect.poll(() => mesh.hosts.map((host) => host.objects.size)).toEqual(fourTimes(0));
   await guard.release('b', NODES);
   expect(await each(mesh, 'phase')).toEqual(fourTimes('armed'));
 

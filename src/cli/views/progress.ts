@@ -163,6 +163,7 @@ export function progressFacts(status: MultiNodeMaintenanceStatus): Map<string, s
   });
   const steps = stepsOf(status).map(({ name, done, total }) => `${name.toLowerCase()} ${done}/${total}`);
   return new Map([
+    [' id', `${status.id?.value}  ${printable(status.summary)}`],
     ...nodes,
     [' steps', `  steps: ${steps.join(', ')}`],
     [' state', `${stateOf(status)}: ${reasonOf(status)}`],

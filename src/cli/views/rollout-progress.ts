@@ -96,5 +96,9 @@ export function rolloutFacts(rollout: RolloutStatus): Map<string, string> {
       [`${at}`, printable(`  ${unit.label}${unit.skipped ? '' : ` (${waveName(unit.wave)})`}: ${facts.join('; ')}`)],
     ];
   });
-  return new Map([...units, ['state', `${stateOf(rollout)}: ${reasonOf(rollout)}`]]);
+  return new Map([
+    ['id', `${rollout.id?.value}  ${printable(rollout.summary)}`],
+    ...units,
+    ['state', `${stateOf(rollout)}: ${reasonOf(rollout)}`],
+  ]);
 }
