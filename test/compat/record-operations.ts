@@ -1,0 +1,120 @@
+// Records histories of operations, recoveries and the ledger in every phase, and the state that the ledger carries.
+// Run it for a release: `npx tsx test/compat/record-operations.ts <version>`. It never replaces an earlier release's.
+import { historyToJSON } from '@temporalio/common/lib/proto-utils';
+import { writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { gzipSync } from 'node:zlib';
+import { inputOf } from '../../src/activities/runs.js';
+import { startLedger } from '../support/ledger.js';
+import { firmware, nmx, nvos, power } from '../support/operator.js';
+import { startStack } from '../support/stack.js';
+
+const [version] = process.argv.slice(2);
+if (!version) throw new Error('name the release');
+
+const site = await startStack({
+  sim: { racks: 16, shape: { trays: 2, switches: 1, shelves: 1 } },
+  site: {
+    guards: [{ kind: 'nico', evictionWipesHosts: true }],
+    safeguard: { grace: '5s', onGraceExpiry: 'evict', returnTimeout: '3s', pollInterval: '1s' },
+    rms: { unknownTimeout: '2s' },
+    budget: { maxUnavailable: '90%' },
+    admission: { livenessInterval: '2s' },
+  },
+  before: startLedger({ rolloverEvents: 150 }),
+});
+const { sim, temporal, schedule, until } = site;
+
+async function keep(name, workflowId, runId = undefined) {
+  const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory();
+  // Nothing of the machine that recorded it is kept.
+  const anonymous = (key, value) =>
+    key === 'stackTrace' ? undefined : typeof value === 'string' ? value.replace(`@${hostname()}`, '@host') : value;
+  const json = JSON.stringify(JSON.parse(historyToJSON(history), anonymous));
+  writeFileSync(`test/compat/fixtures/histories/${name}-${version}.json.gz`, gzipSync(json), { flag: 'wx' });
+}
+
+async function keepAt(name, id, wanted) {
+  await until(id, wanted);
+  const workflowId = `${name.split('-')[0]}-${id}`;
+  if (['Completed', 'Failed', 'Cancelled'].includes(wanted))
+    await temporal.workflow
+      .getHandle(workflowId)
+      .result()
+      .catch(() => undefined);
+  await keep(name, workflowId);
+}
+
+const flashing = /waiting for RMS to finish/;
+let rack = site.nextRack();
+sim.tenantStays(rack.trays[0].id);
+let letGo = sim.holdJob(rack.switches[0].id);
+const whole = await schedule(rack, [firmware(), nvos(), power, nmx]);
+await keepAt('maintenance-draining', whole, /tenant/);
+await keepAt('maintenance-applying', whole, flashing);
+const queued = await schedule(rack.trays[0]);
+await keepAt('maintenance-queued', queued, /waiting for operation/);
+await site.cancel(queued);
+await keepAt('maintenance-cancelled', queued, 'Cancelled');
+letGo();
+await keepAt('maintenance-completed', whole, 'Completed');
+
+rack = site.nextRack();
+sim.raiseAlert(rack.trays[0].id, { id: 'BmcSensor' });
+sim.tenantStays(rack.trays[0].id);
+const delayed = await schedule(rack.trays[0]);
+await keepAt('maintenance-unhealthy', delayed, /waiting for the health/);
+sim.clearAlert(rack.trays[0].id);
+await until(delayed, /tenant/);
+await site.api.pauseSite({ reason: 'recording' });
+sim.tenantLeaves(rack.trays[0].id);
+await keepAt('maintenance-requeued', delayed, /mnme resume/);
+const mend = sim.refuseMarkRemoval(rack.trays[0].id);
+await site.api.resumeSite({});
+await keepAt('maintenance-returning', delayed, /waiting for the release/);
+await until(delayed, 'Held');
+mend();
+await keepAt('maintenance-unstuck', delayed, 'Completed');
+
+rack = site.nextRack();
+sim.failNextCalls('ApplyFirmwareObject');
+sim.failOnce(rack.switches[0].id, 'firmware');
+const broken = await schedule(rack.switches[0]);
+await keepAt('maintenance-held', broken, 'Held');
+await site.retry(broken);
+await until(broken, /firmware failed/);
+const repair = await schedule(rack.switches[0], [firmware()], { repairs: [{ value: broken }] });
+await keepAt('maintenance-repair', repair, 'Completed');
+await keepAt('maintenance-retried-and-repaired', broken, 'Failed');
+
+rack = site.nextRack();
+letGo = sim.holdJob(rack.trays[1].id);
+const aborted = await schedule(rack.trays[1], [firmware(), power]);
+await until(aborted, flashing);
+await temporal.workflow.getHandle(`maintenance-${aborted}`).signal('cancel');
+letGo();
+await keepAt('maintenance-aborted', aborted, 'Cancelled');
+
+rack = site.nextRack();
+sim.holdJob(rack.trays[1].id);
+const killed = await schedule(rack.trays[1]);
+await until(killed, flashing);
+await temporal.workflow.getHandle(`maintenance-${killed}`).terminate();
+await keepAt('recovery-held', killed, 'Held');
+
+// One claim of each standing, for the ledger to carry.
+sim.holdJob(rack.trays[0].id);
+await until(await schedule(rack.trays[0]), flashing);
+await until(await schedule(rack.switches[0], [firmware()], { expireTime: new Date('2100-01-01') }), /which is held/);
+const { runId, raw } = await temporal.workflow.getHandle('admission').describe();
+while ((await temporal.workflow.getHandle('admission').describe()).runId === runId) await sleep(500);
+const { stored } = await inputOf(temporal, 'admission');
+writeFileSync(`test/compat/fixtures/ledger-${version}.json`, `${JSON.stringify(stored, null, 2)}\n`, { flag: 'wx' });
+await keep('admission-first', 'admission', raw.workflowExecutionInfo.firstRunId);
+await keep('admission-continued', 'admission', runId);
+await keep('admission-open', 'admission');
+
+await site.forceRelease(killed, { evenIfRunning: true });
+await keepAt('recovery-released', killed, 'Failed');
+await site.stop();
