@@ -4,7 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     // These need more than Node, and have scripts of their own.
-    exclude: ['test/scale/**', 'test/sites/**', 'test/ui/**'],
+    exclude: ['test/stress/**', 'test/sites/**', 'test/ui/**'],
     globalSetup: ['test/support/global-setup.ts'],
     env: { MNME_LOG_LEVEL: process.env.MNME_LOG_LEVEL ?? 'silent' },
     testTimeout: 90_000,
