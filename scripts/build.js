@@ -1,10 +1,13 @@
 // Generates the protobuf types, compiles the source and bundles the workflows. Type errors are `npm run lint`'s job.
 import { DefaultLogger, bundleWorkflowCode } from '@temporalio/worker';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 
 const run = (tool, ...args) => execFileSync(resolve('node_modules/.bin', tool), args, { stdio: ['ignore', 2, 2] });
+
+// `npx mnme` in a checkout calls this as `prepare`, and must not pull the build from under a running demo.
+if (process.env.npm_command === 'exec' && existsSync('dist/workflows.bundle.js')) process.exit(0);
 
 rmSync('dist', { recursive: true, force: true });
 mkdirSync('dist');

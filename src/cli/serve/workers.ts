@@ -65,17 +65,7 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
 function sdkLogger(): Logger {
   const write = (level: LogLevel, message: string, meta: Record<string, unknown> = {}): void => {
     const { workflowId, activityType, error, sdkComponent } = meta;
-    const isOurs = sdkComponent === 'workflow' || sdkComponent === 'activity';
-    // An operation says for itself that it has failed, and a dropped wait is no news.
-    const isRoutine = /^(Workflow failed|Activity (not found|completed as cancelled))/.test(message);
-    const severity =
-      level === 'ERROR'
-        ? 'error'
-        : level === 'WARN' && !isRoutine
-          ? 'warn'
-          : isOurs && level === 'INFO'
-            ? 'info'
-            : 'debug';
+    const severity = severityOf(level, message, sdkComponent === 'workflow' || sdkComponent === 'activity');
     if (!log.isLevelEnabled(severity)) return;
     const isOperation = typeof workflowId === 'string' && /^(maintenance|recovery)-/.test(workflowId);
     const subject = isOperation ? { operationId: operationIdOf(workflowId) } : { workflowId };
@@ -92,4 +82,14 @@ function sdkLogger(): Logger {
     warn: (message, meta) => write('WARN', message, meta),
     error: (message, meta) => write('ERROR', message, meta),
   };
+}
+
+function severityOf(level: LogLevel, message: string, isOurs: boolean): 'error' | 'warn' | 'info' | 'debug' {
+  // An operation says for itself that it has failed, a dropped wait is no news, and the ledger's worker only decides.
+  const isRoutine = /^(Workflow failed|Activity (not found|completed as cancelled)|No activities registered)/.test(
+    message,
+  );
+  if (level === 'ERROR') return 'error';
+  if (level === 'WARN' && !isRoutine) return 'warn';
+  return isOurs && level === 'INFO' ? 'info' : 'debug';
 }
