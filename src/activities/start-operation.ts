@@ -1,4 +1,5 @@
-import type { Client } from '@temporalio/client';
+import type { Client, WorkflowOptions } from '@temporalio/client';
+import type { SearchAttributePair } from '@temporalio/common';
 import { v5 as uuidFrom } from 'uuid';
 import type { AuditEntry } from '../core/audit.js';
 import { TASK_QUEUE, workflowIdOf } from '../core/names.js';
@@ -25,7 +26,7 @@ export function idFromToken(kind: string, token: string): string {
 }
 
 /** Who asked for what, as the Web UI shows it. */
-export function detailsOf({ caller, reason, values }: AuditEntry): string {
+function detailsOf({ caller, reason, values }: AuditEntry): string {
   return Object.entries({ requester: caller.name, reason, ...values })
     .flatMap(([name, value]) => (value ? [`- **${markdown(name)}**: ${markdown(clip(value, 300))}`] : []))
     .join('\n');
@@ -37,24 +38,33 @@ export async function startOperation(
   input: OperationInput,
   { fingerprint, origin }: { fingerprint?: string; origin?: string },
 ): Promise<void> {
-  const { id, accepted, request, impact } = input;
-  const summary = summaryOf(input);
+  const options = startOptionsOf(input, summaryOf(input), fingerprint, [
+    { key: RACKS_KEY, value: racksToIndex(input.impact) },
+    ...(origin === undefined ? [] : [{ key: ORIGIN_KEY, value: origin }]),
+  ]);
+  await temporal.workflow.start('maintenance', { ...options, workflowId: workflowIdOf(input.id), args: [input] });
+}
+
+/** What an operation and a rollout have in common: an id is used once, and Temporal's lists show who asked for what. */
+export function startOptionsOf(
+  { accepted, request }: { accepted: AuditEntry; request: Parameters<typeof bypassesOf>[0] },
+  summary: string,
+  fingerprint: string | undefined,
+  attributes: SearchAttributePair[] = [],
+): Omit<WorkflowOptions, 'workflowId'> {
   const bypasses = Object.keys(bypassesOf(request));
-  await temporal.workflow.start('maintenance', {
-    workflowId: workflowIdOf(id),
+  return {
     workflowIdConflictPolicy: 'FAIL',
     workflowIdReusePolicy: 'REJECT_DUPLICATE',
     taskQueue: TASK_QUEUE,
-    args: [input],
     memo: { fingerprint, summary, audit: [accepted] } satisfies Memo,
     staticSummary: markdown(clip(summary, 150)),
     staticDetails: detailsOf(accepted),
     typedSearchAttributes: [
       { key: STATE_KEY, value: 'Scheduled' },
       { key: REQUESTER_KEY, value: clip(accepted.caller.name, 200) },
-      { key: RACKS_KEY, value: racksToIndex(impact) },
       ...(bypasses.length > 0 ? [{ key: BYPASSES_KEY, value: bypasses }] : []),
-      ...(origin === undefined ? [] : [{ key: ORIGIN_KEY, value: origin }]),
+      ...attributes,
     ],
-  });
+  };
 }

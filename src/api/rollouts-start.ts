@@ -2,13 +2,12 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { detailsOf, idFromToken } from '../activities/start-operation.js';
+import { startOptionsOf, idFromToken } from '../activities/start-operation.js';
 import type { Caller } from '../core/audit.js';
-import { TASK_QUEUE } from '../core/names.js';
 import { fabricsOf, planWork } from '../core/plan-work.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { scopeSchema } from '../core/request-schema.js';
-import { bypassesOf, namesIn, storedBytes, type Request } from '../core/request.js';
+import { namesIn, storedBytes, type Request } from '../core/request.js';
 import {
   ROLLOUT_LIMITS,
   rolloutSummary,
@@ -18,11 +17,9 @@ import {
 } from '../core/rollout/input.js';
 import { planUnits } from '../core/rollout/units.js';
 import { resolveScopes } from '../core/scope.js';
-import { clip, markdown } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import type { StartRolloutRequest } from '../gen/mnme/v1/rollout.js';
-import { BYPASSES_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from '../workflows/messages.js';
 import type { Visitor } from './access.js';
 import type { Backend } from './backend.js';
 import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
@@ -122,22 +119,6 @@ export async function prepareRollout(
 }
 
 async function startWorkflow({ temporal }: Backend, input: RolloutInput, fingerprint: string): Promise<void> {
-  const { id, accepted, request } = input;
-  const summary = rolloutSummary(input);
-  const bypasses = Object.keys(bypassesOf(request));
-  await temporal.workflow.start('rollout', {
-    workflowId: rolloutWorkflowId(id),
-    workflowIdConflictPolicy: 'FAIL',
-    workflowIdReusePolicy: 'REJECT_DUPLICATE',
-    taskQueue: TASK_QUEUE,
-    args: [input],
-    memo: { fingerprint, summary, audit: [accepted] } satisfies Memo,
-    staticSummary: markdown(clip(summary, 150)),
-    staticDetails: detailsOf(accepted),
-    typedSearchAttributes: [
-      { key: STATE_KEY, value: 'Scheduled' },
-      { key: REQUESTER_KEY, value: clip(accepted.caller.name, 200) },
-      ...(bypasses.length > 0 ? [{ key: BYPASSES_KEY, value: bypasses }] : []),
-    ],
-  });
+  const options = startOptionsOf(input, rolloutSummary(input), fingerprint);
+  await temporal.workflow.start('rollout', { ...options, workflowId: rolloutWorkflowId(input.id), args: [input] });
 }
