@@ -59,5 +59,11 @@ export default defineConfig(
       ],
     },
   },
+  {
+    files: ['src/workflows/**'],
+    rules: {
+      'no-restricted-syntax': ['error', { selector: 'Identifier[name="defineUpdate"]', message: 'See answers.ts.' }],
+    },
+  },
   layers,
 );

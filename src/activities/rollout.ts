@@ -1,5 +1,5 @@
 import { Context } from '@temporalio/activity';
-import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
+import { WorkflowExecutionAlreadyStartedError, type Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { LIMITS } from '../core/limits.js';
 import { workflowIdOf } from '../core/names.js';
@@ -10,10 +10,11 @@ import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { News, Progress, Stop } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, messageOf } from '../core/text.js';
-import { orderUpdate, STATE_KEY } from '../workflows/messages.js';
+import { orderSignal, STATE_KEY } from '../workflows/messages.js';
 import { poll } from './poll.js';
 import { survey } from './rollout-survey.js';
-import { describe, findRun, inputOf, isDead, isRunning, readPage, readRecord } from './runs.js';
+import { describe, findRun, inputOf, isDead, readPage, readRecord } from './runs.js';
+import { sendOrder } from './send-order.js';
 import { idFromToken, startOperation } from './start-operation.js';
 import type { Drivers } from './ticket.js';
 
@@ -68,11 +69,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
       const order = { action, reason: clip(`its rollout was stopped (${reason})`, LIMITS.reasonLength) };
       const tell = async (unit: Tracked): Promise<void> => {
         const run = await findRun(temporal, operationIdFor(id, unit));
-        if (!run || !isRunning(run)) return;
-        const handle = temporal.workflow.getHandle(run.workflowId);
-        await handle.executeUpdate(orderUpdate, { args: [order, caller] }).catch((error: unknown) => {
-          if (!(error instanceof WorkflowNotFoundError)) throw error;
-        });
+        if (run) await sendOrder(temporal, run.workflowId, orderSignal, order, caller);
       };
       // From the back of the queue, so that a cancel makes no room for an operation that is about to be cancelled.
       await pMap(open.toReversed(), tell, AT_ONCE);

@@ -1,8 +1,8 @@
 // Reading a rollout, and passing orders to it.
-import { WorkflowNotFoundError, WorkflowUpdateFailedError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { operationIdFor } from '../activities/rollout.js';
 import { describe, inputOf, isDead, isUnanswerable } from '../activities/runs.js';
+import { sendOrder } from '../activities/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { isFinal } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
@@ -17,7 +17,7 @@ import {
 } from '../core/rollout/record.js';
 import { log } from '../drivers/log.js';
 import type { RolloutStatus, RolloutUnit } from '../gen/mnme/v1/rollout.js';
-import { progressQuery, rolloutOrderUpdate } from '../workflows/messages-rollout.js';
+import { progressQuery, rolloutOrderSignal } from '../workflows/messages-rollout.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
 import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';
@@ -47,14 +47,7 @@ export async function orderRollout(
   caller: Caller,
 ): Promise<RolloutStatus> {
   const input = await readInput(backend, id);
-  const missed = (error: unknown): undefined => {
-    if (error instanceof WorkflowNotFoundError || error instanceof WorkflowUpdateFailedError) return undefined;
-    throw error;
-  };
-  const heard = await backend.temporal.workflow
-    .getHandle(rolloutWorkflowId(id))
-    .executeUpdate(rolloutOrderUpdate, { args: [order, caller] })
-    .then((objection) => ({ objection }), missed);
+  const heard = await sendOrder(backend.temporal, rolloutWorkflowId(id), rolloutOrderSignal, order, caller);
 
   const record = await readProgress(backend, input);
   if (!heard && !isFinal(record.state)) throw new Refusal('UNAVAILABLE', `rollout ${id} did not answer; try again`);

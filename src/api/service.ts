@@ -9,12 +9,7 @@ import {
   type StatusObject,
   type UntypedServiceImplementation,
 } from '@grpc/grpc-js';
-import {
-  isGrpcDeadlineError,
-  isGrpcServiceError,
-  ServiceError,
-  WorkflowUpdateRPCTimeoutOrCancelledError,
-} from '@temporalio/client';
+import { isGrpcDeadlineError, isGrpcServiceError, ServiceError } from '@temporalio/client';
 import { once } from 'node:events';
 import { Refusal } from '../core/refusal.js';
 import { clip, messageOf } from '../core/text.js';
@@ -115,7 +110,7 @@ function statusOf(error: unknown): { code: status; details: string } {
   // gRPC carries the message in a header, which some clients cap at 8 KiB.
   const details = clip(messageOf(error), 5000);
   if (error instanceof Refusal) return { code: status[error.code], details };
-  if (error instanceof WorkflowUpdateRPCTimeoutOrCancelledError || isGrpcDeadlineError(error)) {
+  if (isGrpcDeadlineError(error)) {
     return {
       code: status.UNAVAILABLE,
       details: 'Temporal, or the worker behind it, did not answer in time; the call is safe to repeat',

@@ -1,5 +1,5 @@
-import { WorkflowNotFoundError, WorkflowUpdateFailedError } from '@temporalio/client';
 import { z } from 'zod';
+import { sendOrder } from '../activities/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
@@ -9,7 +9,7 @@ import { someOf } from '../core/text.js';
 import type { Topology } from '../core/topology.js';
 import { log } from '../drivers/log.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
-import { pauseUpdate, summaryQuery } from '../workflows/messages.js';
+import { pauseSignal, summaryQuery } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { pageSizeFrom } from './from-wire.js';
 import { traysLimit } from './schedule.js';
@@ -50,14 +50,9 @@ export async function setPaused(
   reason: string,
   caller: Caller,
 ): Promise<wire.SiteStatus> {
-  const objection = await backend.temporal.workflow
-    .getHandle(LEDGER_ID)
-    .executeUpdate(pauseUpdate, { args: [{ paused, caller, reason }] })
-    .catch((error: unknown) => {
-      const isAway = error instanceof WorkflowNotFoundError || error instanceof WorkflowUpdateFailedError;
-      throw isAway ? new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly') : error;
-    });
-  if (objection) throw new Refusal('FAILED_PRECONDITION', objection);
+  const heard = await sendOrder(backend.temporal, LEDGER_ID, pauseSignal, { paused, reason }, caller);
+  if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
+  if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
   log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
   return siteStatus(backend);
 }

@@ -1,6 +1,6 @@
-import { WorkflowNotFoundError, WorkflowUpdateFailedError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { findRun, inputOf, isDead, isRunning, readPage, readRecord, type Run } from '../activities/runs.js';
+import { findRun, inputOf, isDead, readPage, readRecord, type Run } from '../activities/runs.js';
+import { sendOrder } from '../activities/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
@@ -8,7 +8,7 @@ import { objectionTo, type Order } from '../core/operation/orders.js';
 import { isFinal, newRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { log } from '../drivers/log.js';
-import { orderUpdate, type StatusPage } from '../workflows/messages.js';
+import { orderSignal, type StatusPage } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
 
@@ -70,15 +70,7 @@ export async function* watchStatus(backend: Backend, id: string, signal: AbortSi
 /** Passes an order on and returns the status after it. The workflow records the order before it acts. */
 export async function giveOrder(backend: Backend, id: string, order: Order, caller: Caller): Promise<StatusPage> {
   const run = await requireRun(backend, id);
-  const handle = backend.temporal.workflow.getHandle(run.workflowId);
-  const missed = (error: unknown): undefined => {
-    // It ended, or was terminated, just as the order came.
-    if (error instanceof WorkflowNotFoundError || error instanceof WorkflowUpdateFailedError) return undefined;
-    throw error;
-  };
-  const heard = isRunning(run)
-    ? await handle.executeUpdate(orderUpdate, { args: [order, caller] }).then((objection) => ({ objection }), missed)
-    : undefined;
+  const heard = await sendOrder(backend.temporal, run.workflowId, orderSignal, order, caller);
 
   const status = await statusOf(backend, id, await requireRun(backend, id));
   if (!heard && !isFinal(status.state))

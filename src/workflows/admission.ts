@@ -18,7 +18,8 @@ import { openLedger, storeLedger, type StoredLedger } from '../core/ledger/store
 import { preview, summarise, viewClaims } from '../core/ledger/views.js';
 import { TASK_QUEUE } from '../core/names.js';
 import { markdown, someOf } from '../core/text.js';
-import { claimSignal, claimsQuery, configureSignal, pauseUpdate, previewQuery, summaryQuery } from './messages.js';
+import { answerOrders } from './answers.js';
+import { claimSignal, claimsQuery, configureSignal, pauseSignal, previewQuery, summaryQuery } from './messages.js';
 import { Outbox } from './outbox.js';
 
 export type AdmissionInput =
@@ -106,11 +107,13 @@ function openDesk(input: AdmissionInput): Desk {
 
   showPause(ledger);
   setHandler(claimSignal, (...messages) => messages.forEach(desk.handle));
-  setHandler(configureSignal, (policy) => desk.handle({ kind: 'configure', policy }));
+  setHandler(configureSignal, (policy?: Policy) =>
+    desk.handle({ kind: 'configure', policy: { ...ledger.policy, ...policy } }),
+  );
   setHandler(summaryQuery, () => summarise(ledger));
   setHandler(claimsQuery, (options) => viewClaims(ledger, options?.withNodes ?? false));
   setHandler(previewQuery, (terms, nodes) => preview(ledger, terms, nodes));
-  setHandler(pauseUpdate, async ({ paused, caller, reason }) => {
+  answerOrders(pauseSignal, async ({ paused, reason }, caller) => {
     const dropped = !paused && ledger.rebuilding ? 'the ledger is still being rebuilt' : undefined;
     record({ caller, action: paused ? 'pause' : 'resume', reason, dropped });
     // Whoever the rebuild missed is still waiting for an answer, or at work, and is in Temporal's list by now.

@@ -1,5 +1,5 @@
 // What a rollout can be told and asked.
-import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
+import { defineQuery, defineSignal } from '@temporalio/workflow';
 import type { Caller } from '../core/audit.js';
 import type { RolloutOrder, RolloutRecord } from '../core/rollout/record.js';
 
@@ -10,8 +10,8 @@ export const rolloutSignals = {
   abort: defineSignal<[unknown?]>('abort'),
 };
 
-/** For the API, which has checked the caller and waits for the answer: why it was refused, if it was. */
-export const rolloutOrderUpdate = defineUpdate<string | undefined, [RolloutOrder, Caller]>('order');
+/** For the API, which has checked the caller. */
+export const rolloutOrderSignal = defineSignal<[receipt: string, RolloutOrder, Caller]>('order');
 
 /** Null if the asker has this revision already. */
 export const progressQuery = defineQuery<RolloutRecord | null, [{ seen?: number }?]>('progress');

@@ -1,6 +1,6 @@
 // What the workflows can be told and asked. The API and the activities import this file, and no other of this folder.
 import { defineSearchAttributeKey } from '@temporalio/common';
-import { defineQuery, defineSignal, defineUpdate, type Sinks } from '@temporalio/workflow';
+import { defineQuery, defineSignal, type Sinks } from '@temporalio/workflow';
 import type { AuditEntry, Caller } from '../core/audit.js';
 import type { PackedNodes, Terms } from '../core/ledger/claim.js';
 import type { Message, Notice, Policy, Verdict } from '../core/ledger/messages.js';
@@ -11,14 +11,14 @@ import type { Head, NodeRecord, Phase } from '../core/operation/record.js';
 import { storedBytes } from '../core/request.js';
 import type { Work } from '../core/work.js';
 
+/** The answer to the API's order with this receipt, or null while there is none. */
+export const answerQuery = defineQuery<{ objection?: string } | null, [receipt: string]>('answer');
+
 // The ledger
 
 export const claimSignal = defineSignal<Message[]>('claim');
 export const configureSignal = defineSignal<[Policy]>('configure');
-/** Returns why it was refused, if it was. */
-export const pauseUpdate = defineUpdate<string | undefined, [{ paused: boolean; caller: Caller; reason: string }]>(
-  'setPaused',
-);
+export const pauseSignal = defineSignal<[receipt: string, { paused: boolean; reason: string }, Caller]>('setPaused');
 export const summaryQuery = defineQuery<LedgerSummary>('summary');
 export const claimsQuery = defineQuery<ClaimView[], [{ withNodes: boolean }?]>('claims');
 export const previewQuery = defineQuery<Verdict, [Terms, PackedNodes]>('preview');
@@ -30,8 +30,8 @@ export const cancelSignal = defineSignal<[unknown?]>('cancel');
 export const retrySignal = defineSignal<[unknown?]>('retry');
 export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
 
-/** For the API, which has checked the caller and waits for the answer: why it was refused, if it was. */
-export const orderUpdate = defineUpdate<string | undefined, [Order, Caller]>('order');
+/** For the API, which has checked the caller. */
+export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');
 export const noticeSignal = defineSignal<[Notice]>('notice');
 
 export interface StatusPage extends Head {

@@ -17,7 +17,8 @@ import { nextStep, standingOf } from '../core/rollout/decide.js';
 import { rolloutSummary, type RolloutInput } from '../core/rollout/input.js';
 import { obey, objectionToRollout, type RolloutOrder, type RolloutRecord } from '../core/rollout/record.js';
 import { clip, markdown } from '../core/text.js';
-import { progressQuery, rolloutOrderUpdate, rolloutSignals } from './messages-rollout.js';
+import { answerOrders } from './answers.js';
+import { progressQuery, rolloutOrderSignal, rolloutSignals } from './messages-rollout.js';
 import { STATE_KEY } from './messages.js';
 import { UNVERIFIED } from './operation/orders.js';
 
@@ -43,7 +44,7 @@ export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
   };
 
   setHandler(progressQuery, (asker) => (asker?.seen === record.revision ? null : record));
-  setHandler(rolloutOrderUpdate, async (order, caller) => {
+  answerOrders(rolloutOrderSignal, async (order, caller) => {
     const objection = take(order, caller);
     const isSettled = (): boolean => !record.stop || ['wait', 'end'].includes(nextStep(record));
     if (!objection && !isSettled()) await CancellationScope.nonCancellable(() => condition(isSettled, SETTLE_MS));

@@ -80,7 +80,7 @@ async function mended() {
   await keep('mended', /failed\. To go on/);
   await handle.signal('resume');
   await keep('wave', /^wave 1.*Waiting/);
-  await handle.executeUpdate('order', { args: [{ action: 'pause', reason: 'lunch' }, caller] });
+  await handle.signal('order', 'receipt', { action: 'pause', reason: 'lunch' }, caller);
   await keep('paused', /To go on/);
   for (const unit of [1, 2]) set(unit, 'Completed');
   await handle.signal('resume');

@@ -13,7 +13,8 @@ import { objectionTo, type Order } from '../../core/operation/orders.js';
 import { inPhase, isFinal } from '../../core/operation/record.js';
 import { problemsIn } from '../../core/refusal.js';
 import { clip, someOf } from '../../core/text.js';
-import { BYPASSES_KEY, cancelSignal, forceReleaseSignal, orderUpdate, retrySignal } from '../messages.js';
+import { answerOrders } from '../answers.js';
+import { BYPASSES_KEY, cancelSignal, forceReleaseSignal, orderSignal, retrySignal } from '../messages.js';
 import type { Operation } from './operation.js';
 
 export const UNVERIFIED: Caller = { name: 'someone with access to Temporal', verified: false };
@@ -25,7 +26,7 @@ export function takeOrders(op: Operation): void {
     if (typeof order === 'string') record(op, { action, reason: '' }, UNVERIFIED, order);
     else await obey(op, order, UNVERIFIED);
   };
-  setHandler(orderUpdate, (order, caller) => obey(op, order, caller));
+  answerOrders(orderSignal, (order, caller) => obey(op, order, caller));
   setHandler(cancelSignal, signalled('abort'), { description: 'Stop, and release what is safe' });
   setHandler(retrySignal, signalled('retry'), { description: 'Run the failed nodes again' });
   setHandler(forceReleaseSignal, signalled('force-release'), { description: 'Free held nodes as they are' });

@@ -24,8 +24,9 @@ export class Reservation {
     private readonly isRecovery: boolean,
   ) {}
 
-  hear(notice: Notice): void {
-    if (notice.void) return;
+  hear(notice: Notice | undefined): void {
+    // An empty one is a stray click in the Web UI.
+    if (!notice?.answer || notice.void) return;
     if (notice.moved) this.op.handOver(notice.moved);
     if (notice.answer.kind === 'superseded') this.superseded ||= this.last?.kind !== 'adopt';
     else if (notice.seq === this.last?.seq && notice.answer.kind !== 'moved') this.answer = notice.answer;
