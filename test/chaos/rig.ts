@@ -113,7 +113,8 @@ function watchVersions(sim: SimulatedSite, closers: Closers) {
 export function isOutage(error) {
   const { code, details } = error.cause ?? error;
   const wasCutOff = code === status.CANCELLED || (code === status.INTERNAL && /RST_STREAM|Write error/.test(details));
-  return wasCutOff || code === status.UNAVAILABLE || code === status.DEADLINE_EXCEEDED;
+  // With the workers down or behind, the API turns requests away and asks for them again.
+  return wasCutOff || [status.UNAVAILABLE, status.DEADLINE_EXCEEDED, status.RESOURCE_EXHAUSTED].includes(code);
 }
 
 /** Sends a call again until it is answered, as a client would. */
