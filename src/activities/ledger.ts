@@ -31,8 +31,8 @@ const concurrency = 8;
 export interface LedgerActivities {
   /** Finds claims whose workflows are gone or reset, and starts a recovery for each dead holder. */
   patrol(ledgerRun: string): Promise<{ events: LedgerEvent[]; ledgerWasReset: boolean }>;
-  /** Passes every open operation's latest statement to the ledger. */
-  collectStatements(): Promise<{ holders: number; silent: string[] }>;
+  /** Passes every open operation's latest statement to the ledger. `mute` are those of the silent that still run. */
+  collectStatements(): Promise<{ holders: number; silent: string[]; mute: string[] }>;
   /** Null if this worker's site file has no budget. */
   surveyTrays(): Promise<Survey | null>;
 }
@@ -59,9 +59,11 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       const ids = new Set((await list(temporal, open)).map(({ workflowId }) => operationIdOf(workflowId)));
       const found = { holders: 0, silent: [] as string[] };
       const statements: Message[] = [];
+      const ended = new Set<string>();
       const collect = async (id: string): Promise<void> => {
         const run = await findRun(temporal, id);
         if (!run || !(isRunning(run) || isDead(run))) return;
+        if (!isRunning(run)) ended.add(id);
         const statement = await temporal.workflow.getHandle(run.workflowId, run.runId).query(statementQuery);
         if (statement?.kind === 'hold') found.holders++;
         if (statement) statements.push(statement);
@@ -76,7 +78,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       await pMap(ids, (id) => collect(id).catch((error: unknown) => excuse(id, error)), { concurrency });
       // In batches, as one run of the ledger may take 10,000 signals.
       while (statements.length > 0) await ledger.signal(claimSignal, ...statements.splice(0, 50));
-      return found;
+      return { ...found, mute: found.silent.filter((id) => !ended.has(id)) };
     },
 
     async surveyTrays() {

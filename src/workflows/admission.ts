@@ -116,11 +116,18 @@ function openDesk(input: AdmissionInput): Desk {
   answerOrders(pauseSignal, async ({ paused, reason }, caller) => {
     const dropped = !paused && ledger.rebuilding ? 'the ledger is still being rebuilt' : undefined;
     record({ caller, action: paused ? 'pause' : 'resume', reason, dropped });
-    // Whoever the rebuild missed is still waiting for an answer, or at work, and is in Temporal's list by now.
-    if (!paused && !dropped && ledger.pause?.cause === 'rebuild') await askOpenOperations();
-    if (paused) desk.handle({ kind: 'pause', pause: { cause: 'admin', by: caller.name, reason, at: Date.now() } });
-    else if (!dropped) desk.handle({ kind: 'resume' });
-    return dropped;
+    const wasRebuilt = ledger.pause?.cause === 'rebuild';
+    if (dropped || (paused && wasRebuilt)) return dropped;
+    // Whoever the rebuild missed is in Temporal's list by now. One that will not say what it holds may hold anything.
+    const mute = !paused && wasRebuilt ? (await askOpenOperations()).mute : [];
+    if (mute.length > 0) {
+      const objection = `these operations have not said what they hold: ${someOf(mute, 10)}; try again, or terminate them`;
+      record({ caller, action: 'resume', reason, dropped: objection });
+      return objection;
+    }
+    const pause = { cause: 'admin', by: caller.name, reason, at: Date.now() } as const;
+    desk.handle(paused ? { kind: 'pause', pause } : { kind: 'resume' });
+    return undefined;
   });
   return desk;
 }

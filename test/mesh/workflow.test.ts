@@ -37,7 +37,11 @@ beforeAll(async () => {
 async function startWorker(activities, taskQueue = 'mnme') {
   const connection = await NativeConnection.connect({ address });
   const options = { connection, taskQueue, activities, workflowBundle: { codePath: WORKFLOW_BUNDLE } };
-  const worker = await Worker.create({ ...options, stickyQueueScheduleToStartTimeout: '1s' });
+  const worker = await Worker.create({
+    ...options,
+    stickyQueueScheduleToStartTimeout: '1s',
+    isolateExecutionTimeout: '60s',
+  });
   const running = worker.run();
   onTestFinished(async () => {
     worker.shutdown();

@@ -72,7 +72,7 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
       ledger.rebuilding = false;
       // Nobody was told why it waits, so no wait may pass for one that is already known.
       for (const claim of [...ledger.waits.keys()]) setWait(ledger, claim, { for: 'rebuild' });
-      ledger.pause ??= event.pause;
+      ledger.pause = event.pause ?? ledger.pause;
       break;
   }
   stir(ledger, ledger.claims.values());
