@@ -18,10 +18,11 @@ const quick = process.argv.includes('--quick') ? ['--declaration', 'false', '--n
 run('tsc', '--noCheck', '--incremental', 'false', '--tsBuildInfoFile', 'null', ...quick);
 chmodSync('dist/cli/main.js', 0o755);
 
+const workflowsPath = resolve('dist/workflows/index.js');
 const { code } = await bundleWorkflowCode({
-  workflowsPath: resolve('dist/workflows/index.js'),
-  // Otherwise every workflow would load its own copy, which costs more than the rest of its start.
-  preloadModules: ['zod'],
+  workflowsPath,
+  // Otherwise every run would load its own copy of every module, which takes megabytes. So no module may keep state.
+  preloadModules: [workflowsPath],
   logger: new DefaultLogger('ERROR'),
 });
 // Written last: its date tells `ready.js` that the build is whole.

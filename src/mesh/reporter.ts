@@ -2,8 +2,8 @@
 import { Client, Connection } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { modelOf, runningLatches, type RankState } from '../core/mesh/rank.js';
-import { NOTICES_MAX, NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId } from '../core/mesh/record.js';
-import type { Notice, Report, Witness } from '../core/mesh/record.js';
+import { NOTICES_MAX, type Notice, type Report, type Witness } from '../core/mesh/notices.js';
+import { NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId } from '../core/mesh/record.js';
 import { TASK_QUEUE } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { randomId } from '../drivers/mesh/signing.js';

@@ -1,5 +1,6 @@
 import * as workflow from '@temporalio/workflow';
 import type { RankActivities } from '../activities/rank.js';
+import { parseNotices } from '../core/mesh/notices.js';
 import { deadlineOf, runningLatches } from '../core/mesh/rank.js';
 import * as records from '../core/mesh/record.js';
 import type { GraceStop, RankRecord, RankRef } from '../core/mesh/record.js';
@@ -32,8 +33,8 @@ export async function rank(ref: RankRef, carried?: RankRecord): Promise<never> {
   keep(record);
   workflow.setHandler(recordQuery, () => record);
   workflow.setHandler(noticesSignal, (payload) => {
-    const notices = records.noticesSchema.safeParse(payload);
-    if (notices.success) keep(notices.data.reduce(records.withNotice, record));
+    const notices = parseNotices(payload);
+    if (notices) keep(notices.reduce(records.withNotice, record));
     else keep(records.withEvent(record, Date.now(), 'a malformed signal was dropped'));
   });
 

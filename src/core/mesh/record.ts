@@ -1,15 +1,13 @@
 // What a rank's workflow knows: the rank's own reports, what its peers have witnessed, and the orders it has given.
-import { z } from 'zod';
 import type { Answer } from './control.js';
-import { hex } from './documents.js';
-import { conditionOf, LATCHES, MODEL_STATES, PHASES, type LatchName } from './health.js';
+import { conditionOf, type LatchName } from './health.js';
+import type { Notice, Report, Witness } from './notices.js';
 import { isLive, nextBound, runningLatches, type Latches } from './rank.js';
 import { seconds } from './timing.js';
 
 export const RANK_WORKFLOW = 'rank';
 export const NOTICES_SIGNAL = 'notices';
 export const RECORD_QUERY = 'record';
-export const NOTICES_MAX = 200;
 const EVENTS_KEPT = 50;
 
 export interface RankRef {
@@ -21,35 +19,6 @@ export interface RankRef {
 export function rankWorkflowId({ mesh, rank }: RankRef): string {
   return `rank-${mesh}-${rank}`;
 }
-
-/** Milliseconds since 1970 on the sender's clock. */
-const time = z.number().min(0).max(1e14);
-const text = z.string().max(1000);
-const latchSchema = z.object({ since: time, detail: text });
-const envelope = {
-  from: z.int().min(0).max(1023),
-  /** Names the agent's process, within which `sequence` only grows. */
-  run: hex(32),
-  sequence: z.int(),
-  at: time,
-  /** Of the rank that the notice is about. */
-  generation: hex(32),
-  graceMs: z.number().positive().max(86_400_000),
-};
-const reportSchema = z.object({
-  ...envelope,
-  kind: z.literal('report'),
-  phase: z.enum(PHASES),
-  model: z.enum(MODEL_STATES),
-  latches: z.partialRecord(z.enum(LATCHES), latchSchema),
-  failure: z.object({ reason: text, detail: text }).optional(),
-});
-const witnessSchema = z.object({ ...envelope, kind: z.literal('witness'), silent: z.boolean() });
-export const noticesSchema = z.array(z.discriminatedUnion('kind', [reportSchema, witnessSchema])).max(NOTICES_MAX);
-
-export type Report = z.infer<typeof reportSchema>;
-export type Witness = z.infer<typeof witnessSchema>;
-export type Notice = Report | Witness;
 
 export interface RankRecord extends RankRef {
   version: 1;
