@@ -45,7 +45,8 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
       sinks: metricSinks,
       // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
       maxConcurrentActivityTaskExecutions: 10_000,
-      maxCachedWorkflows: 2000,
+      // Each takes about half a megabyte. One that is dropped is replayed when it is next needed.
+      maxCachedWorkflows: 500,
       maxHeartbeatThrottleInterval: '5s',
     }),
   ]);
