@@ -1,4 +1,4 @@
-import { noteOn, reportsOn, type Note } from '../core/guarding.js';
+import { noteOn, unknownToGuards, type Note } from '../core/guarding.js';
 import { digestOf } from '../core/hash.js';
 import { baselineOf, blockingAlerts, describeAlert } from '../core/health.js';
 import type { SiteNode } from '../core/node.js';
@@ -8,6 +8,7 @@ import type { Activity } from '../core/request.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/scope.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import type { Topology } from '../core/topology.js';
+import type { Updater } from '../drivers/updater.js';
 import { poll, type Patience, type Seen } from './poll.js';
 import { downAmong, readHealth, readImpact } from './site-reads.js';
 import { checkRun, type Drivers, type Ticket } from './ticket.js';
@@ -68,7 +69,7 @@ async function assess(drivers: Drivers, question: Question): Promise<Assessment>
   // Better to learn now than after a drain that RMS is away or a password is missing.
   const [{ alerts, answers }] = await Promise.all([
     readHealth(drivers, ticket.id, impact),
-    checkUpdater(drivers, targets),
+    checkUpdater(drivers.updater, targets),
   ]);
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
@@ -81,7 +82,7 @@ async function assess(drivers: Drivers, question: Question): Promise<Assessment>
   if (question.ifDown && downAmong(trays, { alerts, answers }).length < trays.length)
     return { kind: 'unready', unwell: [], problem: 'the budget is spent, and its trays are no longer all down' };
 
-  const strays = trays.filter(({ id }) => reportsOn(id, answers).length === 0);
+  const strays = unknownToGuards(impact, answers);
   if (strays.length > 0 && !ticket.skipSafeguarding) {
     const names = someOf(strays.map(({ id }) => id));
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
@@ -99,7 +100,7 @@ async function findImpact(
   return { topology, impact: impactedNodes(topology, selection) };
 }
 
-async function checkUpdater({ updater }: Drivers, targets: readonly SiteNode[]): Promise<void> {
+export async function checkUpdater(updater: Updater, targets: readonly SiteNode[]): Promise<void> {
   const problems = [...(await updater.problemsWith(targets))].map(([id, problem]) => `${id}: ${problem}`);
   if (problems.length > 0) throw new Refusal('FAILED_PRECONDITION', someOf(problems, 2, '; '));
   await updater.version();

@@ -90,7 +90,7 @@ export function scrubberOf({ work, keyring }: Means): (text: string) => string {
   };
 }
 
-function nodesOf({ topology }: Pick<Means, 'topology'>, ids: readonly string[]): SiteNode[] {
+export function nodesOf({ topology }: Pick<Means, 'topology'>, ids: readonly string[]): SiteNode[] {
   return ids.map((id) => {
     const node = topology.nodes.get(id);
     if (!node) throw new Error(`${id} is no longer in the inventory`);

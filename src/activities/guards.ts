@@ -1,4 +1,12 @@
-import { markedByOthers, noteOn, stillMarked, unguarded, type Note, type Unguarded } from '../core/guarding.js';
+import {
+  markedByOthers,
+  notBootedSince,
+  noteOn,
+  stillMarked,
+  unguarded,
+  type Note,
+  type Unguarded,
+} from '../core/guarding.js';
 import { alertsSince, describeAlert } from '../core/health.js';
 import type { NodeRef } from '../core/node.js';
 import { clip, messageOf } from '../core/text.js';
@@ -18,9 +26,9 @@ export interface GuardActivities {
   /** Removes the marks of these operations, and nobody else's. */
   releaseNodes(ticket: Ticket, nodes: NodeRef[], owners: string[]): Promise<void>;
   lookAtGuards(subject: Subject, patience?: Patience): Promise<{ unguarded: Unguarded[] } & Seen>;
-  /** Finds the nodes with an alert that they lacked at the grant. */
+  /** Finds the nodes with an alert that they lacked at the grant, or that are still to boot. */
   lookAtHealth(
-    subject: Subject<NodeRef & { baseline?: string }>,
+    subject: Subject<NodeRef & { baseline?: string; oldBoots?: string }>,
     patience?: Patience,
   ): Promise<{ unwell: Note[] } & Seen>;
   lookAtMarks(subject: Subject, patience?: Patience): Promise<{ marked: Note[]; others: Note[] } & Seen>;
@@ -59,9 +67,12 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       checkRun(ticket);
       const look = async (): Promise<{ unwell: Note[] }> => {
         try {
-          const { alerts } = await readHealth(healthSources(drivers), ticket.id, nodes);
-          const news = nodes.map(({ id, baseline }) =>
-            noteOn(id, alertsSince(baseline, alerts.get(id) ?? []).map(describeAlert)),
+          const { alerts, answers } = await readHealth(healthSources(drivers), ticket.id, nodes);
+          const news = nodes.map(({ id, baseline, oldBoots }) =>
+            noteOn(id, [
+              ...alertsSince(baseline, alerts.get(id) ?? []).map(describeAlert),
+              ...notBootedSince(oldBoots, id, answers),
+            ]),
           );
           return { unwell: news.filter(({ note }) => note !== '') };
         } catch (error) {

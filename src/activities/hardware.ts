@@ -1,5 +1,5 @@
 import { Context } from '@temporalio/activity';
-import { unguarded } from '../core/guarding.js';
+import { bootsOf, unguarded } from '../core/guarding.js';
 import type { Job, Reading, Submission } from '../core/hardware.js';
 import {
   judgeChange,
@@ -13,7 +13,7 @@ import {
 import { messageOf } from '../core/text.js';
 import type { Topology } from '../core/topology.js';
 import { briefQuery, type Brief } from '../workflows/messages.js';
-import { observeNodes, scrubberOf, sendChange, type Means } from './changes.js';
+import { nodesOf, observeNodes, scrubberOf, sendChange, type Means } from './changes.js';
 import { poll, type Patience, type Seen } from './poll.js';
 import { askGuards } from './site-reads.js';
 import { checkRun, type Drivers, type Ticket } from './ticket.js';
@@ -37,7 +37,7 @@ export interface HardwareActivities {
   /** A node that cannot be read has no `observed`: a repair must be able to flash one. */
   readNodes(
     subject: Subject & { ids: string[] },
-  ): Promise<{ nodes: { id: string; observed?: Observed; rejection?: string }[] } | { error: string }>;
+  ): Promise<{ nodes: { id: string; observed?: Observed; rejection?: string; boots?: string }[] } | { error: string }>;
   /** The one activity that changes hardware, and the one that is never retried. */
   submitChange(subject: Subject & { ids: string[] }): Promise<Submitted>;
   lookAtChange(subject: Subject & { watches: Watch[] }, patience?: Patience): Promise<Findings & Seen>;
@@ -85,14 +85,18 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
 
   return {
     async readNodes(subject) {
-      checkRun(subject.ticket);
+      const { ticket, change, ids } = subject;
+      checkRun(ticket);
       try {
-        const readings = await observeNodes(await prepare(subject), subject.change, subject.ids);
+        const means = await prepare(subject);
+        const readings = await observeNodes(means, change, ids);
+        const answers = change === 'power-off' ? await askGuards(guards, ticket.id, nodesOf(means, ids)) : [];
         return {
           nodes: [...readings].map(([id, reading]) => ({
             id,
             observed: reading.ok ? { ...reading.value, detail: undefined } : undefined,
             rejection: !reading.ok && reading.rejected ? short(reading.error) : undefined,
+            boots: bootsOf(id, answers),
           })),
         };
       } catch (error) {

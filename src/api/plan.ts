@@ -1,5 +1,6 @@
+import { checkUpdater } from '../activities/assess.js';
 import { NO_OPERATION, readHealth, type Health } from '../activities/site-reads.js';
-import { reportsOn } from '../core/guarding.js';
+import { reportsOn, unknownToGuards } from '../core/guarding.js';
 import { blockingAlerts, describeAlert } from '../core/health.js';
 import { keyOf } from '../core/ledger/claim.js';
 import { DENIALS, describeWait } from '../core/ledger/views.js';
@@ -22,9 +23,23 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
   const [health, queue] = await Promise.all([
     readHealth(backend, NO_OPERATION, impact).catch(unreadable),
     askLedger(backend, input),
-    checkUpdater(backend, input).catch(unreadable),
+    askUpdater(backend, input).catch(unreadable),
   ]);
 
+  return {
+    summary: summaryOf(input),
+    ...impactToWire(backend, input, health),
+    blockers: [...queue, ...(health ? healthBlockers(input, health) : []), ...blockers],
+    skippedActivities: skippedToWire(work.skipped),
+  };
+}
+
+/** Without `health`, no node shows users or alerts. */
+export function impactToWire(
+  { gpusPerTray }: Backend,
+  { impact, work }: OperationInput,
+  health?: Health,
+): Pick<PlanMultiNodeMaintenanceResponse, 'nodes' | 'trays' | 'gpus'> {
   const trays = impact.filter(({ kind }) => kind === 'compute').length;
   const nodes = impact.map((node) => ({
     node: nodeToWire(node),
@@ -37,14 +52,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
     ),
     alerts: (health?.alerts.get(node.id) ?? []).map(describeAlert),
   }));
-  return {
-    summary: summaryOf(input),
-    nodes,
-    trays,
-    gpus: trays * backend.gpusPerTray,
-    blockers: [...queue, ...(health ? healthBlockers(input, health) : []), ...blockers],
-    skippedActivities: skippedToWire(work.skipped),
-  };
+  return { nodes, trays, gpus: trays * gpusPerTray };
 }
 
 async function askLedger({ temporal }: Backend, { request, impact, accepted }: OperationInput): Promise<string[]> {
@@ -62,18 +70,10 @@ async function askLedger({ temporal }: Backend, { request, impact, accepted }: O
   return [describeWait(verdict.wait, nameOfKey)];
 }
 
-async function checkUpdater({ inventory, updater }: Backend, { impact }: OperationInput): Promise<void> {
+async function askUpdater({ inventory, updater }: Backend, { impact }: OperationInput): Promise<void> {
   const { nodes } = await inventory.topology();
-  const problems = await updater.problemsWith(impact.flatMap(({ id, target }) => (target && nodes.get(id)) || []));
-  if (problems.size > 0)
-    throw new Error(
-      someOf(
-        [...problems].map(([id, problem]) => `${id}: ${problem}`),
-        2,
-        '; ',
-      ),
-    );
-  await updater.version();
+  const targets = impact.flatMap(({ id, target }) => (target && nodes.get(id)) || []);
+  await checkUpdater(updater, targets);
 }
 
 function healthBlockers({ request, impact }: OperationInput, { alerts, answers }: Health): string[] {
@@ -81,9 +81,7 @@ function healthBlockers({ request, impact }: OperationInput, { alerts, answers }
   const unwell = impact.filter(
     ({ id }) => request.repairs.length === 0 && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
   );
-  const strays = impact.filter(
-    ({ id, kind }) => kind === 'compute' && !request.dangerSkipSafeguarding && reportsOn(id, answers).length === 0,
-  );
+  const strays = request.dangerSkipSafeguarding ? [] : unknownToGuards(impact, answers);
   return [
     ...(unwell.length > 0
       ? [`waiting for the health of ${count(unwell.length, 'node')}: ${someOf(unwell.map(nameOf))}`]

@@ -8,13 +8,12 @@ import { wavesOf, type Progress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { messageOf } from '../core/text.js';
 import type { Topology } from '../core/topology.js';
-import { activitiesOf, appliesTo } from '../core/work.js';
 import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
-import { plan } from './plan.js';
+import { impactToWire, plan } from './plan.js';
 import { traysLimit } from './schedule.js';
 import { orUnavailable } from './service.js';
-import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
+import { skippedToWire } from './to-wire.js';
 
 /** The site is read for this long, from the first unit on. The rest are planned from the inventory alone. */
 const READING_MS = 10_000;
@@ -69,16 +68,6 @@ async function readUnit(
   return { ...PlannedUnit.create(), nodes, trays, gpus, matchingNodeIds, blockers: [...unreadable, ...blockers] };
 }
 
-function sketch({ gpusPerTray }: Backend, { impact, work }: OperationInput): PlannedUnit {
-  const trays = impact.filter(({ kind }) => kind === 'compute').length;
-  const nodes = impact.map((node) => ({
-    node: nodeToWire(node),
-    impactReason: node.why,
-    activities: activitiesOf(work)
-      .filter((activity) => node.target && appliesTo(work, activity, node.kind))
-      .map(activityToWire),
-    users: [],
-    alerts: [],
-  }));
-  return { ...PlannedUnit.create(), nodes, trays, gpus: trays * gpusPerTray, unread: true };
+function sketch(backend: Backend, input: OperationInput): PlannedUnit {
+  return { ...PlannedUnit.create(), ...impactToWire(backend, input), unread: true };
 }

@@ -1,3 +1,4 @@
+import { shortHash } from './hash.js';
 import type { Alert } from './health.js';
 import { LIMITS } from './limits.js';
 import type { NodeRef } from './node.js';
@@ -18,6 +19,8 @@ export interface GuardReport {
   otherMark?: string;
   /** Without mnme's own marks, and without a mere cordon or drain. */
   alerts: Alert[];
+  /** Any text that changes when the node's operating system has booted, if the guard can tell. */
+  boot?: string;
 }
 
 /** One guard's reports by node id, or why it gave none. */
@@ -41,6 +44,10 @@ export function reportsOn(id: string, answers: readonly GuardAnswer[]): (GuardRe
     const report = 'reports' in answer ? answer.reports.get(id) : undefined;
     return report ? [{ ...report, guard: answer.guard }] : [];
   });
+}
+
+export function unknownToGuards<Node extends NodeRef>(nodes: readonly Node[], answers: readonly GuardAnswer[]): Node[] {
+  return nodes.filter(({ id, kind }) => kind === 'compute' && reportsOn(id, answers).length === 0);
 }
 
 export function errorsIn(answers: readonly GuardAnswer[]): string[] {
@@ -82,6 +89,21 @@ export function markedByOthers(nodes: readonly NodeRef[], answers: readonly Guar
     );
     return marks.length > 0 ? [noteOn(id, marks)] : [];
   });
+}
+
+/** The boots that the guards last saw of a node, in a small form. One that has lost sight of it may never see another. */
+export function bootsOf(id: string, answers: readonly GuardAnswer[]): string | undefined {
+  const boots = reportsOn(id, answers).flatMap(({ boot, alerts }) =>
+    boot && alerts.length === 0 ? shortHash(boot) : [],
+  );
+  return boots.join(' ') || undefined;
+}
+
+/** A scheduler takes minutes to miss a node, so one that has not booted yet would look healthy. */
+export function notBootedSince(oldBoots: string | undefined, id: string, answers: readonly GuardAnswer[]): string[] {
+  return reportsOn(id, answers)
+    .filter(({ boot }) => boot && oldBoots?.includes(shortHash(boot)))
+    .map(({ guard }) => `${guard} has not seen it boot since its restart`);
 }
 
 export function noteOn(id: string, parts: readonly string[]): Note {

@@ -10,6 +10,9 @@ const KIND_OF_BOARD: ReadonlyMap<string, NodeKind> = new Map([
   ['power shelf', 'power_shelf'],
 ]);
 
+/** Some releases list these under a compute board, and RMS takes them from there. */
+const SHELF_COMPONENT = /lite-?on|delta/i;
+
 const components = z.array(z.object({ Component: z.string(), Version: z.string().nullish() })).nullish();
 const board = z.object({
   Type: z.string(),
@@ -46,13 +49,18 @@ export function outlineManifest(text: string, field: string): ManifestOutline {
 
   const { ProductName, Milestones } = parsed.data;
   const boards = Milestones.flatMap((milestone) => milestone.BoardSKUs);
-  const withFirmware = boards.filter(({ Components }) => Components?.Firmware?.length);
+  const kinds = boards.flatMap(({ Type, Components }) => {
+    const kind = KIND_OF_BOARD.get(Type.trim().toLowerCase());
+    return (Components?.Firmware ?? []).flatMap(({ Component }) =>
+      kind === 'compute' && SHELF_COMPONENT.test(Component) ? 'power_shelf' : (kind ?? []),
+    );
+  });
   const nvos = boards
     .flatMap(({ Components }) => Components?.Software ?? [])
     .find(({ Component }) => Component.toUpperCase() === 'NVOS');
   return {
     name: `${ProductName} ${Milestones[0]?.Name}`,
-    firmwareKinds: [...new Set(withFirmware.flatMap(({ Type }) => KIND_OF_BOARD.get(Type.trim().toLowerCase()) ?? []))],
+    firmwareKinds: [...new Set(kinds)],
     hasNvos: nvos !== undefined,
     nvosVersion: nvos?.Version ?? undefined,
   };

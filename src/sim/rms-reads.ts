@@ -25,11 +25,17 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
   function read<T>(
     set: NodeSet | undefined,
     describe: (node: SimNode, info: NodeInfo) => T,
-    purpose?: 'power',
+    {
+      purpose,
+      objection,
+    }: { purpose?: 'power'; objection?: (node: SimNode, info: NodeInfo) => string | undefined } = {},
   ): { response: NodeBatchResponse; nodes: (T & { nodeId: string })[] } {
     const asked = (set?.nodes ?? []).map((info) => {
       const node = devices.resolve(info);
-      const error = loginProblem(info, purpose) ?? (node.flash?.activating ? 'the device does not answer' : undefined);
+      const error =
+        objection?.(node, info) ??
+        loginProblem(info, purpose) ??
+        (node.flash?.activating ? 'the device does not answer' : undefined);
       return { info, node, error };
     });
     return {
@@ -44,11 +50,20 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
     compareFirmwareObject(request) {
       const manifest = parseManifest(request.configJson);
       if (!manifest) throw new RpcError(status.INVALID_ARGUMENT, 'config_json is not a firmware manifest');
-      const { response, nodes } = read(request.nodes, (node, info) => {
-        const components = compare(node, filteredTargets(manifest, node, info, request));
-        const matched = components.every((component) => component.status === 'FIRMWARE_COMPARISON_STATUS_MATCHED');
-        return { components, matchesManifest: matched && components.length > 0 };
-      });
+      const objection = (node: SimNode, info: NodeInfo): string | undefined => {
+        const listed = firmwareTargets(manifest, node.kind, []);
+        const stray = filterFor(info, request)?.components.find((name) => !(name in listed));
+        return stray && `component ${stray} has no matching manifest entry for ${node.kind}`;
+      };
+      const { response, nodes } = read(
+        request.nodes,
+        (node, info) => {
+          const components = compare(node, filteredTargets(manifest, node, info, request));
+          const matched = components.every((component) => component.status === 'FIRMWARE_COMPARISON_STATUS_MATCHED');
+          return { components, matchesManifest: matched && components.length > 0 };
+        },
+        { objection },
+      );
       const allRead = response.status === 'RETURN_CODE_SUCCESS';
       return { response, nodes, matchesManifest: allRead && nodes.every((node) => node.matchesManifest) };
     },
@@ -62,7 +77,9 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
       })),
 
     batchGetPowerState(request) {
-      const { response, nodes } = read(request.nodes, ({ power }) => ({ pstate: power.toUpperCase() }), 'power');
+      const { response, nodes } = read(request.nodes, ({ power }) => ({ pstate: power.toUpperCase() }), {
+        purpose: 'power',
+      });
       return { response, nodePowerStates: nodes };
     },
 
@@ -82,10 +99,15 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
 export function filteredTargets(manifest: Manifest, node: SimNode, info: NodeInfo, filters: Filters): Targets {
   const { componentFilters: numbered, nodeDescriptorComponentFilters: described } = filters;
   if (Object.keys(numbered).length + described.length === 0) return firmwareTargets(manifest, node.kind);
-  const filter = info.type
-    ? numbered[nodeTypeToNumber(info.type)]
-    : described.find(({ nodeDescriptor }) => isDeepStrictEqual(nodeDescriptor, info.nodeDescriptor))?.componentFilter;
+  const filter = filterFor(info, filters);
   return filter ? firmwareTargets(manifest, node.kind, filter.components) : {};
+}
+
+function filterFor({ type, nodeDescriptor }: NodeInfo, filters: Filters): { components: string[] } | undefined {
+  if (type) return filters.componentFilters[nodeTypeToNumber(type)];
+  return filters.nodeDescriptorComponentFilters.find((filter) =>
+    isDeepStrictEqual(filter.nodeDescriptor, nodeDescriptor),
+  )?.componentFilter;
 }
 
 export function resultOf(nodeId: string, error?: string): NodeOperationResult {

@@ -5,12 +5,12 @@ import { Closers } from '../../src/cli/closers.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';
-import { firmware, nodeIn } from '../support/operator.js';
+import { firmware, nodeIn, power } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 import { startKubernetes } from './kubernetes.js';
 import { startSlurm } from './slurm.js';
 
-const NAMES = ['cordoned', 'drained', 'protected', 'slow', 'shared', 'beside'];
+const NAMES = ['cordoned', 'drained', 'protected', 'slow', 'shared', 'beside', 'restarted'];
 const closers = new Closers();
 let cluster, slurm, site;
 
@@ -114,10 +114,25 @@ test.concurrent('of two operations that overlap, the last to end opens the tray'
   for (const name of ['shared', 'beside']) await eventually(async () => expect(await stateOf(name)).toBe(IN_SERVICE));
 });
 
+test.concurrent('a restarted tray is released only when both schedulers have seen it boot', async ({ expect }) => {
+  const boot = (bootID) => cluster.setStatus('node', 'restarted', { nodeInfo: { bootID } });
+  await boot('first');
+  const id = await site.schedule(tray('restarted'), [power]);
+  const waitsFor = (pattern) => until(id, (status) => pattern.test(nodeIn(status, tray('restarted')).note));
+  await waitsFor(/^kubernetes has not seen it boot.*; slurm has not seen it boot/);
+  await boot('second');
+  await waitsFor(/^slurm has not seen it boot/);
+  expect(await stateOf('restarted')).toBe(`cordoned drained|mnme v1: ${id}`);
+
+  await slurm.reboot('restarted');
+  await until(id, 'Completed');
+  await eventually(async () => expect(await stateOf('restarted')).toBe(IN_SERVICE));
+});
+
 test.concurrent('mnme doctor names the tray that neither scheduler knows', async ({ expect }) => {
   const { code, stdout } = await mnme(['doctor', '--site', site.siteFile]);
-  expect(stdout).toMatch(/^warning +guard kubernetes +knows 6 of 7 trays, and not stray/m);
-  expect(stdout).toMatch(/^warning +guard slurm +knows 6 of 7 trays, and not stray/m);
+  expect(stdout).toMatch(/^warning +guard kubernetes +knows 7 of 8 trays, and not stray/m);
+  expect(stdout).toMatch(/^warning +guard slurm +knows 7 of 8 trays, and not stray/m);
   expect(stdout).toMatch(/^failure +guard coverage +no guard knows stray/m);
   expect(code).toBe(1);
 });

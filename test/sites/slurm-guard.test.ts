@@ -5,7 +5,7 @@ import { expandHostList } from '../../src/core/hostlist.js';
 import { createSlurmGuard } from '../../src/drivers/slurm-guard/index.js';
 import { startSlurm, type Slurm } from './slurm.js';
 
-const unused = expandHostList('gpu-[01-17]');
+const unused = expandHostList('gpu-[01-18]');
 let slurm: Slurm;
 let guard: ReturnType<typeof createSlurmGuard>;
 beforeAll(async () => {
@@ -130,11 +130,9 @@ test('a node that a person had set down is closed for the work, and stays down w
   expect(await slurm.node(name)).toMatch(/^down\*?\|ask "the vendor" first$/);
 });
 
-test('a node that goes down by rebooting under our drain looks healthy, and resumes', async () => {
-  const { name, nodes, report } = newTray();
-  await guard.guard('a', nodes);
-  // Slurm counts in seconds, and sees a reboot only if it came after the node's last answer.
-  await expect
+/** Slurm counts in seconds, and sees a reboot only if it came after the node's last answer. */
+function rebootUntilDown(name) {
+  return expect
     .poll(
       async () => {
         const record = await slurm.run('scontrol', 'show', 'node', name);
@@ -144,6 +142,23 @@ test('a node that goes down by rebooting under our drain looks healthy, and resu
       { interval: 2000 },
     )
     .toContain('State=DOWN');
+}
+
+test("a node that goes down by rebooting under a person's drain looks healthy, and keeps the drain", async () => {
+  const { name, nodes, report } = newTray();
+  await update(name, 'state=drain', 'reason=needs firmware');
+  await guard.guard('a', nodes);
+  await rebootUntilDown(name);
+  await expect.poll(report).toMatchObject({ state: 'guarded', alerts: [] });
+
+  await guard.release('a', nodes);
+  expect(await slurm.node(name)).toMatch(/^drained\*?\|needs firmware/);
+});
+
+test('a node that goes down by rebooting under our drain looks healthy, and resumes', async () => {
+  const { name, nodes, report } = newTray();
+  await guard.guard('a', nodes);
+  await rebootUntilDown(name);
   await expect.poll(report).toMatchObject({ state: 'guarded', marked: true, alerts: [] });
 
   await guard.release('a', nodes);

@@ -53,6 +53,8 @@ export interface NodeRecord extends ImpactedNode {
   causes: Cause[];
   /** Its alerts at the grant. */
   baseline?: string;
+  /** The boots that the guards knew of before it was powered off. */
+  oldBoots?: string;
   /** It is safe, and a guard will not release it. */
   stuck?: boolean;
 }

@@ -70,8 +70,8 @@ export function connectCluster(options: ClusterOptions): Cluster {
         (error: unknown) => {
           const status = statusOf(error);
           if (status?.code === 404 || status?.code === 409) return undefined;
-          // 500 is also the answer for a pod that two disruption budgets cover.
-          if (status?.code === 429 || status?.code === 500)
+          // 500 is also the answer for a pod that two disruption budgets cover, and 403 for one that a policy protects.
+          if (status?.code === 429 || status?.code === 500 || status?.code === 403)
             return status.details?.causes?.[0]?.message ?? reasonOf(error);
           throw failure(`evict pod ${namespace}/${name}`, error);
         },

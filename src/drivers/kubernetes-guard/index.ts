@@ -122,6 +122,7 @@ function reportOf(id: string, operationId: string, node: V1Node, users: readonly
     blocker: users.length > 0 ? describeUsers(users, mark) : undefined,
     otherMark: isCordoned(node) && !mark.cordoned ? 'cordoned by someone else' : undefined,
     alerts: alertsOf(node),
+    boot: node.status?.nodeInfo?.bootID,
   };
 }
 

@@ -20,6 +20,7 @@ export type Show = (text: string) => string;
 const BUSY = /job already in progress|mutation scope .* is occupied/;
 const BLOCKING_JOB = /\(job_id ([0-9a-f-]{36})\)/i;
 const NO_ROOM = /at capacity|shutting down/;
+const BAD_SELECTION = /no matching manifest entry|no firmware components found|ambiguous .* BoardSKUs|Type is required/;
 const UNACCOUNTED = "RMS's answer says nothing of this node";
 
 const COMPARISONS: Partial<Record<FirmwareComparisonStatus, ComponentVersion['status']>> = {
@@ -72,7 +73,8 @@ export function readingOf<Entry extends { nodeId: string }, Value>(
   const understood = response?.status === 'RETURN_CODE_SUCCESS' || response?.status === 'RETURN_CODE_FAILURE';
   const failed = result !== undefined && result.status !== 'RETURN_CODE_SUCCESS';
   if (entry && understood && !failed) return { ok: true, value: valueOf(entry) };
-  return { ok: false, error: show(result?.errorMessage || response?.message || UNACCOUNTED) };
+  const error = show(result?.errorMessage || response?.message || UNACCOUNTED);
+  return BAD_SELECTION.test(error) ? { ok: false, error, rejected: true } : { ok: false, error };
 }
 
 export function componentOf(comparison: FirmwareManifestComponentComparison): ComponentVersion {

@@ -111,6 +111,7 @@ function reportOf(id: string, operationId: string, node: SlurmNode, jobs: readon
     blocker,
     otherMark: otherMarkOn(node),
     alerts: alertsOf(node),
+    boot: node.bootTime,
   };
 }
 
@@ -124,10 +125,10 @@ function otherMarkOn(node: SlurmNode): string | undefined {
   return isDownForOthers(node) ? `down: ${clip(ourDrain(node)?.wasDown ?? node.reason, 200)}` : undefined;
 }
 
-/** A node that went down under our drain stays so until we resume it. Were that an alert, we never would. */
+/** A drained node that reboots is down until it is resumed. Were that an alert, it would never be released. */
 function isDownForOthers(node: SlurmNode): boolean {
   const drain = ourDrain(node);
-  return node.states.has('DOWN') && (!drain || drain.wasDown !== undefined);
+  return node.states.has('DOWN') && (drain ? drain.wasDown !== undefined : !isClosed(node));
 }
 
 function alertsOf(node: SlurmNode): Alert[] {

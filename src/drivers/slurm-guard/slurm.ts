@@ -20,6 +20,8 @@ export interface SlurmNode {
   /** The base state and its flags, such as IDLE and DRAIN. */
   states: ReadonlySet<string>;
   reason: string;
+  /** None if it has never registered. */
+  bootTime?: string;
 }
 
 export interface SlurmJob {
@@ -43,6 +45,8 @@ export function connectSlurm({ conf, binDir, env: inherited }: SlurmOptions): Sl
   // A login's defaults, such as SQUEUE_USERS, would hide jobs from us.
   const env = Object.fromEntries(Object.entries(inherited).filter(([name]) => !/^(SQUEUE|SCONTROL)_/.test(name)));
   if (conf) env.SLURM_CONF = conf;
+  // Times are compared as text, also between workers in different zones.
+  Object.assign(env, { SLURM_TIME_FORMAT: 'standard', TZ: 'UTC' });
   const run = (program: string, ...args: string[]): Promise<string> =>
     runProgram(binDir ? join(binDir, program) : program, args, { env, timeoutMs: COMMAND_TIMEOUT_MS });
 
@@ -69,7 +73,8 @@ function parseNodes(output: string): Map<string, SlurmNode> {
     if (!name || !state) throw unexpected('scontrol', record);
     // The reason ends with who gave it and when.
     const reason = /^ +Reason=(.*)$/m.exec(record)?.[1]?.replace(/ \[[^[\]]*@[^[\]]*\]\s*$/, '') ?? '';
-    return { name, states: new Set(state.replace('*', '+NOT_RESPONDING').split('+')), reason };
+    const bootTime = /^ +BootTime=(\d\S+)/m.exec(record)?.[1];
+    return { name, bootTime, states: new Set(state.replace('*', '+NOT_RESPONDING').split('+')), reason };
   });
   return new Map(nodes.map((node) => [node.name.toLowerCase(), node]));
 }

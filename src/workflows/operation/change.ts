@@ -1,21 +1,14 @@
 import type { Submitted } from '../../activities/hardware.js';
-import type { Submission } from '../../core/hardware.js';
-import { conclude, isMeantToBeOff, isUpToDate } from '../../core/operation/causes.js';
-import { refsOf, resultOf, takenOut, type NodeRecord, type Result } from '../../core/operation/record.js';
-import {
-  activityOf,
-  giveUpOn,
-  short,
-  type Change,
-  type Finding,
-  type Observed,
-  type Watch,
-} from '../../core/operation/watch.js';
+import { isMeantToBeOff, isUpToDate } from '../../core/operation/causes.js';
+import { refsOf, resultOf, takenOut, type NodeRecord } from '../../core/operation/record.js';
+import { activityOf, short, type Change, type Observed } from '../../core/operation/watch.js';
 import { count } from '../../core/text.js';
 import type { Brief } from '../messages.js';
+import { follow, watchesOf } from './follow.js';
 import { waitUntilGuarded } from './guard.js';
 import type { Operation } from './operation.js';
-import { call, failureOf, observe, read, rest } from './steps.js';
+import { call, failureOf, read, rest } from './steps.js';
+import { mark, settle, type Task } from './task.js';
 
 const TITLE: Record<Change, string> = {
   firmware: 'Flash firmware',
@@ -24,15 +17,6 @@ const TITLE: Record<Change, string> = {
   'power-on': 'Power on',
   nmx: 'Configure the fabric',
 };
-
-/** One change on its way through a set of nodes. */
-interface Task {
-  op: Operation;
-  change: Change;
-  /** Nodes on which it has certainly not started, with the reason if it was tried. */
-  todo: Map<NodeRecord, string | undefined>;
-  done: NodeRecord[];
-}
 
 /**
  * Makes one change on these nodes, and returns those where it succeeded. It is sent to a node again only when it
@@ -86,13 +70,13 @@ async function readBefore(task: Task): Promise<Map<string, Observed | undefined>
     return undefined;
   }
 
-  const before = new Map(found.nodes.map(({ id, observed }) => [id, observed]));
-  const rejections = new Map(found.nodes.map(({ id, rejection }) => [id, rejection]));
+  const readings = new Map(found.nodes.map((reading) => [reading.id, reading]));
   for (const node of [...todo.keys()]) {
+    const { observed, rejection, boots } = readings.get(node.id) ?? {};
     // RMS would accept the same manifest for a flash, and fail it later, leaving untouched nodes held.
-    const rejection = rejections.get(node.id);
     if (rejection) settle(task, node, { outcome: 'failed', detail: rejection });
-    const observed = before.get(node.id);
+    if (rejection && !op.record.touched) op.halt('failed', 'RMS rejects the request, so nothing was changed');
+    if (change === 'power-off') node.oldBoots = boots;
     const result = resultOf(node, activityOf(change));
     if (result && change !== 'power-on') result.before ??= observed?.version;
     if (observed?.matches !== 'fully') continue;
@@ -103,7 +87,7 @@ async function readBefore(task: Task): Promise<Map<string, Observed | undefined>
     else if (change === 'firmware' && !work.firmware?.force && isUpToDate(node, after))
       settle(task, node, { outcome: 'succeeded', after, detail: 'already up to date' });
   }
-  return before;
+  return new Map(found.nodes.map(({ id, observed }) => [id, observed]));
 }
 
 /** Records the intent, then calls RMS, once. If the call itself is lost, nothing is known of any node. */
@@ -134,134 +118,6 @@ async function submit(task: Task): Promise<Submitted> {
     op.move('guarded', nodes);
   }
   return submitted;
-}
-
-function watchesOf(
-  task: Task,
-  before: Map<string, Observed | undefined>,
-  submitted: (Submission & { id: string })[],
-): Map<NodeRecord, Watch> {
-  const { op, change, todo } = task;
-  const nodes = new Map([...todo.keys()].map((node) => [node.id, node]));
-  const watches = new Map<NodeRecord, Watch>();
-  for (const submission of submitted) {
-    const { id, kind } = submission;
-    const node = nodes.get(id);
-    if (!node) continue;
-    const observed = before.get(id);
-    const watch = (stage: Watch['stage'], jobId?: string): void => {
-      todo.delete(node);
-      const differed = observed?.matches === 'no' || activityOf(change) === 'power';
-      watches.set(node, {
-        id,
-        kind: node.kind,
-        stage,
-        jobId,
-        differed,
-        before: change === 'nvos' ? observed?.version : undefined,
-      });
-    };
-    op.record.touched ||= kind === 'started' || kind === 'done' || kind === 'failed' || kind === 'unknown';
-
-    if (kind === 'started') {
-      watch('job', submission.jobId);
-      Object.assign(resultOf(node, activityOf(change)) ?? {}, { jobId: submission.jobId });
-    } else if (kind === 'done') watch('verify');
-    else if (kind === 'unknown') watch('lost');
-    else if (kind === 'busy' && submission.jobId) watch('blocked', submission.jobId);
-    else if (kind === 'refused' || kind === 'failed')
-      settle(task, node, { outcome: 'failed', detail: submission.error });
-    else putBack(task, node, submission.error);
-  }
-  return watches;
-}
-
-/** Sees every job to its end, and reads the result back. Only a forced release stops this. */
-async function follow(task: Task, watches: Map<NodeRecord, Watch>): Promise<void> {
-  if (watches.size === 0) return;
-  const { op, change } = task;
-  const { jobTimeoutMs, verifyTimeoutMs, unknownTimeoutMs, rmsPollMs } = op.timings;
-  const allowed = { job: jobTimeoutMs, blocked: jobTimeoutMs, verify: verifyTimeoutMs, lost: unknownTimeoutMs };
-  const deadlines = new Map([...watches].map(([node, { stage }]) => [node, Date.now() + allowed[stage]]));
-
-  const sights = observe('lookAtChange', {
-    summary: `Follow ${activityOf(change)} on ${count(watches.size, 'node')}, and read it back`,
-    input: () => ({
-      ticket: op.ticket,
-      change,
-      watches: [...watches.values()],
-      fabrics: op.fabrics,
-      brief: { work: op.input.work, guarded: [] },
-    }),
-    pollMs: Math.min(rmsPollMs, [...watches.values()].some(({ stage }) => stage === 'lost') ? 30_000 : Infinity),
-    deadline: () => Math.min(...deadlines.values()),
-    interrupted: () => op.isForced,
-  });
-  for await (const { findings, problem } of sights) {
-    const byId = new Map(findings.map((finding) => [finding.id, finding]));
-    for (const [node, watch] of watches) {
-      let finding: Finding = byId.get(node.id) ?? { id: node.id, stage: watch.stage };
-      if ('stage' in finding && finding.stage !== watch.stage) {
-        watch.stage = finding.stage;
-        deadlines.set(node, Date.now() + allowed[finding.stage]);
-      }
-      if ('stage' in finding && Date.now() >= (deadlines.get(node) ?? 0)) {
-        if (watch.stage === 'job' || watch.stage === 'blocked') op.record.unsettledUntil = Date.now() + jobTimeoutMs;
-        finding = giveUpOn(watch, finding);
-      }
-      node.note = 'stage' in finding ? finding.detail : undefined;
-      if ('stage' in finding) continue;
-      watches.delete(node);
-      deadlines.delete(node);
-      const { outcome, detail, after } = finding;
-      if (outcome === 'again') putBack(task, node, detail);
-      else settle(task, node, { outcome, detail, after });
-    }
-    if (watches.size === 0) return;
-    op.say(describeWatches(change, [...watches.values()], Math.max(...deadlines.values()), problem));
-  }
-  for (const node of watches.keys())
-    settle(task, node, { outcome: 'unknown', detail: 'it was released by force before its job ended' });
-}
-
-function describeWatches(
-  change: Change,
-  watches: readonly Watch[],
-  deadline: number,
-  problem: string | undefined,
-): string {
-  const stages: Record<Watch['stage'], string> = {
-    job: 'RMS to finish',
-    blocked: "someone else's job to leave",
-    verify: 'the read-back of',
-    lost: "proof, as RMS's answer was lost, from",
-  };
-  const waits = Object.entries(stages).flatMap(([stage, what]) => {
-    const nodes = watches.filter((watch) => watch.stage === stage);
-    return nodes.length > 0 ? [`${what} ${count(nodes.length, 'node')}`] : [];
-  });
-  const trouble = problem ? ` (${problem})` : '';
-  return `${activityOf(change)}: waiting for ${waits.join(' and ')}${trouble}, until ${new Date(deadline).toISOString()} at most`;
-}
-
-function settle({ op, change, todo, done }: Task, node: NodeRecord, result: Omit<Result, 'activity'>): void {
-  todo.delete(node);
-  if (result.outcome === 'succeeded') done.push(node);
-  // Powering off is only half of the activity.
-  const halfway = change === 'power-off' && result.outcome === 'succeeded';
-  conclude(node, op.input.work, { activity: activityOf(change), ...(halfway ? { outcome: 'running' } : result) });
-  if (!halfway && !node.results.some(({ outcome }) => outcome === 'pending')) op.move('guarded', [node]);
-}
-
-function putBack(task: Task, node: NodeRecord, why: string | undefined): void {
-  task.todo.set(node, why);
-  mark(task, [node], 'pending');
-}
-
-function mark({ change }: Task, nodes: readonly NodeRecord[], outcome: 'pending' | 'running'): void {
-  // A tray that we have powered off is in the middle of its restart, whatever becomes of this call.
-  if (change === 'power-on') return;
-  for (const node of nodes) Object.assign(resultOf(node, activityOf(change)) ?? {}, { outcome });
 }
 
 export function briefOf(op: Operation): Brief {
