@@ -13,3 +13,5 @@ plugins:
       - stringEnums=true
       - enumsAsLiterals=true
       - useExactTypes=false
+      # A script must find `"verified": false`, not a missing key.
+      - emitDefaultValues=json-methods

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { LIMITS } from '../core/limits.js';
+import { STATES, type State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { idSchema, requestSchema, tokenSchema } from '../core/request-schema.js';
+import { idSchema, reasonSchema, requestSchema, tokenSchema } from '../core/request-schema.js';
 import type { ActivityRequest, Request, Scope } from '../core/request.js';
 import type { MaintenanceScope, ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import type { UUID } from '../gen/nico/common.js';
@@ -28,7 +29,7 @@ export function scopeFrom(wire: MaintenanceScope | undefined): Scope {
   return { machineIds, switchIds, powerShelfIds, racks: racks.map(({ id }) => id) };
 }
 
-export function activityFrom({ activity }: MaintenanceActivityConfig): ActivityRequest | { kind?: never } {
+function activityFrom({ activity }: MaintenanceActivityConfig): ActivityRequest | { kind?: never } {
   switch (activity?.$case) {
     case 'firmwareUpgrade': {
       const { firmwareVersion: manifest, components, forceUpdate: force, accessToken } = activity.value;
@@ -53,3 +54,11 @@ export function pageSizeFrom({ pageSize }: { pageSize: number }): number {
   if (pageSize < 0) throw new Refusal('INVALID_ARGUMENT', 'page_size: must not be negative');
   return Math.min(pageSize || 100, LIMITS.pageSize);
 }
+
+export function stateFrom({ state }: { state?: string }): State | undefined {
+  const known = STATES.find((name) => name === state);
+  if (known !== state) throw new Refusal('INVALID_ARGUMENT', `state: must be one of ${STATES.join(', ')}`);
+  return known;
+}
+
+export const anyReason: z.ZodType<{ reason: string }> = z.object({ reason: reasonSchema });

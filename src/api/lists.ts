@@ -1,11 +1,12 @@
 import pMap from 'p-map';
 import { readRecord } from '../activities/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
-import { isFinal, STATES } from '../core/operation/record.js';
+import { isFinal, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import { ANY_RACK, BYPASSES_KEY, RACKS_KEY, STATE_KEY } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
+import { stateFrom } from './from-wire.js';
 import { orUnavailable } from './service.js';
 import { auditToWire } from './to-wire.js';
 import { listRuns, quote, type ListedRun } from './visibility.js';
@@ -17,7 +18,7 @@ export async function findOperations(
   const rack = filter.nodeId ? await rackOf(backend, filter.nodeId) : undefined;
   const conditions = [
     "WorkflowType IN ('maintenance', 'recovery')",
-    stateCondition(filter.state),
+    stateCondition(stateFrom(filter)),
     ...(filter.hasOverride === undefined ? [] : [`${BYPASSES_KEY.name} IS ${filter.hasOverride ? 'NOT ' : ''}NULL`]),
     ...(rack === undefined ? [] : [rackCondition(rack)]),
   ];
@@ -38,13 +39,11 @@ export async function findOperations(
 }
 
 /** A terminated run keeps its last state. If it had started, its recovery is listed in its place; if not, it has failed. */
-function stateCondition(state: string | undefined): string {
+function stateCondition(state: State | undefined): string {
   const key = STATE_KEY.name;
   const neverStarted = `(${key} = 'Scheduled' AND ExecutionStatus != 'Running')`;
   if (state === undefined)
     return `(ExecutionStatus = 'Running' OR ${key} IN ('Scheduled', 'Completed', 'Failed', 'Cancelled'))`;
-  if (!STATES.some((known) => known === state))
-    throw new Refusal('INVALID_ARGUMENT', `state: must be one of ${STATES.join(', ')}`);
   if (state === 'Failed') return `(${key} = 'Failed' OR ${neverStarted})`;
   return `${key} = ${quote(state)}${isFinal(state) ? '' : " AND ExecutionStatus = 'Running'"}`;
 }

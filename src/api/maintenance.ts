@@ -14,7 +14,7 @@ import type { UUID } from '../gen/nico/common.js';
 import type { Visitor } from './access.js';
 import type { Backend } from './backend.js';
 import { createFleetMapper } from './fleet.js';
-import { idFrom, requestFrom, tokenFrom } from './from-wire.js';
+import { anyReason, idFrom, requestFrom, tokenFrom } from './from-wire.js';
 import { findOperations, listAudit } from './lists.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
@@ -23,7 +23,6 @@ import { listNodes, setPaused, siteStatus } from './site.js';
 import { findStatus, giveOrder, watchStatus } from './status.js';
 import { statusToWire } from './to-wire.js';
 
-const anyReason = z.object({ reason: reasonSchema });
 const givenReason = z.object({ reason: reasonSchema.refine((reason) => reason !== '', 'is required') });
 const forcing = givenReason.extend({ nodeIds: setOf(nameSchema, LIMITS.nodes), evenIfRunning: z.boolean() });
 

@@ -1,8 +1,6 @@
-import { z } from 'zod';
 import { NO_OPERATION } from '../activities/site-reads.js';
-import { isFinal, STATES } from '../core/operation/record.js';
-import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { reasonSchema } from '../core/request-schema.js';
+import { isFinal } from '../core/operation/record.js';
+import { parseOrRefuse } from '../core/refusal.js';
 import type { RolloutOrder } from '../core/rollout/record.js';
 import {
   StartRolloutRequest,
@@ -12,7 +10,7 @@ import {
 } from '../gen/mnme/v1/rollout.js';
 import { STATE_KEY } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
-import { idFrom } from './from-wire.js';
+import { anyReason, idFrom, stateFrom } from './from-wire.js';
 import { summaryOf } from './lists.js';
 import { planRollout } from './rollouts-plan.js';
 import { prepareRollout, rolloutFrom, startRollout } from './rollouts-start.js';
@@ -21,7 +19,6 @@ import type { Rpcs } from './service.js';
 import { listRuns, quote } from './visibility.js';
 
 const ID = 'rollout_id';
-const anyReason = z.object({ reason: reasonSchema });
 
 /** Each RPC with the role that it needs. */
 export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
@@ -55,9 +52,7 @@ export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
 }
 
 async function listRollouts(backend: Backend, filter: ListRolloutsRequest): Promise<ListRolloutsResponse> {
-  const { state } = filter;
-  if (state !== undefined && !STATES.some((known) => known === state))
-    throw new Refusal('INVALID_ARGUMENT', `state: must be one of ${STATES.join(', ')}`);
+  const state = stateFrom(filter);
   const conditions = ["WorkflowType = 'rollout'", "ExecutionStatus != 'ContinuedAsNew'"];
   // A terminated run keeps its last state, and is listed as Failed.
   if (state === 'Failed') conditions.push("ExecutionStatus IN ('Failed', 'Terminated')");

@@ -38,6 +38,7 @@ export async function startApi(backend: Backend, { host, port, tls }: Listen): P
   new HealthImplementation({
     '': 'SERVING',
     'mnme.v1.MultiNodeMaintenance': 'SERVING',
+    'mnme.v1.Rollouts': 'SERVING',
     'mnme.v1.Mesh': 'SERVING',
   }).addToServer(server);
   addReflection(server);
@@ -55,7 +56,7 @@ export async function startApi(backend: Backend, { host, port, tls }: Listen): P
     address: `${isIP(host) === 6 ? `[${host}]` : host}:${(listener.address() as AddressInfo).port}`,
     close() {
       listener.close();
-      // Every call is safe to repeat, and a watch would never end by itself.
+      // A watch would never end by itself.
       server.forceShutdown();
       return Promise.resolve();
     },

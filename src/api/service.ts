@@ -113,7 +113,8 @@ function statusOf(error: unknown): { code: status; details: string } {
   if (isGrpcDeadlineError(error)) {
     return {
       code: status.UNAVAILABLE,
-      details: 'Temporal, or the worker behind it, did not answer in time; the call is safe to repeat',
+      details:
+        'Temporal, or the worker behind it, did not answer in time; a request may have been accepted, so repeat it only with its token',
     };
   }
   const cause = error instanceof ServiceError ? error.cause : error;

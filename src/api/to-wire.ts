@@ -105,7 +105,7 @@ export function skippedToWire(skipped: Work['skipped']): wire.SkippedActivity[] 
 
 const upper = <Text extends string>(text: Text): Uppercase<Text> => text.toUpperCase() as Uppercase<Text>;
 
-export function kindToWire(kind: NodeKind): wire.NodeKind {
+function kindToWire(kind: NodeKind): wire.NodeKind {
   return `NODE_KIND_${upper(kind)}`;
 }
 

@@ -6,7 +6,7 @@ export const EXIT = {
   refused: 2,
   held: 3,
   cancelled: 4,
-  /** The API, or something behind it, could not be reached. The command is safe to repeat. */
+  /** The API, or something behind it, could not be reached. A request is safe to repeat only with its token. */
   unavailable: 5,
 } as const;
 

@@ -23,6 +23,12 @@ export function wholeNumber(least: number, most: number): (text: string) => numb
   };
 }
 
+/** An unset shell variable must not pass for a flag that was left out. */
+export function nonEmpty(text: string): string {
+  if (text.trim() === '') throw new InvalidArgumentError('It must not be empty.');
+  return text;
+}
+
 export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }

@@ -5,15 +5,7 @@ import * as mesh from '../gen/mnme/v1/mesh.js';
 import * as rollout from '../gen/mnme/v1/rollout.js';
 import { stubOf, type Stub } from './stub.js';
 
-export type * from '../gen/mnme/v1/maintenance.js';
-export type { GetMeshStatusResponse, MeshStatus, RankLatch, RankStatus } from '../gen/mnme/v1/mesh.js';
-export type {
-  PlannedUnit,
-  RolloutPlan,
-  RolloutStatus,
-  RolloutUnit,
-  StartRolloutRequest,
-} from '../gen/mnme/v1/rollout.js';
+export type * from './types.js';
 export type { Stub } from './stub.js';
 
 export interface ClientOptions {

@@ -13,7 +13,7 @@ export function blockingAlerts(alerts: readonly Alert[], ignored: readonly strin
   return alerts.filter((alert) => !classificationsOf(alert).every((name) => ignored.includes(name)));
 }
 
-export function classificationsOf({ classifications }: Alert): string[] {
+function classificationsOf({ classifications }: Alert): string[] {
   return classifications.length > 0 ? classifications : ['Unclassified'];
 }
 

@@ -1,6 +1,6 @@
 import { clip } from './text.js';
 
-export const HOST_LIST_MAX = 100_000;
+const HOST_LIST_MAX = 100_000;
 const PATTERN_LENGTH_MAX = 1_000_000;
 const NAME_LENGTH_MAX = 253;
 

@@ -41,7 +41,7 @@ const image = {
   accessToken: z.string().max(LIMITS.accessTokenLength, tooLong(LIMITS.accessTokenLength)).optional(),
 };
 
-export const activitiesSchema: z.ZodType<ActivityRequest[]> = z
+const activitiesSchema: z.ZodType<ActivityRequest[]> = z
   .array(
     z.discriminatedUnion(
       'kind',

@@ -58,7 +58,7 @@ export function isAlive({ pid, start_ticks, boot_id }: ProcessId): boolean {
 }
 
 /** Whether the process, or anything that it started and left in its group, still runs. */
-export function isGroupAlive(leader: ProcessId): boolean {
+function isGroupAlive(leader: ProcessId): boolean {
   if (isAlive(leader)) return true;
   // The kernel does not reuse a pid while a group bears it, so a stranger with this one means that our group is gone.
   const reused = (statOf(leader.pid)?.startTicks ?? leader.start_ticks) !== leader.start_ticks;

@@ -38,9 +38,10 @@ describe.concurrent('the client commands', () => {
 
   test('exit with 0 when the work is done, and a repeated token gives the same id', async () => {
     const line = 'schedule gpu-r1-01 --firmware default --token once --yes';
-    const { code, stdout } = await run(`${line} --watch --json`);
+    const { code, stdout, stderr } = await run(`${line} --watch --json`);
     const last = JSON.parse(stdout.trim().split('\n').at(-1));
     expect([code, last.status.state, site.sim.firmwareOf('r1-t1')]).toEqual([0, 'Completed', '2.0.0']);
+    expect(stderr).toContain(last.id.value);
     expect(await run(line)).toEqual({ code: 0, stdout: `${last.id.value}\n`, stderr: '' });
     expect((await run(`status ${last.id.value}`)).stdout).toMatch(/gpu-r1-01 .*1\.0\.0 -> 2\.0\.0/);
   });
@@ -71,6 +72,8 @@ describe.concurrent('the client commands', () => {
     ['plan gpu-r1-[04-06] --power', /gpu-r1-05, gpu-r1-06/],
     ['plan r1-t1', /say what to do/],
     ['plan r1-t1 --firmware missing.json', /cannot read the manifest missing.json/],
+    ['schedule r1-t1 --power --yes --firmware=', /--firmware.*must not be empty/],
+    ['rollout resume 1 --max-failures 3', /does not take --max-failures/],
     ['schedule r1-t1 --power', /add --yes/],
     ['schedule r1-t1 --power --start soon', /Expected a duration/],
   ])('refuse "mnme %s" with 2', ([line, pattern]) => expectOneLine(run(line), 2, pattern));

@@ -193,12 +193,12 @@ test.concurrent('the commands plan, run and show a rollout', async () => {
   expect(plan.stdout).toMatch(new RegExp(`canary +1 +3 +2 +8 +1 +${all[0].id}\n`));
   expect(drains(all)).toEqual([0, 0]);
   const watched = await run('rollout', ...what, '--yes', '--watch');
-  expect(watched).toMatchObject({ code: 0, stderr: '' });
+  expect(watched).toMatchObject({ code: 0, stderr: expect.stringMatching(/^Accepted[^\n]*\n$/) });
   expect(all.flatMap((rack) => versionsIn(sim, rack))).toEqual(['2.0.0', '2.0.0']);
 
   const [, id] = /([\da-f-]{36}) +rollout of/.exec(watched.stdout);
   const [status, list, pause] = await Promise.all([
-    run('rollout', 'status', id, '--json'),
+    run('status', id, '--json'),
     run('rollout', 'list'),
     run('rollout', 'pause', id),
   ]);

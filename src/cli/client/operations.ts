@@ -5,11 +5,14 @@ import {
   FindMultiNodeMaintenanceOperationIdsResponse,
   MultiNodeMaintenanceStatus,
 } from '../../gen/mnme/v1/maintenance.js';
+import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import { repeated, wholeNumber } from '../options.js';
+import { rolloutView } from '../views/rollout.js';
 import { headline, statusView } from '../views/status.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { findNodes, refused } from './request.js';
+import { findSubject } from './subject.js';
 
 export function listCommand(): Command {
   return apiCommand('list', 'list operations, open ones first')
@@ -53,18 +56,15 @@ export function listCommand(): Command {
 }
 
 export function statusCommand(): Command {
-  return apiCommand('status', 'show an operation, node by node')
-    .argument('<id>', 'the operation')
+  return apiCommand('status', 'show an operation node by node, or a rollout unit by unit')
+    .argument('<id>', 'the operation or rollout')
     .action((id: string, flags: ApiFlags) =>
-      withApi(flags, async (api) => print(flags, MultiNodeMaintenanceStatus, await statusOf(api, id), statusView)),
+      withApi(flags, async (api) => {
+        const subject = await findSubject(api, id);
+        if ('units' in subject) print(flags, RolloutStatus, subject, rolloutView);
+        else print(flags, MultiNodeMaintenanceStatus, subject, statusView);
+      }),
     );
-}
-
-export async function statusOf(api: MnmeClient, id: string): Promise<MultiNodeMaintenanceStatus> {
-  const [status] = (await api.findMultiNodeMaintenanceOperationsByIds({ maintenanceOperationIds: [{ value: id }] }))
-    .operations;
-  if (!status) throw refused(`there is no operation ${id}`);
-  return status;
 }
 
 type Order = { maintenanceId: { value: string }; reason?: string };

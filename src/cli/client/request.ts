@@ -12,10 +12,10 @@ import { LIMITS } from '../../core/limits.js';
 import { messageOf } from '../../core/text.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { EXIT, ExitError } from '../exit.js';
-import { repeated, time } from '../options.js';
+import { nonEmpty, repeated, time } from '../options.js';
 import { readManifest } from '../read-manifest.js';
 
-export interface WorkFlags {
+interface WorkFlags {
   rack?: string[];
   firmware?: string;
   component?: string[];
@@ -45,34 +45,38 @@ export function withWorkOptions(command: Command): Command {
     .argument('[nodes...]', 'ids, host names or Slurm host lists such as gpu-r1-[01-18]')
     .optionsGroup('What to do:')
     .option('--rack <rack>', 'every node of a rack, or of a list such as r[1-4] (repeatable)', repeated)
-    .option('--firmware <manifest>', 'flash firmware from this file, or "default" for the site\'s')
+    .option('--firmware <manifest>', 'flash firmware from this file, or "default" for the site\'s', nonEmpty)
     .option('--component <name>', 'flash only this component, such as BMC (repeatable)', repeated)
     .option('--force-update', 'flash even the same or an older version')
-    .option('--nvos <manifest>', 'install NVOS on switches from this file, or "default" for the site\'s')
+    .option('--nvos <manifest>', 'install NVOS on switches from this file, or "default" for the site\'s', nonEmpty)
     .option('--power', 'restart compute trays')
     .option('--nmx', 'configure the NVLink fabric')
     .option('--all-activities', "all four, with the site's default manifests")
-    .option('--access-token-env <variable>', 'the environment variable with the token that downloads the images')
+    .option(
+      '--access-token-env <variable>',
+      'the environment variable with the token that downloads the images',
+      nonEmpty,
+    )
     .option('--reason <text>', 'why, for the audit')
-    .option('--token <text>', 'makes the command safe to repeat: the same token gives the same id')
+    .option('--token <text>', 'makes the command safe to repeat: the same token gives the same id', nonEmpty)
+    .option('--start <time>', 'not before this time, or this long from now', time(1))
+    .option('--expire <time>', 'give up on what has not started by then', time(1))
     .optionsGroup('Bypasses, which need a grant of their own:')
     .option(
       '--ignore-alert <classification>',
       'start despite alerts of only such classifications (repeatable)',
       repeated,
-    );
+    )
+    .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
+    .option('--release-on-failure', 'put nodes back even if their update fails');
 }
 
 export function withRequestOptions(command: Command): Command {
   return withWorkOptions(command)
-    .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
     .option('--danger-skip-conflict-exclusion', 'start although other work holds the nodes; needs --reason')
     .option('--repairs <id>', "take over a held operation's nodes (repeatable)", repeated)
-    .option('--release-on-failure', 'put nodes back even if their update fails')
     .optionsGroup('What to do:')
     .option('--also-safeguard <nodes>', 'take these out of service too, without updating them (repeatable)', repeated)
-    .option('--start <time>', 'not before this time, or this long from now', time(1))
-    .option('--expire <time>', 'give up if it has not started by then', time(1))
     .optionsGroup('Options:');
 }
 
@@ -99,7 +103,7 @@ export async function requestOf(
   };
 }
 
-export function activitiesOf(flags: WorkFlags): DeepPartial<MaintenanceActivityConfig>[] {
+function activitiesOf(flags: WorkFlags): DeepPartial<MaintenanceActivityConfig>[] {
   const { firmware, nvos, component: components, forceUpdate, accessTokenEnv } = flags;
   const accessToken = accessTokenEnv && process.env[accessTokenEnv];
   if (accessTokenEnv && !accessToken)

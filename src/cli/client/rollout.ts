@@ -9,13 +9,13 @@ import {
   StartRolloutResponse,
   type StartRolloutRequest,
 } from '../../gen/mnme/v1/rollout.js';
-import { time, wholeNumber } from '../options.js';
+import { wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { refused, requestOf, withWorkOptions, type RequestFlags } from './request.js';
-import { watchRollout } from './watch.js';
+import { followOrHint, watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
   allRacks?: boolean;
@@ -36,12 +36,7 @@ export function withRolloutOptions(command: Command): Command {
 }
 
 export function rolloutCommand(): Command {
-  const command = withWorkOptions(apiCommand('rollout', 'update many racks: a canary first, then waves'))
-    .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
-    .option('--release-on-failure', 'put nodes back even if their update fails')
-    .optionsGroup('What to do:')
-    .option('--start <time>', 'not before this time, or this long from now', time(1))
-    .option('--expire <time>', 'start no unit after this', time(1));
+  const command = withWorkOptions(apiCommand('rollout', 'update many racks: a canary first, then waves'));
   withRolloutOptions(command)
     .option('-y, --yes', 'do not show the plan and ask')
     .option('--watch', 'follow it until it ends or is held; the exit code tells the outcome')
@@ -51,9 +46,8 @@ export function rolloutCommand(): Command {
         await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout({ rollout })));
         const response = await api.startRollout(rollout);
         const id = response.rolloutId?.value ?? '';
-        if (flags.watch) return watchRollout(api, id, flags);
-        print(flags, StartRolloutResponse, response, () => id);
-        if (process.stderr.isTTY) console.error(`Follow it with: mnme watch ${id}`);
+        if (!flags.watch) print(flags, StartRolloutResponse, response, () => id);
+        await followOrHint(id, flags.watch, () => watchRollout(api, id, flags));
       }),
     );
   return command
@@ -79,8 +73,12 @@ async function rolloutOf(
   return { request: await requestOf(api, nodes, { ...flags, rack }), allRacks, canary, waveSize, maxFailures };
 }
 
-/** `rollout` has options of the same names as its subcommands, and takes them wherever they stand. */
+/** `rollout` takes its own options wherever they stand, also those that were meant for a subcommand. */
 function flagsOf<Flags>(command: Command): ApiFlags & Flags {
+  const { parent } = command;
+  const given = parent?.options.filter((option) => parent.getOptionValueSource(option.attributeName()) === 'cli');
+  const stray = given?.find(({ long }) => !command.options.some((own) => own.long === long));
+  if (stray) throw refused(`"rollout ${command.name()}" does not take ${stray.long}`);
   return command.optsWithGlobals();
 }
 

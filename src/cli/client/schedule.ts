@@ -8,7 +8,7 @@ import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { refused, requestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
-import { watchOperation } from './watch.js';
+import { followOrHint, watchOperation } from './watch.js';
 
 export function planCommand(): Command {
   const command = withRequestOptions(
@@ -35,9 +35,8 @@ export function scheduleCommand(): Command {
         await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request })));
         const response = await api.scheduleMultiNodeMaintenance(request);
         const id = response.maintenanceId?.value ?? '';
-        if (flags.watch) return watchOperation(api, id, flags);
-        print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);
-        if (process.stderr.isTTY) console.error(`Follow it with: mnme watch ${id}`);
+        if (!flags.watch) print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);
+        await followOrHint(id, flags.watch, () => watchOperation(api, id, flags));
       }),
     );
 }

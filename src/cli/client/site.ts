@@ -22,7 +22,7 @@ export function resumeCommand(): Command {
     );
 }
 
-export function siteView({
+function siteView({
   pause,
   waitingOperations,
   runningOperations,

@@ -22,6 +22,16 @@ export function watchCommand(): Command {
     );
 }
 
+/** After a request has been accepted. Its id is shown before a watch too, since that may fail to connect. */
+export async function followOrHint(
+  id: string,
+  isWatched: boolean | undefined,
+  watch: () => Promise<void>,
+): Promise<void> {
+  if (isWatched || process.stderr.isTTY) console.error(`Accepted. Follow it with: mnme watch ${id}`);
+  if (isWatched) await watch();
+}
+
 export function watchOperation(api: MnmeClient, id: string, flags: ApiFlags): Promise<void> {
   return follow(flags, {
     open: () => api.watchMultiNodeMaintenance({ maintenanceId: { value: id } }),
@@ -123,7 +133,7 @@ function liveDisplay<Status>({ frame, refresh }: Feed<Status>): Display<Status> 
 const RECONNECT_FOR_MS = 120_000;
 
 /** A watch of hours outlives a restart of the API. One that never connected fails at once. */
-export async function* persistently<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
+async function* persistently<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
   for (let giveUpAt: number | undefined = 0; ; await sleep(1000)) {
     try {
       for await (const message of open()) {

@@ -1,4 +1,5 @@
 import { Command, Option } from 'commander';
+import { setFlagsFromString } from 'node:v8';
 import { address, DEFAULT_API, hostAndPort } from '../options.js';
 import { FOREVER, stayUp } from '../stay-up.js';
 
@@ -25,6 +26,8 @@ export function serveCommand(): Command {
     .addOption(new Option('--role <role>', 'what this process runs').choices(['api', 'worker', 'both']).default('both'))
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
     .action(async ({ role, listen, ...flags }: ServeFlags) => {
+      // On a large host V8 lets a heap grow fourfold between collections, and a worker has three heaps.
+      setFlagsFromString('--heap-growing-percent=40');
       const [{ startService }, { log }] = await Promise.all([import('./service.js'), import('../../drivers/log.js')]);
       await stayUp(
         () => startService({ ...flags, listen: role === 'worker' ? undefined : listen, worker: role !== 'api' }),

@@ -83,7 +83,7 @@ async function addSearchAttributes({ connection, options: { namespace } }: Clien
   await connection.operatorService.addSearchAttributes({ namespace, searchAttributes: Object.fromEntries(types) });
 }
 
-export function shortRetention(namespace: string, days: number): string {
+function shortRetention(namespace: string, days: number): string {
   const fix = `temporal operator namespace update --namespace ${namespace} --retention ${RETENTION_DAYS}d`;
   return `namespace ${namespace} forgets tokens, status and audit after ${Number(days.toFixed(2))} d; raise that with "${fix}"`;
 }

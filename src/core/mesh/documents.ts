@@ -76,5 +76,3 @@ export const siteSchema = z.strictObject({
   bundle_root: absolutePath,
   state_root: absolutePath,
 });
-
-export type SiteDocument = z.infer<typeof siteSchema>;

@@ -9,7 +9,7 @@ import { appliesTo, describeWork, type Work } from '../work.js';
 import type { OperationInput } from './input.js';
 
 export const OPEN_STATES = ['Scheduled', 'In Progress', 'Held'] as const;
-export const FINAL_STATES = ['Completed', 'Failed', 'Cancelled'] as const;
+const FINAL_STATES = ['Completed', 'Failed', 'Cancelled'] as const;
 export const STATES = [...OPEN_STATES, ...FINAL_STATES] as const;
 export type State = (typeof STATES)[number];
 

@@ -1,6 +1,6 @@
 import { clip } from '../../core/text.js';
 
-export const COLUMNS = [
+const COLUMNS = [
   'id',
   'kind',
   'rack',

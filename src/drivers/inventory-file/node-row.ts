@@ -1,10 +1,11 @@
 import { isIP } from 'node:net';
+import { LIMITS } from '../../core/limits.js';
 import { NODE_KINDS, type NodeKind, type SiteNode } from '../../core/node.js';
 import { clip, messageOf } from '../../core/text.js';
 import { squash, type Column } from './columns.js';
 import type { Row } from './table.js';
 
-const NAME_LENGTH_MAX = 253;
+const HOSTNAME_LENGTH_MAX = 253;
 
 /** Taken at its word, "n/a" would be a domain of its own, and its switch would seem to disturb no tray. */
 const PLACEHOLDER = /^(?:[-–—?]+|#?n\/a|na|nan|none|null|nil|\\N|tbd|unknown)$/i;
@@ -45,8 +46,8 @@ function expected(what: string): never {
   throw new Error(`expected ${what}`);
 }
 
-function name(value: string): string {
-  if (value.length > NAME_LENGTH_MAX) expected(`at most ${NAME_LENGTH_MAX} characters`);
+function name(value: string, most: number = LIMITS.nameLength): string {
+  if (value.length > most) expected(`at most ${most} characters`);
   if (/[\p{Cc}\ufffd]/u.test(value)) expected('a name on one line, without control or damaged characters');
   if (/^[#=]/.test(value)) expected("a name, not a comment or a spreadsheet's formula or error");
   if (/^\d[.,]\d+E\+\d+$/i.test(value)) expected('a name, not a number that a spreadsheet has rounded');
@@ -55,7 +56,7 @@ function name(value: string): string {
 
 function names(value: string): string[] | undefined {
   const listed = value.split(/[\s,;|]+/).filter((item) => item !== '');
-  return listed.length > 0 ? [...new Set(listed.map(name))] : undefined;
+  return listed.length > 0 ? [...new Set(listed.map((item) => name(item)))] : undefined;
 }
 
 const KINDS = 'compute, switch or power_shelf';
@@ -74,7 +75,9 @@ function hardwareType(value: string, kind: NodeKind): string {
 }
 
 function hostname(value: string): string {
-  return /^\w[\w.-]*$/.test(name(value)) ? value : expected('one host name, of letters, digits, dots and hyphens');
+  return /^\w[\w.-]*$/.test(name(value, HOSTNAME_LENGTH_MAX))
+    ? value
+    : expected('one host name, of letters, digits, dots and hyphens');
 }
 
 /** NetBox exports an address with its prefix length. */

@@ -108,7 +108,7 @@ function runs(pid: number, argument: string): boolean {
 }
 
 /** Cable N joins rank N to the next, and each of its two PCI functions has a /24 of its own. */
-export function portsOf(rank: number, deviceSuffix = ''): SimulatedPort[] {
+function portsOf(rank: number, deviceSuffix = ''): SimulatedPort[] {
   return [true, false].flatMap((clockwise) =>
     [0, 1].map((pciFunction) => {
       const side = clockwise ? 0 : 1;
