@@ -1,5 +1,8 @@
 const ALPHABET = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
 
+// In a workflow's sandbox, looking up a global costs more than all the arithmetic.
+const { imul } = Math;
+
 export const HASH_LENGTH = 8;
 
 /**
@@ -17,8 +20,8 @@ export function shortHash(text: string): string {
 }
 
 function stir(value: number): number {
-  const once = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
-  const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
+  const once = imul(value ^ (value >>> 16), 0x85ebca6b);
+  const twice = imul(once ^ (once >>> 13), 0xc2b2ae35);
   return twice ^ (twice >>> 16);
 }
 

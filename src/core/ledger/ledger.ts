@@ -1,4 +1,4 @@
-import { bySeniority, bytesOf, TRAY, type Claim } from './claim.js';
+import { bySeniority, bytesOf, TRAY, type Claim, type Sender } from './claim.js';
 import type { Pause, Policy, Survey, Wait } from './messages.js';
 
 /** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the survey and unsent notices. */
@@ -9,6 +9,8 @@ export const CAPACITY_BYTES = 1_400_000;
  * resume, would stall the work that already holds nodes.
  */
 export const STARTING_MAX = 32;
+
+const ENDED_KEPT = 500;
 
 /** What a ledger stores, apart from its claims. */
 export interface Books {
@@ -109,6 +111,13 @@ export function strike(ledger: Ledger, claim: Claim): void {
   }
   stir(ledger, ledger.parked.get(claim.id));
   stir(ledger, ledger.repairs);
+}
+
+export function remember({ ended }: Ledger, { id, seq }: Sender): void {
+  ended.delete(id);
+  ended.set(id, seq);
+  const [oldest] = ended.keys();
+  if (ended.size > ENDED_KEPT && oldest !== undefined) ended.delete(oldest);
 }
 
 /** Files a waiting claim under what it waits for, and stirs whoever was behind it if it has left a queue. */

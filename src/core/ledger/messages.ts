@@ -1,4 +1,4 @@
-import type { PackedNodes, Sender, Terms } from './claim.js';
+import { pack, type Claim, type PackedNodes, type Sender, type Terms } from './claim.js';
 
 /** How a round of hardware work went. Rounds are numbered, so that the breaker counts each once. */
 export interface Round {
@@ -46,8 +46,8 @@ export type Verdict =
 
 export type Answer =
   | Verdict
-  /** The ledger has no room. The operation keeps its claim, and asks again. */
-  | { kind: 'full' }
+  /** The ledger has no room. The operation keeps its claim, and asks again: the later, the more claims are ahead. */
+  | { kind: 'full'; claims: number }
   /** For a repair, `inherited` is the nodes that have just moved to it. */
   | { kind: 'go'; inherited?: PackedNodes }
   | { kind: 'paused' }
@@ -109,3 +109,8 @@ export type LedgerEvent =
   | { kind: 'was-reset'; id: string; run: string }
   | { kind: 'bounced'; notice: Notice }
   | { kind: 'tick' };
+
+export function notice(to: Claim | Message, answer: Answer): Notice {
+  const moved = 'movedTo' in to && to.movedTo ? { to: to.movedTo, left: pack(to.nodes) } : undefined;
+  return { to: to.id, recovery: to.recovery, seq: to.seq, answer, moved };
+}

@@ -16,3 +16,8 @@ export function repeatAfterMs(pollMs: number, waitedMs: number): number {
 export function pollAfterMs(pollMs: number, waitedMs: number): number {
   return Math.min(pollMs, 25 + waitedMs / 2);
 }
+
+/** Behind thousands of claims there is no hurry, and asking often would take the workers from those that can run. */
+export function askAgainAfterMs(claimsAhead: number, timesTurnedAway: number): number {
+  return Math.min(Math.max(2000, 50 * claimsAhead) * 2 ** timesTurnedAway, 600_000);
+}

@@ -5,6 +5,7 @@ import { racksOf } from '../../core/impact.js';
 import { keyOf } from '../../core/ledger/claim.js';
 import type { Answer } from '../../core/ledger/messages.js';
 import { DENIALS, describeWait } from '../../core/ledger/views.js';
+import { askAgainAfterMs } from '../../core/operation/pacing.js';
 import { annotate, describeNotes, nameOf, newNodeRecord } from '../../core/operation/record.js';
 import type { ImpactedNode } from '../../core/scope.js';
 import { activitiesOf } from '../../core/work.js';
@@ -55,7 +56,7 @@ async function waitForGrant(op: Operation): Promise<boolean> {
         : 'waiting for room in the ledger, which is full',
     );
     // Spread out, so that thousands who were turned away together do not come back together.
-    const backoffMs = Math.min(2000 * 2 ** turnedAway, 300_000) * (0.5 + Math.random() / 2);
+    const backoffMs = askAgainAfterMs(reservation.answer.claims, turnedAway) * (0.5 + Math.random() / 2);
     const untilExpiry = (request.expireTime ?? Infinity) - Date.now();
     await rest(
       Math.min(untilStart > 0 ? untilStart : backoffMs, untilExpiry, 86_400_000),

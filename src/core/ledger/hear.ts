@@ -1,0 +1,128 @@
+// What each message from an operation does to the ledger.
+import { bytesOf, CUTTING, FLASHING, pack, UNKNOWN, unpack, type Claim, type NodeSet, type Sender } from './claim.js';
+import { judgeTouch } from './judge.js';
+import { enter, remember, stir, strike, type Ledger } from './ledger.js';
+import { notice, type Message, type Notice, type Round } from './messages.js';
+
+const REPAIR_HEADROOM_BYTES = 100_000;
+/** An operation that was turned away asks again well within this. */
+const DOORSTEP_MS = 15 * 60_000;
+
+export function hear(ledger: Ledger, message: Message, now: number): Notice[] {
+  const known = ledger.claims.get(message.id);
+  if (message.kind === 'adopt') return [adopt(ledger, message, known)];
+  if (message.reset || (known && known.run !== message.run)) return [notice(message, { kind: 'superseded' })];
+  if (message.seq <= (known?.seq ?? ledger.ended.get(message.id) ?? 0)) return [];
+
+  if (known) strike(ledger, known);
+  if (message.kind === 'want') return want(ledger, message, now);
+  if (known) countRound(ledger, known, message.round, now);
+  if (message.kind === 'hold') return hold(ledger, message, known);
+  if (ledger.doorstep?.id === message.id) ledger.doorstep = undefined;
+  remember(ledger, message);
+  return [];
+}
+
+function want(ledger: Ledger, message: Message & { kind: 'want' }, now: number): Notice[] {
+  const claim: Claim = { ...senderOf(message), ...message.terms, nodes: unpack(message.nodes), standing: 'waiting' };
+  if (makeRoom(ledger, claim, now)) {
+    enter(ledger, claim);
+    return [];
+  }
+  remember(ledger, message);
+  return [notice(claim, { kind: 'full', claims: ledger.claims.size })];
+}
+
+function makeRoom(ledger: Ledger, claim: Claim, now: number): boolean {
+  const bytes = bytesOf(claim);
+  const free = ledger.capacityBytes - ledger.bytes;
+  // A ledger full of claims on held nodes must still admit the repair that would free them.
+  if (claim.repairs) return bytes <= free + REPAIR_HEADROOM_BYTES;
+  // Next week's work must not crowd out today's.
+  if (now < (claim.startAt ?? 0)) return bytes <= free - ledger.capacityBytes / 2;
+
+  const { doorstep } = ledger;
+  if (doorstep && doorstep.id !== claim.id && doorstep.since <= claim.since && now < doorstep.until) {
+    return bytes + doorstep.bytes <= free;
+  }
+  const fits = bytes <= free || ledger.claims.size === 0;
+  if (!fits) ledger.doorstep = { id: claim.id, since: claim.since, bytes, until: now + DOORSTEP_MS };
+  else if (doorstep?.id === claim.id) ledger.doorstep = undefined;
+  return fits;
+}
+
+function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim | undefined): Notice[] {
+  // A holder's set only shrinks. One that this ledger never granted was granted by its predecessor, and is a fact.
+  const granted = known?.standing === 'waiting' ? undefined : known;
+  const claim: Claim = {
+    ...granted,
+    ...senderOf(message),
+    ...message.terms,
+    nodes: filter(unpack(message.nodes), (key) => granted?.nodes.has(key) ?? true),
+    standing: message.held ? 'held' : 'running',
+    touched: message.touched || granted?.touched,
+    round: message.round?.number,
+    starting: undefined,
+  };
+  const answer = message.touch && judgeTouch(ledger, claim, message.touch);
+  if (answer && answer.kind !== 'go') {
+    for (const [key, flags] of claim.nodes) claim.nodes.set(key, flags & ~(FLASHING | CUTTING));
+    if (granted) claim.standing = granted.standing;
+  }
+  enter(ledger, claim);
+  if (answer?.kind !== 'go') return answer ? [notice(claim, answer)] : [];
+  claim.touched = true;
+  return message.touch === 'first' && claim.repairs ? takeOver(ledger, claim) : [notice(claim, answer)];
+}
+
+/**
+ * Held nodes move to a repair at its first touch. Until then they are only lent, so a repair that is cancelled, killed
+ * or sent back to the queue leaves them exactly as they were.
+ */
+function takeOver(ledger: Ledger, repair: Claim): Notice[] {
+  const notices: Notice[] = [];
+  const inherited: NodeSet = new Map();
+  for (const id of repair.repairs ?? []) {
+    const lender = ledger.claims.get(id);
+    if (lender?.standing !== 'held') continue;
+    const left = filter(lender.nodes, (key) => !repair.nodes.has(key));
+    if (left.size === lender.nodes.size) continue;
+    for (const [key, flags] of lender.nodes) if (!left.has(key)) inherited.set(key, flags);
+    for (const [key, flags] of inherited) repair.nodes.set(key, (repair.nodes.get(key) ?? 0) | (flags & UNKNOWN));
+    const smaller = { ...lender, nodes: left, movedTo: repair.id };
+    strike(ledger, lender);
+    enter(ledger, smaller);
+    notices.push(notice(smaller, { kind: 'moved' }));
+  }
+  return [...notices, notice(repair, { kind: 'go', inherited: pack(inherited) })];
+}
+
+function adopt(ledger: Ledger, message: Message, known: Claim | undefined): Notice {
+  if (known) strike(ledger, known);
+  ledger.ended.delete(message.id);
+  if (!known || known.standing === 'waiting') return notice(message, { kind: 'adopted', nodes: '', touched: false });
+  const seq = known.run === message.run ? Math.max(known.seq, message.seq) : message.seq;
+  const claim = { ...known, ...senderOf(message), seq };
+  enter(ledger, claim);
+  return notice(
+    { ...claim, seq: message.seq },
+    { kind: 'adopted', nodes: pack(known.nodes), touched: known.touched ?? false },
+  );
+}
+
+function countRound(ledger: Ledger, claim: Claim, round: Round | undefined, now: number): void {
+  if (!round || round.number <= (claim.round ?? 0)) return;
+  ledger.failuresInARow = round.failed ? ledger.failuresInARow + 1 : 0;
+  if (ledger.pause || ledger.failuresInARow < ledger.policy.failuresInARow) return;
+  const reason = `${ledger.failuresInARow} operations in a row had a failed or unknown outcome; the last was ${claim.id}`;
+  ledger.pause = { cause: 'breaker', by: 'the breaker', reason, at: now };
+  stir(ledger, ledger.claims.values());
+}
+
+function senderOf({ id, run, seq, recovery }: Sender): Sender {
+  return { id, run, seq, recovery };
+}
+
+function filter(nodes: NodeSet, keep: (key: string) => boolean): NodeSet {
+  return new Map([...nodes].filter(([key]) => keep(key)));
+}
