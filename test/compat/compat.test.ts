@@ -20,7 +20,7 @@ Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined) });
 
 const histories = readdirSync(`${FIXTURES}/histories`).map((name) => {
   const bytes = readFileSync(`${FIXTURES}/histories/${name}`);
-  return { workflowId: name, history: JSON.parse((name.endsWith('.gz') ? gunzipSync(bytes) : bytes).toString()) };
+  return { workflowId: name, history: JSON.parse(gunzipSync(bytes).toString()) };
 });
 
 async function replayFailures(code, some) {

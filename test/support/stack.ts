@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -43,7 +44,7 @@ export function writeSiteFile(dir, sim, overrides = {}) {
 /**
  * A real Temporal server, a simulated site, and mnme's worker and API, talking over loopback sockets. `site` is the
  * site file's overrides, or a function of `{ dir, sim }` that returns them. `before` runs ahead of mnme's start.
- * With `worker: false`, the test brings its own.
+ * With `worker: false`, the test brings its own. `database` is an archive of the one to start from.
  */
 export function startStack({
   sim: simOptions = {},
@@ -51,12 +52,14 @@ export function startStack({
   clientTls = undefined,
   before = undefined,
   worker = true,
+  database = undefined,
 } = {}) {
   return Closers.guard(async (closers) => {
     const dir = mkdtempSync(join(tmpdir(), 'mnme-test-'));
     closers.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
     const sim = await startSimulatedSite({ racks: 4, shape: SMALL_RACK, ...simOptions });
     closers.add(sim.close);
+    if (database) execFileSync('tar', ['-xzf', database, '-C', dir]);
     const server = await startEmbeddedTemporal({ dataDir: dir });
     closers.add(() => (server.process.kill('SIGKILL'), server.stop()));
     const temporal = await connectTemporal({ address: server.address, namespace: 'default' });

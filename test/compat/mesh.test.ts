@@ -1,24 +1,24 @@
-// What an earlier release stored must keep working. See record-fixtures.ts.
-import { copyFileSync, cpSync } from 'node:fs';
+import { copyFileSync, cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Marks } from '../../src/mesh/marks.js';
 import { scratchDir } from '../support/scratch.js';
-import { simulatedRank } from './simulated-rank.js';
+import { simulatedRank } from '../mesh/simulated-rank.js';
 
 const FIXTURES = 'test/compat/fixtures';
+const releases = readdirSync(FIXTURES).filter((name) => name.startsWith('mesh-'));
 
-test('a stored journal still says which objects to remove, and which to leave', async () => {
+test.for(releases)('the journal of %s still says which objects to remove, and which to leave', async (release) => {
   const { host, network, journal } = simulatedRank(scratchDir());
   await network().up();
-  copyFileSync(join(FIXTURES, 'mesh/network-r1.json'), journal);
+  copyFileSync(join(FIXTURES, release, 'network-r1.json'), journal);
   expect(await network().down()).toEqual([]);
   expect([...host.objects.keys()]).toEqual(['qdisc enp1s0f1np1']);
 });
 
-test('stored marks still hold the rank', () => {
+test.for(releases)('the marks of %s still hold the rank', (release) => {
   const marksDir = scratchDir();
-  cpSync(join(FIXTURES, 'mesh'), marksDir, { recursive: true });
+  cpSync(join(FIXTURES, release), marksDir, { recursive: true });
   const marks = new Marks({ marksDir, rank: 1 });
   expect([marks.operations('held'), marks.operations('releasing')]).toEqual([['second'], ['first']]);
 });

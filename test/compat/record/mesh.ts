@@ -1,36 +1,29 @@
-// Records the stored formats of the mesh as this build writes them: npx tsx test/mesh/record-fixtures.ts
-// A fixture that exists is never rewritten, since it stands for what is out there.
-import { historyToJSON } from '@temporalio/common/lib/proto-utils';
+// Records a rank's journal and marks, and its workflow's history in each phase.
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { ApplicationFailure } from '@temporalio/common';
 import { Client, Connection } from '@temporalio/client';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
-import { WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
-import { Marks } from '../../src/mesh/marks.js';
-import { Network } from '../../src/mesh/network.js';
-import { rankWorkflow } from './notices.js';
-import { simulatedRank } from './simulated-rank.js';
+import { startEmbeddedTemporal } from '../../../src/cli/dev/embedded-temporal.js';
+import { WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
+import { Marks } from '../../../src/mesh/marks.js';
+import { Network } from '../../../src/mesh/network.js';
+import { rankWorkflow } from '../../mesh/notices.js';
+import { simulatedRank } from '../../mesh/simulated-rank.js';
+import { keep, keepHistory, version } from './keep.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'mnme-fixtures-'));
-
-function keep(name: string, text: string) {
-  const file = join('test/compat/fixtures', name);
-  mkdirSync(dirname(file), { recursive: true });
-  if (!existsSync(file)) writeFileSync(file, text);
-}
 
 const { host, config, journal } = simulatedRank(folder);
 await host.run(['tc', 'qdisc', 'add', 'dev', 'enp1s0f1np1', 'clsact']);
 await new Network(config, host).up();
-keep('mesh/network-r1.json', readFileSync(journal, 'utf8'));
+keep(`mesh-${version}/network-r1.json`, readFileSync(journal, 'utf8'));
 const marks = new Marks(config);
 for (const operation of ['first', 'second']) await marks.mark(operation);
 await marks.release('first');
-keep('mesh/marks-r1.json', readFileSync(join(config.marksDir, 'marks-r1.json'), 'utf8'));
+keep(`mesh-${version}/marks-r1.json`, readFileSync(join(config.marksDir, 'marks-r1.json'), 'utf8'));
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 const { address, stop } = await startEmbeddedTemporal({ dataDir: folder });
@@ -59,9 +52,7 @@ async function untilTold(pattern: RegExp) {
 }
 async function snapshot(phase: string, runId?: string) {
   await sleep(300);
-  const history = await client.workflow.getHandle(workflow.handle.workflowId, runId).fetchHistory();
-  const json = JSON.parse(historyToJSON(history), (key, value) => (key === 'stackTrace' ? undefined : value));
-  keep(`histories/rank-${phase}.json`, `${JSON.stringify(json)}\n`);
+  await keepHistory(`rank-${phase}`, client.workflow.getHandle(workflow.handle.workflowId, runId));
 }
 
 await worker.runUntil(async () => {

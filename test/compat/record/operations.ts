@@ -1,17 +1,10 @@
 // Records histories of operations, recoveries and the ledger in every phase, and the state that the ledger carries.
-// Run it for a release: `npx tsx test/compat/record-operations.ts <version>`. It never replaces an earlier release's.
-import { historyToJSON } from '@temporalio/common/lib/proto-utils';
-import { writeFileSync } from 'node:fs';
-import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { gzipSync } from 'node:zlib';
-import { inputOf } from '../../src/activities/runs.js';
-import { startLedger } from '../support/ledger.js';
-import { firmware, nmx, nvos, power } from '../support/operator.js';
-import { startStack } from '../support/stack.js';
-
-const [version] = process.argv.slice(2);
-if (!version) throw new Error('name the release');
+import { inputOf } from '../../../src/activities/runs.js';
+import { startLedger } from '../../support/ledger.js';
+import { firmware, nmx, nvos, power } from '../../support/operator.js';
+import { startStack } from '../../support/stack.js';
+import { keep, keepHistory, version } from './keep.js';
 
 const site = await startStack({
   sim: { racks: 16, shape: { trays: 2, switches: 1, shelves: 1 } },
@@ -26,15 +19,6 @@ const site = await startStack({
 });
 const { sim, temporal, schedule, until } = site;
 
-async function keep(name, workflowId, runId = undefined) {
-  const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory();
-  // Nothing of the machine that recorded it is kept.
-  const anonymous = (key, value) =>
-    key === 'stackTrace' ? undefined : typeof value === 'string' ? value.replace(`@${hostname()}`, '@host') : value;
-  const json = JSON.stringify(JSON.parse(historyToJSON(history), anonymous));
-  writeFileSync(`test/compat/fixtures/histories/${name}-${version}.json.gz`, gzipSync(json), { flag: 'wx' });
-}
-
 async function keepAt(name, id, wanted) {
   await until(id, wanted);
   const workflowId = `${name.split('-')[0]}-${id}`;
@@ -43,7 +27,7 @@ async function keepAt(name, id, wanted) {
       .getHandle(workflowId)
       .result()
       .catch(() => undefined);
-  await keep(name, workflowId);
+  await keepHistory(name, temporal.workflow.getHandle(workflowId));
 }
 
 const flashing = /waiting for RMS to finish/;
@@ -110,10 +94,10 @@ await until(await schedule(rack.switches[0], [firmware()], { expireTime: new Dat
 const { runId, raw } = await temporal.workflow.getHandle('admission').describe();
 while ((await temporal.workflow.getHandle('admission').describe()).runId === runId) await sleep(500);
 const { stored } = await inputOf(temporal, 'admission');
-writeFileSync(`test/compat/fixtures/ledger-${version}.json`, `${JSON.stringify(stored, null, 2)}\n`, { flag: 'wx' });
-await keep('admission-first', 'admission', raw.workflowExecutionInfo.firstRunId);
-await keep('admission-continued', 'admission', runId);
-await keep('admission-open', 'admission');
+keep(`ledger-${version}.json`, `${JSON.stringify(stored, null, 2)}\n`);
+const runs = { first: raw.workflowExecutionInfo.firstRunId, continued: runId, open: undefined };
+for (const [name, run] of Object.entries(runs))
+  await keepHistory(`admission-${name}`, temporal.workflow.getHandle('admission', run));
 
 await site.forceRelease(killed, { evenIfRunning: true });
 await keepAt('recovery-released', killed, 'Failed');

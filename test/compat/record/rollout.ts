@@ -1,15 +1,14 @@
-// Records a rollout's history in each phase, as this build writes it: npx tsx test/rollout/record-fixtures.ts
-// A fixture that exists is never rewritten, since it stands for what is out there.
+// Records a rollout's history in each phase.
 import { Client, Connection } from '@temporalio/client';
-import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
-import { setUpNamespace } from '../../src/cli/serve/namespace.js';
-import { WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
+import { startEmbeddedTemporal } from '../../../src/cli/dev/embedded-temporal.js';
+import { setUpNamespace } from '../../../src/cli/serve/namespace.js';
+import { WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
+import { keepHistory } from './keep.js';
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 const folder = mkdtempSync(join(tmpdir(), 'mnme-fixtures-'));
@@ -63,10 +62,7 @@ async function begin(id, amount) {
     set: (unit, state) => states.set(`${id} ${unit}`, state),
     async keep(phase, pattern, runId = undefined) {
       while (!pattern.test((await handle.query('progress')).reason)) await sleep(100);
-      const history = await client.workflow.getHandle(handle.workflowId, runId).fetchHistory();
-      const json = JSON.parse(historyToJSON(history), (key, value) => (key === 'stackTrace' ? undefined : value));
-      const file = `test/compat/fixtures/histories/rollout-${phase}.json`;
-      if (!existsSync(file)) writeFileSync(file, `${JSON.stringify(json)}\n`);
+      await keepHistory(`rollout-${phase}`, client.workflow.getHandle(handle.workflowId, runId));
     },
   };
 }

@@ -1,0 +1,26 @@
+import { readdirSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { idFromToken } from '../../src/activities/start-operation.js';
+import { startStack } from '../support/stack.js';
+
+const FIXTURES = 'test/compat/fixtures';
+
+test.for(readdirSync(FIXTURES).filter((name) => name.startsWith('database-')))(
+  '%s opens whole, and its open operations carry on',
+  async (name) => {
+    const site = await startStack({ database: `${FIXTURES}/${name}` });
+    onTestFinished(site.stop);
+    const { trays, switches } = site.nextRack();
+    const [held, queued] = ['held', 'queued'].map((token) => idFromToken('token', token));
+
+    await site.until(held, 'Held');
+    await site.until(queued, /which is held/);
+    expect(await site.schedule(switches[0], undefined, { idempotencyToken: 'queued' })).toBe(queued);
+    expect((await site.api.listAuditEntries()).entries).toContainEqual(expect.objectContaining({ reason: 'recorded' }));
+    expect(site.sim.mutations()).toEqual([]);
+
+    await site.retry(held);
+    await site.until(queued, 'Completed');
+    expect(site.sim.mutations().map(({ node }) => node)).toEqual([trays[1].id, switches[0].id]);
+  },
+);
