@@ -90,7 +90,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       try {
         const means = await prepare(subject);
         const readings = await observeNodes(means, change, ids);
-        const answers = change === 'power-off' ? await askGuards(guards, ticket.id, nodesOf(means, ids)) : [];
+        const answers = change === 'power-on' ? await askGuards(guards, ticket.id, nodesOf(means, ids)) : [];
         return {
           nodes: [...readings].map(([id, reading]) => ({
             id,

@@ -1,6 +1,6 @@
 import type { OperationInput } from '../core/operation/input.js';
 import { newRecord } from '../core/operation/record.js';
-import { waitForAdmission } from './operation/admit.js';
+import { checkManifest, waitForAdmission } from './operation/admit.js';
 import { apply } from './operation/apply.js';
 import { end, type Ending } from './operation/end.js';
 import { guard, waitUntilGuarded } from './operation/guard.js';
@@ -10,14 +10,15 @@ import { releaseSafeNodes, waitUntilReturned } from './operation/release.js';
 import { supervise } from './operation/supervise.js';
 
 /**
- * One maintenance operation. Whatever stops it (an abort, an expired grace, a pause) only sets `op.stop`: the first
- * three steps then return early, and every way out leads through the same last two.
+ * One maintenance operation. Whatever stops it (an abort, an expired grace, a pause) only sets `op.stop`: the steps
+ * up to `apply` then return early, and every way out leads through the same release.
  */
 export async function maintenance(input: OperationInput): Promise<Ending> {
   const op = new Operation(input, newRecord(input));
   await supervise(op, async () => {
     do {
       await waitForAdmission(op);
+      await checkManifest(op);
       await guard(op);
       await waitUntilGuarded(op);
       await apply(op);

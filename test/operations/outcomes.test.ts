@@ -7,7 +7,7 @@ let site;
 const allowed = { repairs: {}, retries: {} };
 beforeAll(async () => {
   site = await startStack({
-    sim: { racks: 20 },
+    sim: { racks: 21 },
     site: { safeguard: { returnTimeout: '3s' }, rms: { unknownTimeout: '2s' } },
   });
 });
@@ -31,6 +31,18 @@ async function repair(held, targets, activities) {
 }
 
 describe.concurrent('a failed update', () => {
+  test('is no longer named once its node has been freed', async () => {
+    const [first, second] = site.nextRack().trays;
+    for (const { id } of [first, second]) site.sim.failOnce(id, 'firmware');
+    const id = await site.schedule([first, second]);
+    await site.until(id, 'Held');
+    await site.forceRelease(id, { nodeIds: [first.id] });
+    const reason = reasonOf(await site.until(id, /^1 node held/));
+    expect([reason.includes(first.id), reason.includes(second.id)]).toEqual([false, true]);
+    await site.forceRelease(id);
+    await site.until(id, 'Failed');
+  });
+
   test('holds only the failed trays, each with its job and error, until a retry mends them', async () => {
     const { trays } = site.nextRack();
     for (const tray of trays.slice(0, 2)) site.sim.failOnce(tray.id, 'firmware');

@@ -129,11 +129,11 @@ test('a manifest that only RMS rejects is never sent for a flash, and holds noth
   expect([site.sim.calls('ApplyFirmwareObject') - calls, site.sim.marksOn(tray.id)]).toEqual([0, []]);
 });
 
-test('a component that one kind of node lacks stops the whole request before any flash', async () => {
-  const { trays, switches } = site.nextRack();
-  const id = await site.schedule([trays[1], switches[0]], [firmware('2.0.0', { components: ['BMC', 'HMC'] })]);
-  expect(reasonOf(await site.until(id, 'Failed'))).toMatch(/component HMC has no matching manifest entry/);
-  expect([changes(trays[1]), changes(switches[0]), site.sim.marksOn(trays[1].id)]).toEqual([[], [], []]);
+test('a component that one kind of node lacks stops the whole request before the drain', async () => {
+  const rack = site.nextRack();
+  const id = await site.schedule(rack, [firmware('2.0.0', { components: ['BMC'] })]);
+  expect(reasonOf(await site.until(id, 'Failed'))).toMatch(/component BMC has no matching manifest entry/);
+  expect(site.sim.record.filter(({ node }) => rack.nodes.some((own) => own.id === node))).toEqual([]);
 });
 
 test('a shelf that already matches is not flashed again, though RMS would', async () => {

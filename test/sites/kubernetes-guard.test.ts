@@ -73,6 +73,22 @@ test('an evicted pod that is slow to end blocks until it is gone', async () => {
   expect(await report()).toMatchObject({ state: 'guarded' });
 });
 
+test('a pod whose eviction is forbidden is named, and does not shield the others', async () => {
+  const { name, nodes, report } = await newTray();
+  await cluster.kubectl('create', 'namespace', 'closing');
+  await cluster.addPod('barred', name, { metadata: { namespace: 'closing' } });
+  await cluster.addPod('free', name);
+  // Nothing may be created in a namespace that is being deleted, not even an eviction.
+  await cluster.kubectl('delete', 'namespace', 'closing', '--wait=false');
+
+  await guard.guard('a', nodes);
+  await guard.evict('a', nodes);
+  expect(await isTerminating('free')).toBe(true);
+  expect((await report()).blocker).toMatch(
+    /^pod closing\/barred \(eviction refused: namespace closing is being terminated/,
+  );
+});
+
 test('a disruption budget is respected, and named by any process', async () => {
   const { name, nodes } = await newTray();
   await cluster.addPod('kept', name);

@@ -75,8 +75,17 @@ export async function startKubernetes() {
   }
   const create = (object: object) =>
     kubectl('create', '--validate=false', '-f', write(`${randomUUID()}.json`, JSON.stringify(object)));
-  const setStatus = (kind: string, name: string, status: object) =>
-    kubectl('patch', kind, name, '--subresource=status', '--type=merge', '-p', JSON.stringify({ status }));
+  const setStatus = (kind: string, name: string, status: object, namespace = 'default') =>
+    kubectl(
+      'patch',
+      kind,
+      name,
+      `--namespace=${namespace}`,
+      '--subresource=status',
+      '--type=merge',
+      '-p',
+      JSON.stringify({ status }),
+    );
   const get = async (kind: string, name: string) => JSON.parse(await kubectl('get', kind, name, '-o=json'));
 
   await ready(() => kubectl('get', '--raw=/readyz'));
@@ -106,7 +115,7 @@ export async function startKubernetes() {
     async addPod(name: string, nodeName: string, { metadata = {}, phase = 'Running' } = {}) {
       const spec = { nodeName, containers: [{ name: 'main', image: 'none' }] };
       await create({ apiVersion: 'v1', kind: 'Pod', metadata: { name, labels: { app: name }, ...metadata }, spec });
-      await setStatus('pod', name, { phase, conditions: [{ type: 'Ready', status: 'True' }] });
+      await setStatus('pod', name, { phase, conditions: [{ type: 'Ready', status: 'True' }] }, metadata.namespace);
     },
 
     endPod: (name: string) => kubectl('delete', 'pod', name, '--force', '--grace-period=0'),

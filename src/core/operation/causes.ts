@@ -126,7 +126,7 @@ export function inherit(record: OperationRecord, theirs: readonly NodeRecord[], 
       record.nodes.push({ ...old, target: false, phase: 'elsewhere', timeline: [], results: [], causes: lasting });
     } else if (moved(old.id)) {
       // Alerts that the failure raised must not pass for alerts that the node always had.
-      Object.assign(node, { baseline: old.baseline, causes: [...node.causes, ...causes] });
+      Object.assign(node, { baseline: old.baseline, oldBoots: old.oldBoots, causes: [...node.causes, ...causes] });
       forgetDoubts([node]);
     }
   }
@@ -159,7 +159,11 @@ export function describeCauses(nodes: readonly NodeRecord[], named = true): stri
 export function describeHold(record: OperationRecord, releaseOnFailure: boolean): string {
   const held = inPhase(record, 'held');
   const stuck = held.filter((node) => node.stuck);
-  const faults = stuck.length < held.length ? describeCauses(faultyNodes(record, releaseOnFailure)) : '';
+  // One that has been freed or has moved is named only while others are still held on its account.
+  const faulty = faultyNodes(record, releaseOnFailure);
+  const sources = dependentsOf(record, faulty);
+  const blamed = new Set(held.map(({ id }) => sources.get(id)));
+  const faults = stuck.length < held.length ? describeCauses(faulty.filter(({ id }) => blamed.has(id))) : '';
   const causes = [faults, ...stuck.slice(0, 1).map((node) => `${nameOf(node)}: ${node.note}`)].filter(Boolean);
   const ways = [
     ...(faults && !record.wasReset ? [`"mnme retry ${record.id}" tries again`] : []),

@@ -53,7 +53,7 @@ export interface NodeRecord extends ImpactedNode {
   causes: Cause[];
   /** Its alerts at the grant. */
   baseline?: string;
-  /** The boots that the guards knew of before it was powered off. */
+  /** The boots that the guards knew of while it was off. It is back when they have seen another. */
   oldBoots?: string;
   /** It is safe, and a guard will not release it. */
   stuck?: boolean;

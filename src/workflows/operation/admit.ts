@@ -6,7 +6,7 @@ import { keyOf } from '../../core/ledger/claim.js';
 import type { Answer } from '../../core/ledger/messages.js';
 import { DENIALS, describeWait } from '../../core/ledger/views.js';
 import { askAgainAfterMs } from '../../core/operation/pacing.js';
-import { annotate, describeNotes, nameOf, newNodeRecord } from '../../core/operation/record.js';
+import { annotate, describeNotes, nameOf, newNodeRecord, resultOf } from '../../core/operation/record.js';
 import type { ImpactedNode } from '../../core/scope.js';
 import { activitiesOf } from '../../core/work.js';
 import { RACKS_KEY, racksToIndex } from '../messages.js';
@@ -121,6 +121,19 @@ function start(op: Operation, { baselines, fabrics }: Assessment & { kind: 'read
 
 function expireIfDue(op: Operation): void {
   if (Date.now() >= (op.request.expireTime ?? Infinity)) op.halt('failed', DENIALS.expired);
+}
+
+/** RMS would take a flash that it cannot carry out, and fail it with the nodes drained. Only its comparison says so. */
+export async function checkManifest(op: Operation): Promise<void> {
+  const nodes = op.record.nodes.filter((node) => resultOf(node, 'firmware'));
+  if (nodes.length === 0) return;
+  const subject = { ticket: op.ticket, fabrics: [], brief: { work: op.input.work, guarded: [] } };
+  const found = await unless(
+    () => op.stop !== undefined,
+    () => read('readNodes', 'Check the manifest', { ...subject, change: 'firmware', ids: nodes.map(({ id }) => id) }),
+  );
+  const rejected = found && 'nodes' in found ? found.nodes.find(({ rejection }) => rejection) : undefined;
+  if (rejected) op.halt('failed', `RMS rejects the manifest for ${rejected.id}: ${rejected.rejection}`);
 }
 
 export function question(op: Operation, at: Question['at']): Question {

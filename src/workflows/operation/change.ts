@@ -75,8 +75,7 @@ async function readBefore(task: Task): Promise<Map<string, Observed | undefined>
     const { observed, rejection, boots } = readings.get(node.id) ?? {};
     // RMS would accept the same manifest for a flash, and fail it later, leaving untouched nodes held.
     if (rejection) settle(task, node, { outcome: 'failed', detail: rejection });
-    if (rejection && !op.record.touched) op.halt('failed', 'RMS rejects the request, so nothing was changed');
-    if (change === 'power-off') node.oldBoots = boots;
+    if (change === 'power-on' && observed?.version === 'off') node.oldBoots = boots;
     const result = resultOf(node, activityOf(change));
     if (result && change !== 'power-on') result.before ??= observed?.version;
     if (observed?.matches !== 'fully') continue;

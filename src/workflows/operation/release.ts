@@ -1,14 +1,6 @@
 import type { Note } from '../../core/guarding.js';
 import { conclude, dependentsOf, describeCauses, faultyNodes } from '../../core/operation/causes.js';
-import {
-  annotate,
-  describeNotes,
-  inPhase,
-  refsOf,
-  resultOf,
-  takenOut,
-  type NodeRecord,
-} from '../../core/operation/record.js';
+import { annotate, describeNotes, inPhase, refsOf, takenOut, type NodeRecord } from '../../core/operation/record.js';
 import { count } from '../../core/text.js';
 import type { Operation } from './operation.js';
 import { observe, read, request } from './steps.js';
@@ -34,11 +26,13 @@ async function releaseAsTheyRecover(op: Operation): Promise<void> {
     summary: 'Wait for the nodes to be healthy',
     input: () => ({
       ticket: op.ticket,
-      nodes: expected().map((node) => {
-        const { id, kind, hostname, baseline } = node;
-        const wasRestarted = resultOf(node, 'power')?.outcome === 'succeeded';
-        return { id, kind, hostname, baseline, oldBoots: wasRestarted ? node.oldBoots : undefined };
-      }),
+      nodes: expected().map(({ id, kind, hostname, baseline, oldBoots }) => ({
+        id,
+        kind,
+        hostname,
+        baseline,
+        oldBoots,
+      })),
     }),
     pollMs: op.timings.guardPollMs,
     deadline: () => deadline,
