@@ -20,8 +20,9 @@ export const BREAKS = {
   'no-repeat': {
     promise: 'P3',
     file: 'dist/workflows.bundle.js',
-    code: "watch('lost');",
-    broken: "putBack(task, node, 'the reply was lost');",
+    // A lost answer then falls through to the branch that sends the change again.
+    code: "else if (kind === 'unknown')",
+    broken: 'else if (false)',
   },
 };
 
