@@ -4,6 +4,7 @@ import { isGrpcServiceError, WorkflowNotFoundError, type Client, type WorkflowEx
 import { defaultPayloadConverter } from '@temporalio/common';
 import { workflowIdOf } from '../core/names.js';
 import { isFinal, type OperationRecord } from '../core/operation/record.js';
+import { Refusal } from '../core/refusal.js';
 import { STATE_KEY, statusQuery, type StatusPage } from '../workflows/messages.js';
 
 export type Run = Omit<WorkflowExecutionInfo, 'raw'>;
@@ -56,14 +57,22 @@ export async function readPage(
     return (await temporal.workflow.getHandle(run.workflowId, run.runId).query(statusQuery, { from })) ?? undefined;
   } catch (error) {
     if (isUnanswerable(error)) return undefined;
-    throw error;
+    if (!isQueryRefused(error, /failed state/i)) throw error;
+    throw new Refusal(
+      'UNAVAILABLE',
+      `the tasks of ${run.workflowId} keep failing; see "A stuck workflow" in the runbook`,
+    );
   }
 }
 
 /** Temporal cannot query a workflow that was terminated before it first ran. */
 export function isUnanswerable(error: unknown): boolean {
+  return isQueryRefused(error, /closed before/i);
+}
+
+function isQueryRefused(error: unknown, why: RegExp): boolean {
   const cause = error instanceof Error ? error.cause : undefined;
-  return isGrpcServiceError(cause) && cause.code === status.FAILED_PRECONDITION && /closed before/i.test(cause.details);
+  return isGrpcServiceError(cause) && cause.code === status.FAILED_PRECONDITION && why.test(cause.details);
 }
 
 /** A workflow's argument, from the first event of its history. It needs no worker. */

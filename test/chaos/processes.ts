@@ -65,7 +65,8 @@ export async function startTemporal(dir: string, port: number) {
 
 /** Runs the copy of mnme in `dir`, and resolves when it serves. Its log goes to a file there. */
 export async function startServe(dir: string, name: string, args: string[]) {
-  const child = spawn(process.execPath, [join(dir, 'dist/cli/main.js'), 'serve', ...args], { stdio: 'pipe' });
+  const env = { ...process.env, MNME_LOG_LEVEL: 'info' };
+  const child = spawn(process.execPath, [join(dir, 'dist/cli/main.js'), 'serve', ...args], { env });
   const kill = () => child.kill('SIGKILL');
   const impatience = setTimeout(kill, START_TIMEOUT_MS);
   process.once('exit', kill);

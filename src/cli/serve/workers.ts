@@ -1,9 +1,8 @@
-import { NativeConnection, Runtime, Worker, type Logger, type LogLevel } from '@temporalio/worker';
-import { LEDGER_TASK_QUEUE, operationIdOf, TASK_QUEUE } from '../../core/names.js';
-import { messageOf } from '../../core/text.js';
-import { log } from '../../drivers/log.js';
+import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { LEDGER_TASK_QUEUE, TASK_QUEUE } from '../../core/names.js';
 import { connectionOptions, WORKFLOW_BUNDLE, type TemporalTarget } from '../../drivers/temporal.js';
 import { metricSinks } from './metrics.js';
+import { sdkLogger } from './sdk-log.js';
 
 export interface Workers {
   /** Rejects if a worker dies. */
@@ -16,7 +15,7 @@ let isRuntimeInstalled = false;
 /** One worker for the ledger, and one for everything else. */
 export async function startWorkers(target: TemporalTarget, activities: object): Promise<Workers> {
   if (!isRuntimeInstalled) {
-    const logging = { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } as const;
+    const logging = { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } as const;
     Runtime.install({ logger: sdkLogger(), shutdownSignals: [], telemetryOptions: { logging } });
     isRuntimeInstalled = true;
   }
@@ -60,37 +59,4 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
       await connection.close();
     },
   };
-}
-
-/** The SDK's log, in ours, with the operation's id and without task tokens and stack traces. */
-function sdkLogger(): Logger {
-  const write = (level: LogLevel, message: string, meta: Record<string, unknown> = {}): void => {
-    const { workflowId, activityType, error, sdkComponent } = meta;
-    const severity = severityOf(level, message, sdkComponent === 'workflow' || sdkComponent === 'activity');
-    if (!log.isLevelEnabled(severity)) return;
-    const isOperation = typeof workflowId === 'string' && /^(maintenance|recovery)-/.test(workflowId);
-    const subject = isOperation ? { operationId: operationIdOf(workflowId) } : { workflowId };
-    log[severity](
-      { ...subject, activity: activityType, error: error === undefined ? undefined : messageOf(error) },
-      message,
-    );
-  };
-  return {
-    log: write,
-    trace: (message, meta) => write('TRACE', message, meta),
-    debug: (message, meta) => write('DEBUG', message, meta),
-    info: (message, meta) => write('INFO', message, meta),
-    warn: (message, meta) => write('WARN', message, meta),
-    error: (message, meta) => write('ERROR', message, meta),
-  };
-}
-
-function severityOf(level: LogLevel, message: string, isOurs: boolean): 'error' | 'warn' | 'info' | 'debug' {
-  // An operation says for itself that it has failed, a dropped wait is no news, and the ledger's worker only decides.
-  const isRoutine = /^(Workflow failed|Activity (not found|completed as cancelled)|No activities registered)/.test(
-    message,
-  );
-  if (level === 'ERROR') return 'error';
-  if (level === 'WARN' && !isRoutine) return 'warn';
-  return isOurs && level === 'INFO' ? 'info' : 'debug';
 }
