@@ -3,7 +3,7 @@ import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { firmware } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
-import { drainsOf, rolloutsOf, versionsIn } from './support.js';
+import { drainsOf, rolloutsOf, versionsIn } from '../rollout/support.js';
 
 test('a rollout over 40 racks keeps to a 10% budget, and drains each domain once', { timeout: 240_000 }, async () => {
   const site = await startStack({
