@@ -8,12 +8,13 @@ import { firmware } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 
 const REASON = '<img src=x> & "CHG-7"';
-let site, observer, held, done, failing;
+let site, observer, held, done, failing, updatesBefore;
 const run = (...args) => mnme([...args, '--api', site.apiAddress]);
 const scrape = async (service = observer) => (await fetch(service.metricsUrl)).text();
 const rack = (id) => site.sim.rack(id);
 const sorted = (cells) => [...cells].sort().join('');
 const phaseCounts = (text) => text.match(/^mnme_node_phase_duration_seconds_count.*/gm);
+const updatesIn = (text) => Number(/_count\{phase="updating"\} (\d+)/.exec(text)?.[1] ?? 0);
 const serve = (options) =>
   startService({
     site: site.siteFile,
@@ -27,6 +28,8 @@ const serve = (options) =>
 beforeAll(async () => {
   site = await startStack({ sim: { racks: 5 }, site: { budget: { maxUnavailable: 12 }, gpusPerTray: 8 } });
   observer = await serve();
+  // The histogram is the process's, which has run other tests.
+  updatesBefore = updatesIn(await scrape());
   [failing] = rack('r1').trays;
   site.sim.failAlways(failing.id, 'firmware');
   site.sim.holdJob(rack('r2').switches[0].id);
@@ -90,12 +93,12 @@ test.concurrent("a report has the failure, the versions and the bypass, and user
 });
 
 test('a replay does not count a phase again', async () => {
-  const before = phaseCounts(await scrape());
+  const before = await scrape();
   // The held tray and its neighbour, and the tray that completed.
-  expect(before).toContain('mnme_node_phase_duration_seconds_count{phase="updating"} 3');
+  expect(updatesIn(before) - updatesBefore).toBe(3);
   // A closed workflow is replayed to answer a query.
   await site.status(done);
-  expect(phaseCounts(await scrape())).toEqual(before);
+  expect(phaseCounts(await scrape())).toEqual(phaseCounts(before));
 });
 
 test('the metrics show the pause and the budget, and name no node or operation', async () => {
