@@ -28,7 +28,7 @@ export const BREAKS = {
 
 export const TRAP_LAYOUT: Layout = { racks: 1, budget: 4, workers: 1, jobTimeout: '10m', onGraceExpiry: 'fail' };
 
-export function breakProduct(dir: string, { file, code, broken }: (typeof BREAKS)['exclusion']) {
+export function breakProduct(dir: string, { file, code, broken }: { file: string; code: string; broken: string }) {
   const parts = readFileSync(join(dir, file), 'utf8').split(code);
   if (parts.length !== 2)
     throw new Error(`the patch no longer applies: ${file} has "${code}" ${parts.length - 1} times`);

@@ -1,5 +1,5 @@
 // The procedures for a bad day, followed as the docs give them.
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { Closers } from '../../src/cli/closers.js';
@@ -7,6 +7,7 @@ import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
 import { connect } from '../../src/client/index.js';
 import { connectTemporal } from '../../src/drivers/temporal.js';
 import { startGround } from '../api/support.js';
+import { breakProduct } from '../chaos/breaks.js';
 import { startServe } from '../chaos/processes.js';
 import { copyProduct, insist } from '../chaos/rig.js';
 import { firmware, operatorOf } from '../support/operator.js';
@@ -45,8 +46,8 @@ test('an operation that a worker cannot replay is reported, and carries on under
   await worker.stop();
 
   copyProduct(dir);
-  const bundle = join(dir, 'dist/workflows.bundle.js');
-  writeFileSync(bundle, readFileSync(bundle, 'utf8').replace(/^.*\.guard\)\(op\);$/m, ''));
+  // This release leaves out the guard step.
+  breakProduct(dir, { file: 'dist/workflows.bundle.js', code: '.guard)(op);', broken: '.guard);' });
   const misfit = await startServe(dir, 'misfit', [
     '--site',
     siteFile,
