@@ -2,30 +2,35 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
 
-/** Which of our folders each folder may import. Everything points toward `core`; only `cli` sees them all. */
+/**
+ * Which of our folders each folder may import. Each names only folders above it, so all point toward `core` and no
+ * two form a circle.
+ */
 const mayImport = {
+  gen: [],
   core: [],
-  client: ['core', 'gen', 'drivers'],
-  drivers: ['core', 'gen'],
   sim: ['gen'],
-  activities: ['core', 'drivers'],
-  workflows: ['core'],
-  api: ['core', 'gen', 'drivers', 'activities'],
+  drivers: ['core', 'gen'],
+  client: ['core', 'gen', 'drivers'],
+  config: ['core', 'drivers'],
   mesh: ['core', 'gen', 'drivers'],
+  app: ['core', 'drivers', 'mesh'],
+  activities: ['core', 'drivers', 'mesh', 'app'],
+  // Workflows run in a sandbox. They take only their messages from `app`, and only types from `activities`.
+  workflows: ['core'],
+  api: ['core', 'gen', 'drivers', 'mesh', 'app'],
+  server: ['core', 'sim', 'drivers', 'config', 'mesh', 'app', 'activities', 'workflows', 'api'],
+  cli: ['core', 'gen', 'sim', 'drivers', 'client', 'config', 'mesh', 'app', 'server'],
 };
-const folders = [...Object.keys(mayImport), 'gen', 'cli'];
 
 const layers = Object.entries(mayImport).map(([folder, allowed]) => {
-  const closed = folders.filter((other) => other !== folder && !allowed.includes(other));
-  const patterns = [
-    {
-      // Anyone who talks to Temporal may know what the workflows can be told.
-      regex: `^(\\.\\./)+(${closed.join('|')})/${allowed.includes('drivers') ? '(?!messages)' : ''}`,
-      message: `src/${folder} may import only: ${allowed.join(', ') || 'itself'}.`,
-      // A workflow names its activities by their types.
-      allowTypeImports: folder === 'workflows',
-    },
-  ];
+  const closed = Object.keys(mayImport).filter((other) => other !== folder && !allowed.includes(other));
+  const message = `src/${folder} may import only: ${allowed.join(', ') || 'itself'}.`;
+  const patterns = closed.map((other) => ({
+    regex: `^(\\.\\./)+${other}/${folder === 'workflows' && other === 'app' ? '(?!messages)' : ''}`,
+    message,
+    allowTypeImports: folder === 'workflows' && other === 'activities',
+  }));
   if (folder === 'core') patterns.push({ regex: '^(node:|@temporalio/|@grpc/)', message: 'src/core is pure.' });
   return {
     files: [`src/${folder}/**`],

@@ -1,8 +1,8 @@
 // How long a day's work takes, with the real impact rules and the real ledger on a virtual clock.
 import { createHash } from 'node:crypto';
-import { impactOf, racksOf } from '../src/core/impact.js';
 import { decide } from '../src/core/ledger/decide.js';
-import { indexTopology } from '../src/core/topology.js';
+import { impactOf, racksOf } from '../src/core/site/impact.js';
+import { indexTopology } from '../src/core/site/topology.js';
 import { buildFleet } from '../src/sim/fleet.js';
 import { ledgerWith, packed } from '../test/core/ledger-model.js';
 import { median, range } from './figure.js';

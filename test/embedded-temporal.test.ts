@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { startEmbeddedTemporal } from '../src/cli/dev/embedded-temporal.js';
 import { connectTemporal } from '../src/drivers/temporal.js';
+import { startEmbeddedTemporal } from '../src/server/dev/embedded-temporal.js';
 import { scratchDir } from './support/scratch.js';
 
 async function start(options) {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { expandHostList } from '../src/core/hostlist.js';
+import { expandHostList } from '../src/core/site/hostlist.js';
 
 test.each([
   ['gpu-1', 'gpu-1'],

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { readSiteFile } from '../src/cli/site/site-file.js';
+import { readSiteFile } from '../src/config/site-file.js';
 import { scratchDir } from './support/scratch.js';
 
 const RMS = 'rms: { address: "127.0.0.1:8801", insecure: true }\n';

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createAuthority } from '../../dist/cli/dev/certificates.js';
+import { createAuthority } from '../../dist/server/dev/certificates.js';
 import { manifestFor } from '../../dist/sim/manifest.js';
 
 const [folder = 'state'] = process.argv.slice(2);

@@ -1,17 +1,17 @@
-import { noteOn, unknownToGuards, type Note } from '../core/guarding.js';
+import { checkUpdater } from '../app/check-updater.js';
+import type { Drivers } from '../app/drivers.js';
+import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { digestOf } from '../core/hash.js';
-import { baselineOf, blockingAlerts, describeAlert } from '../core/health.js';
-import type { SiteNode } from '../core/node.js';
-import { fabricsOf } from '../core/plan-work.js';
 import { Refusal } from '../core/refusal.js';
-import type { Activity } from '../core/request.js';
-import { impactedNodes, type ImpactedNode, type Selection } from '../core/scope.js';
+import { fabricsOf } from '../core/request/plan-work.js';
+import type { Activity } from '../core/request/request.js';
+import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
+import { noteOn, unknownToGuards, type Note } from '../core/site/guarding.js';
+import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
+import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
-import type { Topology } from '../core/topology.js';
-import type { Updater } from '../drivers/updater.js';
 import { poll, type Patience, type Seen } from './poll.js';
-import { downAmong, readHealth, readImpact } from './site-reads.js';
-import { checkRun, type Drivers, type Ticket } from './ticket.js';
+import { checkRun, type Ticket } from './ticket.js';
 
 export interface Question {
   ticket: Ticket;
@@ -98,10 +98,4 @@ async function findImpact(
   if (at !== 'queue') return readImpact(inventory, selection, racks);
   const topology = await inventory.topology();
   return { topology, impact: impactedNodes(topology, selection) };
-}
-
-export async function checkUpdater(updater: Updater, targets: readonly SiteNode[]): Promise<void> {
-  const problems = [...(await updater.problemsWith(targets))].map(([id, problem]) => `${id}: ${problem}`);
-  if (problems.length > 0) throw new Refusal('FAILED_PRECONDITION', someOf(problems, 2, '; '));
-  await updater.version();
 }

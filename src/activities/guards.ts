@@ -1,3 +1,5 @@
+import type { Drivers } from '../app/drivers.js';
+import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
 import {
   markedByOthers,
   notBootedSince,
@@ -6,14 +8,13 @@ import {
   unguarded,
   type Note,
   type Unguarded,
-} from '../core/guarding.js';
-import { alertsSince, describeAlert } from '../core/health.js';
-import type { NodeRef } from '../core/node.js';
+} from '../core/site/guarding.js';
+import { alertsSince, describeAlert } from '../core/site/health.js';
+import type { NodeRef } from '../core/site/node.js';
 import { clip, messageOf } from '../core/text.js';
-import type { Guard } from '../drivers/guard.js';
+import type { Guard } from '../drivers/guards/guard.js';
 import { poll, type Patience, type Seen } from './poll.js';
-import { askGuards, healthSources, readHealth } from './site-reads.js';
-import { checkRun, type Drivers, type Ticket } from './ticket.js';
+import { checkRun, type Ticket } from './ticket.js';
 
 interface Subject<Node = NodeRef> {
   ticket: Ticket;

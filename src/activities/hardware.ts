@@ -1,6 +1,8 @@
 import { Context } from '@temporalio/activity';
-import { bootsOf, unguarded } from '../core/guarding.js';
-import type { Job, Reading, Submission } from '../core/hardware.js';
+import { nodesOf, observeNodes, scrubberOf, sendChange, type Means } from '../app/changes.js';
+import type { Drivers } from '../app/drivers.js';
+import { briefQuery, type Brief } from '../app/messages.js';
+import { askGuards } from '../app/site-reads.js';
 import {
   judgeChange,
   needsReading,
@@ -10,13 +12,12 @@ import {
   type Observed,
   type Watch,
 } from '../core/operation/watch.js';
+import { bootsOf, unguarded } from '../core/site/guarding.js';
+import type { Job, Reading, Submission } from '../core/site/hardware.js';
+import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
-import type { Topology } from '../core/topology.js';
-import { briefQuery, type Brief } from '../workflows/messages.js';
-import { nodesOf, observeNodes, scrubberOf, sendChange, type Means } from './changes.js';
 import { poll, type Patience, type Seen } from './poll.js';
-import { askGuards } from './site-reads.js';
-import { checkRun, type Drivers, type Ticket } from './ticket.js';
+import { checkRun, type Ticket } from './ticket.js';
 
 interface Subject {
   ticket: Ticket;

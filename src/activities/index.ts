@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import type { Drivers } from '../app/drivers.js';
 import { createAssessActivities, type AssessActivities } from './assess.js';
 import { createGuardActivities, type GuardActivities } from './guards.js';
 import { createHardwareActivities, type HardwareActivities } from './hardware.js';
@@ -6,7 +7,6 @@ import { createLedgerActivities, type LedgerActivities } from './ledger.js';
 import { createRankActivities, type RankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
 import { createRolloutActivities, type RolloutActivities } from './rollout.js';
-import type { Drivers } from './ticket.js';
 
 export type OperationActivities = AssessActivities & GuardActivities & HardwareActivities & RecordActivities;
 

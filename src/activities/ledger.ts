@@ -1,13 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
-import { budgetLimit } from '../core/budget.js';
-import type { LedgerEvent, Message, Survey } from '../core/ledger/messages.js';
-import type { ClaimView } from '../core/ledger/views.js';
-import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
-import type { SiteNode } from '../core/node.js';
-import { packNodes } from '../core/operation/record.js';
-import { log } from '../drivers/log.js';
+import type { Drivers } from '../app/drivers.js';
 import {
   BYPASSES_KEY,
   claimSignal,
@@ -18,10 +12,15 @@ import {
   STATE_KEY,
   statementQuery,
   type Memo,
-} from '../workflows/messages.js';
-import { describe, findRun, isDead, isRunning, isUnanswerable } from './runs.js';
-import { downAmong, healthSources, NO_OPERATION, readHealth } from './site-reads.js';
-import type { Drivers } from './ticket.js';
+} from '../app/messages.js';
+import { describe, findRun, isDead, isRunning, isUnanswerable } from '../app/runs.js';
+import { findDown } from '../app/site-reads.js';
+import type { LedgerEvent, Message, Survey } from '../core/ledger/messages.js';
+import type { ClaimView } from '../core/ledger/views.js';
+import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
+import { packNodes } from '../core/operation/record.js';
+import { budgetLimit } from '../core/site/budget.js';
+import { log } from '../drivers/log.js';
 
 const OPERATIONS = "WorkflowType IN ('maintenance', 'recovery')";
 /** So many keys fit beside a full ledger. Any more are only counted, which errs toward less work. */
@@ -89,13 +88,6 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       return { limit: budgetLimit(budget, trays.length), down: packNodes(named), unnamed: down.length - named.length };
     },
   };
-}
-
-export async function findDown(
-  drivers: Pick<Drivers, 'inventory' | 'guards'>,
-  trays: readonly SiteNode[],
-): Promise<SiteNode[]> {
-  return downAmong(trays, await readHealth(healthSources(drivers), NO_OPERATION, trays));
 }
 
 async function list(temporal: Client, query: string): Promise<WorkflowExecutionInfo[]> {

@@ -2,8 +2,8 @@ import { ApplicationFailure } from '@temporalio/common';
 import type { Answer } from '../core/mesh/control.js';
 import type { GraceStop, RankRef } from '../core/mesh/record.js';
 import { messageOf } from '../core/text.js';
-import type { MeshClient } from '../drivers/mesh/client.js';
-import type { SiteMesh } from '../drivers/mesh/site-mesh.js';
+import type { MeshClient } from '../mesh/protocol/client.js';
+import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 
 export interface RankActivities {
   /** Safe to repeat, and to deliver late: the agent stops nothing unless its own latch and a fresh probe agree. */

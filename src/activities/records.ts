@@ -1,11 +1,11 @@
+import type { Drivers } from '../app/drivers.js';
+import { statusQuery, type StatusPage } from '../app/messages.js';
+import { findRun, inputOf, isUnanswerable, readRecord } from '../app/runs.js';
 import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import type { OperationRecord } from '../core/operation/record.js';
-import type { ImpactedNode } from '../core/scope.js';
-import { statusQuery, type StatusPage } from '../workflows/messages.js';
-import { findRun, inputOf, isUnanswerable, readRecord } from './runs.js';
-import type { Drivers } from './ticket.js';
+import type { ImpactedNode } from '../core/request/scope.js';
 
 export interface RecordActivities {
   readInput(id: string): Promise<OperationInput>;

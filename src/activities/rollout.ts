@@ -1,6 +1,12 @@
 import { Context } from '@temporalio/activity';
 import { WorkflowExecutionAlreadyStartedError, type Client } from '@temporalio/client';
 import pMap from 'p-map';
+import type { Drivers } from '../app/drivers.js';
+import { orderSignal, STATE_KEY } from '../app/messages.js';
+import { survey } from '../app/outdated.js';
+import { describe, findRun, inputOf, isDead, readPage, readRecord } from '../app/runs.js';
+import { sendOrder } from '../app/send-order.js';
+import { operationIdFor, startOperation } from '../app/start-operation.js';
 import { LIMITS } from '../core/limits.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
@@ -10,13 +16,7 @@ import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { News, Progress, Stop } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, messageOf } from '../core/text.js';
-import { orderSignal, STATE_KEY } from '../workflows/messages.js';
 import { poll } from './poll.js';
-import { survey } from './rollout-survey.js';
-import { describe, findRun, inputOf, isDead, readPage, readRecord } from './runs.js';
-import { sendOrder } from './send-order.js';
-import { idFromToken, startOperation } from './start-operation.js';
-import type { Drivers } from './ticket.js';
 
 /** A unit, by its place in the rollout's list, and what the rollout knows of it. */
 export type Tracked = Progress & { unit: number };
@@ -32,11 +32,6 @@ export interface RolloutActivities {
 
 const POLL_MS = 1000;
 const AT_ONCE = { concurrency: 8 };
-
-/** The id follows from the rollout and the unit, so Temporal itself refuses to start an operation twice. */
-export function operationIdFor(rolloutId: string, { unit, attempt = 0 }: Pick<Tracked, 'unit' | 'attempt'>): string {
-  return idFromToken('rollout-unit', `${rolloutId} ${unit} ${attempt}`);
-}
 
 export function createRolloutActivities(drivers: Drivers): RolloutActivities {
   const { temporal } = drivers;

@@ -1,23 +1,5 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
-import type { Client } from '@temporalio/client';
-import type { Budget } from '../core/budget.js';
-import type { Guard } from '../drivers/guard.js';
-import type { Inventory } from '../drivers/inventory.js';
-import type { Keyring } from '../drivers/keyring.js';
-import type { SiteMesh } from '../drivers/mesh/site-mesh.js';
-import type { Updater } from '../drivers/updater.js';
-import { RUN_WAS_RESET } from '../workflows/messages.js';
-
-/** What the activities work with. */
-export interface Drivers {
-  inventory: Inventory;
-  guards: readonly Guard[];
-  meshes: readonly SiteMesh[];
-  updater: Updater;
-  keyring: Keyring;
-  budget?: Budget;
-  temporal: Client;
-}
+import { RUN_WAS_RESET } from '../app/messages.js';
 
 /** The operation that an activity works for. */
 export interface Ticket {

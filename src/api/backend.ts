@@ -1,6 +1,6 @@
-import type { Drivers } from '../activities/ticket.js';
+import type { Drivers } from '../app/drivers.js';
 import type { Timings } from '../core/operation/input.js';
-import type { WorkDefaults } from '../core/plan-work.js';
+import type { WorkDefaults } from '../core/request/plan-work.js';
 import type { Roles } from './access.js';
 import type { Intake } from './intake.js';
 

@@ -1,10 +1,10 @@
 import pMap from 'p-map';
-import { readRecord } from '../activities/runs.js';
+import { ANY_RACK, BYPASSES_KEY, RACKS_KEY, STATE_KEY } from '../app/messages.js';
+import { readRecord } from '../app/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
 import { isFinal, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
-import { ANY_RACK, BYPASSES_KEY, RACKS_KEY, STATE_KEY } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { stateFrom } from './from-wire.js';
 import { orUnavailable } from './service.js';

@@ -1,10 +1,10 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { NO_OPERATION } from '../activities/site-reads.js';
+import { NO_OPERATION } from '../app/site-reads.js';
 import { LIMITS } from '../core/limits.js';
 import type { Order } from '../core/operation/orders.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { nameSchema, reasonSchema, setOf } from '../core/request-schema.js';
+import { nameSchema, reasonSchema, setOf } from '../core/request/schema.js';
 import {
   ScheduleMultiNodeMaintenanceRequest,
   type MultiNodeMaintenanceService,

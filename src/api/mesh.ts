@@ -1,8 +1,8 @@
 import { Refusal } from '../core/refusal.js';
 import { clip } from '../core/text.js';
-import type { SiteMesh } from '../drivers/mesh/site-mesh.js';
-import { meshStatus } from '../drivers/mesh/status.js';
 import type * as wire from '../gen/mnme/v1/mesh.js';
+import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
+import { meshStatus } from '../mesh/protocol/status.js';
 import type { Backend } from './backend.js';
 import { orUnavailable, type Rpcs } from './service.js';
 

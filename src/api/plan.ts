@@ -1,17 +1,17 @@
-import { checkUpdater } from '../activities/assess.js';
-import { NO_OPERATION, readHealth, type Health } from '../activities/site-reads.js';
-import { reportsOn, unknownToGuards } from '../core/guarding.js';
-import { blockingAlerts, describeAlert } from '../core/health.js';
+import { checkUpdater } from '../app/check-updater.js';
+import { previewQuery } from '../app/messages.js';
+import { NO_OPERATION, readHealth, type Health } from '../app/site-reads.js';
 import { keyOf } from '../core/ledger/claim.js';
 import { DENIALS, describeWait } from '../core/ledger/views.js';
 import { LEDGER_ID } from '../core/names.js';
 import { termsOf, type OperationInput } from '../core/operation/input.js';
 import { nameOf, packNodes, summaryOf } from '../core/operation/record.js';
-import { ACTIVITIES } from '../core/request.js';
+import { ACTIVITIES } from '../core/request/request.js';
+import { appliesTo } from '../core/request/work.js';
+import { reportsOn, unknownToGuards } from '../core/site/guarding.js';
+import { blockingAlerts, describeAlert } from '../core/site/health.js';
 import { count, messageOf, someOf } from '../core/text.js';
-import { appliesTo } from '../core/work.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
-import { previewQuery } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
 

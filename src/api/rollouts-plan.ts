@@ -1,13 +1,13 @@
 import pMap from 'p-map';
-import { survey } from '../activities/rollout-survey.js';
-import { NO_OPERATION } from '../activities/site-reads.js';
-import type { SiteNode } from '../core/node.js';
+import { survey } from '../app/outdated.js';
+import { NO_OPERATION } from '../app/site-reads.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { rolloutSummary, type RolloutInput, type Unit } from '../core/rollout/input.js';
 import { wavesOf, type Progress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
+import type { SiteNode } from '../core/site/node.js';
+import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
-import type { Topology } from '../core/topology.js';
 import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { impactToWire, plan } from './plan.js';

@@ -2,12 +2,13 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { startOptionsOf, idFromToken } from '../activities/start-operation.js';
+import { idFromToken, startOptionsOf } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
-import { fabricsOf, planWork } from '../core/plan-work.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { scopeSchema } from '../core/request-schema.js';
-import { namesIn, storedBytes, type Request } from '../core/request.js';
+import { fabricsOf, planWork } from '../core/request/plan-work.js';
+import { namesIn, storedBytes, type Request } from '../core/request/request.js';
+import { scopeSchema } from '../core/request/schema.js';
+import { resolveScopes } from '../core/request/scope.js';
 import {
   ROLLOUT_LIMITS,
   rolloutSummary,
@@ -16,7 +17,6 @@ import {
   type RolloutInput,
 } from '../core/rollout/input.js';
 import { planUnits } from '../core/rollout/units.js';
-import { resolveScopes } from '../core/scope.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import type { StartRolloutRequest } from '../gen/mnme/v1/rollout.js';

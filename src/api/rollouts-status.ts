@@ -1,8 +1,9 @@
 // Reading a rollout, and passing orders to it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { operationIdFor } from '../activities/rollout.js';
-import { describe, inputOf, isDead, isUnanswerable } from '../activities/runs.js';
-import { sendOrder } from '../activities/send-order.js';
+import { progressQuery, rolloutOrderSignal } from '../app/messages-rollout.js';
+import { describe, inputOf, isDead, isUnanswerable } from '../app/runs.js';
+import { sendOrder } from '../app/send-order.js';
+import { operationIdFor } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
 import { isFinal } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
@@ -17,7 +18,6 @@ import {
 } from '../core/rollout/record.js';
 import { log } from '../drivers/log.js';
 import type { RolloutStatus, RolloutUnit } from '../gen/mnme/v1/rollout.js';
-import { progressQuery, rolloutOrderSignal } from '../workflows/messages-rollout.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
 import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';

@@ -1,4 +1,5 @@
-import { NO_OPERATION } from '../activities/site-reads.js';
+import { STATE_KEY } from '../app/messages.js';
+import { NO_OPERATION } from '../app/site-reads.js';
 import { isFinal } from '../core/operation/record.js';
 import { parseOrRefuse } from '../core/refusal.js';
 import type { RolloutOrder } from '../core/rollout/record.js';
@@ -8,7 +9,6 @@ import {
   type ListRolloutsResponse,
   type RolloutsService,
 } from '../gen/mnme/v1/rollout.js';
-import { STATE_KEY } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { anyReason, idFrom, stateFrom } from './from-wire.js';
 import { summaryOf } from './lists.js';

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { findRun, inputOf, isDead, readPage, readRecord, type Run } from '../activities/runs.js';
-import { sendOrder } from '../activities/send-order.js';
+import { orderSignal, type StatusPage } from '../app/messages.js';
+import { findRun, inputOf, isDead, readPage, readRecord, type Run } from '../app/runs.js';
+import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
@@ -8,7 +9,6 @@ import { objectionTo, type Order } from '../core/operation/orders.js';
 import { isFinal, newRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { log } from '../drivers/log.js';
-import { orderSignal, type StatusPage } from '../workflows/messages.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
 

@@ -1,11 +1,11 @@
+import type { StatusPage } from '../app/messages.js';
 import type { AuditEntry } from '../core/audit.js';
-import type { NodeKind, SiteNode } from '../core/node.js';
 import type { NodeRecord, Outcome, Phase, Result, State } from '../core/operation/record.js';
-import type { Activity } from '../core/request.js';
-import type { Work } from '../core/work.js';
+import type { Activity } from '../core/request/request.js';
+import type { Work } from '../core/request/work.js';
+import type { NodeKind, SiteNode } from '../core/site/node.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { ControllerStateOutcome, LifecycleStatus } from '../gen/nico/forge.js';
-import type { StatusPage } from '../workflows/messages.js';
 
 export function statusToWire(record: StatusPage): wire.MultiNodeMaintenanceStatus {
   const { id, changedAt, audit } = record;

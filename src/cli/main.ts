@@ -10,11 +10,11 @@ import { planCommand, scheduleCommand } from './client/schedule.js';
 import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
 import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
-import { doctorCommand } from './doctor/command.js';
+import { doctorCommands } from './doctor/command.js';
 import { EXIT, ExitError } from './exit.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
-import { serveCommand } from './serve/command.js';
+import { serveCommand } from './serve.js';
 import { simCommand } from './sim.js';
 
 const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
@@ -35,7 +35,7 @@ const groups = {
     auditCommand(),
   ],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
-  'Run it:': [serveCommand(), doctorCommand(), meshCommand()],
+  'Run it:': [serveCommand(), ...doctorCommands(), meshCommand()],
 };
 for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { MnmeClient } from '../client/index.js';
 import { LIMITS } from '../core/limits.js';
-import { NODE_KINDS, type SiteNode } from '../core/node.js';
+import { NODE_KINDS, type SiteNode } from '../core/site/node.js';
 import { apiCommand, pages, withApi, type ApiFlags } from './client/api-command.js';
 import { table } from './views/style.js';
 
@@ -29,8 +29,8 @@ export function nodesCommand(): Command {
 
 async function fromSiteFile(path: string): Promise<SiteNode[]> {
   const [{ openSite }, { readSiteFile }] = await Promise.all([
-    import('./site/open-site.js'),
-    import('./site/site-file.js'),
+    import('../server/open-site.js'),
+    import('../config/site-file.js'),
   ]);
   const { inventory, close } = openSite(readSiteFile(path));
   return [...(await inventory.topology().finally(close)).nodes.values()];

@@ -2,8 +2,6 @@
 import { InvalidArgumentError } from 'commander';
 import parseDuration from 'parse-duration';
 
-export const DEFAULT_API = { host: '127.0.0.1', port: 7070 };
-
 export function hostAndPort(text: string): { host: string; port: number } {
   const [, name, bracketed, port] = /^(?:([\w.-]+)|\[([\da-f:.]+)\]):(\d{1,5})$/i.exec(text) ?? [];
   const host = name ?? bracketed;

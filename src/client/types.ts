@@ -1,4 +1,5 @@
 // The API's messages, by name: the generated files also export helpers that we do not want to promise.
+
 export type {
   DeepPartial,
   AbortMultiNodeMaintenanceRequest,

@@ -1,6 +1,6 @@
 import { setHandler, type SignalDefinition } from '@temporalio/workflow';
+import { answerQuery } from '../app/messages.js';
 import type { Caller } from '../core/audit.js';
-import { answerQuery } from './messages.js';
 
 const ANSWERS_KEPT = 200;
 

@@ -1,5 +1,5 @@
 export { rank } from './rank.js';
-export { admission } from './admission.js';
-export { maintenance } from './maintenance.js';
-export { recovery } from './recovery.js';
-export { rollout } from './rollout.js';
+export { admission } from './admission/admission.js';
+export { maintenance } from './operation/maintenance.js';
+export { recovery } from './operation/recovery.js';
+export { rollout } from './rollout/rollout.js';

@@ -2,7 +2,7 @@ import { status } from '@grpc/grpc-js';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
+import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { SMALL_RACK } from '../support/stack.js';
 

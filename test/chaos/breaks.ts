@@ -13,7 +13,7 @@ export const BREAKS = {
   },
   'guard-wait': {
     promise: 'P1',
-    file: 'dist/core/guarding.js',
+    file: 'dist/core/site/guarding.js',
     code: 'export function unguarded(nodes, answers) {',
     broken: 'export function unguarded(nodes, answers) { return [];',
   },

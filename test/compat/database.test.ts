@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { idFromToken } from '../../src/activities/start-operation.js';
+import { idFromToken } from '../../src/app/start-operation.js';
 import { startStack } from '../support/stack.js';
 
 const FIXTURES = 'test/compat/fixtures';

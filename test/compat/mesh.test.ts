@@ -1,9 +1,9 @@
 import { copyFileSync, cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Marks } from '../../src/mesh/marks.js';
-import { scratchDir } from '../support/scratch.js';
+import { Marks } from '../../src/mesh/agent/marks.js';
 import { simulatedRank } from '../mesh/simulated-rank.js';
+import { scratchDir } from '../support/scratch.js';
 
 const FIXTURES = 'test/compat/fixtures';
 const releases = readdirSync(FIXTURES).filter((name) => name.startsWith('mesh-'));

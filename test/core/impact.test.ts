@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { blockingAlerts, UNKNOWN_HEALTH } from '../../src/core/health.js';
-import { fabricOf } from '../../src/core/impact.js';
-import { impactedNodes, scopeOf } from '../../src/core/scope.js';
-import { indexTopology } from '../../src/core/topology.js';
+import { impactedNodes, scopeOf } from '../../src/core/request/scope.js';
+import { blockingAlerts, UNKNOWN_HEALTH } from '../../src/core/site/health.js';
+import { fabricOf } from '../../src/core/site/impact.js';
+import { indexTopology } from '../../src/core/site/topology.js';
 
 const KINDS = { t: 'compute', s: 'switch', p: 'power_shelf' };
 /** "r1-t1 d1 loop" is a tray in rack r1, domain d1 and group loop. A dash is no domain. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { outlineManifest } from '../../src/core/manifest.js';
+import { outlineManifest } from '../../src/core/request/manifest.js';
 
 const board = (Type, ...names) => ({ Type, Components: { Firmware: names.map((Component) => ({ Component })) } });
 

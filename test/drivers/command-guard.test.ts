@@ -2,8 +2,8 @@ import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSyn
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { openSite } from '../../src/cli/site/open-site.js';
-import { readSiteFile } from '../../src/cli/site/site-file.js';
+import { readSiteFile } from '../../src/config/site-file.js';
+import { openSite } from '../../src/server/open-site.js';
 import { scratchDir } from '../support/scratch.js';
 
 const nodes = [

@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { createFileInventory } from '../../src/drivers/inventory-file/index.js';
+import { createFileInventory } from '../../src/drivers/inventory/file/index.js';
 import { scratchDir } from '../support/scratch.js';
 
 const example = readFileSync('examples/nodes.csv', 'utf8');

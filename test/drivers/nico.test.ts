@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { UNKNOWN_HEALTH } from '../../src/core/health.js';
-import { createNicoGuard } from '../../src/drivers/nico/guard.js';
+import { UNKNOWN_HEALTH } from '../../src/core/site/health.js';
+import { createNicoGuard } from '../../src/drivers/guards/nico.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { drivenSite, inventoryFor, kept } from '../sim/drivers.js';
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { createAuthority } from '../../src/cli/dev/certificates.js';
+import { createAuthority } from '../../src/server/dev/certificates.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { inventoryFor, kept, updaterFor } from '../sim/drivers.js';
 import { scratchDir } from '../support/scratch.js';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { admissionOf, fabricOf, powerOutcomeOf, readingOf } from '../../src/drivers/rms/answers.js';
-import { Secrets } from '../../src/drivers/rms/secrets.js';
+import { admissionOf, fabricOf, powerOutcomeOf, readingOf } from '../../src/drivers/updaters/rms/answers.js';
+import { Secrets } from '../../src/drivers/updaters/rms/secrets.js';
 import { GetScaleUpFabricStatusResponse, NodeBatchResponse } from '../../src/gen/rms/rack_manager.js';
 import { CREDENTIALS, drivenSite, firmware, TOPOLOGY, updaterFor } from '../sim/drivers.js';
 

@@ -5,11 +5,11 @@ import { appendFileSync, chmodSync, mkdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
-import { loadRankConfig } from '../../src/drivers/mesh/config.js';
-import { readGate, recoverMesh, startModel, stopModel, waitForGate } from '../../src/drivers/mesh/operations.js';
-import { meshStatus } from '../../src/drivers/mesh/status.js';
-import { startAgent } from '../../src/mesh/agent.js';
-import { argvOf } from '../../src/mesh/processes.js';
+import { startAgent } from '../../src/mesh/agent/agent.js';
+import { argvOf } from '../../src/mesh/agent/processes.js';
+import { loadRankConfig } from '../../src/mesh/protocol/config.js';
+import { readGate, recoverMesh, startModel, stopModel, waitForGate } from '../../src/mesh/protocol/operations.js';
+import { meshStatus } from '../../src/mesh/protocol/status.js';
 import { alive, each, editJson, fourTimes, idleMesh, linuxTest, PATIENCE_MS, quiet, servingMesh } from './support.js';
 
 const markerPids = (host) =>

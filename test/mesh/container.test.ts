@@ -1,8 +1,8 @@
 // No Docker engine runs in the tests, so a stand-in answers as the `docker` command does.
 import { expect } from 'vitest';
-import { loadRankConfig } from '../../src/drivers/mesh/config.js';
-import { readGate, startModel, stopModel } from '../../src/drivers/mesh/operations.js';
-import { cleanUp } from '../../src/mesh/agent.js';
+import { cleanUp } from '../../src/mesh/agent/agent.js';
+import { loadRankConfig } from '../../src/mesh/protocol/config.js';
+import { readGate, startModel, stopModel } from '../../src/mesh/protocol/operations.js';
 import { each, fourTimes, idleMesh, linuxTest, PATIENCE_MS, quiet } from './support.js';
 
 const IMAGE = `sha256:${'a'.repeat(64)}`;

@@ -3,7 +3,7 @@ import { chmodSync, cpSync, readFileSync, renameSync, rmSync, symlinkSync, write
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { networkObjects } from '../../src/core/mesh/objects.js';
-import { loadRankConfig } from '../../src/drivers/mesh/config.js';
+import { loadRankConfig } from '../../src/mesh/protocol/config.js';
 import { scratchDir } from '../support/scratch.js';
 import { editJson } from './support.js';
 

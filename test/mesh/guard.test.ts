@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { createMeshGuard } from '../../src/drivers/mesh/guard.js';
-import { startModel, waitForGate } from '../../src/drivers/mesh/operations.js';
-import { Marks } from '../../src/mesh/marks.js';
+import { Marks } from '../../src/mesh/agent/marks.js';
+import { createMeshGuard } from '../../src/mesh/protocol/guard.js';
+import { startModel, waitForGate } from '../../src/mesh/protocol/operations.js';
 import { scratchDir } from '../support/scratch.js';
 import { alive, each, fourTimes, linuxTest, PATIENCE_MS, servingMesh } from './support.js';
 

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { Network } from '../../src/mesh/network.js';
+import { Network } from '../../src/mesh/agent/network.js';
 import { scratchDir } from '../support/scratch.js';
 import { simulatedRank } from './simulated-rank.js';
 

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { MeshClient } from '../../src/drivers/mesh/client.js';
-import { readGate } from '../../src/drivers/mesh/operations.js';
-import { canonical, digest, PROTOCOL, randomId, sign } from '../../src/drivers/mesh/signing.js';
-import { TICKET_LIFE_MS, Tickets } from '../../src/mesh/tickets.js';
+import { TICKET_LIFE_MS, Tickets } from '../../src/mesh/agent/tickets.js';
+import { MeshClient } from '../../src/mesh/protocol/client.js';
+import { readGate } from '../../src/mesh/protocol/operations.js';
+import { canonical, digest, PROTOCOL, randomId, sign } from '../../src/mesh/protocol/signing.js';
 import { alive, each, fourTimes, linuxTest, servingMesh } from './support.js';
 
 const KEY = Buffer.from(Array.from({ length: 32 }, (_, index) => index));

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { loadRankConfig } from '../../src/drivers/mesh/config.js';
-import { Network } from '../../src/mesh/network.js';
+import { Network } from '../../src/mesh/agent/network.js';
+import { loadRankConfig } from '../../src/mesh/protocol/config.js';
 import { writeRing } from '../../src/sim/mesh/files.js';
 import { SimulatedHost, SimulatedSwitch } from '../../src/sim/mesh/host.js';
 

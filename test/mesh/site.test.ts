@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openSite } from '../../src/cli/site/open-site.js';
-import { readSiteFile } from '../../src/cli/site/site-file.js';
+import { readSiteFile } from '../../src/config/site-file.js';
+import { openSite } from '../../src/server/open-site.js';
 import { scratchDir } from '../support/scratch.js';
 
 function siteWith(nodes) {

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { pino } from 'pino';
 import { onTestFinished, test } from 'vitest';
 import { LoopbackMesh } from '../../src/cli/mesh/loopback.js';
-import { healthOf, startModel } from '../../src/drivers/mesh/operations.js';
+import { healthOf, startModel } from '../../src/mesh/protocol/operations.js';
 import { scratchDir } from '../support/scratch.js';
 
 /** The agent needs /proc and flock. */

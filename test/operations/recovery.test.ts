@@ -2,8 +2,8 @@ import proto from '@temporalio/proto';
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
-import { firmware, nodeIn, power, reasonOf } from '../support/operator.js';
 import { eventually } from '../support/eventually.js';
+import { firmware, nodeIn, power, reasonOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 
 let site;

@@ -1,7 +1,7 @@
 // These faults strike whichever call comes next, so the tests run one at a time.
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
-import { createRmsUpdater } from '../../src/drivers/rms/updater.js';
-import { createNicoInventory } from '../../src/drivers/nico/inventory.js';
+import { createNicoInventory } from '../../src/drivers/inventory/nico.js';
+import { createRmsUpdater } from '../../src/drivers/updaters/rms/updater.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { firmware, nmx, nodeIn, nvos, power, reasonOf } from '../support/operator.js';

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { impactOf } from '../../src/core/impact.js';
-import { storedBytes } from '../../src/core/request.js';
+import { storedBytes } from '../../src/core/request/request.js';
 import { planUnits, stillToDo, targetsOf } from '../../src/core/rollout/units.js';
-import { indexTopology } from '../../src/core/topology.js';
+import { impactOf } from '../../src/core/site/impact.js';
+import { indexTopology } from '../../src/core/site/topology.js';
 
 const flashing = (...kinds) => ({ firmware: { kinds, components: [] }, skipped: [] });
 const EVERYTHING = flashing('compute', 'switch', 'power_shelf');

@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
-import { createNicoGuard } from '../../src/drivers/nico/guard.js';
-import { createNicoInventory, type NicoInventoryOptions } from '../../src/drivers/nico/inventory.js';
-import { createRmsUpdater, type RmsOptions } from '../../src/drivers/rms/updater.js';
+import { createNicoGuard } from '../../src/drivers/guards/nico.js';
+import { createNicoInventory, type NicoInventoryOptions } from '../../src/drivers/inventory/nico.js';
+import { createRmsUpdater, type RmsOptions } from '../../src/drivers/updaters/rms/updater.js';
 import { manifestFor, startSimulatedSite, type SiteOptions } from '../../src/sim/site.js';
 
 export const TOPOLOGY = 'gb200_nvl72r1_c2g4_topology';

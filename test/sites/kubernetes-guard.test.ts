@@ -2,7 +2,7 @@ import getPort from 'get-port';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createKubernetesGuard } from '../../src/drivers/kubernetes-guard/index.js';
+import { createKubernetesGuard } from '../../src/drivers/guards/kubernetes/index.js';
 import { scratchDir } from '../support/scratch.js';
 import { startKubernetes, type Kubernetes } from './kubernetes.js';
 

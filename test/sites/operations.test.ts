@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, test, vi } from 'vitest';
-import { Closers } from '../../src/cli/closers.js';
+import { Closers } from '../../src/server/closers.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';

@@ -2,10 +2,10 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { Closers } from '../../src/cli/closers.js';
-import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
 import { connect } from '../../src/client/index.js';
 import { connectTemporal } from '../../src/drivers/temporal.js';
+import { Closers } from '../../src/server/closers.js';
+import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
 import { startGround } from '../api/support.js';
 import { breakProduct } from '../chaos/breaks.js';
 import { startServe } from '../chaos/processes.js';

@@ -4,8 +4,8 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } f
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { Closers } from '../../src/cli/closers.js';
 import { connect } from '../../src/client/index.js';
+import { Closers } from '../../src/server/closers.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { startGround } from '../api/support.js';

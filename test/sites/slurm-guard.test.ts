@@ -1,8 +1,8 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { expandHostList } from '../../src/core/hostlist.js';
-import { createSlurmGuard } from '../../src/drivers/slurm-guard/index.js';
+import { expandHostList } from '../../src/core/site/hostlist.js';
+import { createSlurmGuard } from '../../src/drivers/guards/slurm/index.js';
 import { startSlurm, type Slurm } from './slurm.js';
 
 const unused = expandHostList('gpu-[01-18]');

@@ -2,7 +2,7 @@
 import { Context } from '@temporalio/activity';
 import pMap from 'p-map';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { idFromToken } from '../../src/activities/start-operation.js';
+import { idFromToken } from '../../src/app/start-operation.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { firmware, nmx, nvos, power, stateOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';

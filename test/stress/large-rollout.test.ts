@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
+import { drainsOf, rolloutsOf, versionsIn } from '../rollout/support.js';
 import { firmware } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
-import { drainsOf, rolloutsOf, versionsIn } from '../rollout/support.js';
 
 test('a rollout over 40 racks keeps to a 10% budget, and drains each domain once', { timeout: 240_000 }, async () => {
   const site = await startStack({

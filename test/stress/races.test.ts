@@ -1,5 +1,5 @@
-import pMap from 'p-map';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
 import { expect, onTestFinished, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
 import { eventually } from '../support/eventually.js';

@@ -1,4 +1,4 @@
-import { findTemporalCli } from '../../src/cli/dev/temporal-cli.js';
+import { findTemporalCli } from '../../src/server/dev/temporal-cli.js';
 
 /** A first run may have to install the Temporal CLI, which no test's time limit should have to cover. */
 export default async function setup() {

@@ -3,11 +3,11 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { Closers } from '../../src/cli/closers.js';
-import { startEmbeddedTemporal } from '../../src/cli/dev/embedded-temporal.js';
-import { startService } from '../../src/cli/serve/service.js';
 import { connect } from '../../src/client/index.js';
 import { connectTemporal } from '../../src/drivers/temporal.js';
+import { Closers } from '../../src/server/closers.js';
+import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
+import { startService } from '../../src/server/service.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from './operator.js';
 

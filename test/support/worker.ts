@@ -1,8 +1,8 @@
 import { createActivities } from '../../src/activities/index.js';
-import { backendOf } from '../../src/cli/serve/backend.js';
-import { startWorkers } from '../../src/cli/serve/workers.js';
-import { openSite } from '../../src/cli/site/open-site.js';
-import { readSiteFile } from '../../src/cli/site/site-file.js';
+import { readSiteFile } from '../../src/config/site-file.js';
+import { backendOf } from '../../src/server/backend.js';
+import { openSite } from '../../src/server/open-site.js';
+import { startWorkers } from '../../src/server/workers.js';
 
 /** A worker for a stack that has none. `around(name, run, args)` stands between Temporal and each activity. */
 export async function startWorkerFor({ siteFile, server, temporal }, around = (_name, run) => run()) {

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { startService } from '../../src/cli/serve/service.js';
+import { startService } from '../../src/server/service.js';
 import { mnme } from '../support/cli.js';
 import { firmware } from '../support/operator.js';
 import { startStack } from '../support/stack.js';

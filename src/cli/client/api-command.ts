@@ -1,8 +1,9 @@
 import { Command, Option } from 'commander';
 import type { MnmeClient } from '../../client/index.js';
+import { DEFAULT_API } from '../../config/defaults.js';
 import { readPem } from '../../drivers/tls.js';
 import { EXIT, ExitError } from '../exit.js';
-import { address, DEFAULT_API } from '../options.js';
+import { address } from '../options.js';
 
 export interface ApiFlags {
   api: string;

@@ -7,13 +7,13 @@ import type {
   Node,
   ScheduleMultiNodeMaintenanceRequest,
 } from '../../client/index.js';
-import { expandHostList } from '../../core/hostlist.js';
+import { readManifest } from '../../config/read-manifest.js';
 import { LIMITS } from '../../core/limits.js';
+import { expandHostList } from '../../core/site/hostlist.js';
 import { messageOf } from '../../core/text.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { EXIT, ExitError } from '../exit.js';
 import { nonEmpty, repeated, time } from '../options.js';
-import { readManifest } from '../read-manifest.js';
 
 interface WorkFlags {
   rack?: string[];

@@ -2,10 +2,10 @@ import { Command } from 'commander';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import type { DevOptions } from '../../server/dev/dev.js';
 import { EXIT } from '../exit.js';
 import { hostAndPort } from '../options.js';
 import { FOREVER, stayUp } from '../stay-up.js';
-import type { DevOptions } from './dev.js';
 import { nextSteps } from './next-steps.js';
 
 export function devCommand(): Command {
@@ -15,7 +15,7 @@ export function devCommand(): Command {
     .option('--data <folder>', 'where the database is kept', '.mnme')
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
     .action(async ({ site, data, metrics }: DevOptions) => {
-      const { startDev } = await import('./dev.js');
+      const { startDev } = await import('../../server/dev/dev.js');
       await stayUp(
         () => startDev({ site, data: resolve(data), metrics }),
         (dev) => {
@@ -32,7 +32,7 @@ export function demoCommand(): Command {
     process.env.MNME_LOG_LEVEL ??= 'error';
     const data = mkdtempSync(join(tmpdir(), 'mnme-demo-'));
     process.once('exit', () => rmSync(data, { recursive: true, force: true, maxRetries: 3 }));
-    const [{ startDev }, { tellStory }] = await Promise.all([import('./dev.js'), import('./story.js')]);
+    const [{ startDev }, { tellStory }] = await Promise.all([import('../../server/dev/dev.js'), import('./story.js')]);
     await stayUp(
       () => startDev({ data }),
       async (dev) => {

@@ -1,6 +1,6 @@
 import colors from 'picocolors';
-import { DEFAULT_API } from '../options.js';
-import type { Dev } from './dev.js';
+import { DEFAULT_API } from '../../config/defaults.js';
+import type { Dev } from '../../server/dev/dev.js';
 
 /** Where things are, and what to type next. */
 export function nextSteps(

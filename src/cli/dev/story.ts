@@ -1,10 +1,10 @@
 import colors from 'picocolors';
 import { connect, type MnmeClient, type MultiNodeMaintenanceStatus as Status } from '../../client/index.js';
 import { count } from '../../core/text.js';
+import type { Dev } from '../../server/dev/dev.js';
 import { checkRecord } from '../../sim/checker.js';
 import { manifestFor, type SimulatedSite } from '../../sim/site.js';
 import { Board } from '../views/board.js';
-import type { Dev } from './dev.js';
 
 /** The demo. It uses the API as any client would, and is judged by what the simulated site recorded. */
 export async function tellStory({ apiAddress, uiUrl, playground }: Dev): Promise<void> {

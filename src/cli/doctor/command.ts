@@ -8,7 +8,11 @@ import type { Finding } from './finding.js';
 
 const PAINT = { ok: colors.green, skipped: colors.dim, warning: colors.yellow, failure: colors.red };
 
-export function doctorCommand(): Command {
+export function doctorCommands(): Command[] {
+  return [doctorCommand()];
+}
+
+function doctorCommand(): Command {
   return new Command('doctor')
     .description('check the site file and everything that it names, and say how to fix what is wrong')
     .requiredOption('--site <file>', 'the site file')

@@ -1,5 +1,5 @@
+import { readSiteFile, type SiteFile } from '../../config/site-file.js';
 import { messageOf } from '../../core/text.js';
-import { readSiteFile, type SiteFile } from '../site/site-file.js';
 import { checkFiles } from './files.js';
 import { failure, ok, type Finding } from './finding.js';
 import { checkSite } from './site.js';

@@ -1,9 +1,9 @@
 // Checks of the files and secrets that the site file names, which the service reads only when it needs them.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { outlineManifest } from '../../core/manifest.js';
+import type { SiteFile } from '../../config/site-file.js';
+import { outlineManifest } from '../../core/request/manifest.js';
 import { readPem } from '../../drivers/tls.js';
-import { readDefaultManifest } from '../serve/backend.js';
-import type { SiteFile } from '../site/site-file.js';
+import { readDefaultManifest } from '../../server/work-defaults.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 
 const RENEW_WITHIN_MS = 14 * 86_400_000;

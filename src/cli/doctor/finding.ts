@@ -1,4 +1,5 @@
-import { messageOf } from '../../core/text.js';
+import type { SiteNode } from '../../core/site/node.js';
+import { messageOf, someOf } from '../../core/text.js';
 
 /** A failure stops work that the site file provides for. A warning does not, but deserves a look. */
 export interface Finding {
@@ -21,4 +22,11 @@ export async function examine(check: string, fix: string, look: () => Verdict | 
   } catch (error) {
     return { check, ...failure(messageOf(error), fix) };
   }
+}
+
+export function namesOf(nodes: readonly SiteNode[]): string {
+  return someOf(
+    nodes.map(({ id, hostname }) => (hostname ? `${id} (${hostname})` : id)),
+    10,
+  );
 }

@@ -1,11 +1,11 @@
 import type { Client } from '@temporalio/client';
-import { describe, isRunning } from '../../activities/runs.js';
+import { summaryQuery } from '../../app/messages.js';
+import { describe, isRunning } from '../../app/runs.js';
+import type { SiteFile } from '../../config/site-file.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { messageOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
-import { summaryQuery } from '../../workflows/messages.js';
-import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../serve/namespace.js';
-import type { SiteFile } from '../site/site-file.js';
+import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../../server/namespace.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 
 const ANSWER_MS = 15_000;

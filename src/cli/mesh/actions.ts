@@ -1,7 +1,9 @@
 import type { Client } from '@temporalio/client';
 import { log } from '../../drivers/log.js';
-import { MeshClient } from '../../drivers/mesh/client.js';
-import { loadRankConfig } from '../../drivers/mesh/config.js';
+import { cleanUp, startAgent } from '../../mesh/agent/agent.js';
+import { linuxHost } from '../../mesh/agent/host.js';
+import { MeshClient } from '../../mesh/protocol/client.js';
+import { loadRankConfig } from '../../mesh/protocol/config.js';
 import {
   healthOf,
   recoverMesh,
@@ -10,10 +12,8 @@ import {
   startModel,
   stopModel,
   waitForGate,
-} from '../../drivers/mesh/operations.js';
-import { meshStatus } from '../../drivers/mesh/status.js';
-import { cleanUp, startAgent } from '../../mesh/agent.js';
-import { linuxHost } from '../../mesh/host.js';
+} from '../../mesh/protocol/operations.js';
+import { meshStatus } from '../../mesh/protocol/status.js';
 import { runDemo } from './demo.js';
 import { statusText } from './status-text.js';
 

@@ -5,8 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import colors from 'picocolors';
 import { pino } from 'pino';
 import { seconds } from '../../core/mesh/timing.js';
-import { readGate, recoverMesh, startModel, waitForGate } from '../../drivers/mesh/operations.js';
-import { meshStatus } from '../../drivers/mesh/status.js';
+import { readGate, recoverMesh, startModel, waitForGate } from '../../mesh/protocol/operations.js';
+import { meshStatus } from '../../mesh/protocol/status.js';
 import { LoopbackMesh } from './loopback.js';
 import { statusText } from './status-text.js';
 

@@ -1,9 +1,9 @@
 import getPort from 'get-port';
 import { randomInt } from 'node:crypto';
 import type { Logger } from 'pino';
-import { MeshClient } from '../../drivers/mesh/client.js';
-import { loadRankConfig } from '../../drivers/mesh/config.js';
-import { startAgent, type Agent } from '../../mesh/agent.js';
+import { startAgent, type Agent } from '../../mesh/agent/agent.js';
+import { MeshClient } from '../../mesh/protocol/client.js';
+import { loadRankConfig } from '../../mesh/protocol/config.js';
 import { modelRecord, RANKS, writeRing, type ModelRecord, type RingOptions } from '../../sim/mesh/files.js';
 import { SimulatedHost, SimulatedSwitch } from '../../sim/mesh/host.js';
 

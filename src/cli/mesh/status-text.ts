@@ -1,6 +1,6 @@
 import { seconds } from '../../core/mesh/timing.js';
 import { printable } from '../../core/text.js';
-import type { MeshStatus, RankStatus } from '../../drivers/mesh/status.js';
+import type { MeshStatus, RankStatus } from '../../mesh/protocol/status.js';
 
 export function statusText({ mesh, graceMs, gateOpen, ranks }: MeshStatus): string {
   const rows = [

@@ -1,6 +1,6 @@
 import colors from 'picocolors';
 import type { FleetMap, FleetOperation, RackMap } from '../../client/index.js';
-import { CELLS, CONDITIONS, type Condition } from '../../core/fleet.js';
+import { CELLS, CONDITIONS, type Condition } from '../../core/site/fleet.js';
 import { clip, count, printable, splitAtCommands } from '../../core/text.js';
 import { amountOf, bar, durationOf, fit, nameOf, paintState, shortenIds, timeOf, wrap, type Screen } from './style.js';
 

@@ -1,5 +1,5 @@
 // What each rank must set up so that opposite ranks can talk through a neighbour's NIC.
-import { neighbourOf, opposite, DIRECTIONS, RING_SIZE, type Direction, type Port, type Ring } from './ring.js';
+import { DIRECTIONS, neighbourOf, opposite, RING_SIZE, type Direction, type Port, type Ring } from './ring.js';
 
 export interface FabricPort {
   netdev: string;

@@ -1,8 +1,8 @@
-import { impactOf } from '../impact.js';
-import { ACTIVITIES, type Activity } from '../request.js';
+import { ACTIVITIES, type Activity } from '../request/request.js';
+import type { Work } from '../request/work.js';
+import { impactOf } from '../site/impact.js';
+import { indexTopology } from '../site/topology.js';
 import { count, someOf } from '../text.js';
-import { indexTopology } from '../topology.js';
-import type { Work } from '../work.js';
 import { inPhase, nameOf, resultOf, type Cause, type NodeRecord, type OperationRecord, type Result } from './record.js';
 
 /** The nodes that depend on any of `sources`, themselves included: each by id, with the id of its source. */

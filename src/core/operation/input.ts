@@ -1,8 +1,8 @@
 import type { AuditEntry } from '../audit.js';
 import type { Terms } from '../ledger/claim.js';
-import type { Request } from '../request.js';
-import type { ImpactedNode } from '../scope.js';
-import type { Work } from '../work.js';
+import type { Request } from '../request/request.js';
+import type { ImpactedNode } from '../request/scope.js';
+import type { Work } from '../request/work.js';
 
 /** The site's timings when the request was accepted. An operation keeps them, so that its history always replays. */
 export interface Timings {

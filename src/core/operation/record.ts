@@ -1,11 +1,11 @@
 import type { AuditEntry } from '../audit.js';
-import type { Note } from '../guarding.js';
 import { keyOf, pack, TRAY, type PackedNodes } from '../ledger/claim.js';
-import type { NodeRef } from '../node.js';
-import { ACTIVITIES, type Activity } from '../request.js';
-import type { ImpactedNode } from '../scope.js';
+import { ACTIVITIES, type Activity } from '../request/request.js';
+import type { ImpactedNode } from '../request/scope.js';
+import { appliesTo, describeWork, type Work } from '../request/work.js';
+import type { Note } from '../site/guarding.js';
+import type { NodeRef } from '../site/node.js';
 import { count, someOf } from '../text.js';
-import { appliesTo, describeWork, type Work } from '../work.js';
 import type { OperationInput } from './input.js';
 
 export const OPEN_STATES = ['Scheduled', 'In Progress', 'Held'] as const;

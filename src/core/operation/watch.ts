@@ -1,7 +1,7 @@
-import type { ComponentVersion, Job, Reading } from '../hardware.js';
 import { LIMITS } from '../limits.js';
-import type { NodeKind } from '../node.js';
-import type { Activity } from '../request.js';
+import type { Activity } from '../request/request.js';
+import type { ComponentVersion, Job, Reading } from '../site/hardware.js';
+import type { NodeKind } from '../site/node.js';
 import { clip } from '../text.js';
 
 /** One call to RMS. A restart is two, each read back, as RMS's own restart cannot be told from one that never came. */

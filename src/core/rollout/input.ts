@@ -1,7 +1,7 @@
 import type { AuditEntry } from '../audit.js';
 import type { OperationInput, Timings } from '../operation/input.js';
+import { describeWork, type Work } from '../request/work.js';
 import { count } from '../text.js';
-import { describeWork, type Work } from '../work.js';
 
 export const ROLLOUT_LIMITS = {
   /** Names in one list of a scope. */

@@ -1,13 +1,13 @@
 // From a rollout's targets to its units, and from a unit to its operation.
-import { hasKnownReach, impactOf, racksOf } from '../impact.js';
 import { LIMITS } from '../limits.js';
-import type { SiteNode } from '../node.js';
 import type { OperationInput } from '../operation/input.js';
 import { Refusal } from '../refusal.js';
-import { impactedNodes, scopeOf } from '../scope.js';
+import { impactedNodes, scopeOf } from '../request/scope.js';
+import { activitiesOf, appliesTo, describeWork, type Work } from '../request/work.js';
+import { hasKnownReach, impactOf, racksOf } from '../site/impact.js';
+import type { SiteNode } from '../site/node.js';
+import type { Topology } from '../site/topology.js';
 import { clip, count, someOf } from '../text.js';
-import type { Topology } from '../topology.js';
-import { activitiesOf, appliesTo, describeWork, type Work } from '../work.js';
 import { ROLLOUT_LIMITS, type RolloutInput, type Unit } from './input.js';
 
 /** Trays that disturb only themselves go together by domain, up to this many. */

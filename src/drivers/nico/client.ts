@@ -1,6 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import pMap from 'p-map';
-import { NODE_KINDS, type NodeKind, type NodeRef } from '../../core/node.js';
+import { NODE_KINDS, type NodeKind, type NodeRef } from '../../core/site/node.js';
 import { ForgeService as forge, type HealthReportEntry } from '../../gen/nico/forge.js';
 import { GrpcPeer, hasCode, type GrpcTarget, type Method } from '../grpc.js';
 import { fromMachine, fromShelf, fromSwitch, hasNicoId, stateOf, type NicoNode } from './nodes.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { UNKNOWN_HEALTH, type Alert } from '../../core/health.js';
-import type { NodeKind, NodeRef } from '../../core/node.js';
+import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
+import type { NodeKind, NodeRef } from '../../core/site/node.js';
 import type {
   BmcInfo,
   HealthSourceOrigin,

@@ -1,15 +1,15 @@
 import { condition, upsertSearchAttributes } from '@temporalio/workflow';
 import type { Assessment, Question } from '../../activities/assess.js';
+import { RACKS_KEY, racksToIndex } from '../../app/messages.js';
 import { digestOf } from '../../core/hash.js';
-import { racksOf } from '../../core/impact.js';
 import { keyOf } from '../../core/ledger/claim.js';
 import type { Answer } from '../../core/ledger/messages.js';
 import { DENIALS, describeWait } from '../../core/ledger/views.js';
 import { askAgainAfterMs } from '../../core/operation/pacing.js';
 import { annotate, describeNotes, nameOf, newNodeRecord, resultOf } from '../../core/operation/record.js';
-import type { ImpactedNode } from '../../core/scope.js';
-import { activitiesOf } from '../../core/work.js';
-import { RACKS_KEY, racksToIndex } from '../messages.js';
+import type { ImpactedNode } from '../../core/request/scope.js';
+import { activitiesOf } from '../../core/request/work.js';
+import { racksOf } from '../../core/site/impact.js';
 import type { Operation } from './operation.js';
 import { isHistorySpent, observe, read, rest, unless } from './steps.js';
 

@@ -2,7 +2,7 @@ import { CUTTING, FLASHING, keyOf, unpack, type PackedNodes } from '../../core/l
 import { conclude, dependentsOf, inherit, obstacles } from '../../core/operation/causes.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { hasGrown, inPhase, refsOf, resultOf, takenOut, type NodeRecord } from '../../core/operation/record.js';
-import type { Activity } from '../../core/request.js';
+import type { Activity } from '../../core/request/request.js';
 import { question } from './admit.js';
 import { change } from './change.js';
 import type { Operation } from './operation.js';

@@ -1,9 +1,9 @@
 import type { Submitted } from '../../activities/hardware.js';
+import type { Brief } from '../../app/messages.js';
 import { isMeantToBeOff, isUpToDate } from '../../core/operation/causes.js';
 import { refsOf, resultOf, takenOut, type NodeRecord } from '../../core/operation/record.js';
 import { activityOf, short, type Change, type Observed } from '../../core/operation/watch.js';
 import { count } from '../../core/text.js';
-import type { Brief } from '../messages.js';
 import { follow, watchesOf } from './follow.js';
 import { waitUntilGuarded } from './guard.js';
 import type { Operation } from './operation.js';

@@ -1,5 +1,4 @@
 // What becomes of a change once RMS has been called.
-import type { Submission } from '../../core/hardware.js';
 import { resultOf, type NodeRecord } from '../../core/operation/record.js';
 import {
   activityOf,
@@ -9,6 +8,7 @@ import {
   type Observed,
   type Watch,
 } from '../../core/operation/watch.js';
+import type { Submission } from '../../core/site/hardware.js';
 import { count } from '../../core/text.js';
 import { observe } from './steps.js';
 import { putBack, settle, type Task } from './task.js';

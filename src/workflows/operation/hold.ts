@@ -2,7 +2,7 @@ import { condition } from '@temporalio/workflow';
 import { describeHold, forgetDoubts, isOwed, nodesToRetry } from '../../core/operation/causes.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { inPhase, type NodeRecord } from '../../core/operation/record.js';
-import { scopeOf } from '../../core/scope.js';
+import { scopeOf } from '../../core/request/scope.js';
 import { someOf } from '../../core/text.js';
 import { question } from './admit.js';
 import { runActivities } from './apply.js';

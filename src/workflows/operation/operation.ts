@@ -1,5 +1,6 @@
 import { log, proxySinks, setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import type { Ticket } from '../../activities/ticket.js';
+import { STATE_KEY, type MetricSinks } from '../../app/messages.js';
 import { digestOf } from '../../core/hash.js';
 import { keyOf, unpack } from '../../core/ledger/claim.js';
 import type { Notice } from '../../core/ledger/messages.js';
@@ -13,7 +14,6 @@ import {
   type State,
 } from '../../core/operation/record.js';
 import { markdown, splitAtCommands } from '../../core/text.js';
-import { STATE_KEY, type MetricSinks } from '../messages.js';
 import { Reservation } from './reservation.js';
 
 const { metrics } = proxySinks<MetricSinks>();

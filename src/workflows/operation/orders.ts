@@ -7,6 +7,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { z } from 'zod';
+import { BYPASSES_KEY, cancelSignal, forceReleaseSignal, orderSignal, retrySignal } from '../../app/messages.js';
 import { withEntry, type Caller } from '../../core/audit.js';
 import { LIMITS } from '../../core/limits.js';
 import { objectionTo, type Order } from '../../core/operation/orders.js';
@@ -14,7 +15,6 @@ import { inPhase, isFinal } from '../../core/operation/record.js';
 import { problemsIn } from '../../core/refusal.js';
 import { clip, someOf } from '../../core/text.js';
 import { answerOrders } from '../answers.js';
-import { BYPASSES_KEY, cancelSignal, forceReleaseSignal, orderSignal, retrySignal } from '../messages.js';
 import type { Operation } from './operation.js';
 
 export const UNVERIFIED: Caller = { name: 'someone with access to Temporal', verified: false };

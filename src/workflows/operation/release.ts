@@ -1,6 +1,6 @@
-import type { Note } from '../../core/guarding.js';
 import { conclude, dependentsOf, describeCauses, faultyNodes } from '../../core/operation/causes.js';
 import { annotate, describeNotes, inPhase, refsOf, takenOut, type NodeRecord } from '../../core/operation/record.js';
+import type { Note } from '../../core/site/guarding.js';
 import { count } from '../../core/text.js';
 import type { Operation } from './operation.js';
 import { observe, read, request } from './steps.js';

@@ -1,4 +1,5 @@
 import { ApplicationFailure, condition, getExternalWorkflowHandle, sleep, workflowInfo } from '@temporalio/workflow';
+import { claimSignal } from '../../app/messages.js';
 import { UNKNOWN } from '../../core/ledger/claim.js';
 import type { Answer, Message, Notice, Round, Statement } from '../../core/ledger/messages.js';
 import { LEDGER_ID, shortRunId } from '../../core/names.js';
@@ -6,7 +7,6 @@ import { hasUnknownJob } from '../../core/operation/causes.js';
 import { termsOf } from '../../core/operation/input.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { inPhase, packNodes, takenOut, type NodeRecord } from '../../core/operation/record.js';
-import { claimSignal } from '../messages.js';
 import type { Operation } from './operation.js';
 
 type Hold = Extract<Statement, { kind: 'hold' }>;

@@ -14,10 +14,10 @@ import {
 } from '@temporalio/workflow';
 import type { OperationActivities } from '../../activities/index.js';
 import type { Patience, Seen } from '../../activities/poll.js';
+import { RUN_WAS_RESET } from '../../app/messages.js';
 import { HISTORY_LIMIT } from '../../core/operation/orders.js';
 import { quietMs, repeatAfterMs } from '../../core/operation/pacing.js';
 import { messageOf } from '../../core/text.js';
-import { RUN_WAS_RESET } from '../messages.js';
 
 type Name = keyof OperationActivities;
 type Args<N extends Name> = Parameters<OperationActivities[N]>;

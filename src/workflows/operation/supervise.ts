@@ -1,5 +1,5 @@
 import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
-import { briefQuery, noticeSignal, statementQuery, statusQuery, STATUS_PAGE_NODES } from '../messages.js';
+import { briefQuery, noticeSignal, statementQuery, STATUS_PAGE_NODES, statusQuery } from '../../app/messages.js';
 import { briefOf } from './change.js';
 import type { Operation } from './operation.js';
 import { takeOrders } from './orders.js';

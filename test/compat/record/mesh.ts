@@ -1,15 +1,15 @@
 // Records a rank's journal and marks, and its workflow's history in each phase.
-import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { ApplicationFailure } from '@temporalio/common';
 import { Client, Connection } from '@temporalio/client';
+import { ApplicationFailure } from '@temporalio/common';
+import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startEmbeddedTemporal } from '../../../src/cli/dev/embedded-temporal.js';
 import { WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
-import { Marks } from '../../../src/mesh/marks.js';
-import { Network } from '../../../src/mesh/network.js';
+import { Marks } from '../../../src/mesh/agent/marks.js';
+import { Network } from '../../../src/mesh/agent/network.js';
+import { startEmbeddedTemporal } from '../../../src/server/dev/embedded-temporal.js';
 import { rankWorkflow } from '../../mesh/notices.js';
 import { simulatedRank } from '../../mesh/simulated-rank.js';
 import { keep, keepHistory, version } from './keep.js';

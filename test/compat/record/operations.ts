@@ -1,6 +1,6 @@
 // Records histories of operations, recoveries and the ledger in every phase, and the state that the ledger carries.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inputOf } from '../../../src/activities/runs.js';
+import { inputOf } from '../../../src/app/runs.js';
 import { startLedger } from '../../support/ledger.js';
 import { firmware, nmx, nvos, power } from '../../support/operator.js';
 import { startStack } from '../../support/stack.js';

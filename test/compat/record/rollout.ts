@@ -5,9 +5,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startEmbeddedTemporal } from '../../../src/cli/dev/embedded-temporal.js';
-import { setUpNamespace } from '../../../src/cli/serve/namespace.js';
 import { WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
+import { startEmbeddedTemporal } from '../../../src/server/dev/embedded-temporal.js';
+import { setUpNamespace } from '../../../src/server/namespace.js';
 import { keepHistory } from './keep.js';
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });

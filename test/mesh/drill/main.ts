@@ -2,8 +2,8 @@
 //   npm run drill -- [--grace SECONDS] [--only WORDS]
 import { spawnSync } from 'node:child_process';
 import { parseArgs } from 'node:util';
-import { findTemporalCli } from '../../../src/cli/dev/temporal-cli.js';
 import { messageOf } from '../../../src/core/text.js';
+import { findTemporalCli } from '../../../src/server/dev/temporal-cli.js';
 
 const INSIDE = 'MNME_DRILL_INSIDE';
 const { values } = parseArgs({ options: { grace: { type: 'string', default: '10' }, only: { type: 'string' } } });

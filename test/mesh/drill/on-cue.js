@@ -2,7 +2,7 @@
 // loading takes a good part of the drill's short grace.
 import { once } from 'node:events';
 import '../../../dist/cli/mesh/actions.js';
-import '../../../dist/mesh/reporter.js';
+import '../../../dist/mesh/agent/reporter.js';
 
 console.log('loaded');
 await once(process.stdin.resume(), 'end');

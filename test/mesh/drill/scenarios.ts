@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readGate } from '../../../src/drivers/mesh/operations.js';
+import { readGate } from '../../../src/mesh/protocol/operations.js';
 import { modelRecord, MTU, RANKS } from '../../../src/sim/mesh/files.js';
 import type { Drill } from './drill.js';
 import { FOLDER, ip, kernelObjects, plug } from './rig.js';

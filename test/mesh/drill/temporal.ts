@@ -4,9 +4,9 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createRankActivities } from '../../../src/activities/rank.js';
-import { startEmbeddedTemporal } from '../../../src/cli/dev/embedded-temporal.js';
-import type { MeshClient } from '../../../src/drivers/mesh/client.js';
 import { connectTemporal, WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
+import type { MeshClient } from '../../../src/mesh/protocol/client.js';
+import { startEmbeddedTemporal } from '../../../src/server/dev/embedded-temporal.js';
 import { FOLDER, SWITCH_ADDRESS } from './rig.js';
 
 const PORT = 7233;

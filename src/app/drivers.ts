@@ -1,0 +1,18 @@
+import type { Client } from '@temporalio/client';
+import type { Budget } from '../core/site/budget.js';
+import type { Guard } from '../drivers/guards/guard.js';
+import type { Inventory } from '../drivers/inventory/inventory.js';
+import type { Keyring } from '../drivers/keyring.js';
+import type { Updater } from '../drivers/updaters/updater.js';
+import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
+
+/** The outside world, as the activities and the API reach it. */
+export interface Drivers {
+  inventory: Inventory;
+  guards: readonly Guard[];
+  meshes: readonly SiteMesh[];
+  updater: Updater;
+  keyring: Keyring;
+  budget?: Budget;
+  temporal: Client;
+}

@@ -1,0 +1,90 @@
+// What the workflows can be told and asked. The API and the activities import this file, and no other of this folder.
+import { defineSearchAttributeKey } from '@temporalio/common';
+import { defineQuery, defineSignal, type Sinks } from '@temporalio/workflow';
+import type { AuditEntry, Caller } from '../core/audit.js';
+import type { PackedNodes, Terms } from '../core/ledger/claim.js';
+import type { Message, Notice, Policy, Verdict } from '../core/ledger/messages.js';
+import type { ClaimView, LedgerSummary } from '../core/ledger/views.js';
+import type { Order } from '../core/operation/orders.js';
+import type { Head, NodeRecord, Phase } from '../core/operation/record.js';
+import { storedBytes } from '../core/request/request.js';
+import type { Work } from '../core/request/work.js';
+import type { NodeRef } from '../core/site/node.js';
+
+/** The answer to the API's order with this receipt, or null while there is none. */
+export const answerQuery = defineQuery<{ objection?: string } | null, [receipt: string]>('answer');
+
+// The ledger
+
+export const claimSignal = defineSignal<Message[]>('claim');
+export const configureSignal = defineSignal<[Policy]>('configure');
+export const pauseSignal = defineSignal<[receipt: string, { paused: boolean; reason: string }, Caller]>('setPaused');
+export const summaryQuery = defineQuery<LedgerSummary>('summary');
+export const claimsQuery = defineQuery<ClaimView[], [{ withNodes: boolean }?]>('claims');
+export const previewQuery = defineQuery<Verdict, [Terms, PackedNodes]>('preview');
+
+// An operation
+
+/** For people, from the Web UI. The payload is optional. */
+export const cancelSignal = defineSignal<[unknown?]>('cancel');
+export const retrySignal = defineSignal<[unknown?]>('retry');
+export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
+
+/** For the API, which has checked the caller. */
+export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');
+export const noticeSignal = defineSignal<[Notice]>('notice');
+
+export interface StatusPage extends Head {
+  /** Grows with every change. */
+  revision: number;
+  nodeCount: number;
+  nodes: NodeRecord[];
+}
+
+/** In pages, as the largest operation's nodes would not fit in one payload. Null while a recovery is still loading. */
+export const statusQuery = defineQuery<StatusPage | null, [{ from: number }?]>('status');
+export const STATUS_PAGE_NODES = 400;
+
+/** What a change needs to know. A large one is fetched by this query, and not copied into history at every step. */
+export interface Brief {
+  work: Work;
+  /** The nodes that must be idle. */
+  guarded: NodeRef[];
+}
+
+export const briefQuery = defineQuery<Brief>('brief');
+/** The last thing that it told the ledger, from which a lost ledger is rebuilt. */
+export const statementQuery = defineQuery<Message | null>('statement');
+
+/** A sink leaves nothing in history, and a worker drops its calls during a replay. */
+export interface MetricSinks extends Sinks {
+  metrics: { phasesEnded(entered: [Phase, number][], now: number): void };
+}
+
+// What Temporal's lists show, without running any workflow
+
+export const STATE_KEY = defineSearchAttributeKey('MnmeState', 'KEYWORD');
+export const REQUESTER_KEY = defineSearchAttributeKey('MnmeRequester', 'KEYWORD');
+export const RACKS_KEY = defineSearchAttributeKey('MnmeRacks', 'KEYWORD_LIST');
+export const BYPASSES_KEY = defineSearchAttributeKey('MnmeBypasses', 'KEYWORD_LIST');
+/** What an operation was made for, if not for a request of its own: `rollout <id>` or `rack <id>`. */
+export const ORIGIN_KEY = defineSearchAttributeKey('MnmeOrigin', 'KEYWORD');
+export const SEARCH_KEYS = [STATE_KEY, REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, BYPASSES_KEY];
+
+/** Stands for the racks of an operation that has too many to list, or a node in none. */
+export const ANY_RACK = '_any_';
+
+export interface Memo {
+  fingerprint?: string;
+  summary?: string;
+  audit?: AuditEntry[];
+}
+
+/** The type of the failure with which an activity refuses to work for a run that was reset. */
+export const RUN_WAS_RESET = 'RunWasReset';
+
+/** Temporal terminates a workflow whose search attribute passes 2,048 bytes. */
+export function racksToIndex(nodes: readonly { rack?: string }[]): string[] {
+  const racks = [...new Set(nodes.map(({ rack }) => rack ?? ANY_RACK))];
+  return storedBytes(racks) <= 1500 ? racks : [ANY_RACK];
+}

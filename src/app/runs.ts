@@ -1,0 +1,88 @@
+// Finding an operation in Temporal, which activities and the API both do.
+import { status } from '@grpc/grpc-js';
+import { isGrpcServiceError, WorkflowNotFoundError, type Client, type WorkflowExecutionInfo } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
+import { workflowIdOf } from '../core/names.js';
+import { isFinal, type OperationRecord } from '../core/operation/record.js';
+import { Refusal } from '../core/refusal.js';
+import { STATE_KEY, statusQuery, type StatusPage } from './messages.js';
+
+export type Run = Omit<WorkflowExecutionInfo, 'raw'>;
+
+export function describe(temporal: Client, workflowId: string): Promise<Run | undefined> {
+  const handle = temporal.workflow.getHandle(workflowId);
+  return handle
+    .describe()
+    .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
+}
+
+export function isRunning(run: Run | undefined): boolean {
+  return run?.status.name === 'RUNNING';
+}
+
+/** It was terminated, or failed, before it had given everything back. */
+export function isDead(run: Run): boolean {
+  return !isRunning(run) && !isFinal(run.typedSearchAttributes.get(STATE_KEY));
+}
+
+/** The workflow that speaks for an operation: its own or, if that is dead, its recovery. */
+export async function findRun(temporal: Client, id: string): Promise<Run | undefined> {
+  const own = await describe(temporal, workflowIdOf(id));
+  if (!own || isRunning(own)) return own;
+  const recovery = await describe(temporal, workflowIdOf(id, true));
+  return recovery && (isRunning(recovery) || recovery.startTime > own.startTime) ? recovery : own;
+}
+
+/** All pages of an operation's status. Nothing if it has never run, or is a recovery that is still loading. */
+export async function readRecord(
+  temporal: Client,
+  run: Pick<Run, 'workflowId' | 'runId'>,
+  first?: StatusPage,
+): Promise<(OperationRecord & StatusPage) | undefined> {
+  const record = first ?? (await readPage(temporal, run, 0));
+  while (record && record.nodes.length < record.nodeCount) {
+    const page = await readPage(temporal, run, record.nodes.length);
+    if (!page?.nodes.length) break;
+    record.nodes.push(...page.nodes);
+  }
+  return record;
+}
+
+export async function readPage(
+  temporal: Client,
+  run: Pick<Run, 'workflowId' | 'runId'>,
+  from: number,
+): Promise<StatusPage | undefined> {
+  try {
+    return (await temporal.workflow.getHandle(run.workflowId, run.runId).query(statusQuery, { from })) ?? undefined;
+  } catch (error) {
+    if (isUnanswerable(error)) return undefined;
+    if (!isQueryRefused(error, /failed state/i)) throw error;
+    throw new Refusal(
+      'UNAVAILABLE',
+      `the tasks of ${run.workflowId} keep failing; see "A stuck workflow" in the runbook`,
+    );
+  }
+}
+
+/** Temporal cannot query a workflow that was terminated before it first ran. */
+export function isUnanswerable(error: unknown): boolean {
+  return isQueryRefused(error, /closed before/i);
+}
+
+function isQueryRefused(error: unknown, why: RegExp): boolean {
+  const cause = error instanceof Error ? error.cause : undefined;
+  return isGrpcServiceError(cause) && cause.code === status.FAILED_PRECONDITION && why.test(cause.details);
+}
+
+/** A workflow's argument, from the first event of its history. It needs no worker. */
+export async function inputOf<Input>(temporal: Client, workflowId: string): Promise<Input> {
+  const { history } = await temporal.workflowService.getWorkflowExecutionHistory({
+    namespace: temporal.options.namespace,
+    execution: { workflowId },
+    maximumPageSize: 1,
+  });
+  const payload = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[0];
+  if (!payload) throw new Error(`${workflowId} has no input`);
+  return defaultPayloadConverter.fromPayload(payload);
+}

@@ -1,0 +1,53 @@
+// Checks of the guards, through the drivers that operations use.
+import { askGuards, NO_OPERATION } from '../../app/site-reads.js';
+import type { GuardSettings } from '../../config/guards.js';
+import type { SiteFile } from '../../config/site-file.js';
+import { errorsIn, reportsOn, type GuardAnswer } from '../../core/site/guarding.js';
+import { UNKNOWN_HEALTH } from '../../core/site/health.js';
+import type { SiteNode } from '../../core/site/node.js';
+import { count } from '../../core/text.js';
+import type { OpenSite } from '../../server/open-site.js';
+import { failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
+
+const GUARD_FIXES: Record<GuardSettings['kind'], string> = {
+  command: 'run the program by hand with the argument "status"; docs/guards.md has what it must print',
+  nico: 'check inventory.nico.address and its tls files',
+  kubernetes: 'check kubeconfig and context, and apply deploy/kubernetes/rbac.yaml',
+  slurm: 'check conf and binDir, and that "scontrol show node" works for the user who runs mnme',
+  mesh: 'check config, and that "mnme mesh status" reaches every rank',
+};
+const MATCH_NAMES = "make each tray's hostname in the inventory the name that its scheduler uses";
+
+export async function checkGuards(file: SiteFile, site: OpenSite, trays: readonly SiteNode[]): Promise<Finding[]> {
+  const answers = await askGuards(site.guards, NO_OPERATION, trays);
+  return [
+    ...file.guards.flatMap(({ kind }, at) => {
+      const answer = answers[at];
+      return answer ? [{ check: `guard ${kind}`, ...judgeGuard(kind, answer, trays) }] : [];
+    }),
+    { check: 'guard coverage', ...judgeCoverage(answers, trays) },
+  ];
+}
+
+function judgeGuard(kind: GuardSettings['kind'], answer: GuardAnswer, trays: readonly SiteNode[]): Verdict {
+  if ('error' in answer) return failure(answer.error, GUARD_FIXES[kind]);
+  // A program must answer for every node, so its driver stands in for a missing answer with unknown health.
+  const omitted = trays.filter(({ id }) => answer.reports.get(id)?.alerts.includes(UNKNOWN_HEALTH));
+  if (kind === 'command' && omitted.length > 0)
+    return failure(`it does not answer for ${namesOf(omitted)}`, GUARD_FIXES.command);
+  const unknown = trays.filter(({ id }) => !answer.reports.has(id));
+  const known = `knows ${trays.length - unknown.length} of ${count(trays.length, 'tray')}`;
+  // A mesh is a few trays by design.
+  if (unknown.length === 0 || kind === 'mesh') return ok(known);
+  return warning(`${known}, and not ${namesOf(unknown)}`, `if it runs work on those, ${MATCH_NAMES}`);
+}
+
+function judgeCoverage(answers: readonly GuardAnswer[], trays: readonly SiteNode[]): Verdict {
+  if (errorsIn(answers).length > 0) return { status: 'skipped', detail: 'it needs an answer from every guard' };
+  const strays = trays.filter(({ id }) => reportsOn(id, answers).length === 0);
+  if (strays.length === 0) return ok('every tray has a guard');
+  return failure(
+    `no guard knows ${namesOf(strays)}, so work that impacts them cannot start`,
+    answers.length === 0 ? 'add a guard to the site file; see docs/guards.md' : `add a guard, or ${MATCH_NAMES}`,
+  );
+}

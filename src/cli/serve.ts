@@ -1,0 +1,44 @@
+import { Command, Option } from 'commander';
+import { setFlagsFromString } from 'node:v8';
+import { DEFAULT_API } from '../config/defaults.js';
+import { address, hostAndPort } from './options.js';
+import { FOREVER, stayUp } from './stay-up.js';
+
+interface ServeFlags {
+  site: string;
+  temporal: string;
+  namespace: string;
+  listen: { host: string; port: number };
+  metrics?: { host: string; port: number };
+  role: 'api' | 'worker' | 'both';
+}
+
+export function serveCommand(): Command {
+  return new Command('serve')
+    .description('run the API and a worker against an existing Temporal; any number may run')
+    .requiredOption('--site <file>', 'the site file')
+    .option('--temporal <host:port>', "Temporal's address", address, '127.0.0.1:7233')
+    .option('--namespace <name>', "Temporal's namespace", 'default')
+    .addOption(
+      new Option('--listen <host:port>', "the API's address")
+        .argParser(hostAndPort)
+        .default(DEFAULT_API, '127.0.0.1:7070'),
+    )
+    .addOption(new Option('--role <role>', 'what this process runs').choices(['api', 'worker', 'both']).default('both'))
+    .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
+    .action(async ({ role, listen, ...flags }: ServeFlags) => {
+      // On a large host V8 lets a heap grow fourfold between collections, and a worker has three heaps.
+      setFlagsFromString('--heap-growing-percent=40');
+      const [{ startService }, { log }] = await Promise.all([
+        import('../server/service.js'),
+        import('../drivers/log.js'),
+      ]);
+      await stayUp(
+        () => startService({ ...flags, listen: role === 'worker' ? undefined : listen, worker: role !== 'api' }),
+        ({ apiAddress, metricsUrl }) => {
+          log.info({ role, api: apiAddress, metrics: metricsUrl, temporal: flags.temporal }, 'serving');
+          return FOREVER;
+        },
+      );
+    });
+}

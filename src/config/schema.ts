@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { guardSchema } from './guards.js';
+import { inventorySchema } from './inventory.js';
+import type { SiteFile } from './site-file.js';
+import { updaterKeys } from './updaters.js';
+import {
+  countOrPercent,
+  duration,
+  encryptionKey,
+  keys,
+  listOf,
+  pathFrom,
+  secret,
+  section,
+  text,
+  variableName,
+  wholeNumber,
+  type Path,
+} from './values.js';
+
+// Each message completes "expected ...".
+
+/** Every key of the site file, with its default. Paths are resolved from `folder`. */
+export function siteSchema(folder: string): z.ZodType<SiteFile> {
+  const path = pathFrom(folder);
+  const secretVariables: string[] = [];
+  const variable = variableName.transform((name) => {
+    secretVariables.push(name);
+    return name;
+  });
+
+  return keys({
+    inventory: inventorySchema(path),
+    ...updaterKeys(variable, path),
+    guards: listOf(guardSchema(path), 16),
+    safeguard: section(safeguard()),
+    budget: section(keys({ maxUnavailable: countOrPercent.optional() })),
+    breaker: section(keys({ failuresInARow: wholeNumber(1, 1000).default(3) })),
+    admission: section(keys({ livenessInterval: duration('30s', '100ms', '1h') })).transform((admission) => ({
+      livenessIntervalMs: admission.livenessInterval,
+    })),
+    manifests: section(keys({ firmware: path.optional(), nvos: path.optional() })),
+    gpusPerTray: wholeNumber(1, 1000).default(4),
+    secrets: section(secrets(variable, path)),
+    api: section(api(path)),
+    temporal: section(temporal(variable, path)),
+  })
+    .transform((site) => ({ ...site, folder, secretVariables }))
+    .transform(checkNicoGuard);
+}
+
+function safeguard(): z.ZodType<SiteFile['safeguard']> {
+  return keys({
+    grace: duration('4h', '0s', '30d'),
+    onGraceExpiry: z.enum(['fail', 'evict'], 'fail or evict').default('fail'),
+    pollInterval: duration('10s', '10ms', '1h'),
+    evictionTimeout: duration('30m', '100ms', '30d'),
+    returnTimeout: duration('30m', '100ms', '30d'),
+  }).transform((safeguard) => ({
+    graceMs: safeguard.grace,
+    onGraceExpiry: safeguard.onGraceExpiry,
+    pollIntervalMs: safeguard.pollInterval,
+    evictionTimeoutMs: safeguard.evictionTimeout,
+    returnTimeoutMs: safeguard.returnTimeout,
+  }));
+}
+
+function secrets(variable: Path, path: Path): z.ZodType<SiteFile['secrets']> {
+  const key = keys({ id: text, keyEnv: variable.optional(), keyFile: path.optional() })
+    .refine(({ keyEnv, keyFile }) => !keyEnv !== !keyFile, 'either keyEnv or keyFile')
+    .transform(({ id, keyEnv, keyFile }) => ({ id, key: encryptionKey(id, keyEnv, keyFile) }));
+  const distinct = (all: { id: string }[]): boolean => new Set(all.map(({ id }) => id)).size === all.length;
+  return keys({ keys: listOf(key, 100).refine(distinct, 'a different id for each key') });
+}
+
+function api(path: Path): z.ZodType<SiteFile['api']> {
+  const names = listOf(text, 1000);
+  return keys({
+    tls: keys({ ca: path, cert: path, key: path }).optional(),
+    viewers: names,
+    admins: names,
+    bypass: names,
+  }).refine(
+    ({ tls, viewers, admins, bypass }) => tls || viewers.length + admins.length + bypass.length === 0,
+    'tls beside viewers, admins or bypass, since only a certificate can name a caller',
+  );
+}
+
+function temporal(variable: Path, path: Path): z.ZodType<SiteFile['temporal']> {
+  const tls = keys({ ca: path.optional(), cert: path.optional(), key: path.optional(), serverName: text.optional() });
+  return keys({
+    tls: tls.refine(({ cert, key }) => !cert === !key, 'both cert and key, or neither').optional(),
+    apiKeyEnv: variable.optional(),
+    apiKeyFile: path.optional(),
+  })
+    .refine(({ apiKeyEnv, apiKeyFile }) => !(apiKeyEnv && apiKeyFile), 'apiKeyEnv or apiKeyFile, not both')
+    .transform(({ tls, apiKeyEnv, apiKeyFile }) => ({
+      tls,
+      apiKey: apiKeyEnv || apiKeyFile ? secret("Temporal's API key", apiKeyEnv, apiKeyFile) : undefined,
+    }));
+}
+
+function checkNicoGuard(site: SiteFile, context: z.RefinementCtx): SiteFile {
+  for (const [index, guard] of site.guards.entries()) {
+    if (guard.kind !== 'nico') continue;
+    const expected = (message: string): void => context.addIssue({ code: 'custom', path: ['guards', index], message });
+    if (!('nico' in site.inventory)) expected('inventory.nico, whose address this guard uses');
+    if (site.safeguard.onGraceExpiry === 'evict' && !guard.evictionWipesHosts) {
+      expected("evictionWipesHosts: true, or onGraceExpiry: fail, since eviction in NICo wipes the tenant's host");
+    }
+  }
+  return site;
+}

@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { LIMITS } from '../limits.js';
+import {
+  ACTIVITIES,
+  namesIn,
+  storedBytes,
+  utf8Bytes,
+  type ActivityRequest,
+  type Request,
+  type Scope,
+} from './request.js';
+
+const tooLong = (most: number): string => `must be at most ${most} characters`;
+
+export const nameSchema: z.ZodType<string> = z
+  .string()
+  .min(1, 'must not be empty')
+  .max(LIMITS.nameLength, tooLong(LIMITS.nameLength));
+export const reasonSchema: z.ZodType<string> = z.string().trim().max(LIMITS.reasonLength, tooLong(LIMITS.reasonLength));
+export const tokenSchema: z.ZodType<string> = z.string().max(LIMITS.tokenLength, tooLong(LIMITS.tokenLength));
+export const idSchema: z.ZodType<string> = z.guid('must be a UUID').toLowerCase();
+
+/** A list whose order and repeats mean nothing. */
+export function setOf(item: z.ZodType<string>, most: number): z.ZodType<string[]> {
+  const list = z.array(z.unknown()).max(most, `must have at most ${most} entries`);
+  return list.pipe(z.array(item)).transform((items) => [...new Set(items)].sort());
+}
+
+export function scopeSchema(most: number): z.ZodType<Scope> {
+  const ids = setOf(nameSchema, most);
+  return z.object({ machineIds: ids, switchIds: ids, powerShelfIds: ids, racks: ids });
+}
+
+const image = {
+  manifest: z
+    .string()
+    // Measured as it is stored, with its quotes and line ends escaped.
+    .refine((text) => storedBytes(text) <= LIMITS.manifestBytes * 1.5 && utf8Bytes(text) <= LIMITS.manifestBytes, {
+      message: `must be at most ${LIMITS.manifestBytes} bytes`,
+    }),
+  accessToken: z.string().max(LIMITS.accessTokenLength, tooLong(LIMITS.accessTokenLength)).optional(),
+};
+
+const activitiesSchema: z.ZodType<ActivityRequest[]> = z
+  .array(
+    z.discriminatedUnion(
+      'kind',
+      [
+        z.object({
+          kind: z.literal('firmware'),
+          ...image,
+          components: setOf(nameSchema, LIMITS.namesPerList),
+          force: z.boolean(),
+        }),
+        z.object({ kind: z.literal('nvos'), ...image }),
+        z.object({ kind: z.literal('power') }),
+        z.object({ kind: z.literal('nmx') }),
+      ],
+      'set one of firmware_upgrade, nvos_update, power_sequence and configure_nmx_cluster',
+    ),
+  )
+  .refine((list) => new Set(list.map(({ kind }) => kind)).size === list.length, 'each activity may be named once')
+  .transform((list) => ACTIVITIES.flatMap((kind) => list.filter((activity) => activity.kind === kind)));
+
+export const requestSchema: z.ZodType<Request> = z
+  .object({
+    scope: scopeSchema(LIMITS.nodes).refine((scope) => namesIn(scope).length > 0, 'name at least one node or rack'),
+    activities: activitiesSchema,
+    extraSafeguardNodes: scopeSchema(LIMITS.nodes),
+    dangerSkipSafeguarding: z.boolean(),
+    ignoredHealthAlertClassifications: setOf(nameSchema, LIMITS.namesPerList),
+    dangerSkipConflictExclusion: z.boolean(),
+    reason: reasonSchema,
+    repairs: setOf(idSchema, LIMITS.repairs),
+    releaseOnFailure: z.boolean(),
+    startTime: z.number('must be a valid time').optional(),
+    expireTime: z.number('must be a valid time').optional(),
+  })
+  .refine((request) => !request.dangerSkipConflictExclusion || request.reason !== '', {
+    path: ['reason'],
+    message: 'is required with danger_skip_conflict_exclusion',
+  })
+  .refine(({ startTime = -Infinity, expireTime = Infinity }) => startTime < expireTime, {
+    path: ['expireTime'],
+    message: 'must be after start_time',
+  });

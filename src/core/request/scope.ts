@@ -1,0 +1,89 @@
+import { LIMITS } from '../limits.js';
+import { Refusal } from '../refusal.js';
+import { hasKnownReach, impactOf } from '../site/impact.js';
+import type { NodeKind, SiteNode } from '../site/node.js';
+import type { Topology } from '../site/topology.js';
+import { someOf } from '../text.js';
+import { storedBytes, type Scope } from './request.js';
+
+/** What an operation remembers of a node: its links, and not its addresses, which are read when they are used. */
+export interface ImpactedNode extends Pick<
+  SiteNode,
+  'id' | 'kind' | 'hostname' | 'rack' | 'domain' | 'groups' | 'feeds'
+> {
+  why: string;
+  target: boolean;
+}
+
+export interface Selection {
+  scope: Scope;
+  extraSafeguardNodes: Scope;
+}
+
+const LISTS: readonly [keyof Scope, string, NodeKind][] = [
+  ['machineIds', 'machine_ids', 'compute'],
+  ['switchIds', 'switch_ids', 'switch'],
+  ['powerShelfIds', 'power_shelf_ids', 'power_shelf'],
+];
+
+/** gRPC carries an error in a header, so the list of names has an end. */
+const NAMES_IN_AN_ERROR = 50;
+
+/** Expands racks and finds every named node. One refusal names all that is wrong. */
+export function resolveScopes(topology: Topology, scopes: Record<string, Scope>): SiteNode[][] {
+  const unknown: string[] = [];
+  const misfiled: string[] = [];
+  const resolved = Object.entries(scopes).map(([field, scope]) => {
+    const nodes = new Set(scope.racks.flatMap((rack) => topology.racks.get(rack) ?? []));
+    unknown.push(...scope.racks.filter((rack) => !topology.racks.has(rack)).map((rack) => `${rack} (${field}.racks)`));
+    for (const [list, name, kind] of LISTS) {
+      for (const id of scope[list]) {
+        const node = topology.nodes.get(id);
+        if (!node) unknown.push(`${id} (${field}.${name})`);
+        else if (node.kind !== kind) misfiled.push(`${id} is a ${node.kind} node, but is listed in ${field}.${name}`);
+        else nodes.add(node);
+      }
+    }
+    return [...nodes];
+  });
+
+  const problems = [
+    ...(unknown.length > 0 ? [`not in the inventory: ${someOf(unknown, NAMES_IN_AN_ERROR)}`] : []),
+    ...(misfiled.length > 0 ? [someOf(misfiled, NAMES_IN_AN_ERROR, '; ')] : []),
+  ];
+  if (problems.length > 0)
+    throw new Refusal(unknown.length > 0 ? 'NOT_FOUND' : 'INVALID_ARGUMENT', problems.join('; '));
+  return resolved;
+}
+
+/** The nodes that a request names, and all that they impact, in the order of their ids. */
+export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }: Selection): ImpactedNode[] {
+  const [targets = [], extras = []] = resolveScopes(topology, { scope, extra_safeguard_nodes: extraSafeguardNodes });
+  const adrift = targets.filter((node) => !hasKnownReach(node)).map(({ id }) => id);
+  if (adrift.length > 0) {
+    const names = someOf(adrift, NAMES_IN_AN_ERROR);
+    throw new Refusal(
+      'FAILED_PRECONDITION',
+      `the inventory gives no rack or NVLink domain for ${names}, so the impact is unknown`,
+    );
+  }
+
+  const targeted = new Set(targets);
+  const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }): ImpactedNode => {
+    const { id, kind, hostname, rack, domain, groups, feeds } = node;
+    return { id, kind, hostname, rack, domain, groups, feeds, why, target: targeted.has(node) };
+  });
+  if (nodes.length > LIMITS.nodes || storedBytes(nodes) > LIMITS.impactBytes) {
+    const limit = `${LIMITS.nodes} nodes or ${LIMITS.impactBytes} bytes of names`;
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      `scope: impacts ${nodes.length} nodes, and the limit is ${limit}; use a rollout`,
+    );
+  }
+  return nodes.sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
+export function scopeOf(nodes: readonly Pick<SiteNode, 'id' | 'kind'>[]): Scope {
+  const ids = (kind: NodeKind): string[] => nodes.filter((node) => node.kind === kind).map(({ id }) => id);
+  return { machineIds: ids('compute'), switchIds: ids('switch'), powerShelfIds: ids('power_shelf'), racks: [] };
+}

@@ -1,0 +1,36 @@
+import { CUTTING, FLASHING, unpack } from '../ledger/claim.js';
+import type { ClaimView } from '../ledger/views.js';
+import { UNKNOWN_HEALTH, type Alert } from './health.js';
+
+/** A node's condition on the fleet map, most urgent first. The characters are part of the API. */
+export const CELLS = {
+  held: 'H',
+  updating: 'U',
+  out: 'o',
+  draining: 'd',
+  unhealthy: '!',
+  unknown: '?',
+  serving: '.',
+} as const;
+export type Condition = keyof typeof CELLS;
+export const CONDITIONS = Object.keys(CELLS) as Condition[];
+
+/** The condition of each reserved node, by its key. After a bypass a node may have two holders: the worse one counts. */
+export function reservedConditions(claims: readonly ClaimView[]): Map<string, Condition> {
+  const conditions = new Map<string, Condition>();
+  for (const { standing, touched, nodes = '' } of claims) {
+    for (const [key, flags] of unpack(nodes)) {
+      const atWork = flags & (FLASHING | CUTTING) ? 'updating' : touched ? 'out' : 'draining';
+      const condition = standing === 'held' ? 'held' : atWork;
+      if (CONDITIONS.indexOf(condition) < CONDITIONS.indexOf(conditions.get(key) ?? 'serving'))
+        conditions.set(key, condition);
+    }
+  }
+  return conditions;
+}
+
+/** Of a node that no operation has. Under one, a reboot would look like sickness. */
+export function healthCondition(alerts: readonly Alert[] = [UNKNOWN_HEALTH]): Condition {
+  if (alerts.length === 0) return 'serving';
+  return alerts.every(({ id }) => id === UNKNOWN_HEALTH.id) ? 'unknown' : 'unhealthy';
+}

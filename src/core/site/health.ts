@@ -1,0 +1,34 @@
+import { shortHash } from '../hash.js';
+
+export interface Alert {
+  id: string;
+  classifications: string[];
+}
+
+/** What a source reports for a node that it should know about but has no report on. */
+export const UNKNOWN_HEALTH: Alert = { id: 'UnknownHealth', classifications: ['UnknownHealth'] };
+
+/** An alert is ignored only if all its classifications are, so that ignoring `Hardware` does not hide a `Leak`. */
+export function blockingAlerts(alerts: readonly Alert[], ignored: readonly string[]): Alert[] {
+  return alerts.filter((alert) => !classificationsOf(alert).every((name) => ignored.includes(name)));
+}
+
+function classificationsOf({ classifications }: Alert): string[] {
+  return classifications.length > 0 ? classifications : ['Unclassified'];
+}
+
+/** "BmcLeakDetection (Hardware, Leak)" */
+export function describeAlert(alert: Alert): string {
+  return alert.id === UNKNOWN_HEALTH.id ? alert.id : `${alert.id} (${classificationsOf(alert).toSorted().join(', ')})`;
+}
+
+const BASELINE_ALERTS = 32;
+
+/** A node's alerts at the grant, in a form small enough to keep for every node. */
+export function baselineOf(alerts: readonly Alert[]): string {
+  return [...new Set(alerts.map((alert) => shortHash(describeAlert(alert))))].slice(0, BASELINE_ALERTS).join(' ');
+}
+
+export function alertsSince(baseline: string | undefined, alerts: readonly Alert[]): Alert[] {
+  return alerts.filter((alert) => !baseline?.includes(shortHash(describeAlert(alert))));
+}

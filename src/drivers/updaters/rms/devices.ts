@@ -1,0 +1,110 @@
+import type { Reading } from '../../../core/site/hardware.js';
+import type { NodeKind, SiteNode } from '../../../core/site/node.js';
+import { messageOf } from '../../../core/text.js';
+import {
+  nodeTypeFromJSON,
+  nodeTypeToNumber,
+  type CompareFirmwareObjectRequest,
+  type Endpoint,
+  type NodeInfo,
+} from '../../../gen/rms/rack_manager.js';
+import type { Secrets } from './secrets.js';
+
+export interface Login {
+  username: string;
+  password: string;
+}
+
+/** Called anew for each request, so that passwords can change while mnme runs. They may throw. */
+export interface DeviceCredentials {
+  bmc?: () => Login;
+  nvos?: () => Login;
+}
+
+export type Logins = Record<keyof DeviceCredentials, Reading<Login>>;
+
+/** `lasting`: the inventory is at fault, and trying again will not help. */
+export interface Problem {
+  error: string;
+  lasting: boolean;
+}
+
+type Filters = Pick<CompareFirmwareObjectRequest, 'componentFilters' | 'nodeDescriptorComponentFilters'>;
+
+const TYPE_PREFIXES: Record<NodeKind, string> = { compute: 'COMPUTE', switch: 'SWITCH', power_shelf: 'POWERSHELF' };
+
+export function resolveLogins(credentials: DeviceCredentials, secrets: Secrets): Logins {
+  const resolve = (name: keyof DeviceCredentials): Reading<Login> => {
+    try {
+      const value = credentials[name]?.();
+      if (!value) return { ok: false, error: `the site file has no credentials.${name}` };
+      secrets.remember(value.password);
+      return { ok: true, value };
+    } catch (error) {
+      return { ok: false, error: `cannot read credentials.${name}: ${secrets.scrub(messageOf(error))}` };
+    }
+  };
+  return { bmc: resolve('bmc'), nvos: resolve('nvos') };
+}
+
+/** The node as a request must carry it. One node that RMS cannot place would have it drop the whole request. */
+export function describeDevice(node: SiteNode, { bmc, nvos }: Logins): NodeInfo | Problem {
+  const isSwitch = node.kind === 'switch';
+  // A VR NVL72 switch is updated through its BMC as well.
+  const needsBmc = !isSwitch || /_VRNVL72_/i.test(node.type ?? '');
+  const needed = {
+    ...(isSwitch && { host_ip: node.hostIp }),
+    ...(needsBmc && { bmc_ip: node.bmcIp, bmc_mac: node.bmcMac }),
+  };
+  const absent = Object.entries({ type: node.type, ...needed }).flatMap(([name, value]) => (value ? [] : name));
+  if (absent.length > 0) return { error: `the inventory gives it no ${absent.join(' or ')}`, lasting: true };
+
+  const hardware = hardwareOf(node);
+  if (!hardware) {
+    const error = `its type, ${node.type}, is not of the form ${TYPE_PREFIXES[node.kind]}_<FAMILY>_<VENDOR>`;
+    return { error, lasting: true };
+  }
+  const login = isSwitch ? nvos : bmc;
+  if (!login.ok) return { error: login.error, lasting: false };
+  if (needsBmc && !bmc.ok) return { error: bmc.error, lasting: false };
+
+  return {
+    nodeId: node.id,
+    // Part of the key of RMS's lock, so it must be the same on every call.
+    rackId: node.rack ?? 'no-rack',
+    ...hardware,
+    bmcEndpoint: bmc.ok && node.bmcIp ? endpoint(node.bmcIp, node.bmcMac, node.bmcPort ?? 443, bmc.value) : undefined,
+    hostEndpoint: isSwitch && node.hostIp ? endpoint(node.hostIp, node.hostMac, 0, login.value) : undefined,
+  };
+}
+
+/** Every type in the request needs a filter of its own, or RMS fails its nodes. */
+export function filtersFor(nodes: readonly NodeInfo[], wanted: readonly string[]): Filters {
+  const filters: Filters = { componentFilters: {}, nodeDescriptorComponentFilters: [] };
+  if (wanted.length === 0) return filters;
+  const componentFilter = { components: [...wanted] };
+  const kinds = new Map(nodes.map((node) => [node.type ?? JSON.stringify(node.nodeDescriptor), node]));
+  for (const { type, nodeDescriptor } of kinds.values()) {
+    if (type) filters.componentFilters[nodeTypeToNumber(type)] = componentFilter;
+    else filters.nodeDescriptorComponentFilters.push({ nodeDescriptor, componentFilter });
+  }
+  return filters;
+}
+
+/** Hardware that RMS has no number for goes by the three words of its name. */
+function hardwareOf({ kind, type = '' }: SiteNode): Pick<NodeInfo, 'type' | 'nodeDescriptor'> | undefined {
+  const [, prefix, family, vendor] = /^([A-Z]+)_([A-Z0-9]+)_([A-Z0-9]+)$/.exec(type) ?? [];
+  if (prefix !== TYPE_PREFIXES[kind] || !family || !vendor) return undefined;
+  const numbered = nodeTypeFromJSON(type);
+  if (numbered !== 'UNRECOGNIZED') return { type: numbered };
+  const attributes = { role: kind, product_family: family.toLowerCase(), vendor: vendor.toLowerCase() };
+  return { nodeDescriptor: { attributes } };
+}
+
+function endpoint(ipAddress: string, macAddress: string | undefined, port: number, value: Login): Endpoint {
+  return {
+    interface: { ipAddress, macAddress: macAddress ?? '' },
+    port,
+    credentials: { auth: { $case: 'userPass', value } },
+  };
+}

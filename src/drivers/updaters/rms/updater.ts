@@ -1,0 +1,137 @@
+import { status } from '@grpc/grpc-js';
+import pMap from 'p-map';
+import type { Job, PowerState } from '../../../core/site/hardware.js';
+import {
+  RackManagerService as rms,
+  type NodeFirmwareInventory,
+  type NodePowerState,
+} from '../../../gen/rms/rack_manager.js';
+import { hasCode, type GrpcTarget } from '../../grpc.js';
+import type { Image, Updater } from '../updater.js';
+import { admissionOf, componentOf, jobOf, powerOutcomeOf, readingOf } from './answers.js';
+import { filtersFor, type DeviceCredentials } from './devices.js';
+import { RmsFabric } from './fabric.js';
+import { RmsSession } from './session.js';
+
+export interface RmsOptions extends GrpcTarget {
+  /** What NMX configuration asks for, such as gb200_nvl72r1_c2g4_topology. */
+  topologyType?: string;
+  credentials: DeviceCredentials;
+}
+
+const POLL_TIMEOUT_MS = 15_000;
+const SUBMIT_TIMEOUT_MS = 30_000;
+const READ_TIMEOUT_MS = 90_000;
+/** RMS switches power one node at a time. */
+const POWER_TIMEOUT_PER_NODE_MS = 10_000;
+const POLLS_AT_ONCE = 16;
+
+const POWER_OPERATIONS = { on: 'POWER_OPERATION_ON', off: 'POWER_OPERATION_GRACEFUL_SHUTDOWN' } as const;
+
+/** Connects at the first call. */
+export function createRmsUpdater({ topologyType, credentials, ...target }: RmsOptions): Updater & { close(): void } {
+  const session = new RmsSession(target, credentials);
+  const fabric = new RmsFabric(session, topologyType);
+  const { peer, show } = session;
+
+  function download({ manifest, accessToken }: Image): {
+    configJson: string;
+    accessToken: string;
+    hardwareType: string;
+  } {
+    if (accessToken) session.secrets.remember(accessToken);
+    // The placeholders are the ones that NICo sends.
+    return { configJson: manifest, accessToken: accessToken || 'NOAUTH', hardwareType: 'any' };
+  }
+
+  async function poll(jobId: string): Promise<[string, Job]> {
+    try {
+      const { jobStates } = await peer.call(rms.getJobStatus, { jobId, includeChildJobStates: false }, POLL_TIMEOUT_MS);
+      const job = jobStates.find((state) => state.jobId === jobId);
+      return [jobId, job ? jobOf(job, show) : { state: 'lost' }];
+    } catch (error) {
+      if (hasCode(error, status.NOT_FOUND)) return [jobId, { state: 'lost' }];
+      throw error;
+    }
+  }
+
+  return {
+    version: () => session.version(),
+
+    problemsWith: async (nodes) => new Map([...session.describe(nodes).problems].map(([id, { error }]) => [id, error])),
+
+    compareFirmware: (asked, { manifest, components }) =>
+      session.read(asked, async (nodes) => {
+        const image = { configJson: manifest, firmwareType: channelOf(manifest), ...filtersFor(nodes, components) };
+        const answer = await peer.call(rms.compareFirmwareObject, { ...image, nodes: { nodes } }, READ_TIMEOUT_MS);
+        const batch = { response: answer.response, entries: answer.nodes };
+        return (id) => readingOf(id, batch, (entry) => entry.components.map(componentOf), show);
+      }),
+
+    nvosVersions: (asked) =>
+      session.read(asked, async (nodes) => {
+        const answer = await peer.call(rms.batchGetFirmwareInventory, { nodes: { nodes } }, READ_TIMEOUT_MS);
+        return (id) => readingOf(id, { response: answer.response, entries: answer.nodes }, nvosVersionOf, show);
+      }),
+
+    powerStates: (asked) =>
+      session.read(asked, async (nodes) => {
+        const answer = await peer.call(rms.batchGetPowerState, { nodes: { nodes } }, READ_TIMEOUT_MS);
+        return (id) =>
+          readingOf(id, { response: answer.response, entries: answer.nodePowerStates }, powerStateOf, show);
+      }),
+
+    async jobs(ids) {
+      await session.checkVersionOnce();
+      session.learnPasswords();
+      return new Map(await pMap(ids, poll, { concurrency: POLLS_AT_ONCE }));
+    },
+
+    applyFirmware: (asked, firmware) =>
+      session.mutate(asked, async (nodes, rackId) => {
+        const request = {
+          ...download(firmware),
+          ...filtersFor(nodes, firmware.components),
+          firmwareType: channelOf(firmware.manifest),
+          forceUpdate: firmware.force,
+          rackId,
+          nodes: { nodes },
+        };
+        const answer = await peer.call(rms.applyFirmwareObject, request, SUBMIT_TIMEOUT_MS);
+        return (id) => admissionOf(id, answer, show);
+      }),
+
+    applyNvos: (asked, image) =>
+      session.mutate(asked, async (nodes, rackId) => {
+        const request = { ...download(image), softwareType: channelOf(image.manifest), rackId, nodes: { nodes } };
+        const answer = await peer.call(rms.applySwitchSystemImage, request, SUBMIT_TIMEOUT_MS);
+        return (id) => admissionOf(id, answer, show);
+      }),
+
+    setPower: (asked, state) =>
+      session.mutate(asked, async (nodes) => {
+        const request = { nodes: { nodes }, operation: POWER_OPERATIONS[state] };
+        const timeoutMs = SUBMIT_TIMEOUT_MS + POWER_TIMEOUT_PER_NODE_MS * nodes.length;
+        const { response } = await peer.call(rms.batchSetPowerState, request, timeoutMs);
+        return (id) => powerOutcomeOf(id, response, show);
+      }),
+
+    fabricStatus: (switches) => fabric.status(switches),
+    configureFabric: (switches) => fabric.configure(switches),
+    close: () => peer.close(),
+  };
+}
+
+/** Production images where the manifest has them. A blank channel has RMS take the only one that there is. */
+function channelOf(manifest: string): string {
+  return /"Type"\s*:\s*"prod"/i.test(manifest) ? 'prod' : '';
+}
+
+function nvosVersionOf({ firmwareList }: NodeFirmwareInventory): string | undefined {
+  return firmwareList.find(({ name }) => name.toUpperCase() === 'NVOS')?.version || undefined;
+}
+
+function powerStateOf({ pstate }: NodePowerState): PowerState {
+  const state = pstate.toLowerCase();
+  return state === 'on' || state === 'off' ? state : 'unknown';
+}

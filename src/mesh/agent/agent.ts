@@ -1,0 +1,179 @@
+// The life of a rank's agent: come up, serve, stand down in the one safe order, and start anew when all ranks may.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { begin, disarm, fail, isLive, leave, mayStartAnew, settle } from '../../core/mesh/rank.js';
+import { messageOf } from '../../core/text.js';
+import { MeshClient } from '../protocol/client.js';
+import type { RankConfig } from '../protocol/config.js';
+import { randomId } from '../protocol/signing.js';
+import { healthOf, obey } from './commands.js';
+import type { Host } from './host.js';
+import { logChanges, summary } from './logbook.js';
+import { Markers } from './markers.js';
+import { Marks } from './marks.js';
+import { createModel, launchFile } from './model.js';
+import { Network } from './network.js';
+import { Probes } from './probes.js';
+import { Rank, type Parts } from './rank.js';
+import { serveProtocol } from './server.js';
+import { ensurePrivateFolder, lockFolder } from './store.js';
+import { notifySystemd } from './systemd.js';
+
+export interface Agent {
+  /** Stops the model and leaves the host as it was found. Resolves to whether the rank ended well. */
+  stop(): Promise<boolean>;
+}
+
+/** Resolves once the rank is ready for its peers. If it throws, it has left nothing behind. */
+export async function startAgent(config: RankConfig, host: Host, log: Logger): Promise<Agent> {
+  const unlock = takeStateFolder(config);
+  let closeServer: (() => Promise<void>) | undefined;
+  try {
+    const rank = new Rank(begin(randomId(), config.mesh.timing.graceMs), assemble(config, host, log));
+    const probes = new Probes(rank);
+    const reporter = config.temporal && new (await import('./reporter.js')).Reporter(rank, config.temporal());
+    await refuseUnfitHost(rank.parts);
+    closeServer = await serveProtocol(config, {
+      health: () => healthOf(rank),
+      command: (command) => {
+        log.info({ command }, `told to ${command.action}`);
+        return obey(rank, probes, command);
+      },
+    });
+    await comeUpFirstTime(rank);
+
+    const leaving = new AbortController();
+    const gone = new AbortController();
+    logChanges(rank);
+    reporter?.start();
+    const chores = Promise.all([probes.run(gone.signal), notifySystemd(host, () => summary(rank), log, gone.signal)]);
+    const life = live(rank, leaving.signal);
+
+    const stop = async (): Promise<boolean> => {
+      const watched = rank.state.phase === 'armed';
+      leaving.abort();
+      rank.update(leave);
+      const clean = await life;
+      // A closed port looks like an outage and gets a grace, so stay until the peers have heard "not ready".
+      if (watched) await sleep(2 * config.mesh.timing.roundMs);
+      gone.abort();
+      await Promise.all([chores, closeServer?.(), reporter?.close()]);
+      unlock();
+      return clean && !rank.state.failure;
+    };
+    let stopped: Promise<boolean> | undefined;
+    return { stop: () => (stopped ??= stop()) };
+  } catch (error) {
+    await closeServer?.();
+    unlock();
+    throw error;
+  }
+}
+
+/** Finishes the shutdown of an agent that was killed. Returns what it had to leave in place. */
+export async function cleanUp(config: RankConfig, host: Host, log: Logger): Promise<string[]> {
+  const unlock = takeStateFolder(config);
+  try {
+    // Before the journal is opened: a fault in that must not leave a model running unwatched.
+    const model = createModel(config, host);
+    if (launchFile(config.stateDir).read()) await killModel({ model, config, log });
+    else if (await model.isRunning()) return ['a model that no agent started is running, so nothing was removed'];
+    return await removeForwarding(assemble(config, host, log));
+  } finally {
+    unlock();
+  }
+}
+
+function takeStateFolder({ stateDir, marksDir }: RankConfig): () => void {
+  ensurePrivateFolder(stateDir, 'state_dir');
+  ensurePrivateFolder(marksDir, 'marks_dir');
+  return lockFolder(stateDir);
+}
+
+function assemble(config: RankConfig, host: Host, log: Logger): Parts {
+  return {
+    config,
+    log,
+    network: new Network(config, host),
+    markers: new Markers(config),
+    model: createModel(config, host),
+    marks: new Marks(config),
+    // From our own address only, or another NIC's default route would make a cut-off rank believe that all is well.
+    peers: new MeshClient(config.mesh, (options) => host.dial({ ...options, localAddress: config.address })),
+  };
+}
+
+async function refuseUnfitHost({ model, markers, network }: Parts): Promise<void> {
+  await model.verify();
+  if (await model.isRunning()) throw new Error('the model is running already, and was left alone: stop it first');
+  markers.verify();
+  await network.checkManagement();
+}
+
+async function comeUpFirstTime(rank: Rank): Promise<void> {
+  // Under a mark the host may be half way through an update, and its fabric is not ours to judge.
+  if (rank.parts.marks.held) {
+    rank.update(disarm);
+    return;
+  }
+  try {
+    await comeUp(rank);
+  } catch (error) {
+    await removeForwarding(rank.parts);
+    throw error;
+  }
+}
+
+async function comeUp(rank: Rank): Promise<void> {
+  const { markers, network } = rank.parts;
+  const [orphan] = await markers.stop();
+  if (orphan) throw new Error(orphan);
+  markers.verify();
+  await network.up();
+  await markers.start();
+  rank.update((state) => (isLive(state) ? { ...state, ready: true } : state));
+}
+
+/** One turn of the loop is one generation. Returns whether the last one left nothing behind. */
+async function live(rank: Rank, leaving: AbortSignal): Promise<boolean> {
+  for (;;) {
+    await rank.until((state) => !isLive(state));
+    const clean = await standDown(rank);
+    await rank.until((state) => leaving.aborted || mayStartAnew(state));
+    if (leaving.aborted) {
+      rank.update(settle);
+      return clean;
+    }
+    rank.update(({ graceMs }) => begin(randomId(), graceMs));
+    await comeUp(rank).catch((error) => rank.update((state) => fail(state, 'start_failed', messageOf(error))));
+  }
+}
+
+/** The rank already answers "not ready". Forwarding goes last: a model must never run on a half-removed fabric. */
+async function standDown(rank: Rank): Promise<boolean> {
+  await rank.launch;
+  await killModel(rank.parts);
+  const warnings = await removeForwarding(rank.parts);
+  rank.update(settle);
+  return warnings.length === 0;
+}
+
+/** Tries for as long as it takes. Nothing else may be taken down before the model is known to be gone. */
+async function killModel({ model, config, log }: Pick<Parts, 'model' | 'config' | 'log'>): Promise<void> {
+  for (;;) {
+    try {
+      await model.kill();
+      if (await model.isRunning()) throw new Error('it is still running');
+      return await launchFile(config.stateDir).remove();
+    } catch (error) {
+      log.error({ event: 'model_stop_failed' }, `cannot stop the model, and will keep trying: ${messageOf(error)}`);
+      await sleep(config.mesh.timing.roundMs);
+    }
+  }
+}
+
+async function removeForwarding({ markers, network, log }: Parts): Promise<string[]> {
+  const warnings = [...(await markers.stop().catch((error) => [messageOf(error)])), ...(await network.down())];
+  for (const warning of warnings) log.warn({ event: 'network_cleanup_incomplete' }, warning);
+  return warnings;
+}

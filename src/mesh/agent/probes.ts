@@ -1,0 +1,120 @@
+// Each probe keeps its own cadence, so neither a slow command nor a silent peer can hold up the others.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Poll } from '../../core/mesh/health.js';
+import { fail, isLive, nextBound, peerFault, type NetworkCheck, type Observation } from '../../core/mesh/rank.js';
+import { messageOf } from '../../core/text.js';
+import { now, type Rank } from './rank.js';
+
+export class Probes {
+  private lastCheck: Promise<unknown> = Promise.resolve();
+  private lastFullCheckAt = now();
+
+  constructor(private readonly rank: Rank) {}
+
+  /** Runs until `signal` aborts. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { roundMs, checkMs } = this.rank.parts.config.mesh.timing;
+    const repeat = async (pauseMs: () => number, step: () => Promise<void>): Promise<void> => {
+      while (!signal.aborted) {
+        await step().catch((error) => this.failClosed(error));
+        await sleep(pauseMs(), undefined, { signal }).catch(() => undefined);
+      }
+    };
+    await Promise.all([
+      repeat(() => roundMs, this.watchPeers),
+      repeat(() => checkMs, this.watchNetwork),
+      repeat(() => roundMs, this.watchMarkers),
+      repeat(() => roundMs, this.watchModel),
+      repeat(() => Math.min(roundMs, Math.max(1, this.untilBound())), this.watchBound),
+    ]);
+  }
+
+  /** The fresh look at both latches that decides whether a grace has run out. */
+  probeLatches(): Promise<void> {
+    return this.rank.probe(async () => {
+      const network = await this.checkNetwork();
+      // With the address still gone at its bound, nothing that the peers could say would matter.
+      if (network.result !== 'passed' && this.untilBound('management') <= 0) return { network };
+      return { network, ...(await this.pollPeers()) };
+    });
+  }
+
+  private readonly watchBound = async (): Promise<void> => {
+    if (this.untilBound() <= 0) await this.probeLatches();
+  };
+
+  private readonly watchPeers = async (): Promise<void> => {
+    const { state } = this.rank;
+    if (!state.ready && state.phase !== 'disarmed') return;
+    await this.rank.probe(async () => {
+      const seen = await this.pollPeers();
+      // Losing our own address silences every peer. Looking now starts both latches together, so the right one is named.
+      return this.opensOutage(seen.peers) ? { ...seen, network: await this.checkNetwork() } : seen;
+    });
+  };
+
+  private readonly watchNetwork = async (): Promise<void> => {
+    if (this.rank.state.ready) await this.rank.probe(async () => ({ network: await this.checkNetwork() }));
+  };
+
+  private readonly watchMarkers = async (): Promise<void> => {
+    const { state, parts } = this.rank;
+    if (state.ready) await this.rank.probe(() => Promise.resolve({ markerExit: parts.markers.exited() }));
+  };
+
+  private readonly watchModel = async (): Promise<void> => {
+    const { rank } = this;
+    const { model, log } = rank.parts;
+    const { launch } = rank;
+    await launch;
+    await rank.probe(async (): Promise<Observation> => {
+      const found = await model.isRunning().then(
+        (running) => (running ? 'running' : 'stopped'),
+        (error) => {
+          if (rank.state.model !== 'unknown') log.warn(`cannot tell whether the model runs: ${messageOf(error)}`);
+          return 'unknown' as const;
+        },
+      );
+      // A sample that began before a launch says nothing about it.
+      return rank.launch === launch ? { model: found } : {};
+    });
+    if (rank.state.model === 'running' && !isLive(rank.state) && rank.state.phase !== 'stopping') {
+      log.error(`killing a model that was started while the rank is ${rank.state.phase}`);
+      await model.kill();
+    }
+  };
+
+  private async pollPeers(): Promise<{ peers: Poll[]; held: boolean }> {
+    const { peers, config, marks } = this.rank.parts;
+    return { peers: await peers.poll(peers.ranks.filter((rank) => rank !== config.rank)), held: marks.held };
+  }
+
+  private opensOutage(polls: Poll[]): boolean {
+    const { state } = this.rank;
+    if (state.phase !== 'armed' || state.latches.peer || polls.some((poll) => peerFault(state, poll))) return false;
+    return polls.some(({ kind }) => kind === 'silent');
+  }
+
+  /** One check at a time, so that an older result never lands after a newer one. */
+  private checkNetwork(): Promise<NetworkCheck> {
+    const { network, config } = this.rank.parts;
+    const check = this.lastCheck.then(() => {
+      const full = now() - this.lastFullCheckAt >= config.mesh.timing.fullCheckMs;
+      if (full) this.lastFullCheckAt = now();
+      return network.check(full);
+    });
+    this.lastCheck = check;
+    return check;
+  }
+
+  private untilBound(only?: 'management'): number {
+    const { latches, graceMs } = this.rank.state;
+    return (nextBound(only ? { [only]: latches[only] } : latches, graceMs)?.deadline ?? Infinity) - now();
+  }
+
+  /** A rank that cannot be watched must not serve. */
+  private failClosed(error: unknown): void {
+    this.rank.parts.log.error(`a probe failed: ${messageOf(error)}`);
+    this.rank.update((state) => fail(state, 'agent_error', messageOf(error)));
+  }
+}

@@ -1,0 +1,55 @@
+import { EventEmitter, once } from 'node:events';
+import type { Logger } from 'pino';
+import { observe, type Observation, type RankState } from '../../core/mesh/rank.js';
+import type { MeshClient } from '../protocol/client.js';
+import type { RankConfig } from '../protocol/config.js';
+import type { Markers } from './markers.js';
+import type { Marks } from './marks.js';
+import type { Model } from './model.js';
+import type { Network } from './network.js';
+
+/** The agent's clock. It is monotonic, so a step of the wall clock neither shortens a grace nor stretches it. */
+export const now = (): number => performance.now();
+
+export interface Parts {
+  config: RankConfig;
+  log: Logger;
+  network: Network;
+  markers: Markers;
+  model: Model;
+  marks: Marks;
+  peers: MeshClient;
+}
+
+/** The state machine's current state, shared by the probes that feed it and by those who act on it. */
+export class Rank {
+  /** Settles when the latest launch of the model has. No sample or stop may overtake it. */
+  launch: Promise<void> = Promise.resolve();
+  private readonly changes = new EventEmitter();
+
+  constructor(
+    public state: RankState,
+    readonly parts: Parts,
+  ) {}
+
+  update(change: (state: RankState) => RankState): void {
+    this.state = change(this.state);
+    this.changes.emit('change');
+  }
+
+  /** Runs a probe and takes in what it found, unless the rank has started anew in the meantime. */
+  async probe(look: () => Promise<Observation>): Promise<void> {
+    const { generation } = this.state;
+    const probedAt = now();
+    const seen = await look();
+    if (this.state.generation === generation) this.update((state) => observe(state, { probedAt, ...seen }, now()));
+  }
+
+  onChange(listener: () => void): void {
+    this.changes.on('change', listener);
+  }
+
+  async until(condition: (state: RankState) => boolean): Promise<void> {
+    while (!condition(this.state)) await once(this.changes, 'change');
+  }
+}

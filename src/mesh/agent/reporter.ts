@@ -1,0 +1,130 @@
+// Tells the ranks' workflows what has changed. Nothing waits for it: without Temporal the notices only queue up.
+import { Client, Connection } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { NOTICES_MAX, type Notice, type Report, type Witness } from '../../core/mesh/notices.js';
+import { modelOf, runningLatches, type RankState } from '../../core/mesh/rank.js';
+import { NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId } from '../../core/mesh/record.js';
+import { TASK_QUEUE } from '../../core/names.js';
+import { messageOf } from '../../core/text.js';
+import { connectionOptions, type TemporalTarget } from '../../drivers/temporal.js';
+import { randomId } from '../protocol/signing.js';
+import { now, type Rank } from './rank.js';
+
+const CALL_TIMEOUT_MS = 3000;
+
+type Content<N> = Omit<N, 'from' | 'run' | 'sequence' | 'at' | 'graceMs'>;
+
+export class Reporter {
+  private readonly run = randomId();
+  private readonly options: ReturnType<typeof connectionOptions>;
+  /** By the rank that they are about. */
+  private readonly outbox = new Map<number, Notice[]>();
+  private sequence = 0;
+  private reported = '';
+  private witnessed: readonly number[] = [];
+  private client?: Client;
+  private reachable = true;
+  private sending?: Promise<void>;
+  private closed = false;
+
+  constructor(
+    private readonly rank: Rank,
+    private readonly target: TemporalTarget,
+  ) {
+    this.options = connectionOptions(target);
+  }
+
+  start(): void {
+    this.rank.onChange(() => this.note(this.rank.state));
+    this.note(this.rank.state);
+  }
+
+  /** Gives what is queued one last try. */
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.sending;
+    await this.disconnect();
+  }
+
+  private note(state: RankState): void {
+    const { generation, phase, failure, view, silentPeers } = state;
+    const model = modelOf(state);
+    const running = runningLatches(state.latches);
+    const summary = JSON.stringify([generation, phase, model, running]);
+    if (summary !== this.reported) {
+      this.reported = summary;
+      const onWallClock = (time: number): number => Math.round(Date.now() - (now() - time));
+      const latches = running.map(([name, { since, detail }]) => [name, { since: onWallClock(since), detail }]);
+      const report = { generation, phase, model, failure, latches: Object.fromEntries(latches) as Report['latches'] };
+      this.post(this.rank.parts.config.rank, { kind: 'report', ...report });
+    }
+
+    // A rank that has stopped polling has not heard from anyone again; it just has nothing more to say.
+    const peers = phase === 'armed' ? Object.entries(view) : [];
+    for (const [peer, generation] of peers) {
+      const silent = silentPeers.includes(Number(peer));
+      const changed = silent !== this.witnessed.includes(Number(peer));
+      if (changed) this.post(Number(peer), { kind: 'witness', generation, silent });
+    }
+    this.witnessed = silentPeers;
+  }
+
+  private post(about: number, content: Content<Report> | Content<Witness>): void {
+    const { state, parts } = this.rank;
+    const envelope = { from: parts.config.rank, run: this.run, sequence: ++this.sequence, graceMs: state.graceMs };
+    // Each notice states the whole of its subject, so when the queue is full the oldest can go.
+    const queued = [...(this.outbox.get(about) ?? []), { ...content, ...envelope, at: Date.now() }];
+    this.outbox.set(about, queued.slice(-NOTICES_MAX));
+    this.sending ??= this.drain();
+  }
+
+  private async drain(): Promise<void> {
+    const { log, config } = this.rank.parts;
+    while (this.outbox.size > 0) {
+      try {
+        for (const [about, notices] of this.outbox) await this.send(about, notices);
+        if (!this.reachable) log.info('Temporal has been told what happened in the meantime');
+        this.reachable = true;
+      } catch (error) {
+        if (this.reachable) log.warn(`cannot report to Temporal, and will keep trying: ${messageOf(error)}`);
+        this.reachable = false;
+        // A connection that has lived through an outage may sit in TCP's back-off long after it.
+        await this.disconnect();
+        if (this.closed) break;
+        await sleep(config.mesh.timing.roundMs);
+      }
+    }
+    this.sending = undefined;
+  }
+
+  private async send(about: number, notices: Notice[]): Promise<void> {
+    const ref = { mesh: this.rank.parts.config.mesh.id, rank: about };
+    const client = (this.client ??= this.connect());
+    await client.withDeadline(Date.now() + CALL_TIMEOUT_MS, () =>
+      client.workflow.signalWithStart(RANK_WORKFLOW, {
+        workflowId: rankWorkflowId(ref),
+        taskQueue: TASK_QUEUE,
+        args: [ref],
+        staticSummary: `Rank ${about} of mesh ${ref.mesh}`,
+        signal: NOTICES_SIGNAL,
+        signalArgs: [notices],
+      }),
+    );
+    const unsent = this.outbox.get(about)?.filter((notice) => !notices.includes(notice)) ?? [];
+    if (unsent.length > 0) this.outbox.set(about, unsent);
+    else this.outbox.delete(about);
+  }
+
+  private connect(): Client {
+    const channelArgs = { 'grpc.use_local_subchannel_pool': 1 };
+    const connection = Connection.lazy({ ...this.options, channelArgs, connectTimeout: CALL_TIMEOUT_MS });
+    const identity = `${this.rank.parts.config.mesh.id} rank ${this.rank.parts.config.rank}`;
+    return new Client({ connection, namespace: this.target.namespace, identity });
+  }
+
+  private async disconnect(): Promise<void> {
+    const { client } = this;
+    this.client = undefined;
+    await client?.connection.close();
+  }
+}

@@ -1,0 +1,82 @@
+import { describePoll, type Health, type Poll } from '../../core/mesh/health.js';
+import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
+import type { NodeRef } from '../../core/site/node.js';
+import type { Guard, GuardReport } from '../../drivers/guards/guard.js';
+import type { MeshClient } from './client.js';
+import { askModelToStop, healthOf, readGate, releaseMarks, tell, type Gate } from './operations.js';
+import type { SiteMesh } from './site-mesh.js';
+
+/** How long one call to `release` waits for the gate. The call is repeated until it opens. */
+const COMEBACK_MS = 20_000;
+
+export function createMeshGuard(mesh: SiteMesh): Guard {
+  /** A request that concerns no rank neither reads the mesh's files nor depends on its agents. */
+  const withRanks = async <T>(
+    nodes: readonly NodeRef[],
+    work: (client: MeshClient, ranks: number[]) => Promise<T>,
+  ): Promise<T | undefined> => {
+    const ranks = mesh.nodes.flatMap((member, rank) => (nodes.some(({ id }) => id === member) ? [rank] : []));
+    return ranks.length > 0 ? work(mesh.open(), ranks) : undefined;
+  };
+
+  return {
+    name: `mesh of ${mesh.nodes[0]}`,
+    marksWithoutDraining: false,
+
+    guard: (operation, nodes) =>
+      withRanks(nodes, (client, ranks) => tell(client, ranks, () => ({ action: 'mark', operation }))),
+
+    async status(operation, nodes) {
+      const reports = await withRanks(nodes, async (client, ranks) => {
+        const gate = await readGate(client);
+        return ranks.map((rank) => ({ id: mesh.nodes[rank] ?? '', ...reportOn(rank, operation, gate) }));
+      });
+      return reports ?? [];
+    },
+
+    evict: (operation, nodes) =>
+      withRanks(nodes, async (client, ranks) => {
+        const polls = await client.poll(ranks);
+        // Without this operation's mark, a late call would stop a model that was started after its release.
+        if (polls.some((poll) => healthOf(poll)?.held.includes(operation))) await askModelToStop(client);
+        else if (polls.some((poll) => !healthOf(poll))) throw new Error(polls.map(describePoll).join('; '));
+      }),
+
+    release: (operation, nodes) =>
+      withRanks(nodes, (client, ranks) => releaseMarks(client, ranks, operation, COMEBACK_MS)),
+  };
+}
+
+function reportOn(rank: number, operation: string, { polls, objections }: Gate): Omit<GuardReport, 'id'> {
+  const health = healthOf(polls[rank]);
+  if (!health) {
+    // The mark is on the rank's disk, so until the rank answers it must be taken to be there.
+    const blocker = polls.filter((poll) => poll.rank === rank).map(describePoll)[0];
+    return { state: 'serving', marked: true, blocker, alerts: [UNKNOWN_HEALTH] };
+  }
+  const alerts = alertsOf(health);
+  if (health.releasing.includes(operation)) {
+    return { state: 'serving', marked: true, blocker: objections[0] && `the gate: ${objections[0]}`, alerts };
+  }
+  const user = userOf(polls);
+  if (!health.held.includes(operation)) return { state: 'serving', marked: false, blocker: user, alerts };
+
+  // Ranks disarm only once the model is gone from all of them, so one that reboots later does not unguard the rest.
+  const atRest = ({ phase }: Health): boolean => phase === 'disarmed' || phase === 'failed';
+  const restless = polls.find((poll) => poll.kind === 'answered' && !atRest(poll.health));
+  const blocker = user ?? (restless && `the mesh has yet to disarm: ${describePoll(restless)}`);
+  return { state: blocker ? 'draining' : 'guarded', marked: true, blocker, alerts };
+}
+
+function userOf(polls: readonly Poll[]): string | undefined {
+  const busy = polls.filter((poll) => poll.kind === 'answered' && poll.health.model !== 'stopped');
+  if (busy.length === 0) return undefined;
+  return `the model on ${busy.length > 1 ? 'ranks' : 'rank'} ${busy.map(({ rank }) => rank).join(', ')}`;
+}
+
+/** Under a mark a failure is no news: the release starts the rank anew, and finds out then whether it can. */
+function alertsOf(health: Health): Alert[] {
+  if (health.reason && health.held.length === 0) return [{ id: 'MeshFailed', classifications: ['Mesh'] }];
+  const degraded = health.latches.length > 0 || health.docker_status_degraded;
+  return degraded ? [{ id: 'MeshDegraded', classifications: ['Mesh'] }] : [];
+}

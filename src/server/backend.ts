@@ -1,0 +1,35 @@
+import type { Client } from '@temporalio/client';
+import type { Backend } from '../api/backend.js';
+import { Intake } from '../api/intake.js';
+import type { SiteFile } from '../config/site-file.js';
+import { updaterTimings } from '../config/updaters.js';
+import type { Policy } from '../core/ledger/messages.js';
+import { createKeyring } from '../drivers/keyring.js';
+import type { OpenSite } from './open-site.js';
+import { workDefaultsOf } from './work-defaults.js';
+
+/** Roles, keys and default manifests follow the file as it is edited. Everything else is as it was at the start. */
+export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Client): Backend {
+  const { safeguard, budget, gpusPerTray } = latest();
+  const keyring = createKeyring(() => latest().secrets.keys);
+  const { pollIntervalMs: guardPollMs, ...guarding } = safeguard;
+  return {
+    ...site,
+    temporal,
+    keyring,
+    intake: new Intake(),
+    budget: budget.maxUnavailable,
+    timings: { ...guarding, guardPollMs, ...updaterTimings(latest()) },
+    gpusPerTray,
+    workDefaults: workDefaultsOf(latest, keyring),
+    roles: () => latest().api,
+  };
+}
+
+export function policyOf({ budget, breaker, admission }: SiteFile): Policy {
+  return {
+    hasBudget: budget.maxUnavailable !== undefined,
+    failuresInARow: breaker.failuresInARow,
+    livenessMs: admission.livenessIntervalMs,
+  };
+}

@@ -1,0 +1,96 @@
+import getPort from 'get-port';
+import { once } from 'node:events';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DEFAULT_API } from '../../config/defaults.js';
+import { readSiteFile } from '../../config/site-file.js';
+import { connectTemporal } from '../../drivers/temporal.js';
+import { Closers } from '../closers.js';
+import { extendRetention, RETENTION_DAYS, retentionDays } from '../namespace.js';
+import { startService } from '../service.js';
+import { startEmbeddedTemporal } from './embedded-temporal.js';
+import { startPlayground, type Playground } from './playground.js';
+
+export interface DevOptions {
+  site?: string;
+  data: string;
+  metrics?: { host: string; port: number };
+}
+
+export interface Dev {
+  apiAddress: string;
+  metricsUrl?: string;
+  temporalAddress: string;
+  uiUrl: string;
+  site: string;
+  /** Unless a site file was given. */
+  playground?: Playground;
+  running: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+/** Everything in one process tree, on loopback: Temporal with its Web UI, a worker, the API and perhaps a site. */
+export function startDev({ site, data, metrics }: DevOptions): Promise<Dev> {
+  return Closers.guard(async (closers) => {
+    if (site && readSiteFile(site).temporal.tls)
+      throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
+    closers.add(claimFolder(data));
+    const playground = site ? undefined : await startPlayground(join(data, 'simulated'));
+    if (playground) closers.add(playground.sim.close);
+
+    const temporal = await startEmbeddedTemporal({ dataDir: data, port: 7233, uiPort: 8233 });
+    closers.add(temporal.stop);
+    const target = { address: temporal.address, namespace: 'default' };
+    const client = await connectTemporal(target);
+    if (((await retentionDays(client)) ?? 0) < RETENTION_DAYS) await extendRetention(client);
+    await client.connection.close();
+
+    const siteFile = site ?? playground?.siteFile ?? '';
+    const listen = { host: DEFAULT_API.host, port: await getPort(DEFAULT_API) };
+    const service = await startService({
+      site: siteFile,
+      temporal: target.address,
+      namespace: target.namespace,
+      listen,
+      worker: true,
+      metrics,
+    });
+    closers.add(service.stop);
+    const died = once(temporal.process, 'exit').then(() =>
+      Promise.reject(new Error('the embedded Temporal has stopped')),
+    );
+    return {
+      apiAddress: service.apiAddress ?? '',
+      metricsUrl: service.metricsUrl,
+      temporalAddress: temporal.address,
+      uiUrl: temporal.uiUrl,
+      site: siteFile,
+      playground,
+      running: Promise.race([service.running, died]),
+      stop: () => closers.close(),
+    };
+  });
+}
+
+/** Two servers on one database would each think that it had the only ledger. Returns how to let go. */
+function claimFolder(data: string): () => void {
+  const path = join(data, 'dev.pid');
+  mkdirSync(data, { recursive: true, mode: 0o700 });
+  try {
+    writeFileSync(path, String(process.pid), { flag: 'wx' });
+  } catch (error) {
+    const owner = Number(readFileSync(path, 'utf8'));
+    if (isAlive(owner))
+      throw new Error(`process ${owner} is using ${data}; stop it, or choose another --data`, { cause: error });
+    writeFileSync(path, String(process.pid));
+  }
+  return () => rmSync(path, { force: true });
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return pid > 0 && pid !== process.pid && process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,135 @@
+// Prometheus metrics. Every label comes from a fixed list or from the site file, and never from a request.
+import type { InjectedSinks } from '@temporalio/worker';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { Gauge, Histogram, Registry } from 'prom-client';
+import type { Backend } from '../api/backend.js';
+import { countOperations } from '../api/fleet.js';
+import { traysLimit } from '../api/schedule.js';
+import { summaryQuery, type MetricSinks } from '../app/messages.js';
+import { LEDGER_ID } from '../core/names.js';
+import { OPEN_STATES } from '../core/operation/record.js';
+import { messageOf } from '../core/text.js';
+import { log } from '../drivers/log.js';
+import { meshStatus } from '../mesh/protocol/status.js';
+
+/** Half of Prometheus's default scrape timeout, so that a source that hangs is reported and the scrape is not lost. */
+const SOURCE_MS = 5000;
+
+const phaseSeconds = new Histogram({
+  name: 'mnme_node_phase_duration_seconds',
+  help: 'How long nodes stayed in a phase, counted by the worker that saw them leave it',
+  labelNames: ['phase'],
+  buckets: [1, 10, 60, 300, 900, 1800, 3600, 7200, 14_400, 43_200, 86_400, 259_200],
+  registers: [],
+});
+
+export const metricSinks: InjectedSinks<MetricSinks> = {
+  metrics: {
+    phasesEnded: {
+      callDuringReplay: false,
+      fn(_workflow, entered, now) {
+        for (const [phase, since] of entered) phaseSeconds.observe({ phase }, (now - since) / 1000);
+      },
+    },
+  },
+};
+
+export async function startMetrics(
+  backend: Backend,
+  { host, port }: { host: string; port: number },
+): Promise<{ url: string; close(): void }> {
+  // Scrapes that overlap share one reading, so that they cannot crowd the ledger.
+  let scraping: Promise<string> | undefined;
+  const server = createServer((request, response) => {
+    if (request.url?.split('?')[0] !== '/metrics') return void response.writeHead(404).end('try /metrics\n');
+    (scraping ??= scrape(backend).finally(() => (scraping = undefined))).then(
+      (text) => response.writeHead(200, { 'content-type': Registry.PROMETHEUS_CONTENT_TYPE }).end(text),
+      () => response.writeHead(500).end(),
+    );
+  });
+  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
+    throw new Error(`--metrics: ${messageOf(error)}`);
+  });
+  return {
+    url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}/metrics`,
+    close: () => server.close().closeAllConnections(),
+  };
+}
+
+type Report = (name: string, help: string, value: number | boolean, labels?: Record<string, string | number>) => void;
+
+/** Gauges are made anew each time: what could not be read is absent, and never stale. */
+async function scrape(backend: Backend): Promise<string> {
+  const registry = new Registry();
+  registry.registerMetric(phaseSeconds);
+  const report: Report = (name, help, value, labels = {}) => {
+    const known = registry.getSingleMetric(name) as Gauge | undefined;
+    const gauge = known ?? new Gauge({ name, help, labelNames: Object.keys(labels), registers: [registry] });
+    gauge.set(labels, Number(value));
+  };
+  const answers = (source: string, read: (backend: Backend, report: Report) => Promise<void>): Promise<boolean> =>
+    Promise.race([
+      backend.temporal.withDeadline(Date.now() + SOURCE_MS, () => read(backend, report)),
+      once(AbortSignal.timeout(SOURCE_MS), 'abort').then(() => Promise.reject(new Error('no answer in time'))),
+    ]).then(
+      () => true,
+      (error: unknown) => (log.warn(`metrics: cannot read ${source}: ${messageOf(error)}`), false),
+    );
+
+  const [temporal, ledger, meshes] = await Promise.all([
+    answers('Temporal', reportOperations),
+    answers('the ledger', reportLedger),
+    answers('a mesh', reportMeshes),
+    answers('the inventory', reportBudget),
+  ]);
+  report('mnme_temporal_up', 'Whether Temporal answered', temporal);
+  report('mnme_ledger_up', 'Whether the ledger answered a query. A wedged one still shows as running', ledger);
+  if (backend.meshes.length > 0) report('mnme_meshes_up', 'Whether every mesh could be polled', meshes);
+  return registry.metrics();
+}
+
+async function reportOperations(backend: Backend, report: Report): Promise<void> {
+  for (const state of OPEN_STATES)
+    report('mnme_operations', 'Open operations', await countOperations(backend, state), { state });
+}
+
+async function reportLedger(backend: Backend, report: Report): Promise<void> {
+  const ledger = await backend.temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  for (const standing of ['waiting', 'running', 'held'] as const)
+    report('mnme_ledger_claims', 'Operations in the ledger', ledger[standing], { standing });
+  report('mnme_ledger_bytes', "The size of the ledger's state", ledger.bytes);
+  report('mnme_ledger_capacity_bytes', 'The size at which new operations wait outside it', ledger.capacityBytes);
+  report('mnme_held_nodes', 'Nodes that stay out of service until someone acts', ledger.heldNodes);
+  report('mnme_trays_out', 'Compute trays that count against the budget', ledger.traysOut);
+  report('mnme_breaker_failures', 'Operations in a row with a failed or unknown outcome', ledger.failuresInARow);
+  const pausedBy = ledger.pause?.cause ?? (ledger.rebuilding && 'rebuild');
+  for (const cause of ['admin', 'breaker', 'rebuild'])
+    report('mnme_paused', 'Whether the site is paused', pausedBy === cause, { cause });
+}
+
+/** Apart from the ledger, so that a slow inventory does not make that look wedged. */
+async function reportBudget(backend: Backend, report: Report): Promise<void> {
+  const limit = backend.budget && traysLimit(backend, await backend.inventory.topology());
+  if (limit !== undefined) report('mnme_trays_budget', 'Compute trays that may be out of service', limit);
+}
+
+async function reportMeshes({ meshes, temporal }: Backend, report: Report): Promise<void> {
+  const polls = meshes.map(async ({ open }) => {
+    const { mesh, gateOpen, ranks } = await meshStatus(open(), () => Promise.resolve(temporal));
+    report('mnme_mesh_gate_open', 'Whether a model may start', gateOpen, { mesh });
+    for (const { rank, source, phase, latches } of ranks) {
+      report('mnme_mesh_rank_up', "Whether the rank's agent answered", source === 'agent', { mesh, rank });
+      report('mnme_mesh_rank_failed', 'Whether the rank has failed', phase === 'failed', { mesh, rank });
+      for (const latch of ['management', 'peer']) {
+        const running = latches.find((found) => found.latch === latch);
+        const labels = { mesh, rank, latch };
+        report('mnme_mesh_latch_running', 'Whether the latch runs', running !== undefined, labels);
+        if (running)
+          report('mnme_mesh_latch_remaining_seconds', 'Until the model is stopped', running.remainingMs / 1000, labels);
+      }
+    }
+  });
+  await Promise.all(polls);
+}

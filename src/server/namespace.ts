@@ -1,0 +1,98 @@
+import { status } from '@grpc/grpc-js';
+import { isGrpcServiceError, type Client } from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
+import proto from '@temporalio/proto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SEARCH_KEYS } from '../app/messages.js';
+import { messageOf } from '../core/text.js';
+import { log } from '../drivers/log.js';
+
+/** Tokens, status and audit last as long as the namespace keeps closed workflows. */
+export const RETENTION_DAYS = 90;
+const DAY_MS = 86_400_000;
+
+const { INDEXED_VALUE_TYPE_KEYWORD, INDEXED_VALUE_TYPE_KEYWORD_LIST } = proto.temporal.api.enums.v1.IndexedValueType;
+
+/** Creates the namespace and the search attributes where they are missing. Any number of processes may do so at once. */
+export async function setUpNamespace(temporal: Client): Promise<void> {
+  const { namespace } = temporal.options;
+  const days = await retentionDays(temporal);
+  if (days === undefined) {
+    await temporal.workflowService
+      .registerNamespace({ namespace, workflowExecutionRetentionPeriod: msToTs(RETENTION_DAYS * DAY_MS) })
+      .catch((error: unknown) => hasCode(error, status.ALREADY_EXISTS) || Promise.reject(error));
+  } else if (days < RETENTION_DAYS) {
+    // Others may use the namespace, so its retention is not ours to change.
+    log.warn(shortRetention(namespace, days));
+  }
+
+  // A new namespace, or a new attribute, takes the server a few seconds to notice.
+  for (let tries = 0; !(await hasSearchAttributes(temporal)); tries++) {
+    const failure = await addSearchAttributes(temporal).then(
+      () => undefined,
+      (error: unknown) => error,
+    );
+    if (tries === 100 || hasCode(failure, status.PERMISSION_DENIED) || hasCode(failure, status.UNIMPLEMENTED)) {
+      throw new Error(
+        `${missingAttributes(namespace)}; mnme could not: ${messageOf(failure ?? 'they did not appear')}`,
+      );
+    }
+    await sleep(Math.min(500, 20 * tries));
+  }
+}
+
+export async function retentionDays({ workflowService, options }: Client): Promise<number | undefined> {
+  try {
+    const { config } = await workflowService.describeNamespace({ namespace: options.namespace });
+    return (Number(config?.workflowExecutionRetentionTtl?.seconds) * 1000) / DAY_MS;
+  } catch (error) {
+    if (hasCode(error, status.NOT_FOUND)) return undefined;
+    throw error;
+  }
+}
+
+export async function extendRetention({ workflowService, options }: Client): Promise<void> {
+  const config = { workflowExecutionRetentionTtl: msToTs(RETENTION_DAYS * DAY_MS) };
+  await workflowService.updateNamespace({ namespace: options.namespace, config });
+}
+
+/** Asked by using them, which needs no more rights than mnme has anyway. */
+export function hasSearchAttributes(temporal: Client): Promise<boolean> {
+  const isMissing = (error: unknown): boolean =>
+    hasCode(error, status.INVALID_ARGUMENT) || hasCode(error, status.NOT_FOUND);
+  return temporal.workflowService
+    .listWorkflowExecutions({
+      namespace: temporal.options.namespace,
+      pageSize: 1,
+      query: SEARCH_KEYS.map(({ name }) => `${name} = 'x'`).join(' AND '),
+    })
+    .then(
+      () => true,
+      (error: unknown) => (isMissing(error) ? false : Promise.reject(error)),
+    );
+}
+
+async function addSearchAttributes({ connection, options: { namespace } }: Client): Promise<void> {
+  const { customAttributes } = await connection.operatorService.listSearchAttributes({ namespace });
+  const missing = SEARCH_KEYS.filter(({ name }) => !(name in customAttributes));
+  if (missing.length === 0) return;
+  const types = missing.map(
+    ({ name, type }) =>
+      [name, type === 'KEYWORD' ? INDEXED_VALUE_TYPE_KEYWORD : INDEXED_VALUE_TYPE_KEYWORD_LIST] as const,
+  );
+  await connection.operatorService.addSearchAttributes({ namespace, searchAttributes: Object.fromEntries(types) });
+}
+
+function shortRetention(namespace: string, days: number): string {
+  const fix = `temporal operator namespace update --namespace ${namespace} --retention ${RETENTION_DAYS}d`;
+  return `namespace ${namespace} forgets tokens, status and audit after ${Number(days.toFixed(2))} d; raise that with "${fix}"`;
+}
+
+export function missingAttributes(namespace: string): string {
+  const wanted = SEARCH_KEYS.map(({ name, type }) => `${name} (${type === 'KEYWORD' ? 'Keyword' : 'KeywordList'})`);
+  return `add these search attributes to namespace ${namespace}: ${wanted.join(', ')}`;
+}
+
+function hasCode(error: unknown, code: status): boolean {
+  return isGrpcServiceError(error) && error.code === code;
+}

@@ -1,0 +1,54 @@
+import type { GuardSettings } from '../config/guards.js';
+import type { SiteFile } from '../config/site-file.js';
+import { createCommandGuard } from '../drivers/guards/command.js';
+import type { Guard } from '../drivers/guards/guard.js';
+import type { ClusterOptions } from '../drivers/guards/kubernetes/cluster.js';
+import { createNicoGuard } from '../drivers/guards/nico.js';
+import { createSlurmGuard } from '../drivers/guards/slurm/index.js';
+import { MeshClient } from '../mesh/protocol/client.js';
+import { loadRankConfig } from '../mesh/protocol/config.js';
+import { createMeshGuard } from '../mesh/protocol/guard.js';
+import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
+import type { Closable } from './closers.js';
+
+export function openGuard(file: SiteFile, settings: GuardSettings): Closable<Guard> {
+  switch (settings.kind) {
+    case 'command':
+      return createCommandGuard({ ...settings, cwd: file.folder, env: withoutSecrets(file) });
+    case 'slurm':
+      return createSlurmGuard({ ...settings, env: withoutSecrets(file) });
+    case 'kubernetes':
+      return lazyKubernetesGuard(settings);
+    case 'mesh':
+      return createMeshGuard(siteMesh(settings));
+    case 'nico': {
+      if (!('nico' in file.inventory)) throw new Error('the nico guard needs inventory.nico');
+      const { address, tls } = file.inventory.nico;
+      return createNicoGuard({ address, tls, evictionWipesHosts: settings.evictionWipesHosts });
+    }
+  }
+}
+
+export function siteMesh({ config, nodes }: GuardSettings & { kind: 'mesh' }): SiteMesh {
+  return { nodes, open: () => new MeshClient(loadRankConfig(config).mesh) };
+}
+
+function withoutSecrets({ secretVariables }: SiteFile): NodeJS.ProcessEnv {
+  const isOurs = (name: string): boolean => name.startsWith('MNME_') || secretVariables.includes(name);
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
+}
+
+/** The Kubernetes client is slow to load, and most commands never call it. */
+function lazyKubernetesGuard(options: ClusterOptions): Guard {
+  let guard: Guard | undefined;
+  const load = async (): Promise<Guard> =>
+    (guard ??= (await import('../drivers/guards/kubernetes/index.js')).createKubernetesGuard(options));
+  return {
+    name: 'kubernetes',
+    marksWithoutDraining: false,
+    guard: async (...args) => (await load()).guard(...args),
+    status: async (...args) => (await load()).status(...args),
+    evict: async (...args) => (await load()).evict(...args),
+    release: async (...args) => (await load()).release(...args),
+  };
+}

@@ -1,0 +1,34 @@
+import type { SiteFile } from '../config/site-file.js';
+import type { Guard } from '../drivers/guards/guard.js';
+import { createFileInventory } from '../drivers/inventory/file/index.js';
+import type { Inventory } from '../drivers/inventory/inventory.js';
+import { createNicoInventory } from '../drivers/inventory/nico.js';
+import type { Updater } from '../drivers/updaters/updater.js';
+import { withMeshGroups, type SiteMesh } from '../mesh/protocol/site-mesh.js';
+import type { Closable } from './closers.js';
+import { openGuard, siteMesh } from './open-guards.js';
+import { openUpdater } from './open-updater.js';
+
+export interface OpenSite {
+  inventory: Inventory;
+  guards: Guard[];
+  meshes: SiteMesh[];
+  updater: Updater;
+  close(): void;
+}
+
+/** The drivers that a site file asks for. Each connects, and reads its secrets, when it is first used. */
+export function openSite(file: SiteFile): OpenSite {
+  const updater = openUpdater(file);
+  const inventory: Closable<Inventory> =
+    'file' in file.inventory ? createFileInventory(file.inventory.file) : createNicoInventory(file.inventory.nico);
+  const guards = file.guards.map((settings) => openGuard(file, settings));
+  const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
+  return {
+    inventory: withMeshGroups(inventory, meshes),
+    guards,
+    meshes,
+    updater,
+    close: () => [inventory, updater, ...guards].forEach((driver) => driver.close?.()),
+  };
+}

@@ -1,0 +1,78 @@
+import { createActivities } from '../activities/index.js';
+import { checkListen, startApi } from '../api/server.js';
+import { liveSiteFile } from '../config/live-site-file.js';
+import { messageOf } from '../core/text.js';
+import { log } from '../drivers/log.js';
+import { connectTemporal } from '../drivers/temporal.js';
+import { backendOf, policyOf } from './backend.js';
+import { Closers } from './closers.js';
+import { keepLedger } from './keep-ledger.js';
+import { startMetrics } from './metrics.js';
+import { setUpNamespace } from './namespace.js';
+import { openSite, type OpenSite } from './open-site.js';
+import { startWorkers } from './workers.js';
+
+export interface ServiceOptions {
+  site: string;
+  temporal: string;
+  namespace: string;
+  /** Without it, no API. */
+  listen?: { host: string; port: number };
+  worker: boolean;
+  /** Where Prometheus may scrape. */
+  metrics?: { host: string; port: number };
+}
+
+export interface Service {
+  apiAddress?: string;
+  metricsUrl?: string;
+  /** Rejects if a worker dies. */
+  running: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+/** The API, the workers or both, against a Temporal server that is already there. */
+export async function startService(options: ServiceOptions): Promise<Service> {
+  const latest = liveSiteFile(options.site);
+  const file = latest();
+  const listen = options.listen && { ...options.listen, tls: file.api.tls };
+  if (listen) checkListen(listen);
+  const target = {
+    address: options.temporal,
+    namespace: options.namespace,
+    tls: file.temporal.tls,
+    apiKey: file.temporal.apiKey?.(),
+  };
+
+  return Closers.guard(async (closers) => {
+    const site = openSite(file);
+    closers.add(site.close);
+    if ('file' in file.inventory) await site.inventory.topology();
+    // Never closed: a retry that the SDK has pending would throw from its timer. An idle connection holds nothing up.
+    const temporal = await connectTemporal(target);
+    await setUpNamespace(temporal);
+    const backend = backendOf(latest, site, temporal);
+
+    const workers = options.worker ? await startWorkers(target, createActivities(backend)) : undefined;
+    if (workers) closers.add(workers.stop);
+    closers.add(await keepLedger(temporal, policyOf(file)));
+    const api = listen && (await startApi(backend, listen));
+    if (api) closers.add(api.close);
+    const metrics = options.metrics && (await startMetrics(backend, options.metrics));
+    if (metrics) closers.add(metrics.close);
+
+    warnOfOutages(site);
+    return {
+      apiAddress: api?.address,
+      metricsUrl: metrics?.url,
+      running: workers?.running ?? new Promise(() => undefined),
+      stop: () => closers.close(),
+    };
+  });
+}
+
+/** A service must be able to restart in the middle of an outage, so these only warn. */
+function warnOfOutages({ inventory, updater }: OpenSite): void {
+  for (const probe of [inventory.topology(), updater.version()])
+    probe.catch((error: unknown) => log.warn(messageOf(error)));
+}

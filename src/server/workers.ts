@@ -1,0 +1,62 @@
+import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { LEDGER_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
+import { connectionOptions, WORKFLOW_BUNDLE, type TemporalTarget } from '../drivers/temporal.js';
+import { metricSinks } from './metrics.js';
+import { sdkLogger } from './sdk-log.js';
+
+export interface Workers {
+  /** Rejects if a worker dies. */
+  running: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+let isRuntimeInstalled = false;
+
+/** One worker for the ledger, and one for everything else. */
+export async function startWorkers(target: TemporalTarget, activities: object): Promise<Workers> {
+  if (!isRuntimeInstalled) {
+    const logging = { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } as const;
+    Runtime.install({ logger: sdkLogger(), shutdownSignals: [], telemetryOptions: { logging } });
+    isRuntimeInstalled = true;
+  }
+  const connection = await NativeConnection.connect(connectionOptions(target));
+  const shared = {
+    connection,
+    namespace: target.namespace,
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    // How long a dead worker's workflows wait before another takes them.
+    stickyQueueScheduleToStartTimeout: '3s',
+    // The SDK's undocumented 5 s is too short for a large operation on a starved host, and when it interrupts a
+    // workflow, Node can abort the whole process.
+    isolateExecutionTimeout: '60s',
+  } as const;
+  const workers = await Promise.all([
+    Worker.create({
+      ...shared,
+      taskQueue: LEDGER_TASK_QUEUE,
+      maxCachedWorkflows: 10,
+      maxConcurrentWorkflowTaskExecutions: 4,
+    }),
+    Worker.create({
+      ...shared,
+      taskQueue: TASK_QUEUE,
+      activities,
+      sinks: metricSinks,
+      // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
+      maxConcurrentActivityTaskExecutions: 10_000,
+      // Each takes about half a megabyte. One that is dropped is replayed when it is next needed.
+      maxCachedWorkflows: 500,
+      maxHeartbeatThrottleInterval: '5s',
+    }),
+  ]);
+
+  const running = Promise.all(workers.map((worker) => worker.run()));
+  return {
+    running,
+    async stop() {
+      for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+      await running.catch(() => undefined);
+      await connection.close();
+    },
+  };
+}

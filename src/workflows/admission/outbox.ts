@@ -1,0 +1,89 @@
+import { ApplicationFailure, condition, getExternalWorkflowHandle, sleep, workflowInfo } from '@temporalio/workflow';
+import { noticeSignal } from '../../app/messages.js';
+import type { Notice } from '../../core/ledger/messages.js';
+import { workflowIdOf } from '../../core/names.js';
+
+/** Temporal allows 2,000, and fails the workflow's task past that. */
+const IN_FLIGHT_MAX = 200;
+/** So many fit beside a full ledger in the next run's input. */
+const CARRIED_MAX = 500;
+
+/** The ledger's notices on their way to operations. Only the latest for each is sent, and one at a time. */
+export class Outbox {
+  private readonly urgent = new Map<string, Notice>();
+  /** Reasons for waiting. They change nothing, so they never delay a grant. */
+  private readonly routine = new Map<string, Notice>();
+  private readonly inFlight = new Set<string>();
+  private closed = false;
+
+  constructor(notices: readonly Notice[]) {
+    this.post(notices);
+  }
+
+  get isIdle(): boolean {
+    return this.inFlight.size === 0;
+  }
+
+  get isSmall(): boolean {
+    return this.urgent.size + this.routine.size <= CARRIED_MAX;
+  }
+
+  post(notices: readonly Notice[]): void {
+    for (const notice of notices) {
+      const { kind } = notice.answer;
+      const pending = this.urgent.get(notice.to);
+      this.urgent.delete(notice.to);
+      this.routine.delete(notice.to);
+      // News of a move rides along with an answer that the operation is still waiting for.
+      const latest = kind === 'moved' && pending ? { ...pending, moved: notice.moved } : notice;
+      (kind === 'waiting' || kind === 'full' ? this.routine : this.urgent).set(notice.to, latest);
+    }
+  }
+
+  close(): void {
+    this.closed = true;
+  }
+
+  /** A pause in the last moment of a run may leave thousands of reasons, which are not worth a wedged ledger. */
+  unsent(): Notice[] {
+    const routine = [...this.routine.values()];
+    const ofKind = (kind: string): Notice[] => routine.filter(({ answer }) => answer.kind === kind);
+    return [...this.urgent.values(), ...ofKind('full'), ...ofKind('waiting').slice(0, CARRIED_MAX)];
+  }
+
+  async deliver(onBounce: (notice: Notice) => void): Promise<never> {
+    for (;;) {
+      await condition(() => this.next() !== undefined);
+      for (let notice = this.next(); notice; notice = this.next()) void this.send(notice, onBounce);
+    }
+  }
+
+  private next(): Notice | undefined {
+    if (this.closed || this.inFlight.size >= IN_FLIGHT_MAX) return undefined;
+    for (const pile of [this.urgent, this.routine]) {
+      for (const notice of pile.values()) if (!this.inFlight.has(notice.to)) return notice;
+    }
+    return undefined;
+  }
+
+  private async send(notice: Notice, onBounce: (notice: Notice) => void): Promise<void> {
+    const { to, recovery } = notice;
+    this.urgent.delete(to);
+    this.routine.delete(to);
+    this.inFlight.add(to);
+    const wasReset = workflowInfo().runId !== workflowInfo().originalExecutionRunId;
+    try {
+      await getExternalWorkflowHandle(workflowIdOf(to, recovery)).signal(noticeSignal, {
+        ...notice,
+        void: wasReset || undefined,
+      });
+    } catch (error) {
+      if (error instanceof ApplicationFailure && error.type === 'ExternalWorkflowExecutionNotFound')
+        return onBounce(notice);
+      await sleep('5s');
+      if (!this.urgent.has(to) && !this.routine.has(to)) this.post([notice]);
+    } finally {
+      this.inFlight.delete(to);
+    }
+  }
+}

@@ -1,0 +1,114 @@
+import {
+  ActivityCancellationType,
+  allHandlersFinished,
+  ApplicationFailure,
+  CancellationScope,
+  condition,
+  continueAsNew,
+  proxyActivities,
+  sleep,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { RolloutActivities, Tracked } from '../../activities/rollout.js';
+import { nextStep, ownStop, type Standing } from '../../core/rollout/decide.js';
+import type { RolloutInput } from '../../core/rollout/input.js';
+import {
+  hear,
+  isBusy,
+  isOpen,
+  isPending,
+  isQueued,
+  newRolloutRecord,
+  openWave,
+  takeBack,
+  unitsThat,
+  type Progress,
+  type RolloutRecord,
+} from '../../core/rollout/record.js';
+import { count } from '../../core/text.js';
+import { unless } from '../operation/steps.js';
+import { report, takeOrders } from './orders.js';
+
+/** A run hands over to the next after this many events, so that its history stays quick to replay and to read. */
+const EVENTS_PER_RUN = 500;
+const UNITS_PER_STEP = 20;
+const WATCH_MS = 6 * 3_600_000;
+const READ_AGAIN_MS = 10_000;
+
+/** One request for many racks. Its operations are workflows of their own, which outlive it and obey the ledger. */
+export async function rollout(input: RolloutInput, record = newRolloutRecord(input)): Promise<Standing> {
+  takeOrders(input, record);
+  // Temporal's own cancel is an abort, which still has operations to see to their end.
+  await CancellationScope.nonCancellable(async () => {
+    for (;;) {
+      record.stop = ownStop(input, record, Date.now()) ?? record.stop;
+      report(input, record);
+      if (nextStep(record) === 'end') return condition(allHandlersFinished);
+      if (workflowInfo().historyLength > EVENTS_PER_RUN && allHandlersFinished())
+        await continueAsNew<typeof rollout>(input, record);
+      await advance(input, record);
+    }
+  });
+  if (record.state === 'Failed') throw ApplicationFailure.nonRetryable(record.reason, 'RolloutFailed');
+  return { state: record.state, reason: record.reason };
+}
+
+async function advance(input: RolloutInput, record: RolloutRecord): Promise<void> {
+  const { id } = input;
+  const { stop } = record;
+  const step = nextStep(record);
+  if (step === 'open-wave') openWave(record, input.pace);
+  else if (step === 'start') await startUnits(input, record);
+  else if (step === 'take-back' && stop) {
+    const { orderOperations } = activities('Take back the operations that have not started');
+    takeBack(record, await orderOperations(id, tracked(record, isQueued), 'cancel', stop));
+  } else if (step === 'abort-operations' && stop) {
+    hear(record, await activities('Abort its operations').orderOperations(id, tracked(record, isBusy), 'abort', stop));
+    stop.passedOn = true;
+  } else await waitForNews(input, record, WATCH_MS);
+}
+
+async function startUnits(input: RolloutInput, record: RolloutRecord): Promise<void> {
+  const candidates = tracked(record, isPending).slice(0, UNITS_PER_STEP);
+  const steps = activities(record.wave === 0 ? 'Start the canary' : `Start wave ${record.wave}`);
+  record.starting = true;
+  const { news, problem } = await steps.startUnits(input.id, candidates, record.room);
+  hear(record, news);
+  Object.assign(record, { problem, starting: false });
+  report(input, record);
+  // A large wave takes a while to start, and must not go on starting past a failure.
+  if (nextStep(record) === 'start') await waitForNews(input, record, problem ? READ_AGAIN_MS : 0);
+}
+
+/** Returns when an operation has changed, an order has come, the rollout has expired or the time is up. */
+async function waitForNews({ id, request }: RolloutInput, record: RolloutRecord, mostMs: number): Promise<void> {
+  const { stop } = record;
+  const open = tracked(record, isOpen);
+  const untilExpiry = (request.expireTime ?? Infinity) - Date.now();
+  const forMs = untilExpiry > 0 ? Math.min(mostMs, untilExpiry) : mostMs;
+  const news = await unless(
+    () => record.stop !== stop,
+    async () => {
+      if (open.length > 0)
+        return activities(`Wait for ${count(open.length, 'operation')}`, forMs).watchOperations(id, open, forMs);
+      if (forMs > 0) await sleep(forMs, { summary: stop ? 'Wait to be resumed' : 'Wait to read versions again' });
+      return [];
+    },
+  );
+  hear(record, news ?? []);
+}
+
+function tracked(record: RolloutRecord, test: (unit: Progress) => boolean): Tracked[] {
+  return unitsThat(record, test).map((unit) => ({ unit, state: 'Scheduled', ...record.units[unit] }));
+}
+
+/** Each is safe to repeat and fails only when Temporal does, so each is tried until it works. */
+function activities(summary: string, waitsMs = 0): RolloutActivities {
+  return proxyActivities<RolloutActivities>({
+    summary,
+    startToCloseTimeout: waitsMs + 30 * 60_000,
+    heartbeatTimeout: '20s',
+    cancellationType: ActivityCancellationType.TRY_CANCEL,
+    retry: { maximumInterval: '30s' },
+  });
+}
