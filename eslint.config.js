@@ -14,13 +14,14 @@ const mayImport = {
   client: ['core', 'gen', 'drivers'],
   config: ['core', 'drivers'],
   mesh: ['core', 'gen', 'drivers'],
+  rehearsal: ['core', 'drivers'],
   app: ['core', 'drivers', 'mesh'],
   activities: ['core', 'drivers', 'mesh', 'app'],
   // Workflows run in a sandbox. They take only their messages from `app`, and only types from `activities`.
   workflows: ['core'],
   api: ['core', 'gen', 'drivers', 'mesh', 'app'],
   server: ['core', 'sim', 'drivers', 'config', 'mesh', 'app', 'activities', 'workflows', 'api'],
-  cli: ['core', 'gen', 'sim', 'drivers', 'client', 'config', 'mesh', 'app', 'server'],
+  cli: ['core', 'gen', 'sim', 'drivers', 'client', 'config', 'mesh', 'rehearsal', 'app', 'server'],
 };
 
 const layers = Object.entries(mayImport).map(([folder, allowed]) => {
