@@ -1,6 +1,21 @@
 import type { Alert } from './health.js';
 
-/** What one guard says of one node. */
+/** A job, pod or tenant on a node. Times are in milliseconds since the epoch. */
+export interface NodeUser {
+  /** The same on every node that it uses: "job 4711", "pod default/train". */
+  id: string;
+  name?: string;
+  owner?: string;
+  startedAt?: number;
+  /** When it must have left, if it has a limit. */
+  endsAt?: number;
+  /** On this node. */
+  gpus?: number;
+  /** Whether eviction would have it start again elsewhere, destroy it for good, or leave it running. */
+  onEviction?: 'restarted' | 'lost' | 'spared';
+}
+
+/** What one guard says of one node. Times are in milliseconds since the epoch. */
 export interface GuardReport {
   id: string;
   /**
@@ -8,17 +23,27 @@ export interface GuardReport {
    * closed and idle. A person's cordon closes a node as well as ours does.
    */
   state: 'serving' | 'draining' | 'guarded';
-  /** Something of this operation is still on the node. A release is over when this is false. */
+  /** This operation's drain, cordon or alert is on the node. A release is over when neither that nor a booking is. */
   marked: boolean;
+  /** The start of this operation's booking of the node. A `command` guard that books need not report it. */
+  booked?: number;
   /** Who is using the node, or what else keeps it from being guarded or released: "job 4711". Given in any state. */
   blocker?: string;
+  /** The users that will stay longest, those with no limit first. The list is cut short, and the two times are not. */
+  users?: NodeUser[];
+  /** When all its present users must have left. It may be past, and is absent if one of them has no limit. */
+  freeAt?: number;
+  /** When the earliest of its present users started. */
+  busySince?: number;
+  /** `guard` has more to do here although the mark is in place, such as a pod to evict at once. Call it again. */
+  guardAgain?: boolean;
   /** Someone else's cordon or drain, which a release leaves in place: "cordoned by someone else". */
   otherMark?: string;
   /** Without mnme's own marks, and without a mere cordon or drain. */
   alerts: Alert[];
   /** Any text that changes when the node's operating system has booted, if the guard can tell. */
   boot?: string;
-  /** Every operation that has a mark on the node, if the guard can list them. */
+  /** Every operation that has a mark or a booking on the node, if the guard can list them. */
   operations?: string[];
   /** Why the guard has no answer for this node, which then counts as neither guarded nor returned. */
   unanswered?: string;

@@ -1,7 +1,20 @@
 import type { GuardReport } from '../../core/site/guard-report.js';
+import type { Note } from '../../core/site/guarding.js';
 import type { NodeRef } from '../../core/site/node.js';
 
 export type { GuardReport };
+
+/**
+ * Throws if the caller has been given up on. A guard asks after its reads and just before each write, as the process
+ * may have been frozen in between. It is asked for each node, so it must be cheap.
+ */
+export type CheckWanted = () => void | Promise<void>;
+
+/** Something in the scheduler's set-up that an operator should know before a drain. */
+export interface Concern {
+  detail: string;
+  fix: string;
+}
 
 /**
  * Takes nodes out of service and puts them back. Every call may be repeated, may be given nodes that this guard does
@@ -12,10 +25,22 @@ export interface Guard {
   /** The mark is only an alert, so an operation that skips safeguarding places it too. */
   readonly marksWithoutDraining: boolean;
 
-  guard(operationId: string, nodes: readonly NodeRef[]): Promise<void>;
+  /** Places the mark, or puts it back if someone has opened the node. */
+  guard(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
   /** One report for each node that this guard knows. It changes nothing, and also serves as the health read. */
   status(operationId: string, nodes: readonly NodeRef[]): Promise<GuardReport[]>;
-  /** Asks for the users to be forced off. They are gone only when `status` says so. */
-  evict(operationId: string, nodes: readonly NodeRef[]): Promise<void>;
-  release(operationId: string, nodes: readonly NodeRef[]): Promise<void>;
+  /** Asks for the users to be forced off. Repeat it until `status` says that they are gone. */
+  evict(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
+  /** Removes the mark and the booking from these nodes, and from no others. */
+  release(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
+
+  /**
+   * Keeps work that would run past `from` off these nodes. An operation has one booking: this adds the nodes to it and
+   * moves it to `from`. A booking may lapse, so repeat this at least hourly. Resolves to the nodes that cannot be
+   * booked, each with the reason.
+   */
+  book?(operationId: string, nodes: readonly NodeRef[], from: number, checkWanted?: CheckWanted): Promise<Note[]>;
+
+  /** For `mnme doctor`. It changes nothing. */
+  concerns?(trays: readonly NodeRef[]): Promise<Concern[]>;
 }
