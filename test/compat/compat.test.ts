@@ -1,5 +1,5 @@
 // What any release has stored must open in this build. docs/contributing.md says what to do when this fails.
-import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
 import { readdirSync, readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
@@ -9,12 +9,12 @@ import { idFromToken, operationIdFor } from '../../src/app/start-operation.js';
 import { decide } from '../../src/core/ledger/decide.js';
 import { openLedger } from '../../src/core/ledger/stored.js';
 import { createKeyring } from '../../src/drivers/keyring.js';
-import { WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../../src/gen/mnme/v1/maintenance.js';
 import * as workflows from '../../src/workflows/index.js';
+import { bundleWithTap, replayFailures } from './replay.js';
 
 const FIXTURES = 'test/compat/fixtures';
-const bundle = readFileSync(WORKFLOW_BUNDLE, 'utf8');
+const bundle = await bundleWithTap();
 Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined) });
 
 const histories = readdirSync(`${FIXTURES}/histories`).map((name) => {
@@ -22,15 +22,7 @@ const histories = readdirSync(`${FIXTURES}/histories`).map((name) => {
   return { workflowId: name, history: JSON.parse(gunzipSync(bytes).toString()) };
 });
 
-async function replayFailures(code, some) {
-  const failures = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories({ workflowBundle: { code } }, some)) {
-    if (error) failures.push(`${workflowId}: ${error.message}`);
-  }
-  return failures;
-}
-
-test('every type of workflow has recorded histories, and they all replay', async () => {
+test('every type of workflow has recorded histories, and they all replay with the payloads that they had', async () => {
   const types = histories.map(
     ({ history }) => history.events[0].workflowExecutionStartedEventAttributes.workflowType.name,
   );
@@ -43,6 +35,23 @@ test('with two steps of a workflow reordered, they do not', async () => {
   expect(reordered).not.toBe(bundle);
   const completed = histories.filter(({ workflowId }) => workflowId.startsWith('maintenance-completed'));
   expect(await replayFailures(reordered, completed.slice(0, 1))).toEqual([expect.stringMatching(/nondeterminism/i)]);
+});
+
+// Temporal itself accepts each of these, as the commands are the same.
+test.for([
+  [
+    'a rule of the ledger',
+    'admission',
+    "return { for: 'held', on: id, node };",
+    "return { for: 'holder', on: id, node };",
+  ],
+  ['what the ledger carries', 'admission', 'ended: [...ledger.ended]', 'ended: []'],
+  ['what an operation claims', 'maintenance-completed', "node.kind === 'compute' ? ", 'false ? '],
+])('with a change to %s, they do not', async ([, name, code, changed]) => {
+  expect(bundle).toContain(code);
+  const some = histories.filter(({ workflowId }) => workflowId.startsWith(name));
+  const failures = await replayFailures(bundle.replace(code, changed), some);
+  expect(failures).toContainEqual(expect.stringMatching(/the payload of (signal|the next run) #\d+ was/));
 });
 
 test.for(readdirSync(FIXTURES).filter((name) => name.startsWith('ledger-')))(
