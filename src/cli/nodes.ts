@@ -3,6 +3,7 @@ import type { MnmeClient } from '../client/index.js';
 import { LIMITS } from '../core/limits.js';
 import { NODE_KINDS, type SiteNode } from '../core/site/node.js';
 import { apiCommand, pages, withApi, type ApiFlags } from './client/api-command.js';
+import { jsonText } from './json.js';
 import { table } from './views/style.js';
 
 export function nodesCommand(): Command {
@@ -21,7 +22,7 @@ export function nodesCommand(): Command {
       ]);
       console.log(
         flags.json
-          ? JSON.stringify({ nodes }, null, 2)
+          ? jsonText({ nodes }, 2)
           : table(['ID', 'KIND', 'RACK', 'DOMAIN', 'HOSTNAME', 'BMC', 'GROUPS'], rows),
       );
     });

@@ -26,10 +26,11 @@ export function splitAtCommands(reason: string): string[] {
 
 /** Other people's text, made safe for one line of a terminal: control and direction characters are spelled out. */
 export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return text.replace(/[\p{Cc}\u2028\u2029\p{Bidi_Control}]/gu, spellOut);
+}
+
+export function spellOut(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 /** Other people's text, made safe for the Markdown that Temporal's Web UI renders. */

@@ -3,6 +3,7 @@ import type { MnmeClient } from '../../client/index.js';
 import { DEFAULT_API } from '../../config/defaults.js';
 import { readPem } from '../../drivers/tls.js';
 import { EXIT, ExitError } from '../exit.js';
+import { jsonText } from '../json.js';
 import { address } from '../options.js';
 
 export interface ApiFlags {
@@ -86,7 +87,7 @@ export function print<T>(
   message: T,
   view: (message: T) => string,
 ): void {
-  console.log(json ? JSON.stringify(type.toJSON(message), null, 2) : view(message));
+  console.log(json ? jsonText(type.toJSON(message), 2) : view(message));
 }
 
 /** Every page of a list, until the caller stops. */

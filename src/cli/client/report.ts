@@ -4,6 +4,7 @@ import type { MnmeClient } from '../../client/index.js';
 import { messageOf } from '../../core/text.js';
 import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
+import { jsonText } from '../json.js';
 import { gpuHoursOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
 import { apiCommand, withApi, type ApiFlags } from './api-command.js';
@@ -17,7 +18,7 @@ export function reportCommand(): Command {
     .action((id: string, flags: ApiFlags & { output?: string }) =>
       withApi(flags, async (api) => {
         const report = await gather(api, id);
-        const text = flags.json ? JSON.stringify(toJson(report), null, 2) : reportPage(report);
+        const text = flags.json ? jsonText(toJson(report), 2) : reportPage(report);
         const file = flags.output ?? (process.stdout.isTTY && !flags.json ? `mnme-${id}.html` : undefined);
         if (file === undefined) return console.log(text);
         await writeFile(file, `${text}\n`).catch((error: unknown) =>

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import colors from 'picocolors';
 import { printable } from '../../core/text.js';
 import { AuditEntry, SiteStatus } from '../../gen/mnme/v1/maintenance.js';
+import { jsonText } from '../json.js';
 import { time } from '../options.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
@@ -49,7 +50,7 @@ export function auditCommand(): Command {
         for await (const page of pages((pageToken) =>
           api.listAuditEntries({ since: flags.since, pageToken, pageSize: 500 }),
         )) {
-          for (const entry of page.entries) byLine.set(JSON.stringify(AuditEntry.toJSON(entry)), entry);
+          for (const entry of page.entries) byLine.set(jsonText(AuditEntry.toJSON(entry)), entry);
         }
         const sorted = [...byLine].sort(([, a], [, b]) => Number(a.time) - Number(b.time));
         if (flags.json) for (const [line] of sorted) console.log(line);

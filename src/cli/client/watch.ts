@@ -6,6 +6,7 @@ import { isFinal } from '../../core/operation/record.js';
 import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import { EXIT, exitCodeOf, ExitError } from '../exit.js';
+import { printJson } from '../json.js';
 import { progressFacts, progressView } from '../views/progress.js';
 import { rolloutFacts, rolloutProgressView, unitsToShow } from '../views/rollout-progress.js';
 import { screenOf, stateOf, timeOf, type Screen, type Tracked } from '../views/style.js';
@@ -77,7 +78,7 @@ interface Display<Status> {
 async function follow<Status extends Tracked>({ json }: ApiFlags, feed: Feed<Status>): Promise<void> {
   const isLive = process.stdout.isTTY && process.env.TERM !== 'dumb';
   const display: Display<Status> = json
-    ? { show: (status) => console.log(JSON.stringify(feed.toJson(status))) }
+    ? { show: (status) => printJson(feed.toJson(status), 0) }
     : (isLive ? liveDisplay : lineDisplay)(feed);
   try {
     for await (const status of persistently(feed.open)) {
