@@ -1,0 +1,81 @@
+// One round of a patient rollout: which units go next, and which make way for cheaper ones.
+import { costOf, type Cost } from './cost.js';
+import { decideAtCost, type Decision } from './decide.js';
+import type { TrayUse } from './forecast.js';
+import type { Hold, Terms } from './terms.js';
+
+const SWAP_AT = 3;
+const PACE = 0;
+
+export interface UnitUse {
+  id: string;
+  /** Every tray that the unit impacts. */
+  trays: readonly TrayUse[];
+}
+
+export interface Room {
+  trays: number;
+  units: number;
+}
+
+export interface Round {
+  /** In the order that breaks ties. */
+  waiting: readonly UnitUse[];
+  /** Units that have been taken and are not done: booked, draining or being updated. */
+  going: readonly UnitUse[];
+  /** What the budget and the wave leave free at this moment. */
+  room: Room;
+  /** What the budget and a full wave allow at once. */
+  atOnce: Room;
+  /** The trays of the units that are done. */
+  traysDone: number;
+}
+
+export interface Moves {
+  /** Cheapest first. Each unit's operation starts with this hold, and has its second thoughts on these terms. */
+  take: { id: string; hold: Hold; terms: Terms }[];
+  /** Units that should give their trays back and wait again, unless they have begun their work. */
+  giveBack: string[];
+  /** The cheapest unit that is left waiting. */
+  next?: { id: string; decision: Decision; terms: Terms };
+}
+
+export function planRound(round: Round, rolloutTerms: Terms, now: number): Moves {
+  const terms = { ...rolloutTerms, turns: turnsLeft(round) };
+  terms.waitingSince += (PACE * 86400e3 * round.traysDone) / round.atOnce.trays;
+  const offers = round.waiting.map((unit) => offerOf(unit, terms, now)).sort((a, b) => a.hoursPerGpu - b.hoursPerGpu);
+
+  const moves: Moves = { take: [], giveBack: [] };
+  const room = { ...round.room };
+  for (const { unit, cost } of offers) {
+    const fits = unit.trays.length <= room.trays && room.units >= 1;
+    if (!fits && moves.next) continue;
+    const decision = decideAtCost(cost, terms, now);
+    if (!fits || decision.action === 'wait') {
+      moves.next ??= { id: unit.id, decision, terms };
+      continue;
+    }
+    moves.take.push({ id: unit.id, hold: decision.hold, terms });
+    room.trays -= unit.trays.length;
+    room.units--;
+  }
+  if (moves.next && moves.next.decision.action !== 'wait') {
+    const [dearest] = round.going
+      .map((unit) => offerOf(unit, terms, now))
+      .sort((a, b) => b.hoursPerGpu - a.hoursPerGpu);
+    const { cost } = moves.next.decision;
+    if (dearest && dearest.hoursPerGpu > (SWAP_AT * cost.gpuHours) / cost.forecast.gpus + 0.25)
+      moves.giveBack.push(dearest.unit.id);
+  }
+  return moves;
+}
+
+function offerOf(unit: UnitUse, { canBook }: Terms, now: number): { unit: UnitUse; cost: Cost; hoursPerGpu: number } {
+  const cost = costOf(unit.trays, canBook, now);
+  return { unit, cost, hoursPerGpu: cost.gpuHours / (cost.forecast.gpus || 1) };
+}
+
+function turnsLeft({ waiting, going, atOnce }: Round): number {
+  const trays = [...waiting, ...going].reduce((sum, unit) => sum + unit.trays.length, 0);
+  return Math.max(1, trays / atOnce.trays, (waiting.length + going.length) / atOnce.units);
+}
