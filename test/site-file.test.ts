@@ -101,6 +101,8 @@ test.each([
   [LEAST + RMS, ':3: not valid YAML: Map keys must be unique'],
   [`${LEAST}---\nbudget: {}`, ':3: not valid YAML'],
   ['', ':1: inventory: missing'],
+  ['inventory: { file: nodes.csv }\nguards: [{ kind: slurm }]', ':1: rms: missing'],
+  [`guards: [{ kind: slurm }, { kind: mesh, config: a, nodes: [a, b, c, d] }]`, ':1: inventory: missing'],
   ['- a list', ':1: the file: expected keys among inventory, rms'],
 ])('a fault names its file, line and key (%#)', (contents, message) => {
   const path = saved(contents);

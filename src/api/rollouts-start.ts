@@ -91,7 +91,7 @@ export async function prepareRollout(
   const topology = await orUnavailable(backend.inventory.topology());
   const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
   const [named = []] = resolveScopes(topology, { scope: { ...scope, racks } });
-  const work = planWork(activities, named, backend.workDefaults);
+  const work = planWork(activities, named, backend.workDefaults, scope);
 
   const values = {
     ...valuesOf({ ...request, scope }, work),

@@ -84,7 +84,8 @@ export async function prepare(
   const topology = await orUnavailable(backend.inventory.topology());
   const impact = impactedNodes(topology, request);
   const targets = impact.filter(({ target }) => target);
-  const work = planWork(activities, targets, backend.workDefaults);
+  const described = targets.flatMap(({ id }) => topology.nodes.get(id) ?? []);
+  const work = planWork(activities, described, backend.workDefaults, request.scope);
   if (work.nmx)
     fabricsOf(
       topology,

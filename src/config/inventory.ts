@@ -3,7 +3,8 @@ import type { NodeKind } from '../core/site/node.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
 import { duration, keys, section, text, type Path } from './values.js';
 
-export type InventorySettings = { file: string } | { nico: NicoSettings };
+/** `absent`: the site is only a mesh, and its nodes are its ranks. */
+export type InventorySettings = { file: string } | { nico: NicoSettings } | { absent: true };
 
 export interface NicoSettings extends Endpoint {
   maxAgeMs: number;
@@ -19,10 +20,23 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
   const nico = keys({ ...endpoint(path), maxAge: duration('1m', '0s', '1d'), types: section(types) })
     .refine(choosesTransport, TRANSPORT)
     .transform(({ address, tls, maxAge, types }) => ({ address, tls, maxAgeMs: maxAge, types }));
-  return keys({ file: path.optional(), nico: nico.optional() }).transform(({ file, nico }, context) => {
+  const given = keys({ file: path.optional(), nico: nico.optional() }).transform(({ file, nico }, context) => {
     if (file && !nico) return { file };
     if (nico && !file) return { nico };
     context.addIssue('either file or nico');
     return z.NEVER;
   });
+  return given.optional().transform((settings) => settings ?? { absent: true });
+}
+
+/** A site needs an inventory and an updater, unless it is only a mesh. */
+export function requireSources(
+  { inventory, rms, guards }: { inventory: InventorySettings; rms?: unknown; guards: readonly { kind: string }[] },
+  context: z.RefinementCtx,
+): void {
+  if (!rms && guards.length > 0 && guards.every(({ kind }) => kind === 'mesh')) return;
+  const missing = (key: string, message: string): void =>
+    context.addIssue({ code: 'invalid_type', expected: 'object', path: [key], message });
+  if ('absent' in inventory) missing('inventory', 'either file or nico');
+  if (!rms) missing('rms', 'its address, and either tls or insecure: true');
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { guardSchema } from './guards.js';
-import { inventorySchema } from './inventory.js';
+import { inventorySchema, requireSources } from './inventory.js';
 import type { SiteFile } from './site-file.js';
 import { updaterKeys } from './updaters.js';
 import {
@@ -45,6 +45,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     api: section(api(path)),
     temporal: section(temporal(variable, path)),
   })
+    .superRefine(requireSources)
     .transform((site) => ({ ...site, folder, secretVariables }))
     .transform(checkNicoGuard);
 }

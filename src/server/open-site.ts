@@ -1,4 +1,5 @@
 import type { SiteFile } from '../config/site-file.js';
+import { indexTopology } from '../core/site/topology.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { createFileInventory } from '../drivers/inventory/file/index.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
@@ -20,8 +21,7 @@ export interface OpenSite {
 /** The drivers that a site file asks for. Each connects, and reads its secrets, when it is first used. */
 export function openSite(file: SiteFile): OpenSite {
   const updater = openUpdater(file);
-  const inventory: Closable<Inventory> =
-    'file' in file.inventory ? createFileInventory(file.inventory.file) : createNicoInventory(file.inventory.nico);
+  const inventory = openInventory(file);
   const guards = file.guards.map((settings) => openGuard(file, settings));
   const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
   return {
@@ -31,4 +31,12 @@ export function openSite(file: SiteFile): OpenSite {
     updater,
     close: () => [inventory, updater, ...guards].forEach((driver) => driver.close?.()),
   };
+}
+
+function openInventory({ inventory, guards }: SiteFile): Closable<Inventory> {
+  if ('file' in inventory) return createFileInventory(inventory.file);
+  if ('nico' in inventory) return createNicoInventory(inventory.nico);
+  const ranks = new Set(guards.flatMap((guard) => (guard.kind === 'mesh' ? guard.nodes : [])));
+  const topology = indexTopology([...ranks].map((id) => ({ id, kind: 'compute', groups: [] })));
+  return { topology: async () => topology, health: async () => new Map() };
 }

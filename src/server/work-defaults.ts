@@ -7,9 +7,12 @@ import type { Keyring } from '../drivers/keyring.js';
 
 /** What a request leaves to the site. Manifests follow the file as it is edited. */
 export function workDefaultsOf(latest: () => SiteFile, keyring: Keyring): WorkDefaults {
+  const { rms } = latest();
   return {
     manifest: (activity) => readDefaultManifest(latest(), activity),
-    hasFabricTopology: latest().rms.topologyType !== undefined,
+    hasFabricTopology: rms?.topologyType !== undefined,
+    channel: rms?.channel,
+    meshOnly: !rms,
     seal: keyring.seal,
   };
 }

@@ -1,6 +1,7 @@
 import type { ForgeService } from '../gen/nico/forge.js';
 import type { RackManagerService } from '../gen/rms/rack_manager.js';
 import type { RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
+import type { Devices } from './devices.js';
 import { joinDomain, type SimNode } from './fleet.js';
 import type { SimRms } from './rms.js';
 import type { SimServer } from './server.js';
@@ -25,7 +26,17 @@ export interface Controls {
   failAlways(node: string, work: Work): void;
   /** Every device rejects this version. */
   badImage(version: string): void;
-  /** The node's next flash completes, and its version stays as it was. */
+  /** This version flashes well, and a tray that gets it shows `HeartbeatTimeout` until it gets another. */
+  neverBoots(version: string): void;
+  /** The node's BMC and NVOS take only this password, which by default nobody has. `refusedLogins` counts the tries. */
+  changePassword(node: string, password?: string): void;
+  /** RMS cannot read the node until its next flash or NVOS install has ended. */
+  unreadableUntilFlashed(node: string): void;
+  /** The next flash, install or power action on the node takes effect, and RMS's answer says nothing of the node. */
+  leaveOutOfNextAnswer(node: string): void;
+  /** RMS takes a location with no `Type` for a payload, as the manifests in the data of release 0.1.0 need. */
+  acceptUntypedLocations(): void;
+  /** The node's next flash or NVOS install completes, and its version stays as it was. */
   completeWithoutEffect(node: string): void;
   /** The node's jobs stay in mid-flash until the returned function is called. */
   holdJob(node: string): () => void;
@@ -75,6 +86,7 @@ export interface Controls {
 export interface Parts {
   world: World;
   tenants: Tenants;
+  devices: Devices;
   rms: SimRms;
   rmsServer: SimServer;
   nicoServer: SimServer;
@@ -83,7 +95,7 @@ export interface Parts {
 
 const SENSORS = 'hardware-health.bmc-sensors';
 
-export function createControls({ world, tenants, rms, rmsServer, nicoServer, node }: Parts): Controls {
+export function createControls({ world, tenants, devices, rms, rmsServer, nicoServer, node }: Parts): Controls {
   const { faults } = world;
   const until = (fault: string): (() => void) => {
     faults.arm(fault);
@@ -98,6 +110,11 @@ export function createControls({ world, tenants, rms, rmsServer, nicoServer, nod
     failOnce: (id, work) => faults.arm(`fail ${work} ${id}`, 1),
     failAlways: (id, work) => faults.arm(`fail ${work} ${id}`),
     badImage: (version) => faults.arm(`bad image ${version}`),
+    neverBoots: (version) => faults.arm(`never boots ${version}`),
+    changePassword: (id, password = 'a password that nobody has') => void devices.passwords.set(id, password),
+    unreadableUntilFlashed: (id) => faults.arm(`unreadable ${id}`),
+    leaveOutOfNextAnswer: (id) => faults.arm(`leave out ${id}`, 1),
+    acceptUntypedLocations: () => faults.arm('untyped locations'),
     completeWithoutEffect: (id) => faults.arm(`no effect ${id}`, 1),
     holdJob(id) {
       faults.hold(id);
@@ -152,6 +169,7 @@ export function createControls({ world, tenants, rms, rmsServer, nicoServer, nod
 
     heal() {
       faults.clear();
+      devices.passwords.clear();
       if (rms.jobs.stopping) controls.stopRms();
       controls.startRms();
       controls.startNico();

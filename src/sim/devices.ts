@@ -1,5 +1,5 @@
 import { status } from '@grpc/grpc-js';
-import type { NodeInfo } from '../gen/rms/rack_manager.js';
+import type { Endpoint, NodeInfo } from '../gen/rms/rack_manager.js';
 import { disturbedBy, installedVersion, newNode, type Kind, type SimNode } from './fleet.js';
 import type { Ending } from './jobs.js';
 import type { Targets } from './manifest.js';
@@ -16,6 +16,9 @@ export interface Flash {
   jobId: string;
 }
 
+/** A switch is reached through NVOS, except for power. */
+export type Purpose = 'power' | 'other';
+
 const ROLES: Record<string, Kind> = { COMPUTE: 'compute', SWITCH: 'switch', POWERSHELF: 'power_shelf' };
 const DESCRIBED = new RegExp(
   '^(compute/(gb200/(nvidia|wiwynn|dell)|gb300/(nvidia|lenovo|supermicro)|vrnvl72/nvidia)' +
@@ -26,6 +29,9 @@ const DESCRIBED = new RegExp(
 export class Devices {
   /** Nodes that requests have named and that NICo does not know. */
   readonly strangers = new Map<string, SimNode>();
+  /** By node id: the only password that it takes. A node that is not here takes any. */
+  readonly passwords = new Map<string, string>();
+  readonly refusedLogins = new Map<string, number>();
 
   constructor(
     private readonly world: World,
@@ -37,8 +43,19 @@ export class Devices {
     const known = this.world.fleet.nodes.get(info.nodeId) ?? this.strangers.get(info.nodeId);
     if (known) return known;
     const node = newNode(info.nodeId, kind, info.rackId, 0);
+    if (/delta$/i.test(info.type ?? info.nodeDescriptor?.attributes.vendor ?? '')) node.shelfVendor = 'Delta';
     this.strangers.set(node.id, node);
     return node;
+  }
+
+  /** Logs in to the device, and returns what went wrong. */
+  logIn(info: NodeInfo, purpose: Purpose = 'other'): string | undefined {
+    const problem = loginProblem(info, purpose);
+    const password = this.passwords.get(info.nodeId);
+    const sent = endpointOf(info, purpose).endpoint?.credentials?.auth?.value.password;
+    if (problem || password === undefined || password === sent) return problem;
+    this.refusedLogins.set(info.nodeId, (this.refusedLogins.get(info.nodeId) ?? 0) + 1);
+    return 'HTTP GET returned 401';
   }
 
   flash(node: SimNode, { kind, targets, force, jobId }: Flash, report: (ending: Ending) => void): void {
@@ -57,6 +74,7 @@ export class Devices {
     if (node.flash)
       return end({ error: 'the device is updating', code: 'JOB_ERROR_UPDATE_IN_PROGRESS', phase: 'update' });
 
+    const goesBack = kind === 'firmware' && Object.entries(targets).some(([name, to]) => isOlder(to, installed(name)));
     const flash = { activating: false, lostPower: false };
     node.flash = flash;
     const rejected = world.faults.fires(`fail ${kind} ${node.id}`) || world.faults.fires(`bad image ${version}`);
@@ -67,6 +85,7 @@ export class Devices {
     this.#work([node], () => {
       if (flash.lostPower) return fail('the device lost power during the update');
       if (rejected) return fail(`the device rejected image ${version}`);
+      if (goesBack && !force) return fail(`image ${version} is older than the installed one, and was not forced`);
       flash.activating = true;
       world.after('activation', () => {
         this.#boot(node, kind, world.faults.fires(`no effect ${node.id}`) ? {} : targets);
@@ -113,6 +132,8 @@ export class Devices {
   #boot(node: SimNode, kind: Flash['kind'], targets: Targets): void {
     if (kind === 'nvos') node.nvos = targets.NVOS ?? node.nvos;
     else node.flashed = { ...node.flashed, ...targets };
+    node.hung = Object.values(targets).some((version) => this.world.faults.fires(`never boots ${version}`));
+    this.world.faults.disarm(`unreadable ${node.id}`);
     node.flash = undefined;
     node.power = 'on';
     this.tenants.react(node);
@@ -145,11 +166,20 @@ export class Devices {
   }
 }
 
-/** What the request lacks for RMS to log in to the device. A switch is reached through NVOS, except for power. */
-export function loginProblem(info: NodeInfo, purpose: 'power' | 'other' = 'other'): string | undefined {
+function isOlder(version: string, than: string): boolean {
+  const isPlain = [version, than].every((text) => /^\d+(\.\d+)*$/.test(text));
+  return isPlain && version.localeCompare(than, 'en', { numeric: true }) < 0;
+}
+
+function endpointOf(info: NodeInfo, purpose: Purpose): { viaHost: boolean; endpoint?: Endpoint } {
   const viaHost = kindOf(info) === 'switch' && purpose !== 'power';
+  return { viaHost, endpoint: viaHost ? info.hostEndpoint : info.bmcEndpoint };
+}
+
+/** What the request lacks for RMS to log in to the device. */
+function loginProblem(info: NodeInfo, purpose: Purpose): string | undefined {
+  const { viaHost, endpoint } = endpointOf(info, purpose);
   const name = viaHost ? 'host_endpoint' : 'bmc_endpoint';
-  const endpoint = viaHost ? info.hostEndpoint : info.bmcEndpoint;
   if (!endpoint?.interface?.ipAddress) return `${name} has no IP address`;
   if (!viaHost && !endpoint.interface.macAddress) return `${name} has no MAC address`;
   return endpoint.credentials?.auth?.value.password ? undefined : `${name} has no credentials`;

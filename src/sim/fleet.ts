@@ -6,10 +6,10 @@ export type Kind = 'compute' | 'switch' | 'power_shelf';
 
 const FACTORY_VERSION = '1.0.0';
 
-export const COMPONENTS: Record<Kind, readonly string[]> = {
+const COMPONENTS: Record<Kind, readonly string[]> = {
   compute: ['BMC', 'HMC', 'BIOS'],
   switch: ['BMC', 'BIOS', 'CPLD'],
-  power_shelf: ['LiteOnPMC', 'LiteOnPSU'],
+  power_shelf: ['PMC', 'PSU'],
 };
 
 export interface SimNode {
@@ -19,11 +19,15 @@ export interface SimNode {
   /** Its position in the whole site, from which its addresses derive. */
   readonly serial: number;
   domain?: string;
+  /** The first word of the names of a shelf's components. */
+  shelfVendor?: 'LiteOn' | 'Delta';
 
   /** The components that have been flashed. The others are at the factory's version. */
   flashed?: Record<string, string>;
   nvos: string;
   power: 'on' | 'off';
+  /** It runs an image that does not boot. */
+  hung?: boolean;
   fabric?: { topology: string; primary: boolean };
   /** The flash under way. It belongs to the device, so it outlives RMS. */
   flash?: { activating: boolean; lostPower: boolean };
@@ -89,7 +93,8 @@ export function buildFleet({ racks = 2, shape, splitRacks, joinedRacks, tenancy 
 
 export function newNode(id: string, kind: Kind, rack: string, serial: number): SimNode {
   const state = kind === 'compute' ? 'Ready' : 'ready';
-  return { id, kind, rack, serial, state, nvos: FACTORY_VERSION, power: 'on', inDemand: false };
+  const shelfVendor = kind === 'power_shelf' ? 'LiteOn' : undefined;
+  return { id, kind, rack, serial, shelfVendor, state, nvos: FACTORY_VERSION, power: 'on', inDemand: false };
 }
 
 export function joinDomain({ domains }: Fleet, node: SimNode, domain: string): void {
@@ -103,6 +108,10 @@ export function disturbedBy({ racks, domains }: Fleet, node: SimNode): SimNode[]
   const powered = node.kind === 'power_shelf' ? (racks.get(node.rack)?.nodes ?? []) : [node];
   const fabrics = new Set(powered.filter(({ kind }) => kind === 'switch').map(({ domain }) => domain ?? ''));
   return [...new Set([...powered, ...[...fabrics].flatMap((domain) => [...(domains.get(domain) ?? [])])])];
+}
+
+export function componentsOf({ kind, shelfVendor }: SimNode): string[] {
+  return COMPONENTS[kind].map((name) => `${shelfVendor ?? ''}${name}`);
 }
 
 export function installedVersion(node: SimNode, component: string): string {

@@ -25,10 +25,10 @@ export function allocationIsBlocked(node: SimNode): boolean {
 }
 
 /** Maintenance raises alerts of its own. */
-function symptomsOf({ kind, power, flash }: SimNode): HealthProbeAlert[] {
+function symptomsOf({ kind, power, flash, hung }: SimNode): HealthProbeAlert[] {
   if (kind !== 'compute') return [];
   if (power === 'off') return [{ id: 'PoweredOff', message: 'the host is powered off', classifications: [] }];
-  return flash?.activating ? [{ id: 'HeartbeatTimeout', message: 'scout is silent', classifications: [] }] : [];
+  return flash?.activating || hung ? [{ id: 'HeartbeatTimeout', message: 'scout is silent', classifications: [] }] : [];
 }
 
 function merged(alerts: readonly HealthProbeAlert[]): HealthProbeAlert[] {

@@ -11,16 +11,17 @@ import {
   type NodeSet,
   type RackManagerService,
 } from '../gen/rms/rack_manager.js';
-import { loginProblem, type Devices } from './devices.js';
-import { COMPONENTS, installedVersion, type SimNode } from './fleet.js';
-import { firmwareTargets, OPT_IN_COMPONENTS, parseManifest, type Manifest, type Targets } from './manifest.js';
+import type { Devices } from './devices.js';
+import type { Faults } from './faults.js';
+import { componentsOf, installedVersion, type SimNode } from './fleet.js';
+import { firmwareOffers, OPT_IN_COMPONENTS, parseManifest, type Manifest, type Offer } from './manifest.js';
 import { RpcError, type Handlers } from './server.js';
 
 type Reads = 'compareFirmwareObject' | 'batchGetFirmwareInventory' | 'batchGetPowerState' | 'getScaleUpFabricStatus';
 type Filters = Pick<CompareFirmwareObjectRequest, 'componentFilters' | 'nodeDescriptorComponentFilters'>;
 
 /** The RPCs that only read devices. */
-export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, Reads> {
+export function rmsReads(devices: Devices, faults: Faults): Pick<Handlers<RackManagerService>, Reads> {
   /** Nodes that cannot be read appear only in the batch's results. */
   function read<T>(
     set: NodeSet | undefined,
@@ -34,8 +35,9 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
       const node = devices.resolve(info);
       const error =
         objection?.(node, info) ??
-        loginProblem(info, purpose) ??
-        (node.flash?.activating ? 'the device does not answer' : undefined);
+        (node.flash?.activating || faults.fires(`unreadable ${node.id}`)
+          ? 'the device does not answer'
+          : devices.logIn(info, purpose));
       return { info, node, error };
     });
     return {
@@ -48,17 +50,15 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
 
   return {
     compareFirmwareObject(request) {
-      const manifest = parseManifest(request.configJson);
-      if (!manifest) throw new RpcError(status.INVALID_ARGUMENT, 'config_json is not a firmware manifest');
-      const objection = (node: SimNode, info: NodeInfo): string | undefined => {
-        const listed = firmwareTargets(manifest, node.kind, []);
-        const stray = filterFor(info, request)?.components.find((name) => !(name in listed));
-        return stray && `component ${stray} has no matching manifest entry for ${node.kind}`;
-      };
+      const manifest = parseManifest(request.configJson, request.firmwareType);
+      if (typeof manifest === 'string') throw new RpcError(status.INVALID_ARGUMENT, manifest);
+      const offersFor = (node: SimNode, info: NodeInfo): Offer[] | string =>
+        filteredOffers(manifest, node, info, request);
+      const objection = (node: SimNode, info: NodeInfo): string | undefined => whyNotComparable(offersFor(node, info));
       const { response, nodes } = read(
         request.nodes,
         (node, info) => {
-          const components = compare(node, filteredTargets(manifest, node, info, request));
+          const components = compare(node, offersFor(node, info));
           const matched = components.every((component) => component.status === 'FIRMWARE_COMPARISON_STATUS_MATCHED');
           return { components, matchesManifest: matched && components.length > 0 };
         },
@@ -71,7 +71,7 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
     batchGetFirmwareInventory: (request) =>
       read(request.nodes, (node) => ({
         firmwareList: [
-          ...COMPONENTS[node.kind].map((name) => ({ name: `FW_${name}_0`, version: installedVersion(node, name) })),
+          ...componentsOf(node).map((name) => ({ name: `FW_${name}_0`, version: installedVersion(node, name) })),
           ...(node.kind === 'switch' ? [{ name: 'NVOS', version: node.nvos }] : []),
         ],
       })),
@@ -96,11 +96,18 @@ export function rmsReads(devices: Devices): Pick<Handlers<RackManagerService>, R
 }
 
 /** Once there is any filter, a node whose type has none gets nothing. */
-export function filteredTargets(manifest: Manifest, node: SimNode, info: NodeInfo, filters: Filters): Targets {
+export function filteredOffers(manifest: Manifest, node: SimNode, info: NodeInfo, filters: Filters): Offer[] | string {
   const { componentFilters: numbered, nodeDescriptorComponentFilters: described } = filters;
-  if (Object.keys(numbered).length + described.length === 0) return firmwareTargets(manifest, node.kind);
+  if (Object.keys(numbered).length + described.length === 0) return firmwareOffers(manifest, node);
   const filter = filterFor(info, filters);
-  return filter ? firmwareTargets(manifest, node.kind, filter.components) : {};
+  return filter ? firmwareOffers(manifest, node, filter.components) : 'the node type is excluded by component filters';
+}
+
+function whyNotComparable(offers: Offer[] | string): string | undefined {
+  if (typeof offers === 'string') return offers;
+  const conflict = offers.find(({ versions }) => versions.length > 1);
+  if (conflict) return `firmware manifest has conflicting versions for component ${conflict.component}`;
+  return offers.some(({ versions }) => versions.length > 0) ? undefined : 'no comparable firmware versions found';
 }
 
 function filterFor({ type, nodeDescriptor }: NodeInfo, filters: Filters): { components: string[] } | undefined {
@@ -124,8 +131,10 @@ export function batchOf(nodeResults: NodeOperationResult[], totalNodes = nodeRes
   });
 }
 
-function compare(node: SimNode, targets: Targets): FirmwareManifestComponentComparison[] {
-  return Object.entries(targets).map(([component, proposedVersion]) => {
+/** A component with no version is left out without a word. */
+function compare(node: SimNode, offers: Offer[] | string): FirmwareManifestComponentComparison[] {
+  return (typeof offers === 'string' ? [] : offers).flatMap(({ component, versions: [proposedVersion] }) => {
+    if (proposedVersion === undefined) return [];
     const unverifiable = OPT_IN_COMPONENTS.includes(component);
     const installed = unverifiable ? '' : installedVersion(node, component);
     const verdict = unverifiable ? 'UNVERIFIED' : installed === proposedVersion ? 'MATCHED' : 'MISMATCHED';

@@ -12,26 +12,26 @@ import {
   type RackManagerService,
 } from '../gen/rms/rack_manager.js';
 import type { ConfigureScaleUpFabricManagerRequest, RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
-import { loginProblem, type Devices, type Flash } from './devices.js';
+import type { Devices, Flash } from './devices.js';
 import type { SimNode } from './fleet.js';
 import { JobTable, type Ending, type JobLimits } from './jobs.js';
-import { nvosTargets, parseManifest, type Manifest, type Targets } from './manifest.js';
-import { batchOf, filteredTargets, resultOf, rmsReads } from './rms-reads.js';
+import { firmwareTargets, nvosTargets, parseManifest, type Manifest, type Targets } from './manifest.js';
+import { batchOf, filteredOffers, resultOf, rmsReads } from './rms-reads.js';
 import { RpcError, type Handlers } from './server.js';
 import type { World } from './world.js';
 
 interface Update extends Pick<ApplyFirmwareObjectRequest, 'configJson' | 'accessToken' | 'hardwareType' | 'nodes'> {
   kind: Flash['kind'];
   forceUpdate: boolean;
-  targetsOf(manifest: Manifest, node: SimNode, info: NodeInfo): Targets;
+  channel: string;
+  /** Returns RMS's complaint if it has one. */
+  targetsOf(manifest: Manifest, node: SimNode, info: NodeInfo): Targets | string;
 }
 
 interface Failure {
   error: string;
   code: JobError;
 }
-
-const BAD_MANIFEST: Failure = { error: 'config_json is not a firmware manifest', code: 'JOB_ERROR_INVALID_ARGUMENT' };
 
 const POWER_ACTIONS: Partial<Record<PowerOperation, 'power-off' | 'power-on' | 'power-cycle'>> = {
   POWER_OPERATION_OFF: 'power-off',
@@ -60,7 +60,7 @@ export class SimRms {
   ) {
     this.jobs = new JobTable(limits);
     this.handlers = {
-      ...rmsReads(devices),
+      ...rmsReads(devices, world.faults),
       getVersion: () => {
         if (world.faults.fires('old RMS')) throw new RpcError(status.UNIMPLEMENTED, '');
         return { version: 'v0.10.0-simulated' };
@@ -72,12 +72,15 @@ export class SimRms {
       applyFirmwareObject: (request) => {
         const unknown = Object.keys(request.componentFilters).find((key) => !isNodeType(Number(key)));
         if (unknown) throw new RpcError(status.INVALID_ARGUMENT, `component filter ${unknown} is not a node type`);
-        const targetsOf: Update['targetsOf'] = (manifest, node, info) => filteredTargets(manifest, node, info, request);
-        return this.#apply({ ...request, kind: 'firmware', targetsOf });
+        const targetsOf: Update['targetsOf'] = (manifest, node, info) => {
+          const offers = filteredOffers(manifest, node, info, request);
+          return typeof offers === 'string' ? offers : firmwareTargets(offers, world.faults.fires('untyped locations'));
+        };
+        return this.#apply({ ...request, kind: 'firmware', channel: request.firmwareType, targetsOf });
       },
       applySwitchSystemImage: (request) => {
         const targetsOf: Update['targetsOf'] = (manifest, node) => nvosTargets(manifest, node.kind);
-        return this.#apply({ ...request, kind: 'nvos', forceUpdate: false, targetsOf });
+        return this.#apply({ ...request, kind: 'nvos', channel: request.softwareType, forceUpdate: false, targetsOf });
       },
       batchSetPowerState: (request) => ({ response: this.#setPower(request) }),
     };
@@ -110,12 +113,16 @@ export class SimRms {
       return { info, node, refusal, job: refusal ? undefined : jobs.open([info], parent) };
     });
 
-    const manifest = parseManifest(update.configJson);
+    const manifest = parseManifest(update.configJson, update.channel);
     for (const { info, node, job } of verdicts) {
       if (!job) continue;
       const end = (ending: Ending): void => jobs.end(job, this.#withSecrets(ending, info, update.accessToken));
-      const targets = manifest ? update.targetsOf(manifest, node, info) : {};
-      const failure = manifest ? this.#lateFailure(update, info, targets) : BAD_MANIFEST;
+      const targets = typeof manifest === 'string' ? manifest : update.targetsOf(manifest, node, info);
+      if (typeof targets === 'string') {
+        end({ error: targets, code: 'JOB_ERROR_INVALID_ARGUMENT', phase: 'planning' });
+        continue;
+      }
+      const failure = this.#lateFailure(update, info);
       if (failure) end({ ...failure, phase: 'validation' });
       else this.devices.flash(node, { kind: update.kind, targets, force: update.forceUpdate, jobId: job.jobId }, end);
     }
@@ -124,19 +131,23 @@ export class SimRms {
     const refused = verdicts.flatMap(({ node, refusal }) => (refusal ? resultOf(node.id, refusal) : []));
     return {
       response: { ...batchOf(refused, asked.length), jobId: parent.jobId },
-      jobs: verdicts.flatMap(({ node, job }) => (job ? { nodeId: node.id, jobId: job.jobId } : [])),
+      jobs: verdicts.flatMap(({ node, job }) =>
+        job && !this.#leavesOut(node.id) ? { nodeId: node.id, jobId: job.jobId } : [],
+      ),
     };
   }
 
   /** What RMS finds out only after it has accepted the request. */
-  #lateFailure(update: Update, info: NodeInfo, targets: Targets): Failure | undefined {
+  #lateFailure(update: Update, info: NodeInfo): Failure | undefined {
     if (this.accessToken !== undefined && update.accessToken !== this.accessToken) {
       return { error: 'the artifact download failed: 401 Unauthorized', code: 'JOB_ERROR_CLIENT_ERROR' };
     }
-    const problem = loginProblem(info);
-    if (problem) return { error: problem, code: 'JOB_ERROR_INVALID_ARGUMENT' };
-    if (Object.keys(targets).length > 0) return undefined;
-    return { error: 'the manifest has no target for this node', code: 'JOB_ERROR_TARGET_NOT_FOUND' };
+    const error = this.devices.logIn(info);
+    return error ? { error, code: 'JOB_ERROR_CLIENT_ERROR' } : undefined;
+  }
+
+  #leavesOut(id: string): boolean {
+    return this.world.faults.fires(`leave out ${id}`);
   }
 
   #setPower({ nodes, operation }: BatchSetPowerStateRequest): NodeBatchResponse {
@@ -144,9 +155,9 @@ export class SimRms {
     if (!action) throw new RpcError(status.INVALID_ARGUMENT, 'unknown power operation');
     const asked = (nodes?.nodes ?? []).map((info) => ({ info, node: this.devices.resolve(info) }));
     return batchOf(
-      asked.map(({ info, node }) => {
-        const error = loginProblem(info, 'power') ?? this.devices.setPower(node, action);
-        return resultOf(node.id, error && error + this.#leak(info));
+      asked.flatMap(({ info, node }) => {
+        const error = this.devices.logIn(info, 'power') ?? this.devices.setPower(node, action);
+        return this.#leavesOut(node.id) ? [] : resultOf(node.id, error && error + this.#leak(info));
       }),
     );
   }
@@ -158,7 +169,7 @@ export class SimRms {
     const primary = primarySwitchNodeId ?? switches.toSorted((a, b) => a.serial - b.serial)[0]?.id;
     const leader = infos.find(({ nodeId }) => nodeId === primary);
     const addresses = new Set(infos.map(({ hostEndpoint }) => hostEndpoint?.interface?.ipAddress));
-    const problem = infos.map((info) => loginProblem(info)).find(Boolean);
+    const problem = infos.map((info) => this.devices.logIn(info)).find(Boolean);
     if (!leader) throw invalid(primary ? `the primary ${primary} is not among the switches` : 'no switch was given');
     if (!config?.topologyType) throw invalid('topology_type is required');
     if (problem) throw invalid(problem);

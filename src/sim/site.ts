@@ -3,7 +3,7 @@ import { RackManagerService } from '../gen/rms/rack_manager.js';
 import { RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
 import { createControls, type Controls, type Rpc } from './controls.js';
 import { Devices } from './devices.js';
-import { buildFleet, COMPONENTS, installedVersion, type FleetOptions, type SimNode, type SimRack } from './fleet.js';
+import { buildFleet, componentsOf, installedVersion, type FleetOptions, type SimNode, type SimRack } from './fleet.js';
 import type { JobLimits } from './jobs.js';
 import { SimNico, type NicoLayout } from './nico.js';
 import type { Mutation, SiteEvent } from './record.js';
@@ -42,6 +42,8 @@ export interface SimulatedSite extends Controls {
   node(id: string): SimNode;
   /** The version of the node's firmware, or its versions joined by commas if the components differ. */
   firmwareOf(id: string): string;
+  /** How often the node's BMC or NVOS has refused a password. */
+  refusedLogins(id: string): number;
   /** The operations whose marks are on the node now. */
   marksOn(id: string): string[];
   /** Those of one node, or all. */
@@ -76,7 +78,7 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
 
   try {
     return {
-      ...createControls({ world, tenants, rms, rmsServer, nicoServer, node }),
+      ...createControls({ world, tenants, devices, rms, rmsServer, nicoServer, node }),
       rmsAddress: await rmsServer.listen(options.rmsPort ?? 0, tls),
       nicoAddress: await nicoServer.listen(options.nicoPort ?? 0, tls),
       record,
@@ -84,8 +86,8 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
       racks: [...fleet.racks.values()],
       rack: (id) => fleet.racks.get(id) ?? missing(`rack ${id}`),
       node,
-      firmwareOf: (id) =>
-        [...new Set(COMPONENTS[node(id).kind].map((name) => installedVersion(node(id), name)))].join(),
+      firmwareOf: (id) => [...new Set(componentsOf(node(id)).map((name) => installedVersion(node(id), name)))].join(),
+      refusedLogins: (id) => devices.refusedLogins.get(id) ?? 0,
       marksOn: (id) => marksOn(node(id)),
       mutations: (id) =>
         record.filter((event) => event.type === 'mutation').filter((event) => !id || event.node === id),

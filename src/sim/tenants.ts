@@ -31,7 +31,7 @@ export class Tenants {
   react(tray: SimNode): void {
     const blocked = allocationIsBlocked(tray);
     if (tray.tenant === undefined) {
-      if (tray.inDemand && !blocked && tray.state === 'Ready' && tray.power === 'on') this.arrive(tray);
+      if (tray.inDemand && !blocked && tray.state === 'Ready' && tray.power === 'on' && !tray.hung) this.arrive(tray);
     } else if (!blocked || marksOn(tray).length === 0 || this.stubborn.has(tray)) {
       this.#notices.delete(tray);
     } else if (!this.#notices.has(tray)) {

@@ -52,10 +52,12 @@ export function drawRequest(sim: SimulatedSite, dice: Dice, token: string): Requ
     [rack],
   ]);
   const possible = [...new Set(nodesOf({ targets }).flatMap(activitiesFor))];
+  const activities = dice.chance(0.2) ? possible : dice.some(possible);
+  const hasWork = (target) => 'nodes' in target || activitiesFor(target).some((kind) => activities.includes(kind));
   return {
     token,
-    targets,
-    activities: dice.chance(0.2) ? possible : dice.some(possible),
+    targets: targets.filter(hasWork),
+    activities,
     force: dice.chance(0.5),
     options: {
       dangerSkipSafeguarding: dice.chance(0.05),

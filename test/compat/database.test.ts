@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { idFromToken } from '../../src/app/start-operation.js';
+import { firmware } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 
 const FIXTURES = 'test/compat/fixtures';
@@ -15,7 +16,12 @@ test.for(readdirSync(FIXTURES).filter((name) => name.startsWith('database-')))(
 
     await site.until(held, 'Held');
     await site.until(queued, /which is held/);
-    expect(await site.schedule(switches[0], undefined, { idempotencyToken: 'queued' })).toBe(queued);
+    // The manifest that was stored gives its locations no type, which only a lenient RMS would flash.
+    site.sim.acceptUntypedLocations();
+    const { events } = await site.temporal.workflow.getHandle(`maintenance-${queued}`).fetchHistory();
+    const { work } = JSON.parse(events[0].workflowExecutionStartedEventAttributes.input.payloads[0].data.toString());
+    const flash = firmware('', { firmwareVersion: work.firmware.manifest });
+    expect(await site.schedule(switches[0], [flash], { idempotencyToken: 'queued' })).toBe(queued);
     expect((await site.api.listAuditEntries()).entries).toContainEqual(expect.objectContaining({ reason: 'recorded' }));
     expect(site.sim.mutations()).toEqual([]);
 

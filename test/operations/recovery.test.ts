@@ -97,7 +97,9 @@ describe.concurrent('a terminated operation', () => {
     const { id, letGo } = await inMidFlash(tray);
     await terminate(id);
     await site.until(id, 'Held');
-    const rollback = await site.schedule(tray, [firmware('1.0.0'), power], { repairs: [{ value: id }] });
+    const rollback = await site.schedule(tray, [firmware('1.0.0', { forceUpdate: true }), power], {
+      repairs: [{ value: id }],
+    });
     allowed.repairs[rollback] = [id];
     await site.until(rollback, /someone else's job/);
     letGo();

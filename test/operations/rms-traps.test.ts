@@ -122,18 +122,13 @@ test('a version that can be read only in part proves nothing after a lost reply'
 test('a manifest that only RMS rejects is never sent for a flash, and holds nothing', async () => {
   const [tray] = site.nextRack().trays;
   const calls = site.sim.calls('ApplyFirmwareObject');
-  const firmwareVersion = manifestFor('2.0.0').replace('"Version":"2.0.0",', '');
+  const firmwareVersion = manifestFor('2.0.0')
+    .replace('"Locations":', '"Places":')
+    .replace('"Component":"BMC"', '"Component":"SSD"');
   expect(reasonOf(await site.until(await site.schedule(tray, [firmware('', { firmwareVersion })]), 'Failed'))).toMatch(
     /not a firmware manifest/,
   );
   expect([site.sim.calls('ApplyFirmwareObject') - calls, site.sim.marksOn(tray.id)]).toEqual([0, []]);
-});
-
-test('a component that one kind of node lacks stops the whole request before the drain', async () => {
-  const rack = site.nextRack();
-  const id = await site.schedule(rack, [firmware('2.0.0', { components: ['BMC'] })]);
-  expect(reasonOf(await site.until(id, 'Failed'))).toMatch(/component BMC has no matching manifest entry/);
-  expect(site.sim.record.filter(({ node }) => rack.nodes.some((own) => own.id === node))).toEqual([]);
 });
 
 test('a shelf that already matches is not flashed again, though RMS would', async () => {

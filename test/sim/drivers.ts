@@ -19,6 +19,14 @@ export function firmware(version, more = {}) {
   return { manifest: manifestFor(version), components: [], force: false, ...more };
 }
 
+/** The simulator's manifest, after `edit` has changed the trays' parts. It gets them by name, and as their list. */
+export function editedManifest(version, edit) {
+  const manifest = JSON.parse(manifestFor(version));
+  const parts = manifest.Milestones[0].BoardSKUs[0].Components.Firmware;
+  edit(Object.fromEntries(parts.map((part) => [part.Component, part])), parts);
+  return JSON.stringify(manifest);
+}
+
 /** Closed when the current test ends. */
 export function kept<T extends { close(): unknown }>(resource: T) {
   onTestFinished(async () => void (await resource.close()));

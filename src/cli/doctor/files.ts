@@ -1,6 +1,7 @@
 // Checks of the files and secrets that the site file names, which the service reads only when it needs them.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { SiteFile } from '../../config/site-file.js';
+import { flashProblem } from '../../core/request/manifest-parts.js';
 import { outlineManifest } from '../../core/request/manifest.js';
 import { readPem } from '../../drivers/tls.js';
 import { readDefaultManifest } from '../../server/work-defaults.js';
@@ -28,9 +29,12 @@ export function checkFiles(file: SiteFile): Promise<Finding[]> {
 function judgeManifest(file: SiteFile, activity: 'firmware' | 'nvos'): Verdict {
   const text = readDefaultManifest(file, activity);
   if (text === undefined) return ok('none, so each request brings its own');
-  const { name, firmwareKinds, hasNvos } = outlineManifest(text, `manifests.${activity}`);
-  if (activity === 'nvos' ? hasNvos : firmwareKinds.length > 0) return ok(name);
-  return failure(`${name} has no ${activity} image`, 'name a manifest that has one');
+  const { name, parts, firmwareKinds, nvos } = outlineManifest(text, `manifests.${activity}`, file.rms?.channel);
+  if (activity === 'nvos' ? !nvos : parts.length === 0)
+    return failure(`${name} has no ${activity} image`, 'name a manifest that has one');
+  const kinds = firmwareKinds.map((kind) => ({ kind }));
+  const problem = activity === 'nvos' ? nvos?.problem : flashProblem(parts, kinds, []);
+  return problem ? failure(problem, 'say in the manifest where each image is') : ok(name);
 }
 
 function judgeKeys({ secrets: { keys } }: SiteFile): Verdict {

@@ -7,8 +7,10 @@ import { examine, failure, ok, warning, type Finding, type Verdict } from './fin
 
 /** Without `nodes`, as when the inventory cannot be read, no login is tried. */
 export async function checkUpdaters(file: SiteFile, updater: Updater, nodes?: readonly SiteNode[]): Promise<Finding[]> {
+  if (!file.rms) return [{ check: 'RMS', status: 'skipped', detail: 'the site only supervises a mesh' }];
+  const { address } = file.rms;
   const rms = await examine('RMS', 'check rms.address and rms.tls, and that RMS is running and up to date', async () =>
-    ok(`version ${await updater.version()} at ${file.rms.address}`),
+    ok(`version ${await updater.version()} at ${address}`),
   );
   if (!nodes) return [rms];
   const login = (): Promise<Verdict> => tryCredentials(updater, nodes, rms.status === 'ok');

@@ -1,17 +1,24 @@
 import { Refusal } from '../refusal.js';
 import { fabricOf } from '../site/impact.js';
-import type { NodeKind, SiteNode } from '../site/node.js';
+import { NODE_KINDS, type SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
-import { clip } from '../text.js';
+import { clip, someOf } from '../text.js';
+import { flashProblem, partsFor } from './manifest-parts.js';
 import { outlineManifest } from './manifest.js';
-import type { Activity, ActivityRequest } from './request.js';
-import { activitiesOf, appliesTo, type Work } from './work.js';
+import { namesIn, type Activity, type ActivityRequest, type Scope } from './request.js';
+import { activitiesOf, appliesTo, describeWork, type Work } from './work.js';
 
 export interface WorkDefaults {
   manifest: (activity: 'firmware' | 'nvos') => string | undefined;
   hasFabricTopology: boolean;
+  /** The site's rms.channel. */
+  channel?: string;
+  /** The site has no updater. */
+  meshOnly?: boolean;
   seal: (accessToken: string) => string;
 }
+
+type Target = Pick<SiteNode, 'id' | 'kind' | 'type'>;
 
 const EVERYTHING: readonly ActivityRequest[] = [
   { kind: 'firmware', manifest: '', components: [], force: false },
@@ -27,43 +34,82 @@ const FIELD: Record<Activity, string> = {
   nmx: 'activities.configure_nmx_cluster',
 };
 
-/** No activities means all four, and those that cannot run are skipped. One asked for by name is refused instead. */
+/**
+ * No activities means all four, and those that cannot run are skipped. One asked for by name is refused instead. So it
+ * is with nodes: one of a rack may go without work, and one that `scope` names may not.
+ */
 export function planWork(
   asked: readonly ActivityRequest[],
-  targets: readonly { kind: NodeKind }[],
+  targets: readonly Target[],
   defaults: WorkDefaults,
+  scope?: Scope,
 ): Work {
+  if (defaults.meshOnly) {
+    throw new Refusal(
+      'FAILED_PRECONDITION',
+      'this site only supervises a mesh; for maintenance, its site file needs inventory and rms',
+    );
+  }
   const work: Work = { skipped: [] };
   for (const activity of asked.length > 0 ? asked : EVERYTHING) {
-    const part = prepare(activity, defaults);
+    const part = prepare(activity, targets, defaults);
     const applies = typeof part !== 'string' && targets.some(({ kind }) => appliesTo(part, activity.kind, kind));
     const reason = typeof part === 'string' ? part : 'applies to no node in scope';
     if (applies) Object.assign(work, part);
     else if (asked.length > 0) throw new Refusal('INVALID_ARGUMENT', `${FIELD[activity.kind]}: ${reason}`);
     else work.skipped.push({ activity: activity.kind, reason });
   }
-  if (activitiesOf(work).length > 0) return work;
-  const reasons = work.skipped.map(({ activity, reason }) => `${activity}: ${reason}`);
-  throw new Refusal('INVALID_ARGUMENT', `activities: there is nothing to do (${reasons.join('; ')})`);
+  if (activitiesOf(work).length === 0) {
+    const reasons = work.skipped.map(({ activity, reason }) => `${activity}: ${reason}`);
+    throw new Refusal('INVALID_ARGUMENT', `activities: there is nothing to do (${reasons.join('; ')})`);
+  }
+  if (scope) refuseIdleTargets(work, targets, scope);
+  return work;
+}
+
+function refuseIdleTargets(work: Work, targets: readonly Target[], scope: Scope): void {
+  const named = new Set(namesIn({ ...scope, racks: [] }));
+  const idle = targets.filter(
+    ({ id, kind }) => named.has(id) && !activitiesOf(work).some((activity) => appliesTo(work, activity, kind)),
+  );
+  if (idle.length === 0) return;
+  const names = someOf(idle.map(({ id, kind }) => `${id} (${kind})`));
+  throw new Refusal(
+    'INVALID_ARGUMENT',
+    `scope: nothing would be done to ${names}, as ${describeWork(work)} has nothing for that kind of node; ` +
+      'leave it out, or name it in extra_safeguard_nodes (--also-safeguard) to have it only guarded',
+  );
 }
 
 /** One activity's part of the work, or why there is none. */
-function prepare(activity: ActivityRequest, defaults: WorkDefaults): Partial<Work> | string {
+function prepare(
+  activity: ActivityRequest,
+  targets: readonly Target[],
+  defaults: WorkDefaults,
+): Partial<Work> | string {
   if (activity.kind === 'power') return { power: true };
   if (activity.kind === 'nmx')
     return defaults.hasFabricTopology ? { nmx: true } : 'the site file has no rms.topologyType';
 
   const manifest = activity.manifest || defaults.manifest(activity.kind);
   if (!manifest) return `no manifest was sent, and the site file has no manifests.${activity.kind}`;
-  const outline = outlineManifest(manifest, activity.manifest ? FIELD[activity.kind] : `manifests.${activity.kind}`);
+  const field = activity.manifest ? FIELD[activity.kind] : `manifests.${activity.kind}`;
+  const { name, parts, nvos } = outlineManifest(manifest, field, defaults.channel);
   const sealedToken = activity.accessToken ? defaults.seal(activity.accessToken) : undefined;
-  const image = { name: clip(outline.name, 100), manifest, sealedToken };
+  const image = { name: clip(name, 100), manifest, sealedToken };
+  const hardware = [...new Map(targets.map((target) => [`${target.kind} ${target.type}`, target])).values()];
+
   if (activity.kind === 'nvos') {
-    return outline.hasNvos ? { nvos: { ...image, version: outline.nvosVersion } } : 'the manifest has no NVOS image';
+    if (!nvos) return 'the manifest has no NVOS image';
+    if (nvos.problem && hardware.some(({ kind }) => kind === 'switch'))
+      throw new Refusal('INVALID_ARGUMENT', `${field}: ${nvos.problem}`);
+    return { nvos: { ...image, version: nvos.version } };
   }
-  return {
-    firmware: { ...image, kinds: outline.firmwareKinds, components: activity.components, force: activity.force },
-  };
+  const { components, force } = activity;
+  const problem = flashProblem(parts, hardware, components);
+  if (problem) throw new Refusal('INVALID_ARGUMENT', `${field}: ${problem}`);
+  const kinds = NODE_KINDS.filter((kind) => partsFor(parts, { kind }, components).length > 0);
+  return { firmware: { ...image, kinds, components, force } };
 }
 
 /** The fabrics of these switches, as lists of switch ids. Sending a guess could merge two fabrics, so doubt is refused. */

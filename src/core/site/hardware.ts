@@ -27,11 +27,19 @@ export interface ComponentVersion {
   component: string;
   installed: string;
   wanted: string;
-  /** RMS cannot read the versions of some components, NICs among them: those are `unverified`. */
+  /** `unverified`: it cannot be read, as with NICs, or the manifest gives it no version or two. */
   status: 'matched' | 'mismatched' | 'missing' | 'unverified';
 }
 
-/** `rejected`: RMS will not take the request itself, such as its manifest. */
-export type Reading<T> = { ok: true; value: T } | { ok: false; error: string; rejected?: boolean };
+export type Reading<T> =
+  | { ok: true; value: T }
+  | {
+      ok: false;
+      error: string;
+      /** The updater will not take the request itself, such as its manifest. */
+      rejected?: boolean;
+      /** The device refused the login. More tries could lock its account. */
+      loginRefused?: boolean;
+    };
 
 export type PowerState = 'on' | 'off' | 'unknown';

@@ -21,6 +21,8 @@ const BUSY = /job already in progress|mutation scope .* is occupied/;
 const BLOCKING_JOB = /\(job_id ([0-9a-f-]{36})\)/i;
 const NO_ROOM = /at capacity|shutting down/;
 const BAD_SELECTION = /no matching manifest entry|no firmware components found|ambiguous .* BoardSKUs|Type is required/;
+const LOGIN_REFUSED =
+  /(?:returned|status|code|HTTP):? 401\b|unauthori[sz]ed|unauthenticated|rejected credentials|authentication failed/i;
 const UNACCOUNTED = "RMS's answer says nothing of this node";
 
 const COMPARISONS: Partial<Record<FirmwareComparisonStatus, ComponentVersion['status']>> = {
@@ -74,6 +76,7 @@ export function readingOf<Entry extends { nodeId: string }, Value>(
   const failed = result !== undefined && result.status !== 'RETURN_CODE_SUCCESS';
   if (entry && understood && !failed) return { ok: true, value: valueOf(entry) };
   const error = show(result?.errorMessage || response?.message || UNACCOUNTED);
+  if (LOGIN_REFUSED.test(error)) return { ok: false, error, loginRefused: true };
   return BAD_SELECTION.test(error) ? { ok: false, error, rejected: true } : { ok: false, error };
 }
 
@@ -124,7 +127,7 @@ export function fabricOf(
   const fault = (error: string): Reading<string> => ({ ok: false, error });
   const { fabricStatus } = answer;
   const unread = unreadSwitchOf(answer, show);
-  if (unread) return fault(unread);
+  if (unread) return LOGIN_REFUSED.test(unread) ? { ok: false, error: unread, loginRefused: true } : fault(unread);
   if (answer.status !== 'RETURN_CODE_SUCCESS' || !fabricStatus) {
     return fault(show(answer.errorMessage) || 'RMS could not read the fabric');
   }

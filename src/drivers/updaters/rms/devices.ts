@@ -6,6 +6,7 @@ import {
   nodeTypeToNumber,
   type CompareFirmwareObjectRequest,
   type Endpoint,
+  type NetworkInterface,
   type NodeInfo,
 } from '../../../gen/rms/rack_manager.js';
 import type { Secrets } from './secrets.js';
@@ -68,23 +69,27 @@ export function describeDevice(node: SiteNode, { bmc, nvos }: Logins): NodeInfo 
   if (!login.ok) return { error: login.error, lasting: false };
   if (needsBmc && !bmc.ok) return { error: bmc.error, lasting: false };
 
+  const bmcInterface = { ipAddress: node.bmcIp ?? '', macAddress: node.bmcMac ?? '' };
+  // RMS checks a switch's certificate against its host name.
+  const hostInterface = { ipAddress: node.hostIp ?? '', macAddress: node.hostMac ?? '', hostName: node.hostname };
   return {
     nodeId: node.id,
     // Part of the key of RMS's lock, so it must be the same on every call.
     rackId: node.rack ?? 'no-rack',
     ...hardware,
-    bmcEndpoint: bmc.ok && node.bmcIp ? endpoint(node.bmcIp, node.bmcMac, node.bmcPort ?? 443, bmc.value) : undefined,
-    hostEndpoint: isSwitch && node.hostIp ? endpoint(node.hostIp, node.hostMac, 0, login.value) : undefined,
+    bmcEndpoint: bmc.ok && node.bmcIp ? endpoint(bmcInterface, node.bmcPort ?? 443, bmc.value) : undefined,
+    hostEndpoint: isSwitch && node.hostIp ? endpoint(hostInterface, 0, login.value) : undefined,
   };
 }
 
 /** Every type in the request needs a filter of its own, or RMS fails its nodes. */
-export function filtersFor(nodes: readonly NodeInfo[], wanted: readonly string[]): Filters {
+export function filtersFor(nodes: readonly NodeInfo[], componentsOf: (id: string) => readonly string[]): Filters {
   const filters: Filters = { componentFilters: {}, nodeDescriptorComponentFilters: [] };
-  if (wanted.length === 0) return filters;
-  const componentFilter = { components: [...wanted] };
   const kinds = new Map(nodes.map((node) => [node.type ?? JSON.stringify(node.nodeDescriptor), node]));
-  for (const { type, nodeDescriptor } of kinds.values()) {
+  for (const { nodeId, type, nodeDescriptor } of kinds.values()) {
+    const componentFilter = { components: [...componentsOf(nodeId)] };
+    // To RMS an empty filter means every component, where none means the default ones.
+    if (componentFilter.components.length === 0) continue;
     if (type) filters.componentFilters[nodeTypeToNumber(type)] = componentFilter;
     else filters.nodeDescriptorComponentFilters.push({ nodeDescriptor, componentFilter });
   }
@@ -101,10 +106,6 @@ function hardwareOf({ kind, type = '' }: SiteNode): Pick<NodeInfo, 'type' | 'nod
   return { nodeDescriptor: { attributes } };
 }
 
-function endpoint(ipAddress: string, macAddress: string | undefined, port: number, value: Login): Endpoint {
-  return {
-    interface: { ipAddress, macAddress: macAddress ?? '' },
-    port,
-    credentials: { auth: { $case: 'userPass', value } },
-  };
+function endpoint(address: NetworkInterface, port: number, value: Login): Endpoint {
+  return { interface: address, port, credentials: { auth: { $case: 'userPass', value } } };
 }

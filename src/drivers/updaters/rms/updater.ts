@@ -1,6 +1,9 @@
 import { status } from '@grpc/grpc-js';
 import pMap from 'p-map';
+import { componentsFor, type Part } from '../../../core/request/manifest-parts.js';
+import { outlineManifest, type ManifestOutline } from '../../../core/request/manifest.js';
 import type { Job, PowerState } from '../../../core/site/hardware.js';
+import type { SiteNode } from '../../../core/site/node.js';
 import {
   RackManagerService as rms,
   type NodeFirmwareInventory,
@@ -9,6 +12,7 @@ import {
 import { hasCode, type GrpcTarget } from '../../grpc.js';
 import type { Image, Updater } from '../updater.js';
 import { admissionOf, componentOf, jobOf, powerOutcomeOf, readingOf } from './answers.js';
+import { compareParts } from './compare.js';
 import { filtersFor, type DeviceCredentials } from './devices.js';
 import { RmsFabric } from './fabric.js';
 import { RmsSession } from './session.js';
@@ -16,6 +20,8 @@ import { RmsSession } from './session.js';
 export interface RmsOptions extends GrpcTarget {
   /** What NMX configuration asks for, such as gb200_nvl72r1_c2g4_topology. */
   topologyType?: string;
+  /** In lower case. Without it, production images, or the manifest's only channel. */
+  channel?: string;
   credentials: DeviceCredentials;
 }
 
@@ -29,10 +35,24 @@ const POLLS_AT_ONCE = 16;
 const POWER_OPERATIONS = { on: 'POWER_OPERATION_ON', off: 'POWER_OPERATION_GRACEFUL_SHUTDOWN' } as const;
 
 /** Connects at the first call. */
-export function createRmsUpdater({ topologyType, credentials, ...target }: RmsOptions): Updater & { close(): void } {
+export function createRmsUpdater({
+  topologyType,
+  channel,
+  credentials,
+  ...target
+}: RmsOptions): Updater & { close(): void } {
   const session = new RmsSession(target, credentials);
   const fabric = new RmsFabric(session, topologyType);
   const { peer, show } = session;
+
+  /** A manifest that cannot be read here is sent as it is, for RMS to say what is wrong with it. */
+  function outline(manifest: string): Pick<ManifestOutline, 'channel' | 'parts'> {
+    try {
+      return outlineManifest(manifest, 'the manifest', channel);
+    } catch {
+      return { channel: channel ?? '', parts: [] };
+    }
+  }
 
   function download({ manifest, accessToken }: Image): {
     configJson: string;
@@ -60,13 +80,18 @@ export function createRmsUpdater({ topologyType, credentials, ...target }: RmsOp
 
     problemsWith: async (nodes) => new Map([...session.describe(nodes).problems].map(([id, { error }]) => [id, error])),
 
-    compareFirmware: (asked, { manifest, components }) =>
-      session.read(asked, async (nodes) => {
-        const image = { configJson: manifest, firmwareType: channelOf(manifest), ...filtersFor(nodes, components) };
-        const answer = await peer.call(rms.compareFirmwareObject, { ...image, nodes: { nodes } }, READ_TIMEOUT_MS);
-        const batch = { response: answer.response, entries: answer.nodes };
-        return (id) => readingOf(id, batch, (entry) => entry.components.map(componentOf), show);
-      }),
+    compareFirmware(asked, { manifest, components }) {
+      const { channel: firmwareType, parts } = outline(manifest);
+      return compareParts(asked, parts, components, (chosen, wantedOf) =>
+        session.read(chosen, async (nodes) => {
+          const filters = filtersFor(nodes, ownComponents(chosen, parts, wantedOf));
+          const request = { configJson: manifest, firmwareType, ...filters, nodes: { nodes } };
+          const answer = await peer.call(rms.compareFirmwareObject, request, READ_TIMEOUT_MS);
+          const batch = { response: answer.response, entries: answer.nodes };
+          return (id) => readingOf(id, batch, (entry) => entry.components.map(componentOf), show);
+        }),
+      );
+    },
 
     nvosVersions: (asked) =>
       session.read(asked, async (nodes) => {
@@ -89,10 +114,14 @@ export function createRmsUpdater({ topologyType, credentials, ...target }: RmsOp
 
     applyFirmware: (asked, firmware) =>
       session.mutate(asked, async (nodes, rackId) => {
+        const { channel: firmwareType, parts } = outline(firmware.manifest);
         const request = {
           ...download(firmware),
-          ...filtersFor(nodes, firmware.components),
-          firmwareType: channelOf(firmware.manifest),
+          ...filtersFor(
+            nodes,
+            ownComponents(asked, parts, () => firmware.components),
+          ),
+          firmwareType,
           forceUpdate: firmware.force,
           rackId,
           nodes: { nodes },
@@ -103,7 +132,7 @@ export function createRmsUpdater({ topologyType, credentials, ...target }: RmsOp
 
     applyNvos: (asked, image) =>
       session.mutate(asked, async (nodes, rackId) => {
-        const request = { ...download(image), softwareType: channelOf(image.manifest), rackId, nodes: { nodes } };
+        const request = { ...download(image), softwareType: outline(image.manifest).channel, rackId, nodes: { nodes } };
         const answer = await peer.call(rms.applySwitchSystemImage, request, SUBMIT_TIMEOUT_MS);
         return (id) => admissionOf(id, answer, show);
       }),
@@ -122,9 +151,18 @@ export function createRmsUpdater({ topologyType, credentials, ...target }: RmsOp
   };
 }
 
-/** Production images where the manifest has them. A blank channel has RMS take the only one that there is. */
-function channelOf(manifest: string): string {
-  return /"Type"\s*:\s*"prod"/i.test(manifest) ? 'prod' : '';
+/** Each node's share of the components. One that has none gets them all, and RMS then says what it lacks. */
+function ownComponents(
+  nodes: readonly SiteNode[],
+  parts: readonly Part[],
+  wantedOf: (node: SiteNode) => readonly string[],
+): (id: string) => readonly string[] {
+  return (id) => {
+    const node = nodes.find((other) => other.id === id);
+    if (!node) return [];
+    const own = componentsFor(parts, node, wantedOf(node));
+    return own.length > 0 ? own : wantedOf(node);
+  };
 }
 
 function nvosVersionOf({ firmwareList }: NodeFirmwareInventory): string | undefined {
