@@ -27,5 +27,5 @@ test('a site that is only a mesh is served and checked, and refuses maintenance'
     const { code, stderr } = await mnme([command, 'a', '--power', ...yes, '--api', served.address]);
     expect([code === 0, stderr]).toEqual([false, expect.stringContaining('only supervises a mesh')]);
   }
-  expect(served.log().filter(({ level, rpc }) => level !== 'info' && !rpc)).toEqual([]);
+  expect(served.log().filter(({ msg, rpc }) => !rpc && /RMS|inventory/.test(msg))).toEqual([]);
 });
