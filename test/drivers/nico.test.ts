@@ -47,6 +47,7 @@ describe.each(['old', 'new'] as const)("NICo's %s layout", (layout) => {
     await guard.guard('a', all);
     await guard.guard('a', all);
     await expect.poll(states).toEqual(new Set(['guarded true']));
+    expect((await statusOf(guard, trays[0], 'b')).operations).toEqual(['a']);
     expect(site.node(trays[0].id).tenant).toBeUndefined();
 
     await guard.release('a', all);
@@ -68,6 +69,14 @@ describe.each(['old', 'new'] as const)("NICo's %s layout", (layout) => {
 });
 
 describe('the topology', () => {
+  test('the nil UUID is no domain, for a tray or a switch', async () => {
+    const { site, inventory, trays, switches } = await drivenSite();
+    for (const { id } of [trays[0], switches[0]]) site.node(id).domain = '00000000-0000-0000-0000-000000000000';
+    const { nodes, domains } = await inventory.topology(['r1']);
+    expect([nodes.get(trays[0].id).domain, nodes.get(switches[0].id).domain]).toEqual([undefined, undefined]);
+    expect(domains.has('00000000-0000-0000-0000-000000000000')).toBe(false);
+  });
+
   test('fresh racks cost only their own calls, and give a new object only after a change', async () => {
     const { site, inventory, trays } = await drivenSite({ racks: 40 });
     const before = await inventory.topology();

@@ -4,8 +4,17 @@ import { count, messageOf } from '../../core/text.js';
 import type { HealthReportEntry } from '../../gen/nico/forge.js';
 import { isUnreachable, oneLine, type GrpcTarget } from '../grpc.js';
 import { NicoClient } from '../nico/client.js';
-import { alertsOf, hasNicoId, isMark, MARK_ALERT, markSource, replacedBy, type NicoNode } from '../nico/nodes.js';
-import type { Guard, GuardReport } from './guard.js';
+import {
+  alertsOf,
+  hasNicoId,
+  isMark,
+  MARK_ALERT,
+  markSource,
+  operationsOn,
+  replacedBy,
+  type NicoNode,
+} from '../nico/nodes.js';
+import type { CheckWanted, Guard, GuardReport } from './guard.js';
 
 export interface NicoGuardOptions extends GrpcTarget {
   /** NICo's only way to force a tenant off destroys the instance and wipes the host. */
@@ -22,7 +31,8 @@ export function createNicoGuard({ evictionWipesHosts, ...target }: NicoGuardOpti
     name: 'NICo',
     marksWithoutDraining: true,
 
-    guard: (operationId, nodes) => forEach(nodes, 'mark', (node) => nico.insertReport(node, markOf(operationId))),
+    guard: (operationId, nodes, checkWanted) =>
+      forEach(nodes, 'mark', checkWanted, (node) => nico.insertReport(node, markOf(operationId))),
 
     async status(operationId, nodes) {
       const found = await nico.read(nodes);
@@ -30,26 +40,30 @@ export function createNicoGuard({ evictionWipesHosts, ...target }: NicoGuardOpti
       const report = async (node: NicoNode): Promise<GuardReport> => {
         // Read after the mark was seen: a tray still shows `Ready` for a while after it is allocated.
         const instance = node.kind === 'compute' ? await nico.instanceOn(node.id) : undefined;
-        return reportOf(operationId, node, userOf(node, instance, racks.get(node.rack ?? '')));
+        const users =
+          instance === undefined ? undefined : [{ id: `tenant instance ${instance}`, onEviction: 'lost' } as const];
+        return { ...reportOf(operationId, node, userOf(node, instance, racks.get(node.rack ?? ''))), users };
       };
       return pMap(found, report, { concurrency: NODES_AT_ONCE });
     },
 
-    async evict(operationId, nodes) {
+    async evict(operationId, nodes, checkWanted) {
       if (!evictionWipesHosts) {
         throw new Error('NICo evicts a tenant by wiping its host. To allow that, set evictionWipesHosts on the guard');
       }
       const trays = await nico.read(nodes.filter(({ kind }) => kind === 'compute'));
       // On an open tray the next tenant would land, to be wiped in turn.
       const ours = trays.filter((tray) => isMarkedBy(operationId, tray) && isClosed(tray));
-      await forEach(ours, 'evict the tenant of', async ({ id }) => {
+      await forEach(ours, 'evict the tenant of', checkWanted, async ({ id }) => {
         const instance = await nico.instanceOn(id);
+        // Again, since by now this may be the tenant who came after our release.
+        await checkWanted?.();
         if (instance) await nico.releaseInstance(instance);
       });
     },
 
-    release: (operationId, nodes) =>
-      forEach(nodes, 'release', (node) => nico.removeReport(node, markSource(operationId))),
+    release: (operationId, nodes, checkWanted) =>
+      forEach(nodes, 'release', checkWanted, (node) => nico.removeReport(node, markSource(operationId))),
 
     close: () => nico.close(),
   };
@@ -79,14 +93,15 @@ function reportOf(operationId: string, node: NicoNode, user?: string): GuardRepo
     id: node.id,
     state: !isClosed(node) ? 'serving' : user ? 'draining' : 'guarded',
     marked: isMarkedBy(operationId, node),
+    operations: operationsOn(node),
     blocker: oneLine(blocker) || undefined,
     otherMark: alerts.some(({ id }) => id === CORDON) ? 'put into maintenance in NICo by someone else' : undefined,
     alerts: alerts.filter(({ id }) => id !== CORDON),
   };
 }
 
-function isMarkedBy(operationId: string, { sources }: NicoNode): boolean {
-  return sources.some(({ source }) => source === markSource(operationId));
+function isMarkedBy(operationId: string, node: NicoNode): boolean {
+  return operationsOn(node).includes(operationId);
 }
 
 /** Judged by the aggregate, on which NICo acts. A probe's alert does not count, as it may clear at any moment. */
@@ -113,16 +128,20 @@ function userOf({ kind, state, rack, health }: NicoNode, instance?: string, rack
 async function forEach(
   nodes: readonly NodeRef[],
   verb: string,
+  checkWanted: CheckWanted | undefined,
   write: (node: NodeRef) => Promise<void>,
 ): Promise<void> {
   const failures: { id: string; error: unknown }[] = [];
   let outage: unknown;
   const attempt = async (node: NodeRef): Promise<void> => {
     if (outage) return;
-    await write(node).catch((error: unknown) => {
+    try {
+      await checkWanted?.();
+      await write(node);
+    } catch (error) {
       if (isUnreachable(error)) outage = error;
       failures.push({ id: node.id, error });
-    });
+    }
   };
   await pMap(nodes.filter(hasNicoId), attempt, { concurrency: NODES_AT_ONCE });
   if (outage) throw outage;

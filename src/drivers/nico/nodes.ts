@@ -1,3 +1,4 @@
+import { NIL } from 'uuid';
 import { z } from 'zod';
 import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
 import type { NodeKind, NodeRef } from '../../core/site/node.js';
@@ -44,6 +45,10 @@ export function markSource(operationId: string): string {
   return `mnme.${operationId}`;
 }
 
+export function operationsOn({ sources }: NicoNode): string[] {
+  return sources.flatMap(({ source }) => /^mnme\.(.+)/.exec(source)?.[1] ?? []);
+}
+
 export function isMark({ sources }: NicoNode, { id, target = '' }: HealthProbeAlert): boolean {
   return id === MARK_ALERT && sources.some(({ source }) => source === markSource(target));
 }
@@ -68,7 +73,7 @@ export function fromMachine(machine: Machine): NicoNode {
     id: machine.id?.id ?? '',
     kind: 'compute',
     rack: machine.rackId?.id || undefined,
-    domain: (status?.nvlinkInfo ?? machine.nvlinkInfo)?.domainUuid?.value || undefined,
+    domain: domainOf((status?.nvlinkInfo ?? machine.nvlinkInfo)?.domainUuid),
     bmc: machine.bmc?.ip ? machine.bmc : machine.bmcInfo,
     state: machine.state,
     health: status?.health ?? machine.health,
@@ -77,8 +82,12 @@ export function fromMachine(machine: Machine): NicoNode {
 }
 
 export function fromSwitch(found: Switch): NicoNode {
-  const domain = found.nvlinkDomainUuid?.value || undefined;
-  return { ...fromShelf(found), kind: 'switch', domain, host: found.nvosInfo };
+  return { ...fromShelf(found), kind: 'switch', domain: domainOf(found.nvlinkDomainUuid), host: found.nvosInfo };
+}
+
+/** NICo gives the nil UUID until it has observed a domain. */
+function domainOf(uuid?: { value: string }): string | undefined {
+  return uuid?.value && uuid.value !== NIL ? uuid.value : undefined;
 }
 
 export function fromShelf({ id, rackId, bmcInfo, status }: PowerShelf): NicoNode {
