@@ -15,15 +15,15 @@ kind: ClusterRole
 metadata:
   name: mnme-guard
 rules:
-  # To cordon, and to read health.
+  # To cordon, to read health, and to find a node whose name has another domain than the inventory's.
   - apiGroups: ['']
     resources: [nodes]
-    verbs: [get, patch]
+    verbs: [get, list, patch]
   # To see who is still on a node.
   - apiGroups: ['']
     resources: [pods]
     verbs: [list]
-  # Only for onGraceExpiry: evict.
+  # Only for evictAtOnce and onGraceExpiry: evict.
   - apiGroups: ['']
     resources: [pods/eviction]
     verbs: [create]

@@ -1,7 +1,6 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { clip, count, messageOf } from '../core/text.js';
 
-const OUTPUT_BYTES_MAX = 64 * 1024 * 1024;
 const ERROR_BYTES_KEPT = 4096;
 
 /** Their process groups are out of reach of the terminal's Ctrl-C. */
@@ -13,11 +12,12 @@ export interface RunOptions {
   timeoutMs: number;
   cwd?: string;
   input?: string;
+  outputMibMax?: number;
 }
 
 /** Runs a program without a shell, and returns its standard output. A failure throws one line, with its standard error. */
 export function runProgram(program: string, args: readonly string[], options: RunOptions): Promise<string> {
-  const { env, timeoutMs, cwd, input } = options;
+  const { env, timeoutMs, cwd, input, outputMibMax = 64 } = options;
   return new Promise((resolve, reject) => {
     // A process group of its own, so that a timeout also ends whatever a script started.
     const child = spawn(program, args, { env, cwd, detached: true });
@@ -48,7 +48,7 @@ export function runProgram(program: string, args: readonly string[], options: Ru
     });
     child.stdout.on('data', (chunk: Buffer) => {
       outputBytes += chunk.length;
-      if (outputBytes > OUTPUT_BYTES_MAX) stop(`printed more than ${OUTPUT_BYTES_MAX / 1024 / 1024} MiB`);
+      if (outputBytes > outputMibMax * 1024 * 1024) stop(`printed more than ${outputMibMax} MiB`);
       else output.push(chunk);
     });
     child.stderr.on('data', (chunk: Buffer) => {

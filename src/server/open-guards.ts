@@ -1,24 +1,28 @@
 import type { GuardSettings } from '../config/guards.js';
 import type { SiteFile } from '../config/site-file.js';
+import type { Topology } from '../core/site/topology.js';
 import { createCommandGuard } from '../drivers/guards/command.js';
 import type { Guard } from '../drivers/guards/guard.js';
-import type { ClusterOptions } from '../drivers/guards/kubernetes/cluster.js';
+import type { KubernetesGuardOptions } from '../drivers/guards/kubernetes/index.js';
+import type { ReadSite } from '../drivers/guards/names.js';
 import { createNicoGuard } from '../drivers/guards/nico.js';
 import { createSlurmGuard } from '../drivers/guards/slurm/index.js';
+import type { Inventory } from '../drivers/inventory/inventory.js';
 import { MeshClient } from '../mesh/protocol/client.js';
 import { loadRankConfig } from '../mesh/protocol/config.js';
 import { createMeshGuard } from '../mesh/protocol/guard.js';
 import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Closable } from './closers.js';
 
-export function openGuard(file: SiteFile, settings: GuardSettings): Closable<Guard> {
+export function openGuard(file: SiteFile, settings: GuardSettings, inventory?: Inventory): Closable<Guard> {
+  const readSite = inventory && lastKnownSite(inventory);
   switch (settings.kind) {
     case 'command':
       return createCommandGuard({ ...settings, cwd: file.folder, env: withoutSecrets(file) });
     case 'slurm':
-      return createSlurmGuard({ ...settings, env: withoutSecrets(file) });
+      return createSlurmGuard({ ...settings, readSite, env: withoutSecrets(file) });
     case 'kubernetes':
-      return lazyKubernetesGuard(settings);
+      return lazyKubernetesGuard({ ...settings, readSite });
     case 'mesh':
       return createMeshGuard(siteMesh(settings));
     case 'nico': {
@@ -33,13 +37,26 @@ export function siteMesh({ config, nodes }: GuardSettings & { kind: 'mesh' }): S
   return { nodes, open: () => new MeshClient(loadRankConfig(config).mesh) };
 }
 
+/** An inventory that is being edited must not keep a guard from putting its mark back, or from a release. */
+function lastKnownSite(inventory: Inventory): ReadSite {
+  let known: Topology | undefined;
+  return async () => {
+    try {
+      known = await inventory.topology();
+    } catch (error) {
+      if (!known) throw error;
+    }
+    return known.nodes.values();
+  };
+}
+
 function withoutSecrets({ secretVariables }: SiteFile): NodeJS.ProcessEnv {
   const isOurs = (name: string): boolean => name.startsWith('MNME_') || secretVariables.includes(name);
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
 }
 
 /** The Kubernetes client is slow to load, and most commands never call it. */
-function lazyKubernetesGuard(options: ClusterOptions): Guard {
+function lazyKubernetesGuard(options: KubernetesGuardOptions): Guard {
   let guard: Guard | undefined;
   const load = async (): Promise<Guard> =>
     (guard ??= (await import('../drivers/guards/kubernetes/index.js')).createKubernetesGuard(options));
@@ -50,5 +67,6 @@ function lazyKubernetesGuard(options: ClusterOptions): Guard {
     status: async (...args) => (await load()).status(...args),
     evict: async (...args) => (await load()).evict(...args),
     release: async (...args) => (await load()).release(...args),
+    concerns: async (...args) => (await (await load()).concerns?.(...args)) ?? [],
   };
 }

@@ -57,6 +57,7 @@ test('a node left out of the answer is serving, with unknown health', async () =
       state: 'serving',
       marked: false,
       blocker: './guard status did not answer for this node',
+      unanswered: './guard status did not answer for this node',
       alerts: [{ id: 'UnknownHealth', classifications: ['UnknownHealth'] }],
     },
   ]);

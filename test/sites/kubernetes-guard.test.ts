@@ -1,7 +1,12 @@
 import getPort from 'get-port';
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { json } from 'node:stream/consumers';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { readSiteFile } from '../../src/config/site-file.js';
 import { createKubernetesGuard } from '../../src/drivers/guards/kubernetes/index.js';
 import { scratchDir } from '../support/scratch.js';
 import { startKubernetes, type Kubernetes } from './kubernetes.js';
@@ -22,11 +27,31 @@ async function newTray() {
   return { name, nodes, report: async (operation = 'a') => (await guard.status(operation, nodes))[0] };
 }
 const annotationsOf = async (name: string) => (await cluster.get('node', name)).metadata.annotations ?? {};
-const isTerminating = async (pod: string) => 'deletionTimestamp' in (await cluster.get('pod', pod)).metadata;
+const isTerminating = async (pod: string, namespace = 'default') =>
+  (await cluster.kubectl(
+    'get',
+    'pod',
+    pod,
+    `--namespace=${namespace}`,
+    '-o=jsonpath={.metadata.deletionTimestamp}',
+  )) !== '';
+const tray = (id, hostname) => ({ id, kind: 'compute' as const, hostname });
+const ownedBy = (kind, name) => ({
+  ownerReferences: [{ apiVersion: 'apps/v1', kind, name, uid: '1', controller: true }],
+});
+
+/** The guard that these lines of a site file make. */
+function guardWith(settings) {
+  const dir = scratchDir();
+  const file = parse(readFileSync('examples/site.yaml', 'utf8'));
+  file.guards = [{ kind: 'kubernetes', kubeconfig: cluster.kubeconfig, ...settings }];
+  writeFileSync(join(dir, 'site.yaml'), stringify(file));
+  return createKubernetesGuard(readSiteFile(join(dir, 'site.yaml')).guards[0]);
+}
 
 test('a tray is cordoned, waits for its pod, and is left without a trace', async () => {
   const { name, nodes, report } = await newTray();
-  await cluster.addPod('train', name);
+  await cluster.addPod('train', name, { metadata: ownedBy('Job', 'train') });
   expect(await report()).toMatchObject({ state: 'serving', marked: false, blocker: 'pod default/train', alerts: [] });
 
   await guard.guard('a', nodes);
@@ -105,6 +130,150 @@ test('a disruption budget is respected, and named by any process', async () => {
   await cluster.kubectl('delete', 'poddisruptionbudget', 'kept');
   await guard.evict('a', nodes);
   expect(await isTerminating('kept')).toBe(true);
+});
+
+test('a refusal with no status code of its own stops no other eviction, and each is named', async () => {
+  const { name, nodes, report } = await newTray();
+  for (const pod of ['denied-1', 'denied-2', 'permitted'])
+    await cluster.addPod(pod, name, { metadata: ownedBy('Job', 'j') });
+  await denyEvictions('denied-', 'not during the day');
+
+  await guard.guard('a', nodes);
+  await guard.evict('a', nodes);
+  expect(await isTerminating('permitted')).toBe(true);
+  expect((await report()).blocker.match(/denied-\d \(eviction refused: [^)]*not during the day/g)).toHaveLength(2);
+});
+
+/** A real admission webhook, which denies without a status code, as most do. */
+async function denyEvictions(prefix, message) {
+  const [key, cert] = ['key', 'crt'].map((kind) => readFileSync(join(cluster.dir, `apiserver.${kind}`)));
+  const server = createServer({ key, cert }, async (request, response) => {
+    const { apiVersion, kind, request: asked } = await json(request);
+    const answer = { uid: asked.uid, allowed: !asked.name.startsWith(prefix), status: { message } };
+    response.setHeader('Content-Type', 'application/json').end(JSON.stringify({ apiVersion, kind, response: answer }));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const webhook = {
+    name: 'deny.example.com',
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+    clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle: cert.toString('base64') },
+    rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] }],
+  };
+  const kind = 'ValidatingWebhookConfiguration';
+  await cluster.create({
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind,
+    metadata: { name: 'deny' },
+    webhooks: [webhook],
+  });
+  onTestFinished(async () => {
+    await cluster.kubectl('delete', kind, 'deny');
+    server.close().closeAllConnections();
+  });
+  const trial = join(scratchDir(), 'eviction.json');
+  writeFileSync(
+    trial,
+    JSON.stringify({ apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: `${prefix}trial` } }),
+  );
+  const tryIt = () =>
+    cluster.kubectl('create', `--raw=/api/v1/namespaces/default/pods/${prefix}trial/eviction`, '-f', trial);
+  await expect.poll(() => tryIt().catch((error) => error.message)).toContain(message);
+}
+
+test('a pod with no controller is said to be lost by eviction, and one with a controller is not', async () => {
+  const [bare, managed] = [await newTray(), await newTray()];
+  await cluster.addPod('notebook', bare.name);
+  await cluster.addPod('step-1', managed.name, { metadata: ownedBy('Job', 'step') });
+  expect((await bare.report()).blocker).toBe('pod default/notebook (no controller, so lost if evicted)');
+  expect((await managed.report()).blocker).toBe('pod default/step-1');
+});
+
+test('pods to evict at once go with the cordon, pods to ignore stay, and a job is left to finish', async () => {
+  const { name, nodes } = await newTray();
+  const system = { namespace: 'kube-system', ...ownedBy('ReplicaSet', 'dns') };
+  await cluster.addPod('coredns', name, { metadata: { ...system, labels: { 'k8s-app': 'kube-dns' } } });
+  await cluster.addPod('exporter', name, { metadata: { labels: { role: 'agent' } } });
+  await cluster.addPod('lookalike', name, { metadata: { labels: { 'k8s-app': 'kube-dns' } } });
+  const choosy = guardWith({
+    evictAtOnce: { namespaces: ['kube-system'], selector: 'k8s-app=kube-dns' },
+    ignore: { selector: 'role in (agent, probe)' },
+  });
+
+  await choosy.guard('a', nodes);
+  expect([await isTerminating('coredns', 'kube-system'), await isTerminating('lookalike')]).toEqual([true, false]);
+  await choosy.evict('a', nodes);
+  expect(await isTerminating('exporter')).toBe(false);
+  await cluster.endPod('lookalike');
+  expect(await choosy.status('a', nodes)).toMatchObject([{ state: 'draining' }]);
+  await cluster.kubectl('delete', 'pod', 'coredns', '--namespace=kube-system', '--force', '--grace-period=0');
+  expect(await choosy.status('a', nodes)).toMatchObject([{ state: 'guarded' }]);
+});
+
+test('a pod to evict at once that its budget protects is named, and tried again', async () => {
+  const { name, nodes } = await newTray();
+  await cluster.addPod('ingress', name);
+  await cluster.protectPod('ingress');
+  const choosy = guardWith({ evictAtOnce: { selector: { app: 'ingress' } } });
+  await choosy.guard('a', nodes);
+  const blocker = expect.stringContaining('eviction refused: The disruption budget ingress');
+  expect(await choosy.status('a', nodes)).toMatchObject([{ marked: true, guardAgain: true, blocker }]);
+
+  await cluster.kubectl('delete', 'poddisruptionbudget', 'ingress');
+  await choosy.guard('a', nodes);
+  expect(await isTerminating('ingress')).toBe(true);
+  expect((await choosy.status('a', nodes))[0].guardAgain).toBeUndefined();
+});
+
+test('doctor names the pods that will never leave, until the site file provides for them', async () => {
+  const { name, nodes } = await newTray();
+  await cluster.addPod('web', name, { metadata: ownedBy('ReplicaSet', 'web') });
+  await cluster.addPod('batch', name, { spec: { restartPolicy: 'Never' } });
+  await cluster.addPod('timed', name, { spec: { activeDeadlineSeconds: 60 } });
+  expect(await guard.concerns(nodes)).toEqual([
+    { detail: expect.stringMatching(/^1 pod .*: default\/web$/), fix: expect.stringContaining('evictAtOnce') },
+  ]);
+  expect(await guardWith({ evictAtOnce: { namespaces: ['default'] } }).concerns(nodes)).toEqual([]);
+});
+
+test('a call that has been given up on after its read writes nothing', async () => {
+  const { name, nodes } = await newTray();
+  await cluster.addPod('spared', name);
+  const givenUp = () => Promise.reject(new Error('given up'));
+  await expect(guard.guard('a', nodes, givenUp)).rejects.toThrow('given up');
+  expect(await cluster.isCordoned(name)).toBe(false);
+
+  await guard.guard('a', nodes);
+  await expect(guard.evict('a', nodes, givenUp)).rejects.toThrow('given up');
+  await expect(guard.release('a', nodes, givenUp)).rejects.toThrow('given up');
+  expect([await isTerminating('spared'), await cluster.isCordoned(name)]).toEqual([false, true]);
+});
+
+test.each(['the present role', 'the role of 0.1.0'])('a name may differ by its domain, under %s', async (role) => {
+  const isOld = role.endsWith('0.1.0');
+  const own = isOld ? createKubernetesGuard({ kubeconfig: await cluster.oldRoleKubeconfig() }) : guard;
+  const [short, long, twin] = ['short', 'long', 'twin'].map((name) => `${name}-${Number(isOld)}`);
+  for (const name of [short, `${long}.example.com`, `${twin}.site1`, `${twin}.site2`]) {
+    await cluster.addNode(name);
+    // Without the right to list nodes, their names are learnt from their pods.
+    if (isOld && name !== short) await cluster.addPod(`on-${name}`, name, { metadata: ownedBy('DaemonSet', 'proxy') });
+  }
+  const nodes = [
+    tray('t1', `${short}.example.com`),
+    tray('t2', long),
+    tray('t3', twin),
+    tray('t4', `${long}.example.org`),
+  ];
+
+  await own.guard('a', nodes);
+  expect(await own.status('a', nodes)).toMatchObject([
+    { id: 't1', state: 'guarded', operations: ['a'] },
+    { id: 't2', state: 'guarded' },
+    { id: 't3', state: 'serving', ambiguity: expect.stringContaining(`${twin}.site1 or ${twin}.site2`) },
+  ]);
+  const cordons = [short, `${long}.example.com`, `${twin}.site1`].map(cluster.isCordoned);
+  expect(await Promise.all(cordons)).toEqual([true, true, false]);
+  expect(await own.concerns(nodes)).toMatchObject(isOld ? [{ fix: expect.stringContaining('rbac.yaml') }] : []);
 });
 
 test("a person's earlier cordon guards the node, and is left as it was found", async () => {
@@ -186,6 +355,8 @@ test('an edited annotation stops the release of that node alone', async () => {
   await guard.guard('a', nodes);
   await cluster.kubectl('annotate', 'node', edited.name, '--overwrite', 'mnme/guard=mine');
 
+  const unanswered = expect.stringContaining('was edited');
+  expect(await guard.status('a', nodes)).toMatchObject([{ state: 'serving', unanswered }, { state: 'guarded' }]);
   await expect(guard.release('a', nodes)).rejects.toThrow(`mnme/guard on node ${edited.name} was edited`);
   expect([await cluster.isCordoned(edited.name), await cluster.isCordoned(plain.name)]).toEqual([true, false]);
 });

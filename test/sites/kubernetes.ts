@@ -96,7 +96,26 @@ export async function startKubernetes() {
     kubeconfig: kubeconfigFor('mnme', await kubectl('create', 'token', 'mnme', '--namespace=mnme')),
     /** Of a user who may do nothing. */
     strangerKubeconfig: kubeconfigFor('stranger', strangerToken),
+    /** Of a user with the role of release 0.1.0, which may not list nodes. */
+    async oldRoleKubeconfig() {
+      const rules = [
+        { apiGroups: [''], resources: ['nodes'], verbs: ['get', 'patch'] },
+        { apiGroups: [''], resources: ['pods'], verbs: ['list'] },
+        { apiGroups: [''], resources: ['pods/eviction'], verbs: ['create'] },
+      ];
+      await create({
+        apiVersion: 'rbac.authorization.k8s.io/v1',
+        kind: 'ClusterRole',
+        metadata: { name: 'old' },
+        rules,
+      });
+      await kubectl('create', 'serviceaccount', 'old');
+      await kubectl('create', 'clusterrolebinding', 'old', '--clusterrole=old', '--serviceaccount=default:old');
+      return kubeconfigFor('old', await kubectl('create', 'token', 'old'));
+    },
+    dir,
     kubectl,
+    create,
     get,
     setStatus,
     stop,
@@ -112,10 +131,19 @@ export async function startKubernetes() {
 
     isCordoned: async (name: string) => (await get('node', name)).spec.unschedulable === true,
 
-    async addPod(name: string, nodeName: string, { metadata = {}, phase = 'Running' } = {}) {
-      const spec = { nodeName, containers: [{ name: 'main', image: 'none' }] };
+    async addPod(
+      name: string,
+      nodeName: string,
+      { metadata = {}, phase = 'Running', spec: more = {}, status = {} } = {},
+    ) {
+      const spec = { nodeName, containers: [{ name: 'main', image: 'none' }], ...more };
       await create({ apiVersion: 'v1', kind: 'Pod', metadata: { name, labels: { app: name }, ...metadata }, spec });
-      await setStatus('pod', name, { phase, conditions: [{ type: 'Ready', status: 'True' }] }, metadata.namespace);
+      await setStatus(
+        'pod',
+        name,
+        { phase, conditions: [{ type: 'Ready', status: 'True' }], ...status },
+        metadata.namespace,
+      );
     },
 
     endPod: (name: string) => kubectl('delete', 'pod', name, '--force', '--grace-period=0'),

@@ -5,11 +5,12 @@ import { expandHostList } from '../../src/core/site/hostlist.js';
 import { createSlurmGuard } from '../../src/drivers/guards/slurm/index.js';
 import { startSlurm, type Slurm } from './slurm.js';
 
-const unused = expandHostList('gpu-[01-18]');
+const NAMES = [...expandHostList('gpu-[01-26]'), 'long.example.com', 'twin.site1', 'twin.site2'];
+const unused = [...NAMES];
 let slurm: Slurm;
 let guard: ReturnType<typeof createSlurmGuard>;
 beforeAll(async () => {
-  slurm = await startSlurm(unused);
+  slurm = await startSlurm(NAMES);
   // A login's own filter must not hide jobs from the guard.
   guard = createSlurmGuard({ conf: slurm.conf, env: { ...process.env, SQUEUE_USERS: 'nobody' } });
 });
@@ -20,6 +21,7 @@ function newTray() {
   const nodes = [{ id: `id-of-${name}`, kind: 'compute' as const, hostname: name }];
   return { name, nodes, report: async (operation = 'a') => (await guard.status(operation, nodes))[0] };
 }
+const tray = (id, hostname) => ({ id, kind: 'compute' as const, hostname });
 const update = (name: string, ...settings: string[]) =>
   slurm.run('scontrol', 'update', `nodename=${name}`, ...settings);
 
@@ -29,7 +31,12 @@ test('a tray is guarded only when its job has ended and completed, and then resu
   writeFileSync(hold, '');
   onTestFinished(() => rmSync(hold, { force: true }));
   const job = await slurm.startJob(name);
-  expect(await report()).toMatchObject({ state: 'serving', marked: false, blocker: `job ${job} of root`, alerts: [] });
+  expect(await report()).toMatchObject({
+    state: 'serving',
+    marked: false,
+    blocker: `job ${job} of root ("wrap", no time limit)`,
+    alerts: [],
+  });
 
   await guard.guard('a', nodes);
   await guard.guard('a', nodes);
@@ -61,12 +68,12 @@ test('eviction requeues a job that spans nodes, and names one that forbids it', 
   await expect.poll(() => slurm.jobState(wide)).toBe('PENDING');
   await expect.poll(second.report).toMatchObject({ state: 'guarded' });
   expect(await slurm.jobState(stubborn)).toBe('RUNNING');
-  expect((await third.report()).blocker).toBe(`job ${stubborn} of root (cannot be requeued)`);
+  expect((await third.report()).blocker).toBe(`job ${stubborn} of root ("wrap", no time limit, cannot be requeued)`);
 });
 
 test("eviction requeues one task of an array, and not the array's tasks on other nodes", async () => {
   const trays = [newTray(), newTray()];
-  const others = `--exclude=${expandHostList('gpu-[01-17]').filter((name) => !trays.some((tray) => tray.name === name))}`;
+  const others = `--exclude=${NAMES.filter((name) => !trays.some((tray) => tray.name === name))}`;
   const array = await slurm.run('sbatch', '--parsable', '--array=1-2', '--exclusive', others, '--wrap=exec sleep 300');
   const running = async () =>
     (await slurm.run('squeue', '--noheader', `--jobs=${array}`, '--states=R', '--format=%A %N')).split('\n');
@@ -82,6 +89,109 @@ test("eviction requeues one task of an array, and not the array's tasks on other
   await slurm.run('scancel', array);
 });
 
+test('eviction requeues a heterogeneous job from a node that has only its second part', async () => {
+  const [first, second] = [newTray(), newTray()];
+  const parts = [`--nodelist=${first.name}`, ':', `--nodelist=${second.name}`];
+  const job = await slurm.run('sbatch', '--parsable', '--wrap=exec sleep 300', ...parts);
+  await expect.poll(() => slurm.jobState(job)).toBe('RUNNING\nRUNNING');
+
+  await guard.guard('a', second.nodes);
+  await guard.evict('a', second.nodes);
+  await expect.poll(() => slurm.jobState(job)).toBe('PENDING\nPENDING');
+  await slurm.run('scancel', job);
+});
+
+test("a late eviction spares the job on a node that is now another operation's", async () => {
+  const { name, nodes } = newTray();
+  const job = await slurm.startJob(name);
+  await guard.guard('b', nodes);
+  await guard.evict('a', nodes);
+  expect(await slurm.jobState(job)).toBe('RUNNING');
+});
+
+test('a call that has been given up on after its read writes nothing', async () => {
+  const { name, nodes } = newTray();
+  const job = await slurm.startJob(name);
+  const givenUp = () => Promise.reject(new Error('given up'));
+  await expect(guard.guard('a', nodes, givenUp)).rejects.toThrow('given up');
+  expect(await slurm.node(name)).toBe('allocated|none');
+
+  await guard.guard('a', nodes);
+  await expect(guard.evict('a', nodes, givenUp)).rejects.toThrow('given up');
+  await expect(guard.release('a', nodes, givenUp)).rejects.toThrow('given up');
+  expect([await slurm.jobState(job), await slurm.node(name)]).toEqual(['RUNNING', 'draining|mnme v1: a']);
+});
+
+test('a node that Slurm reboots under our drain is still ours, and resumes', async () => {
+  const { name, nodes, report } = newTray();
+  await guard.guard('a', nodes);
+  await slurm.run('scontrol', 'reboot', name);
+  await expect.poll(() => slurm.node(name)).toContain('mnme v1: a : reboot issued');
+  expect(await report()).toMatchObject({ marked: true, otherMark: undefined });
+
+  await guard.release('a', nodes);
+  await expect.poll(() => slurm.node(name)).toMatch(/^idle\*?\|none$/);
+});
+
+test("Slurm's other additions leave with our reason, and one that names a fault keeps the node out", async () => {
+  const { name, nodes } = newTray();
+  const releaseFrom = async (reason) => {
+    await update(name, 'state=drain', `reason=${reason}`);
+    await guard.release('a', nodes);
+    return slurm.node(name);
+  };
+  for (const addition of ['reboot issued : reboot complete', 'reboot timed out', 'ResumeTimeout reached']) {
+    expect(await releaseFrom(`mnme v1: a : ${addition}`)).toMatch(/^idle\*?\|none$/);
+  }
+  expect(await releaseFrom('mnme v1: a : Prolog/Epilog failure : Not responding')).toMatch(
+    /^drained\*?\|Prolog\/Epilog failure$/,
+  );
+});
+
+test('Slurm hides a failed epilog under our drain, so doctor asks for one that drains the node itself', async () => {
+  const [silent, outspoken] = [newTray(), newTray()];
+  const nodes = [...silent.nodes, ...outspoken.nodes];
+  const drainIt = `SLURM_CONF=${slurm.conf} scontrol update nodename=$SLURMD_NODENAME state=drain reason="epilog failed"`;
+  writeFileSync(join(slurm.dir, `epilog-${silent.name}`), 'exit 1');
+  writeFileSync(join(slurm.dir, `epilog-${outspoken.name}`), `${drainIt}; exit 1`);
+  const job = await slurm.startJob(`${silent.name},${outspoken.name}`, '--nodes=2');
+  await guard.guard('a', nodes);
+  await slurm.run('scancel', job);
+  await expect.poll(() => guard.status('a', nodes)).toMatchObject([{ state: 'guarded' }, { state: 'guarded' }]);
+  expect(await slurm.node(silent.name)).toBe('drained|mnme v1: a');
+
+  await guard.release('a', nodes);
+  expect(await slurm.node(outspoken.name)).toBe('drained|epilog failed');
+  expect(await guard.concerns(nodes)).toEqual([
+    { detail: expect.stringContaining('Epilog'), fix: expect.stringContaining('drain the node') },
+  ]);
+});
+
+test('a name that differs only by its domain is that node, either way', async () => {
+  const { name } = newTray();
+  const job = await slurm.startJob(name);
+  const nodes = [tray('t1', `${name}.example.com`), tray('t2', 'long'), tray('t3', 'long.example.org')];
+  await guard.guard('a', nodes);
+  expect(await guard.status('a', nodes)).toMatchObject([
+    { id: 't1', state: 'draining', blocker: expect.stringContaining(`job ${job}`), operations: ['a'] },
+    { id: 't2', state: 'guarded' },
+  ]);
+  expect(await slurm.node('long.example.com')).toBe('drained|mnme v1: a');
+});
+
+test('a name that could mean two nodes drains neither, and a mark from before is still removed', async () => {
+  const nodes = [tray('t1', 'twin')];
+  await guard.guard('a', nodes);
+  const ambiguity = expect.stringContaining('twin.site1 or twin.site2');
+  expect(await guard.status('a', nodes)).toMatchObject([{ state: 'serving', marked: false, ambiguity }]);
+  expect(await slurm.node('twin.site1,twin.site2')).toBe('idle|none');
+
+  await update('twin.site1', 'state=drain', 'reason=mnme v1: a');
+  expect(await guard.status('a', nodes)).toMatchObject([{ marked: true }]);
+  await guard.release('a', nodes);
+  await expect.poll(() => slurm.node('twin.site1')).toBe('idle|none');
+});
+
 test('a node that Slurm is about to reboot is not guarded', async () => {
   const { name, nodes, report } = newTray();
   await guard.guard('a', nodes);
@@ -94,7 +204,7 @@ test('a suspended job still blocks, though its node looks idle', async () => {
   const job = await slurm.startJob(name);
   await slurm.run('scontrol', 'suspend', job);
   await guard.guard('a', nodes);
-  expect(await report()).toMatchObject({ state: 'draining', blocker: `job ${job} of root` });
+  expect(await report()).toMatchObject({ state: 'draining', blocker: `job ${job} of root ("wrap", suspended)` });
   await slurm.run('scontrol', 'resume', job);
 });
 

@@ -10,8 +10,8 @@ import { program } from './install.js';
 
 export type Slurm = Awaited<ReturnType<typeof startSlurm>>;
 
-/** A real slurmctld on loopback, with a real slurmd for each of `names`. */
-export async function startSlurm(names: string[]) {
+/** A real slurmctld on loopback, with a real slurmd for each of `names`. Slurm puts `sleepers` to sleep when idle. */
+export async function startSlurm(names: string[], { sleepers = [] } = {}) {
   const { dir, start, ready, stop } = daemons();
   const conf = join(dir, 'slurm.conf');
   const socket = join(dir, 'munge.socket');
@@ -25,10 +25,20 @@ export async function startSlurm(names: string[]) {
     nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await getPort()} CPUs=1`);
   }
   writeFileSync(join(dir, 'munge.key'), randomBytes(128), { mode: 0o600 });
-  // Keeps a job in COMPLETING for as long as the file `hold-NODE` exists.
-  writeFileSync(join(dir, 'epilog'), `#!/bin/sh\nwhile [ -e "${dir}/hold-$SLURMD_NODENAME" ]; do sleep 0.2; done\n`, {
-    mode: 0o700,
-  });
+  // `hold-NODE` keeps a job in COMPLETING for as long as it exists, and `epilog-NODE` is a script to end with.
+  const epilog = `#!/bin/sh
+cd "${dir}"
+while [ -e "hold-$SLURMD_NODENAME" ]; do sleep 0.2; done
+if [ -e "epilog-$SLURMD_NODENAME" ]; then . "./epilog-$SLURMD_NODENAME"; fi
+`;
+  writeFileSync(join(dir, 'epilog'), epilog, { mode: 0o700 });
+  const powerSaving = [
+    'SuspendProgram=/bin/true',
+    'ResumeProgram=/bin/true',
+    'SuspendTimeout=1',
+    'SlurmctldParameters=power_save_interval=1,power_save_min_interval=1',
+    `PartitionName=sleepy Nodes=${sleepers} SuspendTime=3`,
+  ];
   writeFileSync(
     conf,
     [
@@ -44,13 +54,14 @@ export async function startSlurm(names: string[]) {
       `SlurmdSpoolDir=${dir}/%n`,
       `Epilog=${dir}/epilog`,
       'SlurmdParameters=config_overrides',
-      'SchedulerParameters=batch_sched_delay=0,sched_interval=1',
+      'SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1',
       'ProctrackType=proctrack/linuxproc',
       'MailProg=/bin/true',
       'ReturnToService=0',
       'RebootProgram=/bin/true',
       ...nodeLines,
-      'PartitionName=main Nodes=ALL Default=YES',
+      `PartitionName=main Nodes=${names.filter((name) => !sleepers.includes(name))} Default=YES`,
+      ...(sleepers.length > 0 ? powerSaving : []),
       '',
     ].join('\n'),
   );
@@ -65,7 +76,7 @@ export async function startSlurm(names: string[]) {
   start('slurmctld', ['-D', '-c'], env);
   await ready(() => run('scontrol', 'ping'));
   const slurmds = new Map(names.map((name) => [name, start('slurmd', ['-D', '-N', name], env)]));
-  await ready(async () => expect(await run('sinfo', '--noheader', '--format=%T')).toBe('idle'));
+  await ready(async () => expect(await run('sinfo', '--noheader', '--partition=main', '--format=%T')).toBe('idle'));
 
   const jobState = (id: string) => run('squeue', '--noheader', '--states=all', `--jobs=${id}`, '--format=%T');
   const patiently = (check: () => unknown) => vi.waitFor(check, { timeout: 60_000, interval: 200 });
@@ -95,7 +106,7 @@ export async function startSlurm(names: string[]) {
 
     async stop() {
       // Jobs outlive their slurmd.
-      await run('scancel', '--partition=main');
+      await run('scancel', '--user=root');
       await patiently(async () => expect(await run('squeue', '--noheader')).toBe('')).finally(stop);
     },
   };

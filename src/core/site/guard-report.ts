@@ -29,7 +29,10 @@ export interface GuardReport {
   booked?: number;
   /** Who is using the node, or what else keeps it from being guarded or released: "job 4711". Given in any state. */
   blocker?: string;
-  /** The users that will stay longest, those with no limit first. The list is cut short, and the two times are not. */
+  /**
+   * The users that will stay longest, those with no limit first. The list is cut short, and the two times are not.
+   * Empty means that there is nobody to wait for, whatever the blocker. Absent means that the guard cannot list them.
+   */
   users?: NodeUser[];
   /** When all its present users must have left. It may be past, and is absent if one of them has no limit. */
   freeAt?: number;

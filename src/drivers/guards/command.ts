@@ -1,39 +1,77 @@
 import { z } from 'zod';
 import { UNKNOWN_HEALTH } from '../../core/site/health.js';
 import type { NodeRef } from '../../core/site/node.js';
-import { clip } from '../../core/text.js';
+import { clip, someOf } from '../../core/text.js';
 import { runProgram, type RunOptions } from '../run-program.js';
-import type { Guard, GuardReport } from './guard.js';
+import type { CheckWanted, Guard, GuardReport } from './guard.js';
+import { usageOf } from './reports.js';
 
 export interface CommandGuardOptions extends Omit<RunOptions, 'input'> {
   /** The program and its first arguments. */
   run: readonly string[];
+  /** The program has the verb `book`. */
+  books?: boolean;
 }
 
+/** A program may print null for what it does not know. */
+function optional<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
+  return schema.nullish().transform((value) => value ?? undefined);
+}
+
+const TIME = 'expected a time with its zone, such as 2027-01-31T22:00:00Z';
+// RFC 3339 also allows lower case, and a space for the T.
+const time = z
+  .string(TIME)
+  .transform((text) => text.toUpperCase().replace(' ', 'T'))
+  .pipe(z.iso.datetime({ offset: true, error: TIME }))
+  .transform(Date.parse);
 const name = z.string().min(1).max(200);
+const text = z.string().transform((value) => clip(value, 200));
 const alert = z.object({ id: name, classifications: z.array(name).max(100).nullish() });
+const user = z.object({
+  id: name,
+  name: optional(text),
+  owner: optional(text),
+  startedAt: optional(time),
+  endsAt: optional(time),
+  gpus: optional(z.number().min(0)),
+  onEviction: optional(z.enum(['restarted', 'lost', 'spared'])),
+});
 const answer = z.object({
   nodes: z.array(
     z.object({
       id: z.string(),
       state: z.enum(['serving', 'draining', 'guarded']),
-      blocker: z.string().nullish(),
+      blocker: optional(text),
       alerts: z.array(alert).max(100).nullish(),
+      freeAt: optional(time),
+      busySince: optional(time),
+      users: optional(z.array(user).max(1000)),
+      booked: optional(time),
+      operations: optional(z.array(name).max(100)),
     }),
   ),
 });
 type Answer = z.infer<typeof answer>['nodes'][number];
 
 /** A site's own scheduler, behind a program that takes a verb as its last argument and speaks JSON. */
-export function createCommandGuard({ run: [program = '', ...args], ...options }: CommandGuardOptions): Guard {
-  async function call(verb: string, operationId: string, nodes: readonly NodeRef[]): Promise<string> {
+export function createCommandGuard({ run: [program = '', ...args], books, ...options }: CommandGuardOptions): Guard {
+  function call(verb: string, operationId: string, nodes: readonly NodeRef[], from?: Date): Promise<string> {
     // Callers may hand over whole inventory records, and device addresses are none of the program's business.
     const refs = nodes.map(({ id, kind, hostname }) => ({ id, kind, hostname }));
-    const input = `${JSON.stringify({ operationId, nodes: refs })}\n`;
+    const input = `${JSON.stringify({ operationId, nodes: refs, from })}\n`;
     return runProgram(program, [...args, verb], { ...options, input });
   }
-  const order = (verb: string) => async (operationId: string, nodes: readonly NodeRef[]) => {
-    if (nodes.length > 0) await call(verb, operationId, nodes);
+  const order =
+    (verb: string, from?: Date) =>
+    async (operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void> => {
+      if (nodes.length === 0) return;
+      await checkWanted?.();
+      await call(verb, operationId, nodes, from);
+    };
+  const book: Guard['book'] = async (operationId, nodes, from, checkWanted) => {
+    await order('book', new Date(from))(operationId, nodes, checkWanted);
+    return [];
   };
 
   return {
@@ -42,6 +80,7 @@ export function createCommandGuard({ run: [program = '', ...args], ...options }:
     guard: order('guard'),
     evict: order('evict'),
     release: order('release'),
+    book: books ? book : undefined,
     async status(operationId, nodes) {
       if (nodes.length === 0) return [];
       const answers = parseAnswers(program, await call('status', operationId, nodes));
@@ -72,14 +111,20 @@ function parseAnswers(program: string, output: string): Map<string, Answer> {
 
 function reportOf(program: string, id: string, answer: Answer | undefined): GuardReport {
   if (!answer) {
-    const blocker = `${program} status did not answer for this node`;
-    return { id, state: 'serving', marked: false, blocker, alerts: [UNKNOWN_HEALTH] };
+    const unanswered = `${program} status did not answer for this node`;
+    return { id, state: 'serving', marked: false, blocker: unanswered, unanswered, alerts: [UNKNOWN_HEALTH] };
   }
+  const usage = answer.users && usageOf(answer.users);
   return {
     id,
     state: answer.state,
     marked: answer.state !== 'serving',
-    blocker: answer.blocker ? clip(answer.blocker, 200) : undefined,
+    booked: answer.booked,
+    operations: answer.operations,
+    blocker: answer.blocker || someOf(usage?.users?.map((user) => user.id) ?? []) || undefined,
+    users: usage?.users,
+    freeAt: answer.freeAt ?? usage?.freeAt,
+    busySince: answer.busySince ?? usage?.busySince,
     alerts: (answer.alerts ?? []).map(({ id, classifications }) => ({ id, classifications: classifications ?? [] })),
   };
 }

@@ -5,16 +5,15 @@ import {
   Observable,
   PatchStrategy,
   type ConfigurationOptions,
-  type V1Node,
-  type V1Pod,
+  type V1ListMeta,
   type V1Status,
 } from '@kubernetes/client-node';
 import { clip, messageOf } from '../../../core/text.js';
+import { FIELD_MANAGER, nodeOf, podOf, type ClusterNode, type Pod } from './objects.js';
 
 const REQUEST_TIMEOUT_MS = 15_000;
-
-/** The name under which the API server records the fields that we set. */
-export const FIELD_MANAGER = 'mnme';
+export const PAGE_SIZE = 500;
+const ONLY_METADATA = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
 export interface ClusterOptions {
   /** Without one: `KUBECONFIG`, then `~/.kube/config`, then the pod's service account. */
@@ -22,14 +21,19 @@ export interface ClusterOptions {
   context?: string;
 }
 
-/** The four calls that the guard makes, and so all that its role has to allow. */
+/** The calls that the guard makes, and so all that its role has to allow. */
 export interface Cluster {
-  node(name: string): Promise<V1Node | undefined>;
+  node(name: string): Promise<ClusterNode | undefined>;
+  /** Nothing if the role may not list nodes, as that of release 0.1.0 may not. */
+  nodes(): Promise<ClusterNode[] | undefined>;
+  /** Likewise, and much less to send. */
+  nodeNames(): Promise<string[] | undefined>;
   /** False if the node has changed since it was read. */
-  patchNode(node: V1Node, patch: { metadata: object; spec?: object }): Promise<boolean>;
-  podsOn(node: V1Node): Promise<V1Pod[]>;
-  /** Resolves to the reason if the eviction is refused. */
-  evict(pod: V1Pod): Promise<string | undefined>;
+  patchNode(node: ClusterNode, patch: { metadata: object; spec?: object }): Promise<boolean>;
+  /** Those on one node, or on any. */
+  pods(nodeName?: string): Promise<Pod[]>;
+  /** Resolves to the reason if the pod is not evicted. A budget, a policy and a webhook each refuse in their own way. */
+  evict(pod: Pod): Promise<string | undefined>;
 }
 
 export function connectCluster(options: ClusterOptions): Cluster {
@@ -37,17 +41,27 @@ export function connectCluster(options: ClusterOptions): Cluster {
   const failure = (action: string, error: unknown): Error =>
     new Error(`Kubernetes at ${server}: cannot ${action}: ${clip(reasonOf(error), 300)}`);
 
+  const listNodes = (headers = {}): Promise<ClusterNode[] | undefined> =>
+    allPages((page) => api.listNode(page, withDeadline(headers)), nodeOf).catch((error: unknown) => {
+      if (statusOf(error)?.reason === 'Forbidden') return undefined;
+      throw failure('list the nodes', error);
+    });
+
   return {
     node: (name) =>
-      api.readNode({ name }, withDeadline()).catch((error: unknown) => {
+      api.readNode({ name }, withDeadline()).then(nodeOf, (error: unknown) => {
         // A proxy's 404 says nothing about the node.
         if (statusOf(error)?.reason === 'NotFound' && statusOf(error)?.details?.kind === 'nodes') return undefined;
         throw failure(`read node ${name}`, error);
       }),
 
-    patchNode({ metadata: { name = '', resourceVersion } = {} }, patch) {
+    nodes: () => listNodes(),
+    nodeNames: async () => (await listNodes({ Accept: ONLY_METADATA }))?.map(({ name }) => name),
+
+    patchNode({ name, resourceVersion }, patch) {
       const body = { ...patch, metadata: { ...patch.metadata, resourceVersion } };
-      return api.patchNode({ name, body, fieldManager: FIELD_MANAGER }, withDeadline(PatchStrategy.MergePatch)).then(
+      const asMerge = withDeadline({ 'Content-Type': PatchStrategy.MergePatch });
+      return api.patchNode({ name, body, fieldManager: FIELD_MANAGER }, asMerge).then(
         () => true,
         (error: unknown) => {
           if (statusOf(error)?.code === 409) return false;
@@ -56,28 +70,37 @@ export function connectCluster(options: ClusterOptions): Cluster {
       );
     },
 
-    podsOn: ({ metadata: { name } = {} }) =>
-      api.listPodForAllNamespaces({ fieldSelector: `spec.nodeName=${name}` }, withDeadline()).then(
-        ({ items }) => items,
-        (error: unknown) => Promise.reject(failure(`list the pods on ${name}`, error)),
-      ),
+    pods(nodeName) {
+      const fieldSelector = nodeName ? `spec.nodeName=${nodeName}` : 'spec.nodeName!=';
+      return allPages((page) => api.listPodForAllNamespaces({ ...page, fieldSelector }, withDeadline()), podOf).catch(
+        (error: unknown) => Promise.reject(failure(`list the pods${nodeName ? ` on ${nodeName}` : ''}`, error)),
+      );
+    },
 
-    evict({ metadata: { name = '', namespace = '', uid } = {} }) {
+    evict({ name, namespace, uid }) {
       // The uid spares a successor of the same name on another node.
       const body = { metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } };
       return api.createNamespacedPodEviction({ name, namespace, body }, withDeadline()).then(
         () => undefined,
-        (error: unknown) => {
-          const status = statusOf(error);
-          if (status?.code === 404 || status?.code === 409) return undefined;
-          // 500 is also the answer for a pod that two disruption budgets cover, and 403 for one that a policy protects.
-          if (status?.code === 429 || status?.code === 500 || status?.code === 403)
-            return status.details?.causes?.[0]?.message ?? reasonOf(error);
-          throw failure(`evict pod ${namespace}/${name}`, error);
-        },
+        (error: unknown) => statusOf(error)?.details?.causes?.[0]?.message ?? reasonOf(error),
       );
     },
   };
+}
+
+async function allPages<Item, Kept>(
+  list: (page: { limit: number; _continue?: string }) => Promise<{ items: Item[]; metadata?: V1ListMeta }>,
+  keep: (item: Item) => Kept,
+): Promise<Kept[]> {
+  const kept: Kept[] = [];
+  let next: string | undefined;
+  do {
+    const { items, metadata } = await list({ limit: PAGE_SIZE, _continue: next });
+    // An empty list of metadata has null for its items.
+    for (const item of items ?? []) kept.push(keep(item));
+    next = metadata?._continue;
+  } while (next);
+  return kept;
 }
 
 function loadClient({ kubeconfig, context }: ClusterOptions): { api: CoreV1Api; server: string } {
@@ -101,14 +124,14 @@ function loadClient({ kubeconfig, context }: ClusterOptions): { api: CoreV1Api; 
   return { api: config.makeApiClient(CoreV1Api), server };
 }
 
-function withDeadline(contentType?: string): ConfigurationOptions {
+function withDeadline(headers: Record<string, string> = {}): ConfigurationOptions {
   return {
     middlewareMergeStrategy: 'append',
     middleware: [
       {
         pre(request) {
           request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));
-          if (contentType) request.setHeaderParam('Content-Type', contentType);
+          for (const [name, value] of Object.entries(headers)) request.setHeaderParam(name, value);
           return new Observable(Promise.resolve(request));
         },
         post: (response) => new Observable(Promise.resolve(response)),

@@ -1,4 +1,4 @@
-import type { SlurmNode } from './slurm.js';
+import type { SlurmNode } from './parse.js';
 
 // Slurm has one reason for each node, and mnme keeps all it knows there: "mnme v1: OPERATION,OPERATION".
 
@@ -7,15 +7,18 @@ export interface Drain {
   operations: string[];
   /** The reason of a node that was down before mnme drained it, to be put back. */
   wasDown?: string;
+  /** A fault that was added to our reason. The node stays drained for it. */
+  fault?: string;
 }
 
-/** Slurm adds these to the reason of a drained node that reboots. They are no person's change. */
-const SLURMS_ADDITIONS = /(?: : (?:Not responding|Node unexpectedly rebooted))+$/;
+/** Slurm adds to a reason after " : ". It adds these to a node that restarts or sleeps, as ours are meant to. */
+const ROUTINE_ADDITION =
+  / : (?:Not responding|Node unexpectedly rebooted|Reboot ASAP|reboot (?:requested|issued|complete|timed out)|ResumeTimeout reached)(?= : |$)/gi;
 
 export function ourDrain({ reason }: SlurmNode): Drain | undefined {
-  const [, ids, wasDown] =
-    /^mnme v1: ([\w,.-]+)(?:; was down: (.*))?$/.exec(reason.replace(SLURMS_ADDITIONS, '')) ?? [];
-  return ids === undefined ? undefined : { operations: ids.split(','), wasDown };
+  const [, ids, wasDown, fault] =
+    /^mnme v1: ([\w,.-]+)(?:; was down: (.*)| : (.+))?$/.exec(reason.replace(ROUTINE_ADDITION, '')) ?? [];
+  return ids === undefined ? undefined : { operations: ids.split(','), wasDown, fault };
 }
 
 /** DOWN alone does not close a node: with ReturnToService, a reboot opens it. */
@@ -23,9 +26,14 @@ export function isClosed({ states }: SlurmNode): boolean {
   return states.has('DRAIN') || states.has('FAIL');
 }
 
+function isWakingForJob({ states }: SlurmNode): boolean {
+  return (states.has('ALLOCATED') || states.has('MIXED')) && (states.has('POWERED_DOWN') || states.has('POWERING_UP'));
+}
+
 /** The settings of the next `scontrol update` on the way to a drained node, or nothing if it is there. */
 export function stepToGuard(node: SlurmNode, operationId: string): string[] | undefined {
-  if (!/^[\w.-]+$/.test(operationId)) throw new Error(`"${operationId}" cannot stand in a Slurm drain reason`);
+  // Slurm answers a drain by throwing off the job for which it is waking the node. The next try finds it awake.
+  if (isWakingForJob(node)) return undefined;
   const drain = ourDrain(node);
   if (drain) {
     if (isClosed(node) && drain.operations.includes(operationId)) return undefined;
@@ -42,15 +50,17 @@ export function stepToRelease(node: SlurmNode, operationId: string): string[] | 
   if (!drain?.operations.includes(operationId)) return undefined;
   const operations = drain.operations.filter((id) => id !== operationId);
   if (operations.length > 0) return draining({ ...drain, operations });
+  if (drain.fault !== undefined) return ['state=drain', reasonSetting(drain.fault)];
   // Unlike undrain, resume also brings back a node that went down while it rebooted.
   if (drain.wasDown === undefined || !node.states.has('DOWN')) return ['state=resume'];
   // The reason goes last, so that a release cut short still finds its mark.
   return node.states.has('DRAIN') ? ['state=undrain'] : ['state=down', reasonSetting(drain.wasDown)];
 }
 
-function draining({ operations, wasDown }: Drain): string[] {
+function draining({ operations, wasDown, fault }: Drain): string[] {
   const before = wasDown === undefined ? '' : `; was down: ${wasDown}`;
-  return ['state=drain', reasonSetting(`mnme v1: ${operations.join()}${before}`)];
+  const after = fault === undefined ? '' : ` : ${fault}`;
+  return ['state=drain', reasonSetting(`mnme v1: ${operations.join()}${before}${after}`)];
 }
 
 /** scontrol drops one pair of quotes, which would otherwise be the reason's own. */

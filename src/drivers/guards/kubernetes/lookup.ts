@@ -1,0 +1,80 @@
+// Reading the nodes and pods of some trays: a few by name, and many from paged lists.
+import pMap from 'p-map';
+import type { NodeRef } from '../../../core/site/node.js';
+import { log } from '../../log.js';
+import { addTo, matchTrays, namesOf, traysAmong, withoutDomain, type Match, type ReadSite } from '../names.js';
+import { PAGE_SIZE, type Cluster } from './cluster.js';
+import type { ClusterNode, Pod } from './objects.js';
+
+export const NODES_AT_ONCE = 8;
+const BY_NAME_MAX = 100;
+/** A list of more than one page is too dear to ask for at every poll. */
+const LONG_LIST_AGE_MS_MAX = 60_000;
+
+export const CANNOT_LIST_NODES =
+  "mnme may not list nodes, so it misses one that has no pod and whose name is longer than the inventory's";
+
+export interface Lookup {
+  nodes(refs: readonly NodeRef[]): Promise<Match<ClusterNode>[]>;
+  /** By node name. */
+  pods(nodes: readonly ClusterNode[]): Promise<Map<string, Pod[]>>;
+}
+
+export function createLookup(cluster: Cluster, readSite?: ReadSite): Lookup {
+  let longList: { names: string[]; isWhole: boolean; readAt: number } | undefined;
+  let hasWarned = false;
+
+  /** Without the right to list nodes, their pods still give their names away. */
+  async function listNames(): Promise<{ names: string[]; isWhole: boolean }> {
+    const readAt = performance.now();
+    if (longList && readAt - longList.readAt < LONG_LIST_AGE_MS_MAX) return longList;
+    const listed = await cluster.nodeNames();
+    if (!listed && !hasWarned) log.warn(`${CANNOT_LIST_NODES}; apply deploy/kubernetes/rbac.yaml again`);
+    hasWarned ||= !listed;
+    const names = listed ?? (await cluster.pods()).map(({ nodeName }) => nodeName);
+    const list = { names: [...new Set(names)], isWhole: listed !== undefined, readAt };
+    longList = names.length > PAGE_SIZE ? list : undefined;
+    return list;
+  }
+
+  async function readByName(trays: readonly NodeRef[]): Promise<ClusterNode[]> {
+    const found = new Map<string, ClusterNode | undefined>();
+    const read = async (names: readonly string[]): Promise<void> => {
+      const unread = new Set(names.filter((name) => !found.has(name) && /^[a-z\d][a-z\d.-]*$/.test(name)));
+      await pMap(unread, async (name) => found.set(name, await cluster.node(name)), { concurrency: NODES_AT_ONCE });
+    };
+    await read(trays.map((tray) => namesOf(tray)[0]));
+
+    const sought = trays.filter((tray) => !found.get(namesOf(tray)[0])).flatMap(namesOf);
+    if (sought.length > 0) {
+      const { names, isWhole } = await listNames();
+      const hosts = new Set(sought.map(withoutDomain));
+      const alike = names.filter((name) => hosts.has(withoutDomain(name)));
+      await read([...sought, ...alike, ...(isWhole ? [] : sought.flatMap(shorterForms))]);
+    }
+    return [...found.values()].filter((node) => node !== undefined);
+  }
+
+  return {
+    async nodes(refs) {
+      const trays = traysAmong(refs);
+      const listed = trays.length > BY_NAME_MAX ? await cluster.nodes() : undefined;
+      return matchTrays(trays, listed ?? (await readByName(trays)), readSite);
+    },
+
+    async pods(nodes) {
+      const byNode = new Map<string, Pod[]>();
+      const pods =
+        nodes.length > BY_NAME_MAX
+          ? await cluster.pods()
+          : (await pMap(nodes, ({ name }) => cluster.pods(name), { concurrency: NODES_AT_ONCE })).flat();
+      for (const pod of pods) addTo(byNode, pod.nodeName, pod);
+      return byNode;
+    },
+  };
+}
+
+/** `a` and `a.b`, for `a.b.c`. */
+function shorterForms(name: string): string[] {
+  return [...name.matchAll(/\./g)].map(({ index }) => name.slice(0, index));
+}

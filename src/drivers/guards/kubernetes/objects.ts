@@ -1,0 +1,79 @@
+// As much of a node and of a pod as the guard needs. A whole cluster's must fit in memory.
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
+
+/** The name under which the API server records the fields that we set. */
+export const FIELD_MANAGER = 'mnme';
+export const ANNOTATION = 'mnme/guard';
+
+export interface ClusterNode {
+  name: string;
+  resourceVersion?: string;
+  /** The text of our annotation. */
+  annotation?: string;
+  cordoned: boolean;
+  /** The API server records who last set each field. That shows a person's uncordon and cordon between two reads. */
+  cordonedByAnother: boolean;
+  /** Unknown if it has no Ready condition. */
+  ready?: boolean;
+  bootId?: string;
+}
+
+export interface Pod {
+  uid: string;
+  namespace: string;
+  name: string;
+  labels: Record<string, string>;
+  nodeName: string;
+  /** It belongs to the node itself, as a DaemonSet's or a mirror pod, or it has finished. */
+  isNoUser: boolean;
+  hasController: boolean;
+  /** The kubelet starts it again whenever it exits. */
+  restartsAlways: boolean;
+  terminating: boolean;
+  startedAt?: number;
+  endsAt?: number;
+  gpus?: number;
+}
+
+export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
+  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  return {
+    name: metadata.name ?? '',
+    resourceVersion: metadata.resourceVersion,
+    annotation: metadata.annotations?.[ANNOTATION],
+    cordoned: spec?.unschedulable === true,
+    cordonedByAnother: (metadata.managedFields ?? []).some(
+      ({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fieldsV1?.['f:spec']?.['f:unschedulable'] !== undefined,
+    ),
+    ready: ready && ready.status === 'True',
+    bootId: status?.nodeInfo?.bootID,
+  };
+}
+
+export function podOf({ metadata = {}, spec, status }: V1Pod): Pod {
+  const controller = metadata.ownerReferences?.find((owner) => owner.controller);
+  const finished = status?.phase === 'Succeeded' || status?.phase === 'Failed';
+  const mirror = metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined;
+  const startedAt = (status?.startTime ?? metadata.creationTimestamp)?.getTime();
+  const deadline = startedAt && spec?.activeDeadlineSeconds && startedAt + spec.activeDeadlineSeconds * 1000;
+  const gpus = spec?.containers.reduce(
+    (sum, { resources }) => sum + Number(resources?.limits?.['nvidia.com/gpu'] ?? 0),
+    0,
+  );
+  return {
+    uid: metadata.uid ?? '',
+    namespace: metadata.namespace ?? '',
+    name: metadata.name ?? '',
+    labels: metadata.labels ?? {},
+    nodeName: spec?.nodeName ?? '',
+    isNoUser: finished || mirror || controller?.kind === 'DaemonSet',
+    hasController: controller !== undefined,
+    restartsAlways: spec?.restartPolicy === 'Always',
+    terminating: metadata.deletionTimestamp !== undefined,
+    startedAt,
+    // The deletion's timestamp is the end of its grace period.
+    endsAt: metadata.deletionTimestamp?.getTime() ?? deadline,
+    // A pod that asks for none may have some all the same, through a resource claim.
+    gpus: gpus || undefined,
+  };
+}

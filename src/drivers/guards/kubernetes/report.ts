@@ -1,0 +1,87 @@
+import type { GuardReport, NodeUser } from '../../../core/site/guard-report.js';
+import { UNKNOWN_HEALTH, type Alert } from '../../../core/site/health.js';
+import { count, messageOf, someOf } from '../../../core/text.js';
+import type { Concern } from '../guard.js';
+import { lastToLeaveFirst, toMinute, usageOf, withRemarks } from '../reports.js';
+import { markOn, type Mark } from './mark.js';
+import type { ClusterNode, Pod } from './objects.js';
+import { fits, type PodFilter } from './pod-filter.js';
+
+export interface PodRules {
+  /** Evicted with the cordon, as they would never leave and are at home on any node. */
+  evictAtOnce?: PodFilter;
+  /** Neither waited for nor evicted. */
+  ignore?: PodFilter;
+}
+
+/** A pod that is being deleted still counts: it may be writing its checkpoint. */
+export function blocks(pod: Pod, { ignore }: PodRules): boolean {
+  return !pod.isNoUser && !fits(pod, ignore);
+}
+
+export function reportOf(
+  operationId: string,
+  node: ClusterNode,
+  pods: readonly Pod[],
+  rules: PodRules,
+): Omit<GuardReport, 'id'> {
+  let mark: Mark;
+  try {
+    mark = markOn(node);
+  } catch (error) {
+    const unanswered = messageOf(error);
+    return { state: 'serving', marked: false, blocker: unanswered, unanswered, alerts: [UNKNOWN_HEALTH] };
+  }
+  const blockers = pods.filter((pod) => blocks(pod, rules));
+  const marked = mark.operations.includes(operationId);
+  const closedState = blockers.length > 0 ? 'draining' : 'guarded';
+  return {
+    state: node.cordoned ? closedState : 'serving',
+    marked,
+    operations: mark.operations,
+    blocker: describePods(blockers, mark, rules) || undefined,
+    ...usageOf(blockers.filter((pod) => !fits(pod, rules.evictAtOnce)).map(userOf)),
+    guardAgain: (marked && blockers.some((pod) => fits(pod, rules.evictAtOnce) && !pod.terminating)) || undefined,
+    otherMark: node.cordoned && !mark.cordoned ? 'cordoned by someone else' : undefined,
+    alerts: alertsOf(node),
+    boot: node.bootId,
+  };
+}
+
+export function concernsAbout(pods: readonly Pod[], rules: PodRules): Concern[] {
+  const lasting = pods
+    .filter((pod) => blocks(pod, rules) && !fits(pod, rules.evictAtOnce))
+    .filter(({ restartsAlways, endsAt }) => restartsAlways && endsAt === undefined)
+    .map(({ namespace, name }) => `${namespace}/${name}`);
+  if (lasting.length === 0) return [];
+  const detail = `${count(lasting.length, 'pod')} will never leave unless evicted: ${someOf(lasting.sort(), 10)}`;
+  return [{ detail, fix: "name those that may move or stay under the guard's evictAtOnce or ignore" }];
+}
+
+function userOf({ namespace, name, startedAt, endsAt, gpus, hasController }: Pod): NodeUser {
+  const onEviction = hasController ? 'restarted' : 'lost';
+  return { id: `pod ${namespace}/${name}`, name, owner: namespace, startedAt, endsAt, gpus, onEviction };
+}
+
+/** Only the first few are named, so those that need a person come first. */
+function describePods(pods: readonly Pod[], { refusals }: Mark, { evictAtOnce }: PodRules): string {
+  const refusalOf = (pod: Pod): string | undefined => refusals.find(({ podUid }) => podUid === pod.uid)?.reason;
+  const urgency = (pod: Pod): number => (pod.terminating ? 0 : refusalOf(pod) ? 3 : pod.hasController ? 1 : 2);
+  const describe = (pod: Pod): string => {
+    const { id } = userOf(pod);
+    if (pod.terminating) return `${id} (terminating)`;
+    return withRemarks(id, [
+      refusalOf(pod) ? `eviction refused: ${refusalOf(pod)}` : fits(pod, evictAtOnce) && 'to be evicted at once',
+      pod.endsAt !== undefined && `until ${toMinute(pod.endsAt)}`,
+      !pod.hasController && 'no controller, so lost if evicted',
+    ]);
+  };
+  return someOf(
+    pods.toSorted((a, b) => urgency(b) - urgency(a) || lastToLeaveFirst(userOf(a), userOf(b))).map(describe),
+  );
+}
+
+function alertsOf({ ready }: ClusterNode): Alert[] {
+  if (ready === undefined) return [UNKNOWN_HEALTH];
+  return ready ? [] : [{ id: 'NotReady', classifications: ['NotReady'] }];
+}

@@ -1,0 +1,103 @@
+import type { GuardReport, NodeUser } from '../../../core/site/guard-report.js';
+import { UNKNOWN_HEALTH, type Alert } from '../../../core/site/health.js';
+import { clip, someOf } from '../../../core/text.js';
+import { lastToLeaveFirst, toMinute, usageOf, withRemarks } from '../reports.js';
+import { bookerOf } from './booking.js';
+import { isClosed, ourDrain } from './drain.js';
+import type { Reservation, SlurmJob, SlurmNode } from './parse.js';
+import { warnedAt } from './warning.js';
+
+/** Slurm is about to switch such a node off or on, which could be just when a flash begins. */
+const POWER_CHANGES: Record<string, string> = {
+  REBOOT: 'a reboot that Slurm has pending',
+  POWER_DOWN: 'Slurm is about to put it to sleep',
+  POWERING_DOWN: 'Slurm is putting it to sleep',
+  POWER_UP: 'Slurm is about to wake it',
+  POWERING_UP: 'Slurm is waking it',
+};
+
+export function reportOf(
+  operationId: string,
+  node: SlurmNode,
+  jobs: readonly SlurmJob[],
+  reservations: readonly Reservation[],
+): Omit<GuardReport, 'id'> {
+  const drainers = ourDrain(node)?.operations ?? [];
+  // PrivateData can hide a job from squeue, but not from the node's state.
+  const hidden = jobs.length === 0 && ['ALLOCATED', 'MIXED', 'COMPLETING'].find((state) => node.states.has(state));
+  const blocker = hidden ? `a job (the node is ${hidden})` : describeJobs(jobs, operationId) || powerChangeOf(node);
+  const closedState = blocker ? 'draining' : 'guarded';
+  return {
+    state: isClosed(node) ? closedState : 'serving',
+    marked: drainers.includes(operationId),
+    booked: reservations.find((reservation) => bookerOf(reservation) === operationId)?.start,
+    operations: [...new Set([...drainers, ...reservations.flatMap((reservation) => bookerOf(reservation) ?? [])])],
+    blocker,
+    ...(hidden ? {} : usageOf(jobs.map(userOf))),
+    otherMark: otherMarkOn(node),
+    alerts: alertsOf(node),
+    // Slurm boots a sleeping node itself before it gives it a job, so there is no boot to wait for.
+    boot: isAsleep(node) ? undefined : node.bootTime,
+  };
+}
+
+function userOf({ id, name, user, startedAt, endsAt, gpusPerNode, requeueable }: SlurmJob): NodeUser {
+  return {
+    id: `job ${id}`,
+    name: clip(name, 40),
+    owner: user,
+    startedAt,
+    endsAt,
+    gpus: gpusPerNode,
+    onEviction: requeueable ? 'restarted' : 'spared',
+  };
+}
+
+function describeJobs(jobs: readonly SlurmJob[], operationId: string): string {
+  const describe = (job: SlurmJob): string => {
+    const subject = `job ${job.id} of ${job.user}`;
+    if (job.state === 'COMPLETING') return `${subject} (completing)`;
+    const warned = warnedAt(job, operationId);
+    const openEnd = job.state === 'SUSPENDED' ? 'suspended' : 'no time limit';
+    return withRemarks(subject, [
+      JSON.stringify(clip(job.name, 40)),
+      job.endsAt === undefined ? openEnd : `until ${toMinute(job.endsAt)}`,
+      !job.requeueable && 'cannot be requeued',
+      warned !== undefined && `warned at ${toMinute(warned)}`,
+    ]);
+  };
+  return someOf(jobs.toSorted(lastToLeaveFirst).map(describe));
+}
+
+function powerChangeOf({ states }: SlurmNode): string | undefined {
+  return Object.entries(POWER_CHANGES).find(([flag]) => [...states].some((state) => state.startsWith(flag)))?.[1];
+}
+
+function isAsleep({ states }: SlurmNode): boolean {
+  return states.has('POWERED_DOWN') || states.has('POWERING_DOWN');
+}
+
+function otherMarkOn(node: SlurmNode): string | undefined {
+  const drain = ourDrain(node);
+  const theirReason = drain ? drain.fault : node.reason;
+  if (isClosed(node) && theirReason !== undefined) return `drained by someone else: ${clip(theirReason, 200)}`;
+  return isDownForOthers(node) ? `down: ${clip(drain?.wasDown ?? node.reason, 200)}` : undefined;
+}
+
+/** A drained node that reboots is down until it is resumed. Were that an alert, it would never be released. */
+function isDownForOthers(node: SlurmNode): boolean {
+  const drain = ourDrain(node);
+  return node.states.has('DOWN') && (drain ? drain.wasDown !== undefined : !isClosed(node));
+}
+
+function alertsOf(node: SlurmNode): Alert[] {
+  if (node.states.has('UNKNOWN')) return [UNKNOWN_HEALTH];
+  const present = {
+    Down: isDownForOthers(node),
+    // A sleeping node that is resumed shows this until it is next woken.
+    NotResponding: node.states.has('NOT_RESPONDING') && !isAsleep(node) && !node.states.has('POWERING_UP'),
+    InvalidRegistration: node.states.has('INVALID_REG'),
+    Failing: node.states.has('FAIL'),
+  };
+  return Object.entries(present).flatMap(([id, holds]) => (holds ? [{ id, classifications: [id] }] : []));
+}
