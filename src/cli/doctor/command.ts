@@ -1,15 +1,17 @@
-import { Command } from 'commander';
+import { Command, InvalidArgumentError } from 'commander';
 import colors from 'picocolors';
 import { count, printable } from '../../core/text.js';
 import { EXIT } from '../exit.js';
+import { printJson } from '../json.js';
 import { address } from '../options.js';
 import type { DoctorOptions } from './doctor.js';
 import type { Finding } from './finding.js';
+import type { Whereabouts } from './stray-marks.js';
 
 const PAINT = { ok: colors.green, skipped: colors.dim, warning: colors.yellow, failure: colors.red };
 
 export function doctorCommands(): Command[] {
-  return [doctorCommand()];
+  return [doctorCommand(), unmarkCommand()];
 }
 
 function doctorCommand(): Command {
@@ -23,9 +25,26 @@ function doctorCommand(): Command {
       const { diagnose } = await import('./doctor.js');
       const findings = await diagnose(options);
       const healthy = findings.every(({ status }) => status !== 'failure');
-      console.log(json ? JSON.stringify({ healthy, findings }, null, 2) : findingsView(findings));
+      if (json) printJson({ healthy, findings });
+      else console.log(findingsView(findings));
       process.exitCode = healthy ? EXIT.ok : EXIT.failed;
     });
+}
+
+function unmarkCommand(): Command {
+  return new Command('unmark')
+    .description('remove the drains, cordons and bookings that an ended operation has left behind')
+    .argument('<id>', 'the operation, as "mnme doctor" names it', operationId)
+    .requiredOption('--site <file>', 'the site file')
+    .requiredOption('--temporal <host:port>', 'the Temporal that knows which operations are open', address)
+    .option('--namespace <name>', "Temporal's namespace", 'default')
+    .action(async (id: string, where: Whereabouts) => (await import('./stray-marks.js')).unmark(id, where));
+}
+
+/** In another letter case it would be an operation that Temporal does not know, and so not open. */
+function operationId(text: string): string {
+  if (/^\w[\w.-]{0,199}$/.test(text)) return text.toLowerCase();
+  throw new InvalidArgumentError('Expected the id of an operation.');
 }
 
 function findingsView(findings: readonly Finding[]): string {

@@ -3,6 +3,7 @@ import { messageOf } from '../../core/text.js';
 import { checkFiles } from './files.js';
 import { failure, ok, type Finding } from './finding.js';
 import { checkSite } from './site.js';
+import { checkStrayMarks } from './stray-marks.js';
 import { checkTemporal } from './temporal.js';
 
 export interface DoctorOptions {
@@ -24,7 +25,14 @@ export async function diagnose({ site, temporal, namespace }: DoctorOptions): Pr
     checkFiles(file),
     temporal
       ? checkTemporal(file, temporal, namespace)
-      : [{ check: 'Temporal', status: 'skipped', detail: 'give --temporal HOST:PORT to check it' } as const],
+      : [
+          {
+            check: 'Temporal',
+            status: 'skipped',
+            detail: 'give --temporal HOST:PORT to check it, and to look for stray marks',
+          } as const,
+        ],
+    temporal ? checkStrayMarks(file, { site, temporal, namespace }) : [],
   ]);
   return [{ check: 'site file', ...ok(site) }, ...findings.flat()];
 }

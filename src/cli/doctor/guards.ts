@@ -3,9 +3,9 @@ import { askGuards, NO_OPERATION } from '../../app/site-reads.js';
 import type { GuardSettings } from '../../config/guards.js';
 import type { SiteFile } from '../../config/site-file.js';
 import { errorsIn, reportsOn, type GuardAnswer } from '../../core/site/guarding.js';
-import { UNKNOWN_HEALTH } from '../../core/site/health.js';
 import type { SiteNode } from '../../core/site/node.js';
-import { count } from '../../core/text.js';
+import { count, messageOf, someOf } from '../../core/text.js';
+import type { Guard } from '../../drivers/guards/guard.js';
 import type { OpenSite } from '../../server/open-site.js';
 import { failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
 
@@ -20,21 +20,35 @@ const MATCH_NAMES = "make each tray's hostname in the inventory the name that it
 
 export async function checkGuards(file: SiteFile, site: OpenSite, trays: readonly SiteNode[]): Promise<Finding[]> {
   const answers = await askGuards(site.guards, NO_OPERATION, trays);
-  return [
-    ...file.guards.flatMap(({ kind }, at) => {
-      const answer = answers[at];
-      return answer ? [{ check: `guard ${kind}`, ...judgeGuard(kind, answer, trays) }] : [];
+  const findings = await Promise.all(
+    file.guards.map(async ({ kind }, at): Promise<Finding[]> => {
+      const [guard, answer] = [site.guards[at], answers[at]];
+      if (!guard || !answer) return [];
+      const concerns = 'error' in answer ? [] : await judgeSetUp(kind, guard, trays);
+      return [judgeGuard(kind, answer, trays), ...concerns].map((verdict) => ({ check: `guard ${kind}`, ...verdict }));
     }),
-    { check: 'guard coverage', ...judgeCoverage(answers, trays) },
-  ];
+  );
+  return [...findings.flat(), { check: 'guard coverage', ...judgeCoverage(answers, trays) }];
+}
+
+async function judgeSetUp(kind: GuardSettings['kind'], guard: Guard, trays: readonly SiteNode[]): Promise<Verdict[]> {
+  try {
+    return ((await guard.concerns?.(trays)) ?? []).map(({ detail, fix }) => warning(detail, fix));
+  } catch (error) {
+    return [warning(`its set-up cannot be read: ${messageOf(error)}`, GUARD_FIXES[kind])];
+  }
 }
 
 function judgeGuard(kind: GuardSettings['kind'], answer: GuardAnswer, trays: readonly SiteNode[]): Verdict {
   if ('error' in answer) return failure(answer.error, GUARD_FIXES[kind]);
-  // A program must answer for every node, so its driver stands in for a missing answer with unknown health.
-  const omitted = trays.filter(({ id }) => answer.reports.get(id)?.alerts.includes(UNKNOWN_HEALTH));
-  if (kind === 'command' && omitted.length > 0)
-    return failure(`it does not answer for ${namesOf(omitted)}`, GUARD_FIXES.command);
+  const reports = [...answer.reports.values()];
+  const ambiguities = new Set(reports.flatMap(({ ambiguity }) => ambiguity ?? []));
+  if (ambiguities.size > 0) return failure(someOf([...ambiguities], 3, '; '), MATCH_NAMES);
+  const omitted = trays.filter(({ id }) => answer.reports.get(id)?.unanswered);
+  if (omitted.length > 0) {
+    const why = reports.find(({ unanswered }) => unanswered)?.unanswered;
+    return failure(`it does not answer for ${namesOf(omitted)}: ${why}`, GUARD_FIXES[kind]);
+  }
   const unknown = trays.filter(({ id }) => !answer.reports.has(id));
   const known = `knows ${trays.length - unknown.length} of ${count(trays.length, 'tray')}`;
   // A mesh is a few trays by design.
