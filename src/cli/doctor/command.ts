@@ -47,7 +47,7 @@ function operationId(text: string): string {
   throw new InvalidArgumentError('Expected the id of an operation.');
 }
 
-function findingsView(findings: readonly Finding[]): string {
+export function findingsView(findings: readonly Finding[]): string {
   const width = Math.max(...findings.map(({ check }) => check.length));
   const lines = findings.flatMap(({ check, status, detail, fix }) => [
     `${PAINT[status](status.padEnd(7))}  ${printable(check.padEnd(width))}  ${printable(detail)}`,
