@@ -14,6 +14,7 @@ import { doctorCommands } from './doctor/command.js';
 import { EXIT, ExitError } from './exit.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
+import { rehearseCommand } from './rehearse/command.js';
 import { serveCommand } from './serve.js';
 import { simCommand } from './sim.js';
 
@@ -23,7 +24,7 @@ const { version } = JSON.parse(readFileSync(new URL('../../package.json', import
 const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets').version(version);
 
 const groups = {
-  'Try it:': [demoCommand(), devCommand(), simCommand()],
+  'Try it:': [demoCommand(), devCommand(), simCommand(), rehearseCommand()],
   'Ask for work:': [planCommand(), scheduleCommand(), rolloutCommand()],
   'Look:': [
     fleetCommand(),
