@@ -10,7 +10,7 @@ import type { OpenSite } from '../../server/open-site.js';
 import { failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
 
 const GUARD_FIXES: Record<GuardSettings['kind'], string> = {
-  command: 'run the program by hand with the argument "status"; docs/guards.md has what it must print',
+  command: 'run the program by hand with the argument "status"; docs/guards/command.md has what it must print',
   nico: 'check inventory.nico.address and its tls files',
   kubernetes: 'check kubeconfig and context, and apply deploy/kubernetes/rbac.yaml',
   slurm: 'check conf and binDir, and that "scontrol show node" works for the user who runs mnme',

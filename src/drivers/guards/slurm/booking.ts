@@ -32,7 +32,7 @@ export function stepToBook(
   const settings = [`nodes=${wanted.join()}`, `endtime=${timeSetting(start + LENGTH_MS)}`];
   const startSetting = `starttime=${isDue ? 'now' : timeSetting(start)}`;
   // One that has started cannot be put off. Its successor is made before it goes, so that no long job slips in.
-  const kept = own.find((booking) => isDue || booking.start > now);
+  const kept = own.find((booking) => (isDue ? booking.end : booking.start) > now);
   if (!kept) {
     const name = `reservationname=${unusedName(operationId, own)}`;
     return { command: ['create', name, startSetting, ...settings, 'users=root', 'flags=maint,ignore_jobs'], taken };

@@ -20,7 +20,7 @@ export function concernsOf(config: Settings, partitions: readonly Settings[], no
     concerns.push({
       detail:
         'if the Epilog fails on a node that mnme is draining, Slurm keeps no sign of it, and mnme resumes the node',
-      fix: 'have the epilog drain the node with a reason of its own before it fails; see docs/guards.md',
+      fix: 'have the epilog drain the node with a reason of its own before it fails; see docs/guards/slurm.md',
     });
   }
   return concerns;

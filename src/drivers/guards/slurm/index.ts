@@ -44,7 +44,9 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
       // The nodes first: jobs listed before the drain was seen would prove nothing.
       const matches = await find(refs);
       if (matches.length === 0) return [];
-      const [jobs, reservations] = await Promise.all([slurm.jobs().then(byNode), slurm.reservations().then(byNode)]);
+      const [jobs, listed] = await Promise.all([slurm.jobs().then(byNode), slurm.reservations()]);
+      // Slurm lists a reservation for a while after it has lapsed.
+      const reservations = byNode(listed.filter(({ end }) => end > Date.now()));
       return matches.map((match) =>
         reportOn(match, (node) =>
           reportOf(operationId, node, jobs.get(node.name) ?? [], reservations.get(node.name) ?? []),
