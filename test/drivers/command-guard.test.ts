@@ -63,6 +63,39 @@ test('a node left out of the answer is serving, with unknown health', async () =
   ]);
 });
 
+test('a forecast is read from the node, or worked out from its users', async () => {
+  const users = [
+    { id: 'job 1', owner: 'ada', startedAt: '2027-01-01T00:00:00Z', endsAt: '2027-01-02T00:00:00Z', gpus: 4 },
+    { id: 'job 2', name: null, startedAt: '2027-01-01T06:00:00Z', endsAt: '2027-01-03T00:00:00Z' },
+  ];
+  const guard = answering(
+    { id: 'r1-t1', state: 'serving', freeAt: '2027-01-01 12:00:00.5+02:00', busySince: '2027-01-01t00:00:00z' },
+    { id: nodes[1].id, state: 'serving', freeAt: null, users, booked: '2027-01-03T00:00:00Z' },
+  );
+  const [first, third] = [Date.UTC(2027, 0, 1), Date.UTC(2027, 0, 3)];
+  expect(await guard.status('op', nodes)).toMatchObject([
+    { freeAt: Date.UTC(2027, 0, 1, 10, 0, 0, 500), busySince: first },
+    { freeAt: third, busySince: first, booked: third, marked: false, blocker: 'job 2, job 1' },
+  ]);
+  await expect(
+    answering({ id: 'r1-t1', state: 'serving', freeAt: '2027-01-01T12:00' }).status('op', nodes),
+  ).rejects.toThrow('wrong nodes[0].freeAt: expected a time with its zone');
+});
+
+test('only a program that books is asked to, with the start in its input', async () => {
+  expect(siteWith('').guard.book).toBeUndefined();
+  const { guard, read } = siteWith('echo $1 > verb; cat > input', 'run: [./guard]\n    books: true');
+  expect(await guard.book('op', nodes, Date.UTC(2027, 0, 1))).toEqual([]);
+  expect(read('verb')).toBe('book\n');
+  expect(JSON.parse(read('input'))).toEqual({ operationId: 'op', nodes, from: '2027-01-01T00:00:00.000Z' });
+});
+
+test('the program is not run for a caller that has been given up on', async () => {
+  const { guard, dir } = siteWith('touch ran');
+  await expect(guard.guard('op', nodes, () => Promise.reject(new Error('given up')))).rejects.toThrow('given up');
+  expect(existsSync(join(dir, 'ran'))).toBe(false);
+});
+
 test('an answer that is wrong or contradicts itself is an error', async () => {
   await expect(answering({ id: 'r1-t1', state: 'idle' }).status('op', nodes)).rejects.toThrow('wrong nodes[0].state');
   const twice = answering({ id: 'r1-t1', state: 'serving' }, { id: 'r1-t1', state: 'guarded' });
@@ -118,6 +151,7 @@ test("the example guard waits for a user, and keeps each operation's mark apart"
   await guard.guard('a', nodes);
   await guard.guard('b', nodes);
   expect(await states('a')).toEqual(['draining', 'guarded']);
+  expect((await guard.status('c', nodes))[0]).toMatchObject({ operations: ['a', 'b'], busySince: expect.any(Number) });
   rmSync(join(dir, '.mnme/busy/r1-t1'));
   await guard.release('a', nodes);
   expect([await states('a'), await states('b')]).toEqual([

@@ -236,6 +236,28 @@ test('doctor names the pods that will never leave, until the site file provides 
   expect(await guardWith({ evictAtOnce: { namespaces: ['default'] } }).concerns(nodes)).toEqual([]);
 });
 
+test("a node's forecast comes from its pods' deadlines, and leaves out those to evict at once", async () => {
+  const { name, nodes, report } = await newTray();
+  const containers = [{ name: 'main', image: 'none', resources: { limits: { 'nvidia.com/gpu': '4' } } }];
+  await cluster.addPod('limited', name, {
+    metadata: ownedBy('Job', 'limited'),
+    spec: { activeDeadlineSeconds: 7200, containers },
+    status: { startTime: '2026-01-02T00:00:00Z' },
+  });
+  const [startedAt, endsAt] = [Date.UTC(2026, 0, 2), Date.UTC(2026, 0, 2, 2)];
+  const user = { id: 'pod default/limited', name: 'limited', owner: 'default', startedAt, endsAt, gpus: 4 };
+  const forecast = { freeAt: endsAt, busySince: startedAt, users: [{ ...user, onEviction: 'restarted' }] };
+  expect(await report()).toMatchObject({ ...forecast, blocker: 'pod default/limited (until 2026-01-02T02:00Z)' });
+
+  await cluster.addPod('endless', name, { status: { startTime: '2026-01-01T00:00:00Z' } });
+  expect(await report()).toMatchObject({
+    freeAt: undefined,
+    busySince: Date.UTC(2026, 0, 1),
+    users: [{ name: 'endless', onEviction: 'lost' }, user],
+  });
+  expect(await guardWith({ evictAtOnce: { selector: 'app=endless' } }).status('a', nodes)).toMatchObject([forecast]);
+});
+
 test('a call that has been given up on after its read writes nothing', async () => {
   const { name, nodes } = await newTray();
   await cluster.addPod('spared', name);
@@ -373,4 +395,25 @@ test('a missing right, a wrong address and a server that is down are errors, not
   await expect(statusWith(cluster.strangerKubeconfig)).rejects.toThrow(/^Kubernetes at .*"stranger" cannot get .*$/);
   await expect(statusWith(edited(/127\.0\.0\.1:\d+/, '$&/version'))).rejects.toThrow(/cannot read node/);
   await expect(statusWith(edited(/1:\d+/, `1:${await getPort()}`))).rejects.toThrow(/ECONNREFUSED/);
+});
+
+test('a status of 54,000 trays reads a few pages, and misses no node or pod past the first', async () => {
+  const names = Array.from({ length: 510 }, (_, n) => `many-${String(n).padStart(3, '0')}`);
+  const containers = [{ name: 'main', image: 'none' }];
+  await cluster.createMany(
+    'nodes',
+    names.map((name) => ({ metadata: { name } })),
+  );
+  await cluster.createMany(
+    'namespaces/default/pods',
+    names.map((name) => ({ metadata: { name }, spec: { nodeName: name, containers } })),
+  );
+  const trays = Array.from({ length: 54_000 }, (_, n) => tray(`t${n}`, `${names[n] ?? `absent-${n}`}.example.com`));
+
+  const own = createKubernetesGuard({ kubeconfig: cluster.kubeconfig });
+  const before = await cluster.reads();
+  const reports = await own.status('a', trays);
+  expect((await cluster.reads()) - before).toBe(4);
+  expect(reports.map(({ users }) => users[0].name)).toEqual(names);
+  expect(await own.status('a', [trays[509]])).toEqual([reports[509]]);
 });

@@ -1,9 +1,11 @@
 import getPort from 'get-port';
 import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import pMap from 'p-map';
+import { Agent, request } from 'undici';
 import { daemons } from './daemons.js';
 import { program } from './install.js';
 
@@ -71,7 +73,7 @@ export async function startKubernetes() {
   /** As a person with every right. */
   async function kubectl(...args: string[]) {
     const all = [`--kubeconfig=${admin}`, `--cache-dir=${join(dir, 'cache')}`, ...args];
-    return (await promisify(execFile)(program('kubectl'), all)).stdout.trim();
+    return (await promisify(execFile)(program('kubectl'), all, { maxBuffer: 1 << 26 })).stdout.trim();
   }
   const create = (object: object) =>
     kubectl('create', '--validate=false', '-f', write(`${randomUUID()}.json`, JSON.stringify(object)));
@@ -128,6 +130,28 @@ export async function startKubernetes() {
         metadata: { name, labels: { 'kubernetes.io/hostname': name } },
         status: { conditions: [{ type: 'Ready', status: 'True' }] },
       }),
+
+    /** Much quicker than kubectl, which creates one at a time. */
+    async createMany(path: string, objects: object[]) {
+      const dispatcher = new Agent({ connect: { ca: readFileSync(join(dir, 'apiserver.crt')) } });
+      const headers = { authorization: `Bearer ${adminToken}`, 'content-type': 'application/json' };
+      const post = async (object: object) => {
+        const options = { dispatcher, headers, method: 'POST', body: JSON.stringify(object) };
+        const { statusCode, body } = await request(`https://127.0.0.1:${port}/api/v1/${path}`, options);
+        const said = await body.text();
+        if (statusCode !== 201) throw new Error(said);
+      };
+      await pMap(objects, post, { concurrency: 32 }).finally(() => dispatcher.close());
+    },
+
+    /** How often nodes and pods have been read, by the API server's own count. */
+    async reads() {
+      const metrics = await kubectl('get', '--raw=/metrics');
+      const counts = metrics.matchAll(
+        /^apiserver_request_total\{.*resource="(?:nodes|pods)".*verb="(?:GET|LIST)".* (\d+)$/gm,
+      );
+      return [...counts].reduce((sum, [, amount]) => sum + Number(amount), 0);
+    },
 
     isCordoned: async (name: string) => (await get('node', name)).spec.unschedulable === true,
 

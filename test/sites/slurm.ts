@@ -10,8 +10,11 @@ import { program } from './install.js';
 
 export type Slurm = Awaited<ReturnType<typeof startSlurm>>;
 
-/** A real slurmctld on loopback, with a real slurmd for each of `names`. Slurm puts `sleepers` to sleep when idle. */
-export async function startSlurm(names: string[], { sleepers = [] } = {}) {
+/**
+ * A real slurmctld on loopback, with a real slurmd for each of `names`. Slurm puts `sleepers` to sleep when idle.
+ * With `gpus`, each node has that many empty files for GPUs, and jobs may share it.
+ */
+export async function startSlurm(names: string[], { sleepers = [], gpus = 0 } = {}) {
   const { dir, start, ready, stop } = daemons();
   const conf = join(dir, 'slurm.conf');
   const socket = join(dir, 'munge.socket');
@@ -19,10 +22,15 @@ export async function startSlurm(names: string[], { sleepers = [] } = {}) {
   const run = async (name: string, ...args: string[]) =>
     (await promisify(execFile)(program(name), args, { env, cwd: dir })).stdout.trim();
 
-  const nodeLines = [];
+  const resources = gpus > 0 ? `CPUs=${gpus} Gres=gpu:${gpus}` : 'CPUs=1';
+  const nodeLines = gpus > 0 ? ['SelectType=select/cons_tres', 'SelectTypeParameters=CR_CPU', 'GresTypes=gpu'] : [];
   for (const name of names) {
     mkdirSync(join(dir, name));
-    nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await getPort()} CPUs=1`);
+    nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await getPort()} ${resources}`);
+  }
+  if (gpus > 0) {
+    for (let gpu = 0; gpu < gpus; gpu++) writeFileSync(join(dir, `gpu${gpu}`), '');
+    writeFileSync(join(dir, 'gres.conf'), `Name=gpu File=${dir}/gpu[0-${gpus - 1}]\n`);
   }
   writeFileSync(join(dir, 'munge.key'), randomBytes(128), { mode: 0o600 });
   // `hold-NODE` keeps a job in COMPLETING for as long as it exists, and `epilog-NODE` is a script to end with.
