@@ -1,4 +1,4 @@
-# All that mnme's Kubernetes guard needs. See docs/guards.md.
+# All that mnme's Kubernetes guard needs. See docs/guards/kubernetes.md.
 apiVersion: v1
 kind: Namespace
 metadata:
