@@ -39,6 +39,8 @@ const layers = Object.entries(mayImport).map(([folder, allowed]) => {
   };
 });
 
+const noUpdates = { selector: 'Identifier[name="defineUpdate"]', message: 'See answers.ts.' };
+
 export default defineConfig(
   { ignores: ['dist', 'src/gen', '.mnme'] },
   js.configs.recommended,
@@ -68,7 +70,21 @@ export default defineConfig(
   {
     files: ['src/workflows/**'],
     rules: {
-      'no-restricted-syntax': ['error', { selector: 'Identifier[name="defineUpdate"]', message: 'See answers.ts.' }],
+      'no-restricted-syntax': ['error', noUpdates],
+    },
+  },
+  {
+    files: ['src/workflows/operation/**'],
+    ignores: ['src/workflows/operation/run.ts'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        noUpdates,
+        {
+          selector: `:matches(AssignmentExpression > MemberExpression.left[object.type!='ThisExpression'], MemberExpression[object.name='Object'][property.name='assign'])`,
+          message: "Change an operation's state through a transition in src/core/operation.",
+        },
+      ],
     },
   },
   layers,

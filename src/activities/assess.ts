@@ -2,19 +2,20 @@ import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
 import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { digestOf } from '../core/hash.js';
+import type { Assessment } from '../core/operation/admit.js';
 import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import type { Activity } from '../core/request/request.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
-import { noteOn, unknownToGuards, type Note } from '../core/site/guarding.js';
+import { noteOn, unknownToGuards } from '../core/site/guarding.js';
 import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
-import { poll, type Patience, type Seen } from './poll.js';
-import { checkRun, type Ticket } from './ticket.js';
+import { refuseIfReset, type OperationRef } from './current-run.js';
+import { poll, type PollOptions, type WithDigest } from './poll.js';
 
-export interface Question {
-  ticket: Ticket;
+export interface AssessmentRequest {
+  ticket: OperationRef;
   /** In the queue a topology of bounded age will do. Before a mutation only the impact is in question. */
   at: 'queue' | 'grant' | 'mutation';
   selection: Selection;
@@ -29,22 +30,15 @@ export interface Question {
   ifDown?: boolean;
 }
 
-export type Assessment =
-  | { kind: 'ready'; baselines: Note[]; fabrics: string[][] }
-  | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
-  /** Time may mend it: sick nodes, or a service that cannot be reached. */
-  | { kind: 'unready'; unwell: Note[]; problem?: string }
-  | { kind: 'refused'; reason: string };
-
 export interface AssessActivities {
   /** May the operation go ahead with the nodes that it knows? */
-  assess(question: Question, patience?: Patience): Promise<Assessment & Seen>;
+  assess(question: AssessmentRequest, polling?: PollOptions): Promise<Assessment & WithDigest>;
 }
 
 export function createAssessActivities(drivers: Drivers): AssessActivities {
   return {
-    assess(question, patience) {
-      checkRun(question.ticket);
+    assess(question, polling) {
+      refuseIfReset(question.ticket);
       const look = (): Promise<Assessment> =>
         assess(drivers, question).catch((error: unknown) => {
           const text = clip(messageOf(error), 2000);
@@ -52,12 +46,12 @@ export function createAssessActivities(drivers: Drivers): AssessActivities {
             ? { kind: 'refused', reason: text }
             : { kind: 'unready', unwell: [], problem: text };
         });
-      return poll(patience, look, ({ kind }) => kind !== 'unready');
+      return poll(polling, look, ({ kind }) => kind !== 'unready');
     },
   };
 }
 
-async function assess(drivers: Drivers, question: Question): Promise<Assessment> {
+async function assess(drivers: Drivers, question: AssessmentRequest): Promise<Assessment> {
   const { ticket, at, ignored } = question;
   const { topology, impact } = await findImpact(drivers, question);
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
@@ -93,7 +87,7 @@ async function assess(drivers: Drivers, question: Question): Promise<Assessment>
 
 async function findImpact(
   { inventory }: Drivers,
-  { at, selection, racks }: Question,
+  { at, selection, racks }: AssessmentRequest,
 ): Promise<{ topology: Topology; impact: ImpactedNode[] }> {
   if (at !== 'queue') return readImpact(inventory, selection, racks);
   const topology = await inventory.topology();

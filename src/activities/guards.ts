@@ -1,5 +1,6 @@
 import type { Drivers } from '../app/drivers.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
+import type { MarksSeen } from '../core/operation/release.js';
 import {
   markedByOthers,
   notBootedSince,
@@ -13,35 +14,35 @@ import { alertsSince, describeAlert } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
 import { clip, messageOf } from '../core/text.js';
 import type { Guard } from '../drivers/guards/guard.js';
-import { poll, type Patience, type Seen } from './poll.js';
-import { checkRun, type Ticket } from './ticket.js';
+import { refuseIfReset, type OperationRef } from './current-run.js';
+import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 interface Subject<Node = NodeRef> {
-  ticket: Ticket;
+  ticket: OperationRef;
   nodes: Node[];
 }
 
 export interface GuardActivities {
-  guardNodes(ticket: Ticket, nodes: NodeRef[]): Promise<void>;
-  evictUsers(ticket: Ticket, nodes: NodeRef[]): Promise<void>;
+  guardNodes(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
+  evictUsers(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
   /** Removes the marks of these operations, and nobody else's. */
-  releaseNodes(ticket: Ticket, nodes: NodeRef[], owners: string[]): Promise<void>;
-  lookAtGuards(subject: Subject, patience?: Patience): Promise<{ unguarded: Unguarded[] } & Seen>;
+  releaseNodes(ticket: OperationRef, nodes: NodeRef[], owners: string[]): Promise<void>;
+  lookAtGuards(subject: Subject, polling?: PollOptions): Promise<{ unguarded: Unguarded[] } & WithDigest>;
   /** Finds the nodes with an alert that they lacked at the grant, or that are still to boot. */
   lookAtHealth(
     subject: Subject<NodeRef & { baseline?: string; oldBoots?: string }>,
-    patience?: Patience,
-  ): Promise<{ unwell: Note[] } & Seen>;
-  lookAtMarks(subject: Subject, patience?: Patience): Promise<{ marked: Note[]; others: Note[] } & Seen>;
+    polling?: PollOptions,
+  ): Promise<{ unwell: Note[] } & WithDigest>;
+  lookAtMarks(subject: Subject, polling?: PollOptions): Promise<MarksSeen & WithDigest>;
 }
 
 export function createGuardActivities(drivers: Drivers): GuardActivities {
-  const guardsFor = (ticket: Ticket): Guard[] => {
-    checkRun(ticket);
+  const guardsFor = (ticket: OperationRef): Guard[] => {
+    refuseIfReset(ticket);
     return drivers.guards.filter((guard) => guard.marksWithoutDraining || !ticket.skipSafeguarding);
   };
   // A predecessor may have used guards that this operation skips.
-  const guardsToClear = (ticket: Ticket): readonly Guard[] => {
+  const guardsToClear = (ticket: OperationRef): readonly Guard[] => {
     const own = guardsFor(ticket);
     return ticket.predecessors.length > 0 ? drivers.guards : own;
   };
@@ -56,16 +57,16 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         for (const owner of owners) await guard.release(owner, nodes);
       }),
 
-    lookAtGuards({ ticket, nodes }, patience) {
+    lookAtGuards({ ticket, nodes }, polling) {
       const guards = guardsFor(ticket);
       const look = async (): Promise<{ unguarded: Unguarded[] }> => ({
         unguarded: unguarded(nodes, await askGuards(guards, ticket.id, nodes)),
       });
-      return poll(patience, look, (sight) => sight.unguarded.length === 0);
+      return poll(polling, look, (sight) => sight.unguarded.length === 0);
     },
 
-    lookAtHealth({ ticket, nodes }, patience) {
-      checkRun(ticket);
+    lookAtHealth({ ticket, nodes }, polling) {
+      refuseIfReset(ticket);
       const look = async (): Promise<{ unwell: Note[] }> => {
         try {
           const { alerts, answers } = await readHealth(healthSources(drivers), ticket.id, nodes);
@@ -80,18 +81,18 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
           return { unwell: nodes.map(({ id }) => noteOn(id, [`its health cannot be read: ${messageOf(error)}`])) };
         }
       };
-      return poll(patience, look, ({ unwell }) => unwell.length === 0);
+      return poll(polling, look, ({ unwell }) => unwell.length === 0);
     },
 
-    lookAtMarks({ ticket, nodes }, patience) {
+    lookAtMarks({ ticket, nodes }, polling) {
       const guards = guardsToClear(ticket);
-      const look = async (): Promise<{ marked: Note[]; others: Note[] }> => {
+      const look = async (): Promise<MarksSeen> => {
         const [own = [], ...theirs] = await Promise.all(
           [ticket.id, ...ticket.predecessors].map((id) => askGuards(guards, id, nodes)),
         );
         return { marked: stillMarked(nodes, [...own, ...theirs.flat()]), others: markedByOthers(nodes, own) };
       };
-      return poll(patience, look, ({ marked }) => marked.length === 0);
+      return poll(polling, look, ({ marked }) => marked.length === 0);
     },
   };
 }

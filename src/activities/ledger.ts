@@ -13,9 +13,9 @@ import {
   statementQuery,
   type Memo,
 } from '../app/messages.js';
-import { describe, findRun, isDead, isRunning, isUnanswerable } from '../app/runs.js';
+import { describeRun, endedAbruptly, findRun, isRunning, neverRan } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
-import type { LedgerEvent, Message, Survey } from '../core/ledger/messages.js';
+import type { LedgerEvent, Message, TrayCount } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
 import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import { packNodes } from '../core/operation/record.js';
@@ -33,7 +33,7 @@ export interface LedgerActivities {
   /** Passes every open operation's latest statement to the ledger. `mute` are those of the silent that still run. */
   collectStatements(): Promise<{ holders: number; silent: string[]; mute: string[] }>;
   /** Null if this worker's site file has no budget. */
-  surveyTrays(): Promise<Survey | null>;
+  surveyTrays(): Promise<TrayCount | null>;
 }
 
 export function createLedgerActivities(drivers: Drivers): LedgerActivities {
@@ -61,7 +61,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       const ended = new Set<string>();
       const collect = async (id: string): Promise<void> => {
         const run = await findRun(temporal, id);
-        if (!run || !(isRunning(run) || isDead(run))) return;
+        if (!run || !(isRunning(run) || endedAbruptly(run))) return;
         if (!isRunning(run)) ended.add(id);
         const statement = await temporal.workflow.getHandle(run.workflowId, run.runId).query(statementQuery);
         if (statement?.kind === 'hold') found.holders++;
@@ -70,7 +70,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       // One operation that cannot answer must not keep the site without a ledger. It is named, for a person to check.
       const isLastTry = Context.current().info.attempt >= 3;
       const excuse = (id: string, error: unknown): void => {
-        if (isUnanswerable(error)) return;
+        if (neverRan(error)) return;
         if (!isLastTry) throw error;
         found.silent.push(id);
       };
@@ -97,17 +97,17 @@ async function list(temporal: Client, query: string): Promise<WorkflowExecutionI
 }
 
 async function examine(temporal: Client, { id, run, recovery, standing }: ClaimView): Promise<LedgerEvent[]> {
-  const current = await describe(temporal, workflowIdOf(id, recovery));
+  const current = await describeRun(temporal, workflowIdOf(id, recovery));
   const isSameRun = current !== undefined && shortRunId(current.runId) === run;
   if (isRunning(current)) return isSameRun ? [] : [{ kind: 'was-reset', id, run }];
 
-  const clean = current !== undefined && isSameRun && !isDead(current);
+  const clean = current !== undefined && isSameRun && !endedAbruptly(current);
   if (!clean && standing !== 'waiting') await startRecovery(temporal, id);
   return [{ kind: 'gone', id, run, clean }];
 }
 
 async function startRecovery(temporal: Client, id: string): Promise<void> {
-  const dead = await describe(temporal, workflowIdOf(id));
+  const dead = await describeRun(temporal, workflowIdOf(id));
   if (!dead)
     return log.error({ operationId: id }, 'a deleted operation holds nodes; see "A lost ledger" in the runbook');
   const { summary }: Memo = dead.memo ?? {};

@@ -3,7 +3,7 @@ import { digestOf } from '../core/hash.js';
 import { pollAfterMs } from '../core/operation/pacing.js';
 
 /** How long to keep looking. Without it, an activity looks once. */
-export interface Patience {
+export interface PollOptions {
   /** The digest of what the workflow already knows. */
   seen: string;
   forMs: number;
@@ -14,26 +14,26 @@ export interface Patience {
   waitedMs: number;
 }
 
-export interface Seen {
+export interface WithDigest {
   digest: string;
 }
 
 /** Looks until the wait is over, something has changed, or the time is up. */
 export async function poll<Sight extends object>(
-  patience: Patience | undefined,
+  polling: PollOptions | undefined,
   look: () => Promise<Sight>,
   isOver: (sight: Sight) => boolean,
-): Promise<Sight & Seen> {
+): Promise<Sight & WithDigest> {
   const startedAt = performance.now();
   const elapsed = (): number => performance.now() - startedAt;
   for (;;) {
-    if (patience) {
-      const pause = pollAfterMs(patience.pollMs, patience.waitedMs + elapsed());
-      await Context.current().sleep(Math.ceil(Math.max(1, Math.min(pause, patience.forMs - elapsed()))));
+    if (polling) {
+      const pause = pollAfterMs(polling.pollMs, polling.waitedMs + elapsed());
+      await Context.current().sleep(Math.ceil(Math.max(1, Math.min(pause, polling.forMs - elapsed()))));
     }
     const sight = await look();
     const digest = digestOf(sight);
-    const isNews = patience && digest !== patience.seen && elapsed() >= patience.quietMs;
-    if (!patience || isNews || isOver(sight) || elapsed() >= patience.forMs) return { ...sight, digest };
+    const isNews = polling && digest !== polling.seen && elapsed() >= polling.quietMs;
+    if (!polling || isNews || isOver(sight) || elapsed() >= polling.forMs) return { ...sight, digest };
   }
 }

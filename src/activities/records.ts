@@ -1,18 +1,17 @@
 import type { Drivers } from '../app/drivers.js';
 import { statusQuery, type StatusPage } from '../app/messages.js';
-import { findRun, inputOf, isUnanswerable, readRecord } from '../app/runs.js';
+import { findRun, inputOf, neverRan, readRecord } from '../app/runs.js';
 import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
+import type { HeldNodes } from '../core/operation/hold.js';
 import type { OperationInput } from '../core/operation/input.js';
-import type { OperationRecord } from '../core/operation/record.js';
 import type { ImpactedNode } from '../core/request/scope.js';
 
 export interface RecordActivities {
   readInput(id: string): Promise<OperationInput>;
   /** One page of what a terminated operation knew. Null if it never ran. */
   readLastStatus(id: string, from: number): Promise<StatusPage | null>;
-  /** What a repair needs to know of a held operation. */
-  readHeldNodes(id: string): Promise<Pick<OperationRecord, 'nodes' | 'predecessors' | 'unsettledUntil'>>;
+  readHeldNodes(id: string): Promise<HeldNodes>;
   findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
 }
 
@@ -25,7 +24,7 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
       temporal.workflow
         .getHandle(workflowIdOf(id))
         .query(statusQuery, { from })
-        .catch((error: unknown) => (isUnanswerable(error) ? null : Promise.reject(error))),
+        .catch((error: unknown) => (neverRan(error) ? null : Promise.reject(error))),
 
     async readHeldNodes(id) {
       const run = await findRun(temporal, id);

@@ -3,8 +3,8 @@ import { WorkflowExecutionAlreadyStartedError, type Client } from '@temporalio/c
 import pMap from 'p-map';
 import type { Drivers } from '../app/drivers.js';
 import { orderSignal, STATE_KEY } from '../app/messages.js';
-import { survey } from '../app/outdated.js';
-import { describe, findRun, inputOf, isDead, readPage, readRecord } from '../app/runs.js';
+import { nodesNeedingWork } from '../app/outdated.js';
+import { describeRun, endedAbruptly, findRun, inputOf, readRecord, readStatusPage } from '../app/runs.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor, startOperation } from '../app/start-operation.js';
 import { LIMITS } from '../core/limits.js';
@@ -13,21 +13,21 @@ import type { OperationInput } from '../core/operation/input.js';
 import { isFinal, STATES, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
-import type { News, Progress, Stop } from '../core/rollout/record.js';
+import type { RolloutStop, UnitNews, UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, messageOf } from '../core/text.js';
 import { poll } from './poll.js';
 
 /** A unit, by its place in the rollout's list, and what the rollout knows of it. */
-export type Tracked = Progress & { unit: number };
+export type TrackedUnit = UnitProgress & { unit: number };
 
 export interface RolloutActivities {
   /** Gives the candidates their turn, in order, until `room` of them have needed an operation. */
-  startUnits(id: string, candidates: Tracked[], room: number): Promise<{ news: News[]; problem?: string }>;
+  startUnits(id: string, candidates: TrackedUnit[], room: number): Promise<{ news: UnitNews[]; problem?: string }>;
   /** Returns as soon as there is news, or with none when the time is up. */
-  watchOperations(id: string, open: Tracked[], forMs: number): Promise<News[]>;
+  watchOperations(id: string, open: TrackedUnit[], forMs: number): Promise<UnitNews[]>;
   /** An operation may object, as one that has just started does to `cancel`. The news says what came of it. */
-  orderOperations(id: string, open: Tracked[], action: 'cancel' | 'abort', stop: Stop): Promise<News[]>;
+  orderOperations(id: string, open: TrackedUnit[], action: 'cancel' | 'abort', stop: RolloutStop): Promise<UnitNews[]>;
 }
 
 const POLL_MS = 1000;
@@ -39,10 +39,11 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
     async startUnits(id, candidates, room) {
       // Read from the rollout's first event, so that no step copies the manifests into its history.
       const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
-      const exists = (unit: Tracked): Promise<unknown> => describe(temporal, workflowIdOf(operationIdFor(id, unit)));
+      const exists = (unit: TrackedUnit): Promise<unknown> =>
+        describeRun(temporal, workflowIdOf(operationIdFor(id, unit)));
       // What an earlier try started must be heard of, even if this try would choose otherwise.
       const found = Context.current().info.attempt > 1 ? await pMap(candidates, exists, AT_ONCE) : [];
-      const news = candidates.filter((_, at) => found[at]).map(({ unit }): News => ({ unit, state: 'Scheduled' }));
+      const news = candidates.filter((_, at) => found[at]).map(({ unit }): UnitNews => ({ unit, state: 'Scheduled' }));
 
       for (const candidate of candidates.filter((_, at) => !found[at])) {
         if (news.filter(({ without }) => without !== 'skipped').length >= room) break;
@@ -55,14 +56,14 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
     },
 
     async watchOperations(id, open, forMs) {
-      const patience = { seen: '', forMs, quietMs: Infinity, pollMs: POLL_MS, waitedMs: POLL_MS / 2 };
-      const look = async (): Promise<{ news: News[] }> => ({ news: await newsOf(drivers, id, open) });
-      return (await poll(patience, look, ({ news }) => news.length > 0)).news;
+      const polling = { seen: '', forMs, quietMs: Infinity, pollMs: POLL_MS, waitedMs: POLL_MS / 2 };
+      const look = async (): Promise<{ news: UnitNews[] }> => ({ news: await newsOf(drivers, id, open) });
+      return (await poll(polling, look, ({ news }) => news.length > 0)).news;
     },
 
     async orderOperations(id, open, action, { caller, reason }) {
       const order = { action, reason: clip(`its rollout was stopped (${reason})`, LIMITS.reasonLength) };
-      const tell = async (unit: Tracked): Promise<void> => {
+      const tell = async (unit: TrackedUnit): Promise<void> => {
         const run = await findRun(temporal, operationIdFor(id, unit));
         if (run) await sendOrder(temporal, run.workflowId, orderSignal, order, caller);
       };
@@ -77,13 +78,13 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 async function prepareTurn(
   { inventory, updater }: Drivers,
   rollout: RolloutInput,
-  tracked: Tracked,
-): Promise<OperationInput | News | { problem: string }> {
+  tracked: TrackedUnit,
+): Promise<OperationInput | UnitNews | { problem: string }> {
   const { unit } = tracked;
   try {
     const topology = await inventory.topology();
     const targets = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
-    const left = await survey(updater, topology, rollout.work, targets);
+    const left = await nodesNeedingWork(updater, topology, rollout.work, targets);
     if (left.length === 0) return { unit, state: 'Completed', without: 'skipped' };
     return operationFor(rollout, topology, left, { id: operationIdFor(rollout.id, tracked), at: Date.now() });
   } catch (error) {
@@ -98,10 +99,10 @@ async function startOnce(temporal: Client, operation: OperationInput, rolloutId:
   });
 }
 
-async function newsOf(drivers: Drivers, id: string, open: readonly Tracked[]): Promise<News[]> {
+async function newsOf(drivers: Drivers, id: string, open: readonly TrackedUnit[]): Promise<UnitNews[]> {
   // A reason costs a query, so of those that queue only the first is asked what it waits for.
   const first = open.find(({ state }) => state === 'Scheduled');
-  const look = async (known: Tracked): Promise<News[]> => {
+  const look = async (known: TrackedUnit): Promise<UnitNews[]> => {
     const sight = known.repair
       ? await lookAtRepair(drivers, id, known.unit, known.repair)
       : await lookAtOperation(drivers.temporal, operationIdFor(id, known), known, known === first);
@@ -110,16 +111,16 @@ async function newsOf(drivers: Drivers, id: string, open: readonly Tracked[]): P
   return (await pMap(open, look, AT_ONCE)).flat();
 }
 
-type Sight = Omit<News, 'unit'> | undefined;
+type Sight = Omit<UnitNews, 'unit'> | undefined;
 
 /** Nothing if it is as the rollout knows it. */
-async function lookAtOperation(temporal: Client, id: string, known: Progress, asksWhy: boolean): Promise<Sight> {
+async function lookAtOperation(temporal: Client, id: string, known: UnitProgress, asksWhy: boolean): Promise<Sight> {
   const run = await findRun(temporal, id);
   if (!run) return { state: 'Failed', reason: 'Temporal no longer has its operation' };
   const state = STATES.find((name) => name === run.typedSearchAttributes.get(STATE_KEY)) ?? known.state;
-  if (state === 'Scheduled' && isDead(run)) return { state: 'Failed', reason: 'its workflow was terminated' };
+  if (state === 'Scheduled' && endedAbruptly(run)) return { state: 'Failed', reason: 'its workflow was terminated' };
   if (state === 'Scheduled' && asksWhy) {
-    const reason = clip((await readPage(temporal, run, LIMITS.nodes))?.reason ?? '', LIMITS.detailLength);
+    const reason = clip((await readStatusPage(temporal, run, LIMITS.nodes))?.reason ?? '', LIMITS.detailLength);
     return known.reason === reason ? undefined : { state, reason };
   }
   if (state === known.state) return undefined;
@@ -131,10 +132,10 @@ async function lookAtOperation(temporal: Client, id: string, known: Progress, as
   return { state, reason: clip(record?.reason ?? '', LIMITS.detailLength) };
 }
 
-/** The one repair that took over all that failed in this operation, as the nodes' notes name it. */
+/** The one repair that took over all that failed in this operation. */
 function repairOf({ nodes }: OperationRecord): string | undefined {
   const moved = nodes.filter(({ phase }) => phase === 'moved');
-  const repairs = new Set(moved.map(({ note }) => /[\da-f-]{36}/.exec(note ?? '')?.[0]));
+  const repairs = new Set(moved.map(({ movedTo }) => movedTo));
   const isAllMoved = nodes.every(({ phase, causes }) => phase === 'moved' || causes.length === 0);
   return isAllMoved && repairs.size === 1 ? [...repairs][0] : undefined;
 }

@@ -10,14 +10,14 @@ export interface Roles {
   bypass: readonly string[];
 }
 
-export interface Visitor {
+export interface Access {
   caller: Caller;
   /** Refuses unless the caller has the role. `what` names the call or the fields that need it. */
   require(role: Role, what: string): void;
 }
 
 /** Plaintext is served on loopback only, where whoever can connect can also reach Temporal. */
-export const LOCAL_VISITOR: Visitor = { caller: { name: 'loopback', verified: true }, require: () => undefined };
+export const LOOPBACK_CALLER: Access = { caller: { name: 'loopback', verified: true }, require: () => undefined };
 
 const SITE_FILE_KEY: Record<Role, string> = {
   viewer: 'api.viewers',
@@ -25,7 +25,7 @@ const SITE_FILE_KEY: Record<Role, string> = {
   bypass: 'api.admins and api.bypass',
 };
 
-export function visitorNamed(name: unknown, roles: Roles): Visitor {
+export function authorise(name: unknown, roles: Roles): Access {
   if (typeof name !== 'string' || name === '')
     throw new Refusal('UNAUTHENTICATED', 'the certificate must have one common name');
   const admin = roles.admins.includes(name);

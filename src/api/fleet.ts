@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { claimsQuery, STATE_KEY } from '../app/messages.js';
-import { readPage } from '../app/runs.js';
+import { readStatusPage } from '../app/runs.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { keyOf } from '../core/ledger/claim.js';
 import type { ClaimView } from '../core/ledger/views.js';
@@ -21,7 +21,7 @@ import { nodeToWire } from './to-wire.js';
 const UNHEALTHY_LISTED = 100;
 const OPERATIONS_LISTED = 4;
 /** How long a map waits for the site. The reading goes on, and serves the next map. */
-const PATIENCE_MS = 8000;
+const READING_WAIT_MS = 8000;
 /** A reading is used for this many times as long as it took, so that looking at a large site cannot load it. */
 const REUSE = 4;
 const REUSE_MS_MAX = 60_000;
@@ -101,8 +101,8 @@ async function someOperations({ temporal }: Backend, claims: readonly ClaimView[
 
   const heads = [...chosen].map(async (workflowId): Promise<wire.FleetOperation> => {
     // A page past the last node has only the head.
-    const read = (): ReturnType<typeof readPage> =>
-      readPage(temporal, { workflowId, runId: '' }, Number.MAX_SAFE_INTEGER);
+    const read = (): ReturnType<typeof readStatusPage> =>
+      readStatusPage(temporal, { workflowId, runId: '' }, Number.MAX_SAFE_INTEGER);
     const head = await temporal.withDeadline(Date.now() + 3000, read).catch(() => undefined);
     const { state = 'Unknown', summary = '', reason = 'its workflow does not answer' } = head ?? {};
     return { id: { value: operationIdOf(workflowId) }, state, summary, reason };
@@ -133,7 +133,7 @@ function createSiteReader(backend: Backend): () => Promise<Reading> {
   return async () => {
     if (Date.now() >= staleAt) reading ??= read().finally(() => (reading = undefined));
     let timer: NodeJS.Timeout | undefined;
-    const patience = new Promise((resolve) => (timer = setTimeout(resolve, PATIENCE_MS)));
+    const patience = new Promise((resolve) => (timer = setTimeout(resolve, READING_WAIT_MS)));
     await Promise.race([reading, patience]).finally(() => clearTimeout(timer));
     if (!reading) return latest;
     return { ...latest, problems: [...latest.problems, 'health: it is still being read; ask again shortly'] };

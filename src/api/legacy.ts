@@ -1,6 +1,6 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { ORIGIN_KEY, STATE_KEY } from '../app/messages.js';
-import { findRun, isDead, isRunning, type Run } from '../app/runs.js';
+import { endedAbruptly, findRun, isRunning, type Run } from '../app/runs.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import { operationIdOf } from '../core/names.js';
 import { isFinal } from '../core/operation/record.js';
@@ -96,7 +96,7 @@ async function nextId(backend: Backend, origin: string): Promise<string> {
 
 function isOpen(run: Run): boolean {
   const state = run.typedSearchAttributes.get(STATE_KEY);
-  return isRunning(run) ? !isFinal(state) : isDead(run) && state !== 'Scheduled';
+  return isRunning(run) ? !isFinal(state) : endedAbruptly(run) && state !== 'Scheduled';
 }
 
 function stillOpen(id: string): Refusal {

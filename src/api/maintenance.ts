@@ -11,7 +11,7 @@ import {
   type MultiNodeMaintenanceStatus,
 } from '../gen/mnme/v1/maintenance.js';
 import type { UUID } from '../gen/nico/common.js';
-import type { Visitor } from './access.js';
+import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { createFleetMapper } from './fleet.js';
 import { anyReason, idFrom, requestFrom, tokenFrom } from './from-wire.js';
@@ -28,20 +28,20 @@ const forcing = givenReason.extend({ nodeIds: setOf(nameSchema, LIMITS.nodes), e
 
 /** Each RPC with the role that it needs. */
 export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceService> {
-  const pass = async (id: UUID | undefined, order: Order, { caller }: Visitor): Promise<MultiNodeMaintenanceStatus> =>
+  const pass = async (id: UUID | undefined, order: Order, { caller }: Access): Promise<MultiNodeMaintenanceStatus> =>
     statusToWire(await giveOrder(backend, idFrom(id), order, caller));
   const ordering = (
     action: 'cancel' | 'abort' | 'retry',
   ): Rpcs<MultiNodeMaintenanceService>['abortMultiNodeMaintenance'] => ({
     role: 'admin',
-    answer: (wire, visitor) => pass(wire.maintenanceId, { action, ...parseOrRefuse(anyReason, wire) }, visitor),
+    answer: (wire, access) => pass(wire.maintenanceId, { action, ...parseOrRefuse(anyReason, wire) }, access),
   });
 
   return {
     scheduleMultiNodeMaintenance: {
       role: 'admin',
-      answer: async (wire, visitor) => ({
-        maintenanceId: { value: await schedule(backend, requestFrom(wire), tokenFrom(wire), visitor) },
+      answer: async (wire, access) => ({
+        maintenanceId: { value: await schedule(backend, requestFrom(wire), tokenFrom(wire), access) },
       }),
     },
     planMultiNodeMaintenance: {
@@ -75,9 +75,9 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     retryMultiNodeMaintenance: ordering('retry'),
     forceReleaseMultiNodeMaintenance: {
       role: 'bypass',
-      answer(wire, visitor) {
+      answer(wire, access) {
         const { reason, nodeIds: nodes, evenIfRunning } = parseOrRefuse(forcing, wire);
-        return pass(wire.maintenanceId, { action: 'force-release', reason, nodes, evenIfRunning }, visitor);
+        return pass(wire.maintenanceId, { action: 'force-release', reason, nodes, evenIfRunning }, access);
       },
     },
 

@@ -1,10 +1,9 @@
 import { checkUpdater } from '../app/check-updater.js';
 import { previewQuery } from '../app/messages.js';
-import { NO_OPERATION, readHealth, type Health } from '../app/site-reads.js';
-import { keyOf } from '../core/ledger/claim.js';
-import { DENIALS, describeWait } from '../core/ledger/views.js';
+import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
 import { LEDGER_ID } from '../core/names.js';
 import { termsOf, type OperationInput } from '../core/operation/input.js';
+import { DENIALS, explainQueueWait } from '../core/operation/reasons.js';
 import { nameOf, packNodes, summaryOf } from '../core/operation/record.js';
 import { ACTIVITIES } from '../core/request/request.js';
 import { appliesTo } from '../core/request/work.js';
@@ -38,7 +37,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
 export function impactToWire(
   { gpusPerTray }: Backend,
   { impact, work }: OperationInput,
-  health?: Health,
+  health?: SiteHealth,
 ): Pick<PlanMultiNodeMaintenanceResponse, 'nodes' | 'trays' | 'gpus'> {
   const trays = impact.filter(({ kind }) => kind === 'compute').length;
   const nodes = impact.map((node) => ({
@@ -62,12 +61,7 @@ async function askLedger({ temporal }: Backend, { request, impact, accepted }: O
   if (verdict.kind === 'denied') return [DENIALS[verdict.why]];
   // An idle ledger counts no trays, and would do so the moment this claim came.
   if (verdict.kind === 'granted' || verdict.wait.for === 'survey') return [];
-  const nameOfKey = (key: string): string =>
-    impact
-      .filter(({ id }) => keyOf(id) === key)
-      .map(nameOf)
-      .join();
-  return [describeWait(verdict.wait, nameOfKey)];
+  return [explainQueueWait(verdict.wait, impact).reason];
 }
 
 async function askUpdater({ inventory, updater }: Backend, { impact }: OperationInput): Promise<void> {
@@ -76,7 +70,7 @@ async function askUpdater({ inventory, updater }: Backend, { impact }: Operation
   await checkUpdater(updater, targets);
 }
 
-function healthBlockers({ request, impact }: OperationInput, { alerts, answers }: Health): string[] {
+function healthBlockers({ request, impact }: OperationInput, { alerts, answers }: SiteHealth): string[] {
   const ignored = request.ignoredHealthAlertClassifications;
   const unwell = impact.filter(
     ({ id }) => request.repairs.length === 0 && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,

@@ -1,9 +1,9 @@
 import pMap from 'p-map';
-import { survey } from '../app/outdated.js';
+import { nodesNeedingWork } from '../app/outdated.js';
 import { NO_OPERATION } from '../app/site-reads.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { rolloutSummary, type RolloutInput, type Unit } from '../core/rollout/input.js';
-import { wavesOf, type Progress } from '../core/rollout/record.js';
+import { wavesOf, type UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
@@ -30,7 +30,7 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
   };
   const units = await pMap(rollout.units, planUnit, { concurrency: 8 });
 
-  const progress = units.map(({ skipped }): Progress => ({
+  const progress = units.map(({ skipped }): UnitProgress => ({
     state: 'Scheduled',
     ...(skipped && { without: 'skipped' }),
   }));
@@ -58,7 +58,7 @@ async function readUnit(
   targets: SiteNode[],
 ): Promise<PlannedUnit> {
   const unreadable: string[] = [];
-  const left = await survey(backend.updater, topology, rollout.work, targets).catch((error: unknown) => {
+  const left = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch((error: unknown) => {
     unreadable.push(`cannot read its versions: ${messageOf(error)}`);
     return targets;
   });

@@ -20,7 +20,7 @@ import { planUnits } from '../core/rollout/units.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import type { StartRolloutRequest } from '../gen/mnme/v1/rollout.js';
-import type { Visitor } from './access.js';
+import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
 import { fingerprintOf, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
@@ -60,7 +60,7 @@ export function rolloutFrom({ request: sent, ...wire }: StartRolloutRequest): Ro
 }
 
 /** Accepts a rollout, or finds that its token has been accepted before, and returns its id. */
-export async function startRollout(backend: Backend, wire: StartRolloutRequest, visitor: Visitor): Promise<string> {
+export async function startRollout(backend: Backend, wire: StartRolloutRequest, visitor: Access): Promise<string> {
   const request = rolloutFrom(wire);
   const token = tokenFrom({ idempotencyToken: wire.request?.idempotencyToken ?? '' });
   requireBypassGrant(request, visitor);

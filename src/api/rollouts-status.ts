@@ -1,7 +1,7 @@
 // Reading a rollout, and passing orders to it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { progressQuery, rolloutOrderSignal } from '../app/messages-rollout.js';
-import { describe, inputOf, isDead, isUnanswerable } from '../app/runs.js';
+import { describeRun, endedAbruptly, inputOf, neverRan } from '../app/runs.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
@@ -58,7 +58,7 @@ export async function orderRollout(
 }
 
 async function readInput({ temporal }: Backend, id: string): Promise<RolloutInput> {
-  if (await describe(temporal, rolloutWorkflowId(id))) return inputOf(temporal, rolloutWorkflowId(id));
+  if (await describeRun(temporal, rolloutWorkflowId(id))) return inputOf(temporal, rolloutWorkflowId(id));
   throw new Refusal('NOT_FOUND', `rollout_id: there is no rollout ${id}`);
 }
 
@@ -68,9 +68,9 @@ async function readProgress({ temporal }: Backend, input: RolloutInput, known?: 
   const run = await handle.describe();
   const answer = await handle
     .query(progressQuery, { seen: known?.revision })
-    .catch((error: unknown) => (isUnanswerable(error) ? null : Promise.reject(error)));
+    .catch((error: unknown) => (neverRan(error) ? null : Promise.reject(error)));
   const record = answer ?? known ?? newRolloutRecord(input);
-  if (!isDead(run) || run.status.name === 'CONTINUED_AS_NEW') return record;
+  if (!endedAbruptly(run) || run.status.name === 'CONTINUED_AS_NEW') return record;
   const reason = 'its workflow was terminated; the operations that it had started go on by themselves';
   return { ...record, state: 'Failed', reason, changedAt: (run.closeTime ?? run.startTime).getTime() };
 }

@@ -1,7 +1,7 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { createHash, randomUUID } from 'node:crypto';
 import { statementQuery, type Memo } from '../app/messages.js';
-import { describe, findRun, isRunning, readRecord } from '../app/runs.js';
+import { describeRun, findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
@@ -16,7 +16,7 @@ import { budgetLimit } from '../core/site/budget.js';
 import type { Topology } from '../core/site/topology.js';
 import { count, someOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
-import type { Visitor } from './access.js';
+import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { orUnavailable } from './service.js';
 
@@ -24,7 +24,7 @@ import { orUnavailable } from './service.js';
 const INPUT_BYTES_MAX = 1_900_000;
 
 /** Accepts a request, or finds that its token has been accepted before, and returns the operation's id. */
-export async function schedule(backend: Backend, request: Request, token: string, visitor: Visitor): Promise<string> {
+export async function schedule(backend: Backend, request: Request, token: string, visitor: Access): Promise<string> {
   requireBypassGrant(request, visitor);
   const id = idFromToken('token', token || randomUUID());
   const fingerprint = fingerprintOf(request);
@@ -51,7 +51,7 @@ function takenUp({ temporal }: Backend, id: string): Promise<unknown> {
   );
 }
 
-export function requireBypassGrant(request: Omit<Request, 'activities'>, visitor: Visitor): void {
+export function requireBypassGrant(request: Omit<Request, 'activities'>, visitor: Access): void {
   const bypasses = Object.keys(bypassesOf(request));
   if (bypasses.length > 0) visitor.require('bypass', bypasses.join(' with '));
 }
@@ -62,7 +62,7 @@ export function fingerprintOf(request: object): string {
 
 /** Temporal ignores the arguments of a duplicate start, so the first request's fingerprint is kept and compared. */
 export async function wasAccepted({ temporal }: Backend, workflowId: string, fingerprint: string): Promise<boolean> {
-  const earlier = await describe(temporal, workflowId);
+  const earlier = await describeRun(temporal, workflowId);
   if (!earlier) return false;
   if ((earlier.memo as Memo | undefined)?.fingerprint === fingerprint) return true;
   throw new Refusal(

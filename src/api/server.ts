@@ -30,11 +30,11 @@ export interface Api {
 export async function startApi(backend: Backend, { host, port, tls }: Listen): Promise<Api> {
   checkListen({ host, port, tls });
   const server = new Server({ 'grpc.keepalive_time_ms': 60_000 });
-  const door = { server, backend, isPlaintext: !tls };
-  addService(door, MultiNodeMaintenanceService, maintenanceRpcs(backend));
-  addService(door, RolloutsService, rolloutRpcs(backend));
-  addService(door, MeshService, meshRpcs(backend));
-  addService(door, LEGACY_SERVICE, legacyRpcs(backend));
+  const api = { server, backend, isPlaintext: !tls };
+  addService(api, MultiNodeMaintenanceService, maintenanceRpcs(backend));
+  addService(api, RolloutsService, rolloutRpcs(backend));
+  addService(api, MeshService, meshRpcs(backend));
+  addService(api, LEGACY_SERVICE, legacyRpcs(backend));
   new HealthImplementation({
     '': 'SERVING',
     'mnme.v1.MultiNodeMaintenance': 'SERVING',

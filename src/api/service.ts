@@ -14,12 +14,12 @@ import { once } from 'node:events';
 import { Refusal } from '../core/refusal.js';
 import { clip, messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
-import { LOCAL_VISITOR, visitorNamed, type Role, type Visitor } from './access.js';
+import { authorise, LOOPBACK_CALLER, type Access, type Role } from './access.js';
 import type { Backend } from './backend.js';
 
 /** An RPC cannot be declared without the role that it needs, so a new one is never open by accident. */
 export type Rpc<Request, Response> =
-  | { role: Role; answer(request: Request, visitor: Visitor): Promise<Response> }
+  | { role: Role; answer(request: Request, access: Access): Promise<Response> }
   | { role: Role; stream(request: Request, signal: AbortSignal): AsyncIterable<Response> };
 
 export type Rpcs<Service> = {
@@ -38,7 +38,7 @@ export function withTemporalDeadline<T>({ temporal }: Backend, work: () => Promi
   return temporal.withDeadline(Date.now() + TEMPORAL_MS, work);
 }
 
-export interface Door {
+export interface ApiServer {
   server: Server;
   backend: Backend;
   isPlaintext: boolean;
@@ -46,7 +46,7 @@ export interface Door {
 
 /** Serves these RPCs: each call is authorised first, and whatever it throws becomes a status. */
 export function addService<Service extends object>(
-  { server, backend, isPlaintext }: Door,
+  { server, backend, isPlaintext }: ApiServer,
   service: Service,
   rpcs: Rpcs<Service>,
 ): void {
@@ -55,14 +55,14 @@ export function addService<Service extends object>(
   async function serve(
     call: Call,
     role: Role,
-    work: (visitor: Visitor) => Promise<void>,
+    work: (access: Access) => Promise<void>,
   ): Promise<Partial<StatusObject> | undefined> {
     const rpc = call.getPath().split('/').at(-1) ?? '';
     const name = call.getAuthContext().sslPeerCertificate?.subject?.CN;
     try {
-      const visitor = isPlaintext ? LOCAL_VISITOR : visitorNamed(name, backend.roles());
-      visitor.require(role, rpc);
-      await work(visitor);
+      const access = isPlaintext ? LOOPBACK_CALLER : authorise(name, backend.roles());
+      access.require(role, rpc);
+      await work(access);
       return undefined;
     } catch (error) {
       const failure = statusOf(error);
@@ -80,8 +80,8 @@ export function addService<Service extends object>(
   const handlerOf = (rpc: Rpc<unknown, unknown>): UntypedServiceImplementation[string] => {
     if ('answer' in rpc) {
       return (call: Call, reply: sendUnaryData<unknown>) => {
-        const answer = async (visitor: Visitor): Promise<void> =>
-          reply(null, await withTemporalDeadline(backend, () => rpc.answer(call.request, visitor)));
+        const answer = async (access: Access): Promise<void> =>
+          reply(null, await withTemporalDeadline(backend, () => rpc.answer(call.request, access)));
         void serve(call, rpc.role, answer).then((failure) => failure && reply(failure));
       };
     }

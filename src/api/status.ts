@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { orderSignal, type StatusPage } from '../app/messages.js';
-import { findRun, inputOf, isDead, readPage, readRecord, type Run } from '../app/runs.js';
+import { endedAbruptly, findRun, inputOf, readRecord, readStatusPage, type Run } from '../app/runs.js';
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
@@ -28,12 +28,23 @@ async function statusOf({ temporal }: Backend, id: string, run: Run, first?: Sta
       revision: 0,
       nodeCount: fresh.nodes.length,
     };
-  } else if (!isDead(run)) return record;
+  } else if (!endedAbruptly(run)) return record;
 
   const changedAt = (run.closeTime ?? run.startTime).getTime();
   if (record.state === 'Scheduled')
-    return { ...record, changedAt, state: 'Failed', reason: 'its workflow was terminated before it started' };
-  return { ...record, changedAt, reason: 'its workflow was terminated; waiting for its recovery to take over' };
+    return {
+      ...record,
+      changedAt,
+      wait: undefined,
+      state: 'Failed',
+      reason: 'its workflow was terminated before it started',
+    };
+  return {
+    ...record,
+    changedAt,
+    wait: { kind: 'ledger' },
+    reason: 'its workflow was terminated; waiting for its recovery to take over',
+  };
 }
 
 async function requireRun({ temporal }: Backend, id: string): Promise<Run> {
@@ -46,7 +57,7 @@ export async function* watchStatus(backend: Backend, id: string, signal: AbortSi
   let seen = '';
   const look = async (): Promise<StatusPage | undefined> => {
     const run = await requireRun(backend, id);
-    const first = await readPage(backend.temporal, run, 0);
+    const first = await readStatusPage(backend.temporal, run, 0);
     const stamp = `${run.runId} ${run.status.name} ${first?.revision}`;
     if (stamp === seen) return undefined;
     seen = stamp;

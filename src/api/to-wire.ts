@@ -1,6 +1,6 @@
 import type { StatusPage } from '../app/messages.js';
 import type { AuditEntry } from '../core/audit.js';
-import type { NodeRecord, Outcome, Phase, Result, State } from '../core/operation/record.js';
+import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';
 import type { Activity } from '../core/request/request.js';
 import type { Work } from '../core/request/work.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
@@ -18,6 +18,16 @@ export function statusToWire(record: StatusPage): wire.MultiNodeMaintenanceStatu
     updateTime: new Date(changedAt),
     audit: audit.map((entry) => auditToWire(entry, id)),
     skippedActivities: skippedToWire(record.skipped),
+    wait: record.wait && waitToWire(record.wait),
+  };
+}
+
+function waitToWire({ kind, node = '', operation, until }: Wait): wire.Wait {
+  return {
+    kind,
+    nodeId: node,
+    operationId: operation ? { value: operation } : undefined,
+    deadline: until ? new Date(until) : undefined,
   };
 }
 

@@ -1,5 +1,11 @@
 // Each kind of change, in terms of the updater's calls: how to read it, and how to send it.
-import { observeFirmware, observeNvos, short, type Change, type Observed } from '../core/operation/watch.js';
+import {
+  clipDetail,
+  observeFirmware,
+  observeNvos,
+  type Change,
+  type Observed,
+} from '../core/operation/change-outcome.js';
 import type { Work } from '../core/request/work.js';
 import type { Reading, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
@@ -7,7 +13,7 @@ import type { Topology } from '../core/site/topology.js';
 import type { Keyring } from '../drivers/keyring.js';
 import type { Firmware, Updater } from '../drivers/updaters/updater.js';
 
-export interface Means {
+export interface ChangeContext {
   updater: Updater;
   keyring: Keyring;
   topology: Topology;
@@ -16,13 +22,13 @@ export interface Means {
 }
 
 export async function observeNodes(
-  means: Omit<Means, 'keyring'>,
+  context: Omit<ChangeContext, 'keyring'>,
   change: Change,
   ids: readonly string[],
 ): Promise<Map<string, Reading<Observed>>> {
   if (ids.length === 0) return new Map();
-  const { updater, work } = means;
-  const nodes = nodesOf(means, ids);
+  const { updater, work } = context;
+  const nodes = nodesOf(context, ids);
   switch (change) {
     case 'firmware':
       return interpret(await updater.compareFirmware(nodes, firmwareOf(work)), observeFirmware);
@@ -39,24 +45,24 @@ export async function observeNodes(
         };
       });
     case 'nmx':
-      return byFabric(means, ids, async (switches) => {
+      return byFabric(context, ids, async (switches) => {
         const status = await updater.fabricStatus(switches);
         const value: Observed = status.ok
           ? { version: `primary ${status.value}`, matches: 'fully' }
-          : { matches: 'no', detail: short(status.error) };
+          : { matches: 'no', detail: clipDetail(status.error) };
         return { ok: true, value };
       });
   }
 }
 
 /** Prepares the call, and returns it. Whatever can go wrong before RMS is reached goes wrong here. */
-export function sendChange(
-  means: Means,
+export function prepareChange(
+  context: ChangeContext,
   change: Change,
   ids: readonly string[],
 ): () => Promise<Map<string, Submission>> {
-  const { updater, work, keyring } = means;
-  const nodes = nodesOf(means, ids);
+  const { updater, work, keyring } = context;
+  const nodes = nodesOf(context, ids);
   const sealed = change === 'firmware' || change === 'nvos' ? work[change]?.sealedToken : undefined;
   const accessToken = sealed && keyring.open(sealed);
   switch (change) {
@@ -69,13 +75,13 @@ export function sendChange(
     case 'power-on':
       return () => updater.setPower(nodes, 'on');
     case 'nmx':
-      nodesOf(means, means.fabrics.flat());
-      return () => byFabric(means, ids, (switches) => updater.configureFabric(switches));
+      nodesOf(context, context.fabrics.flat());
+      return () => byFabric(context, ids, (switches) => updater.configureFabric(switches));
   }
 }
 
 /** RMS may quote the access token in a job's error, and this worker may not be the one that sent it. */
-export function scrubberOf({ work, keyring }: Means): (text: string) => string {
+export function scrubberOf({ work, keyring }: ChangeContext): (text: string) => string {
   return (text) => {
     try {
       const tokens = [work.firmware, work.nvos].flatMap((image) =>
@@ -90,7 +96,7 @@ export function scrubberOf({ work, keyring }: Means): (text: string) => string {
   };
 }
 
-export function nodesOf({ topology }: Pick<Means, 'topology'>, ids: readonly string[]): SiteNode[] {
+export function nodesOf({ topology }: Pick<ChangeContext, 'topology'>, ids: readonly string[]): SiteNode[] {
   return ids.map((id) => {
     const node = topology.nodes.get(id);
     if (!node) throw new Error(`${id} is no longer in the inventory`);
@@ -117,16 +123,16 @@ function interpret<T>(
 
 /** RMS takes a fabric whole, and its answer holds for each of the switches asked about. */
 async function byFabric<T>(
-  means: Pick<Means, 'topology' | 'fabrics'>,
+  context: Pick<ChangeContext, 'topology' | 'fabrics'>,
   ids: readonly string[],
   act: (switches: SiteNode[]) => Promise<T>,
 ): Promise<Map<string, T>> {
   const asked = new Set(ids);
   const answers = await Promise.all(
-    means.fabrics.map(async (fabric) => {
+    context.fabrics.map(async (fabric) => {
       const members = fabric.filter((id) => asked.has(id));
       if (members.length === 0) return [];
-      const answer = await act(nodesOf(means, fabric));
+      const answer = await act(nodesOf(context, fabric));
       return members.map((id) => [id, answer] as const);
     }),
   );

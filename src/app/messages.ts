@@ -2,11 +2,11 @@
 import { defineSearchAttributeKey } from '@temporalio/common';
 import { defineQuery, defineSignal, type Sinks } from '@temporalio/workflow';
 import type { AuditEntry, Caller } from '../core/audit.js';
-import type { PackedNodes, Terms } from '../core/ledger/claim.js';
+import type { ClaimTerms, PackedNodes } from '../core/ledger/claim.js';
 import type { Message, Notice, Policy, Verdict } from '../core/ledger/messages.js';
 import type { ClaimView, LedgerSummary } from '../core/ledger/views.js';
 import type { Order } from '../core/operation/orders.js';
-import type { Head, NodeRecord, Phase } from '../core/operation/record.js';
+import type { NodeRecord, OperationHeader, Phase } from '../core/operation/record.js';
 import { storedBytes } from '../core/request/request.js';
 import type { Work } from '../core/request/work.js';
 import type { NodeRef } from '../core/site/node.js';
@@ -21,7 +21,7 @@ export const configureSignal = defineSignal<[Policy]>('configure');
 export const pauseSignal = defineSignal<[receipt: string, { paused: boolean; reason: string }, Caller]>('setPaused');
 export const summaryQuery = defineQuery<LedgerSummary>('summary');
 export const claimsQuery = defineQuery<ClaimView[], [{ withNodes: boolean }?]>('claims');
-export const previewQuery = defineQuery<Verdict, [Terms, PackedNodes]>('preview');
+export const previewQuery = defineQuery<Verdict, [ClaimTerms, PackedNodes]>('preview');
 
 // An operation
 
@@ -34,7 +34,7 @@ export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
 export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');
 export const noticeSignal = defineSignal<[Notice]>('notice');
 
-export interface StatusPage extends Head {
+export interface StatusPage extends OperationHeader {
   /** Grows with every change. */
   revision: number;
   nodeCount: number;
@@ -46,13 +46,13 @@ export const statusQuery = defineQuery<StatusPage | null, [{ from: number }?]>('
 export const STATUS_PAGE_NODES = 400;
 
 /** What a change needs to know. A large one is fetched by this query, and not copied into history at every step. */
-export interface Brief {
+export interface ChangeDetails {
   work: Work;
   /** The nodes that must be idle. */
   guarded: NodeRef[];
 }
 
-export const briefQuery = defineQuery<Brief>('brief');
+export const briefQuery = defineQuery<ChangeDetails>('brief');
 /** The last thing that it told the ledger, from which a lost ledger is rebuilt. */
 export const statementQuery = defineQuery<Message | null>('statement');
 

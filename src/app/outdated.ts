@@ -8,7 +8,7 @@ import type { Updater } from '../drivers/updaters/updater.js';
 import { observeNodes } from './changes.js';
 
 /** Only proof lets a node off: one whose version cannot be read needs the work. It throws if RMS cannot be reached. */
-export async function survey(
+export async function nodesNeedingWork(
   updater: Updater,
   topology: Topology,
   work: Work,

@@ -9,7 +9,7 @@ import { STATE_KEY, statusQuery, type StatusPage } from './messages.js';
 
 export type Run = Omit<WorkflowExecutionInfo, 'raw'>;
 
-export function describe(temporal: Client, workflowId: string): Promise<Run | undefined> {
+export function describeRun(temporal: Client, workflowId: string): Promise<Run | undefined> {
   const handle = temporal.workflow.getHandle(workflowId);
   return handle
     .describe()
@@ -21,15 +21,15 @@ export function isRunning(run: Run | undefined): boolean {
 }
 
 /** It was terminated, or failed, before it had given everything back. */
-export function isDead(run: Run): boolean {
+export function endedAbruptly(run: Run): boolean {
   return !isRunning(run) && !isFinal(run.typedSearchAttributes.get(STATE_KEY));
 }
 
 /** The workflow that speaks for an operation: its own or, if that is dead, its recovery. */
 export async function findRun(temporal: Client, id: string): Promise<Run | undefined> {
-  const own = await describe(temporal, workflowIdOf(id));
+  const own = await describeRun(temporal, workflowIdOf(id));
   if (!own || isRunning(own)) return own;
-  const recovery = await describe(temporal, workflowIdOf(id, true));
+  const recovery = await describeRun(temporal, workflowIdOf(id, true));
   return recovery && (isRunning(recovery) || recovery.startTime > own.startTime) ? recovery : own;
 }
 
@@ -39,16 +39,16 @@ export async function readRecord(
   run: Pick<Run, 'workflowId' | 'runId'>,
   first?: StatusPage,
 ): Promise<(OperationRecord & StatusPage) | undefined> {
-  const record = first ?? (await readPage(temporal, run, 0));
+  const record = first ?? (await readStatusPage(temporal, run, 0));
   while (record && record.nodes.length < record.nodeCount) {
-    const page = await readPage(temporal, run, record.nodes.length);
+    const page = await readStatusPage(temporal, run, record.nodes.length);
     if (!page?.nodes.length) break;
     record.nodes.push(...page.nodes);
   }
   return record;
 }
 
-export async function readPage(
+export async function readStatusPage(
   temporal: Client,
   run: Pick<Run, 'workflowId' | 'runId'>,
   from: number,
@@ -56,7 +56,7 @@ export async function readPage(
   try {
     return (await temporal.workflow.getHandle(run.workflowId, run.runId).query(statusQuery, { from })) ?? undefined;
   } catch (error) {
-    if (isUnanswerable(error)) return undefined;
+    if (neverRan(error)) return undefined;
     if (!isQueryRefused(error, /failed state/i)) throw error;
     throw new Refusal(
       'UNAVAILABLE',
@@ -66,7 +66,7 @@ export async function readPage(
 }
 
 /** Temporal cannot query a workflow that was terminated before it first ran. */
-export function isUnanswerable(error: unknown): boolean {
+export function neverRan(error: unknown): boolean {
   return isQueryRefused(error, /closed before/i);
 }
 

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Caller } from '../core/audit.js';
 import { pollAfterMs } from '../core/operation/pacing.js';
 import { answerQuery } from './messages.js';
-import { describe, isRunning } from './runs.js';
+import { describeRun, isRunning } from './runs.js';
 
 /** Gives a workflow an order, and waits for its answer. Returns nothing if the workflow ended before it could answer. */
 export async function sendOrder<Order>(
@@ -16,7 +16,7 @@ export async function sendOrder<Order>(
   caller: Caller,
 ): Promise<{ objection?: string } | undefined> {
   for (;;) {
-    const run = await describe(temporal, workflowId);
+    const run = await describeRun(temporal, workflowId);
     if (!run || !isRunning(run)) return undefined;
     // The answer stays with this run, even if the workflow has continued as new by the time it is fetched.
     const handle = temporal.workflow.getHandle(workflowId, run.runId);

@@ -29,7 +29,7 @@ export function askGuards(
   return Promise.all(guards.map(ask));
 }
 
-export interface Health {
+export interface SiteHealth {
   alerts: Map<string, Alert[]>;
   answers: GuardAnswer[];
 }
@@ -39,7 +39,7 @@ export async function readHealth(
   { inventory, guards }: { inventory: Inventory; guards: readonly Guard[] },
   operationId: string,
   nodes: readonly NodeRef[],
-): Promise<Health> {
+): Promise<SiteHealth> {
   const [listed, answers] = await Promise.all([inventory.health(nodes), askGuards(guards, operationId, nodes)]);
   const [error] = errorsIn(answers);
   if (error) throw new Error(error);
@@ -58,7 +58,7 @@ export async function readHealth(
 }
 
 /** The trays that have an alert, or that someone else has cordoned or drained. */
-export function downAmong<Tray extends NodeRef>(trays: readonly Tray[], { alerts, answers }: Health): Tray[] {
+export function downAmong<Tray extends NodeRef>(trays: readonly Tray[], { alerts, answers }: SiteHealth): Tray[] {
   const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
   return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
 }

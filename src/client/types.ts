@@ -42,6 +42,7 @@ export type {
   SiteStatus,
   SkippedActivity,
   UnhealthyNode,
+  Wait,
   WatchMultiNodeMaintenanceRequest,
 } from '../gen/mnme/v1/maintenance.js';
 export type {

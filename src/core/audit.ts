@@ -22,3 +22,5 @@ export function withEntry(audit: readonly AuditEntry[], entry: AuditEntry): Audi
   const evicted = entry.dropped !== undefined && dropped.length >= DROPPED_KEPT ? dropped[0] : undefined;
   return [...audit.filter((old) => old !== evicted), entry];
 }
+
+export const UNVERIFIED: Caller = { name: 'someone with access to Temporal', verified: false };

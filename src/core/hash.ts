@@ -13,19 +13,19 @@ export function shortHash(text: string): string {
   let low = 0x6d6e6d65;
   let high = text.length;
   for (let at = 0; at < text.length; at++) {
-    low = stir(low ^ text.charCodeAt(at));
-    high = stir(high + low);
+    low = mixBits(low ^ text.charCodeAt(at));
+    high = mixBits(high + low);
   }
-  return spell(high) + spell(stir(low ^ (high >>> 8)));
+  return toLetters(high) + toLetters(mixBits(low ^ (high >>> 8)));
 }
 
-function stir(value: number): number {
+function mixBits(value: number): number {
   const once = imul(value ^ (value >>> 16), 0x85ebca6b);
   const twice = imul(once ^ (once >>> 13), 0xc2b2ae35);
   return twice ^ (twice >>> 16);
 }
 
-function spell(bits: number): string {
+function toLetters(bits: number): string {
   return [0, 6, 12, 18].map((shift) => ALPHABET.charAt((bits >>> shift) & 63)).join('');
 }
 

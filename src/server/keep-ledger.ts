@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { configureSignal } from '../app/messages.js';
-import { describe, isRunning } from '../app/runs.js';
+import { describeRun, isRunning } from '../app/runs.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { LEDGER_ID, LEDGER_TASK_QUEUE } from '../core/names.js';
 import { messageOf } from '../core/text.js';
@@ -10,7 +10,7 @@ import type { admission } from '../workflows/admission/admission.js';
 /** Starts the ledger, tells it the site's policy, and starts its successor if it is ever terminated. Returns how to stop. */
 export async function keepLedger(temporal: Client, policy: Policy): Promise<() => void> {
   const start = async (evenIfRunning: boolean): Promise<void> => {
-    const known = await describe(temporal, LEDGER_ID);
+    const known = await describeRun(temporal, LEDGER_ID);
     if (isRunning(known) && !evenIfRunning) return;
     if (known && !isRunning(known)) log.error('the ledger was lost; its successor will rebuild it and start paused');
     await temporal.workflow.signalWithStart<typeof admission, [Policy]>('admission', {

@@ -31,7 +31,7 @@ test('every type of workflow has recorded histories, and they all replay with th
 });
 
 test('with two steps of a workflow reordered, they do not', async () => {
-  const reordered = bundle.replace(/^(.*\.guard\)\(op\);\n)(.*\.waitUntilGuarded\)\(op\);\n)/m, '$2$1');
+  const reordered = bundle.replace(/^(.*\.updateHardware\)\(run\);\n)(.*\.returnNodes\)\(run\);\n)/m, '$2$1');
   expect(reordered).not.toBe(bundle);
   const completed = histories.filter(({ workflowId }) => workflowId.startsWith('maintenance-completed'));
   expect(await replayFailures(reordered, completed.slice(0, 1))).toEqual([expect.stringMatching(/nondeterminism/i)]);

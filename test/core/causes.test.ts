@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { conclude, faultyNodes, hasUnknownJob, inherit } from '../../src/core/operation/causes.js';
+import { faultyNodes, hasUnknownJob, inheritCauses, recordResult } from '../../src/core/operation/causes.js';
 import { objectionTo } from '../../src/core/operation/orders.js';
 import { newRecord } from '../../src/core/operation/record.js';
 
@@ -11,7 +11,7 @@ function operation(components = []) {
   return {
     record,
     node,
-    flash: (outcome, jobId = undefined) => conclude(node, work, { activity: 'firmware', outcome, jobId }),
+    flash: (outcome, jobId = undefined) => recordResult(node, work, { activity: 'firmware', outcome, jobId }),
   };
 }
 
@@ -34,7 +34,7 @@ test.for([
   ([broken, flashed, left]) => {
     const [held, repair] = [operation(broken), operation(flashed)];
     held.flash('failed', 'a job');
-    inherit(repair.record, held.record.nodes, () => true);
+    inheritCauses(repair.record, held.record.nodes, () => true);
     repair.flash('succeeded');
     expect(faultyNodes(repair.record, true)).toHaveLength(left);
   },

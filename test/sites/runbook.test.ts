@@ -46,8 +46,8 @@ test('an operation that a worker cannot replay is reported, and carries on under
   await worker.stop();
 
   copyProduct(dir);
-  // This release leaves out the guard step.
-  breakProduct(dir, { file: 'dist/workflows.bundle.js', code: '.guard)(op);', broken: '.guard);' });
+  // This release leaves out the work on the hardware.
+  breakProduct(dir, { file: 'dist/workflows.bundle.js', code: '.updateHardware)(run);', broken: '.updateHardware);' });
   const misfit = await startServe(dir, 'misfit', [
     '--site',
     siteFile,

@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { summaryQuery } from '../../app/messages.js';
-import { describe, isRunning } from '../../app/runs.js';
+import { describeRun, isRunning } from '../../app/runs.js';
 import type { SiteFile } from '../../config/site-file.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { messageOf } from '../../core/text.js';
@@ -57,7 +57,7 @@ function judgeRetention(namespace: string, days: number): Verdict {
 }
 
 async function askLedger(temporal: Client): Promise<Verdict> {
-  const run = await describe(temporal, LEDGER_ID);
+  const run = await describeRun(temporal, LEDGER_ID);
   if (!run) return warning('it has not started', '"mnme serve" starts it');
   if (!isRunning(run)) return failure('it was terminated', '"mnme serve" rebuilds it; then run "mnme resume"');
   const { pause, running, waiting, held } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);

@@ -30,7 +30,7 @@ export function unpack(packed: PackedNodes): NodeSet {
 }
 
 /** The terms on which an operation asks for its nodes. */
-export interface Terms {
+export interface ClaimTerms {
   /** When the request was accepted. It is the claim's place in the queue, however often it is sent. */
   since: number;
   skipExclusion?: boolean;
@@ -49,7 +49,7 @@ export interface Sender {
   recovery?: boolean;
 }
 
-export interface Claim extends Sender, Terms {
+export interface Claim extends Sender, ClaimTerms {
   nodes: NodeSet;
   /** `held`: the operation has stopped, and keeps these nodes until someone acts. */
   standing: 'waiting' | 'running' | 'held';

@@ -1,9 +1,9 @@
 import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, type Claim } from './claim.js';
-import { placeIn, type Ledger } from './ledger.js';
-import type { Answer, Verdict, Wait } from './messages.js';
+import { placeInLine, type Ledger } from './ledger.js';
+import type { Answer, QueueWait, Verdict } from './messages.js';
 
 const GRANTED: Verdict = { kind: 'granted' };
-const waiting = (wait: Wait): Verdict => ({ kind: 'waiting', wait });
+const waiting = (wait: QueueWait): Verdict => ({ kind: 'waiting', wait });
 
 /** May this claim have its nodes now? It changes nothing, so a plan asks the same question. */
 export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
@@ -21,7 +21,7 @@ export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
   if (conflict) return waiting(conflict);
   if (claim.repairs) return GRANTED;
   const verdict = judgeBudget(ledger, claim);
-  const hasSlot = ledger.starting < ledger.startingMax && placeIn(ledger.startLine, claim) === 0;
+  const hasSlot = ledger.starting < ledger.startingMax && placeInLine(ledger.startLine, claim) === 0;
   return verdict.kind === 'granted' && !hasSlot ? waiting({ for: 'slot' }) : verdict;
 }
 
@@ -30,8 +30,8 @@ function isPausedFor({ pause, rebuilding }: Ledger, mending: boolean): boolean {
   return rebuilding || (pause !== undefined && !(mending && pause.cause === 'breaker'));
 }
 
-function conflictOf(ledger: Ledger, claim: Claim): Wait | undefined {
-  let holder: Wait | undefined;
+function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
+  let holder: QueueWait | undefined;
   let older: { claim: Claim; node: string } | undefined;
   for (const node of claim.nodes.keys()) {
     for (const { id, standing } of ledger.holders.get(node) ?? []) {
@@ -39,7 +39,7 @@ function conflictOf(ledger: Ledger, claim: Claim): Wait | undefined {
       else if (!claim.repairs?.includes(id)) return { for: 'held', on: id, node };
     }
     const queue = ledger.queues.get(node) ?? [];
-    const ahead = queue[placeIn(queue, claim) - 1];
+    const ahead = queue[placeInLine(queue, claim) - 1];
     if (ahead && (!older || bySeniority(ahead, older.claim) > 0)) older = { claim: ahead, node };
   }
   // Naming the claim just ahead, not the one at the front, keeps a long queue from being told of every grant.
@@ -58,11 +58,13 @@ function judgeBudget(ledger: Ledger, claim: Claim): Verdict {
   if (trays.length > limit) return { kind: 'denied', why: 'over-budget' };
   if (ledger.stuck.size + unnamed + notIn(ledger.stuck) > limit) return waiting({ for: 'budget', limit, stuck: true });
   const fits = ledger.out.size + unnamed + notIn(ledger.out) <= limit;
-  return fits && placeIn(ledger.budgetLine, claim) === 0 ? GRANTED : waiting({ for: 'budget', limit, stuck: false });
+  return fits && placeInLine(ledger.budgetLine, claim) === 0
+    ? GRANTED
+    : waiting({ for: 'budget', limit, stuck: false });
 }
 
 /** May this holder do the work that its flags describe? Only a bypass or a repair puts two claims on one node. */
-export function judgeTouch(ledger: Ledger, claim: Claim, touch: 'first' | 'retry' | 'next'): Answer {
+export function judgeHardwareWork(ledger: Ledger, claim: Claim, touch: 'first' | 'retry' | 'next'): Answer {
   const mending = touch === 'retry' || claim.repairs !== undefined;
   if (touch !== 'next' && isPausedFor(ledger, mending)) return { kind: 'paused' };
   if (ledger.rebuilding) return { kind: 'busy' };

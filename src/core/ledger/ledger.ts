@@ -1,5 +1,5 @@
 import { bySeniority, bytesOf, TRAY, type Claim, type Sender } from './claim.js';
-import type { Pause, Policy, Survey, Wait } from './messages.js';
+import type { Pause, Policy, QueueWait, TrayCount } from './messages.js';
 
 /** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the survey and unsent notices. */
 export const CAPACITY_BYTES = 1_400_000;
@@ -13,7 +13,7 @@ export const STARTING_MAX = 32;
 const ENDED_KEPT = 500;
 
 /** What a ledger stores, apart from its claims. */
-export interface Books {
+export interface LedgerSettings {
   policy: Policy;
   capacityBytes: number;
   startingMax: number;
@@ -21,13 +21,13 @@ export interface Books {
   /** A new ledger grants nothing until it has heard from every open operation. */
   rebuilding: boolean;
   failuresInARow: number;
-  survey?: Survey;
+  survey?: TrayCount;
   /** The oldest claim turned away for lack of room. Room is kept for it, so that small ones cannot starve it. */
   doorstep?: { id: string; since: number; bytes: number; until: number };
 }
 
-/** The books, and indexes by node, so that a decision costs the same however long the queue is. */
-export interface Ledger extends Books {
+/** The settings, and indexes by node, so that a decision costs the same however long the queue is. */
+export interface Ledger extends LedgerSettings {
   claims: Map<string, Claim>;
   /** The last message of recently ended claims, so that a late one cannot bring them back. */
   ended: Map<string, number>;
@@ -42,7 +42,7 @@ export interface Ledger extends Books {
   /** Claims that lack only a slot among those that are starting, oldest first. */
   startLine: Claim[];
   starting: number;
-  waits: Map<Claim, Wait>;
+  waits: Map<Claim, QueueWait>;
   /** Waiting repairs. There are few, and any holder's end may leave one with nothing to do. */
   repairs: Set<Claim>;
   down: Set<string>;
@@ -51,14 +51,14 @@ export interface Ledger extends Books {
   /** Those of them that no running operation will bring back. */
   stuck: Set<string>;
   /** Claims to be judged again before this decision is over. */
-  stirred: Set<Claim>;
+  toReview: Set<Claim>;
   /** No start time or expiry comes before this. */
-  alarmAt: number;
+  nextDueAt: number;
 }
 
-export function emptyLedger(books: Books): Ledger {
+export function emptyLedger(settings: LedgerSettings): Ledger {
   return {
-    ...books,
+    ...settings,
     claims: new Map(),
     ended: new Map(),
     bytes: 0,
@@ -73,31 +73,31 @@ export function emptyLedger(books: Books): Ledger {
     down: new Set(),
     out: new Set(),
     stuck: new Set(),
-    stirred: new Set(),
-    alarmAt: Infinity,
+    toReview: new Set(),
+    nextDueAt: Infinity,
   };
 }
 
-/** A claim is never changed while it is in the indexes: take it out with `strike`, and enter it again. */
-export function enter(ledger: Ledger, claim: Claim): void {
+/** A claim is never changed while it is in the indexes: take it out with `removeClaim`, and add it again. */
+export function addClaim(ledger: Ledger, claim: Claim): void {
   ledger.claims.set(claim.id, claim);
   ledger.bytes += bytesOf(claim);
-  if (claim.standing === 'waiting') return void ledger.stirred.add(claim);
+  if (claim.standing === 'waiting') return void ledger.toReview.add(claim);
 
   if (claim.starting) ledger.starting++;
   for (const [key, flags] of claim.nodes) {
     ledger.holders.set(key, [...(ledger.holders.get(key) ?? []), claim]);
-    if (flags & TRAY) recount(ledger, key);
+    if (flags & TRAY) recountTray(ledger, key);
     // Those who queue for a held node must step aside.
-    if (claim.standing === 'held') stir(ledger, ledger.queues.get(key));
+    if (claim.standing === 'held') markForReview(ledger, ledger.queues.get(key));
   }
 }
 
-export function strike(ledger: Ledger, claim: Claim): void {
+export function removeClaim(ledger: Ledger, claim: Claim): void {
   ledger.claims.delete(claim.id);
   ledger.bytes -= bytesOf(claim);
   if (claim.standing === 'waiting') {
-    ledger.stirred.delete(claim);
+    ledger.toReview.delete(claim);
     return setWait(ledger, claim, undefined);
   }
 
@@ -106,22 +106,22 @@ export function strike(ledger: Ledger, claim: Claim): void {
     const others = ledger.holders.get(key)?.filter((holder) => holder !== claim) ?? [];
     if (others.length > 0) ledger.holders.set(key, others);
     else ledger.holders.delete(key);
-    if (flags & TRAY) recount(ledger, key);
-    stir(ledger, ledger.queues.get(key)?.slice(0, 1));
+    if (flags & TRAY) recountTray(ledger, key);
+    markForReview(ledger, ledger.queues.get(key)?.slice(0, 1));
   }
-  stir(ledger, ledger.parked.get(claim.id));
-  stir(ledger, ledger.repairs);
+  markForReview(ledger, ledger.parked.get(claim.id));
+  markForReview(ledger, ledger.repairs);
 }
 
-export function remember({ ended }: Ledger, { id, seq }: Sender): void {
+export function rememberEnded({ ended }: Ledger, { id, seq }: Sender): void {
   ended.delete(id);
   ended.set(id, seq);
   const [oldest] = ended.keys();
   if (ended.size > ENDED_KEPT && oldest !== undefined) ended.delete(oldest);
 }
 
-/** Files a waiting claim under what it waits for, and stirs whoever was behind it if it has left a queue. */
-export function setWait(ledger: Ledger, claim: Claim, wait: Wait | undefined): void {
+/** Files a waiting claim under what it waits for, and marks for review whoever was behind it if it has left a queue. */
+export function setWait(ledger: Ledger, claim: Claim, wait: QueueWait | undefined): void {
   const old = ledger.waits.get(claim);
   if (wait) ledger.waits.set(claim, wait);
   else ledger.waits.delete(claim);
@@ -139,34 +139,35 @@ export function setWait(ledger: Ledger, claim: Claim, wait: Wait | undefined): v
   if (queued !== (old !== undefined && oldLot === undefined)) {
     for (const key of claim.nodes.keys()) {
       const queue = ledger.queues.get(key) ?? [];
-      lineUp(ledger, queue, claim, queued);
+      joinOrLeave(ledger, queue, claim, queued);
       if (queue.length > 0) ledger.queues.set(key, queue);
       else ledger.queues.delete(key);
     }
   }
-  if (inBudgetLine(wait) !== inBudgetLine(old)) lineUp(ledger, ledger.budgetLine, claim, inBudgetLine(wait));
-  if ((wait?.for === 'slot') !== (old?.for === 'slot')) lineUp(ledger, ledger.startLine, claim, wait?.for === 'slot');
+  if (inBudgetLine(wait) !== inBudgetLine(old)) joinOrLeave(ledger, ledger.budgetLine, claim, inBudgetLine(wait));
+  if ((wait?.for === 'slot') !== (old?.for === 'slot'))
+    joinOrLeave(ledger, ledger.startLine, claim, wait?.for === 'slot');
 }
 
-function parkingLot(wait: Wait | undefined): string | undefined {
+function parkingLot(wait: QueueWait | undefined): string | undefined {
   if (wait?.for === 'held') return wait.on;
   return wait?.for === 'start' || (wait?.for === 'budget' && wait.stuck) ? wait.for : undefined;
 }
 
-function inBudgetLine(wait: Wait | undefined): boolean {
+function inBudgetLine(wait: QueueWait | undefined): boolean {
   return wait?.for === 'budget' && !wait.stuck;
 }
 
-function lineUp(ledger: Ledger, line: Claim[], claim: Claim, joining: boolean): void {
-  const at = placeIn(line, claim);
-  stir(ledger, joining ? line.slice(at, at + 1) : line.slice(at + 1, at + 2));
+function joinOrLeave(ledger: Ledger, line: Claim[], claim: Claim, joining: boolean): void {
+  const at = placeInLine(line, claim);
+  markForReview(ledger, joining ? line.slice(at, at + 1) : line.slice(at + 1, at + 2));
   if (joining) line.splice(at, 0, claim);
   else if (at === 0) line.shift();
   else line.splice(at, 1);
 }
 
 /** How many in the line are older than this claim. */
-export function placeIn(line: readonly Claim[], claim: Claim): number {
+export function placeInLine(line: readonly Claim[], claim: Claim): number {
   let [low, high] = [0, line.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
@@ -176,7 +177,7 @@ export function placeIn(line: readonly Claim[], claim: Claim): number {
   return low;
 }
 
-export function recount(ledger: Ledger, tray: string): void {
+export function recountTray(ledger: Ledger, tray: string): void {
   const holders = ledger.holders.get(tray) ?? [];
   const down = ledger.down.has(tray);
   if (down || holders.length > 0) ledger.out.add(tray);
@@ -184,9 +185,9 @@ export function recount(ledger: Ledger, tray: string): void {
 
   // A tray that a running operation reboots looks down, and is not stuck.
   if (holders.length > 0 ? holders.some(({ standing }) => standing === 'held') : down) ledger.stuck.add(tray);
-  else if (ledger.stuck.delete(tray)) stir(ledger, ledger.parked.get('budget'));
+  else if (ledger.stuck.delete(tray)) markForReview(ledger, ledger.parked.get('budget'));
 }
 
-export function stir(ledger: Ledger, claims: Iterable<Claim> = []): void {
-  for (const claim of claims) if (claim.standing === 'waiting') ledger.stirred.add(claim);
+export function markForReview(ledger: Ledger, claims: Iterable<Claim> = []): void {
+  for (const claim of claims) if (claim.standing === 'waiting') ledger.toReview.add(claim);
 }

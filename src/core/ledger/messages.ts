@@ -1,4 +1,4 @@
-import { pack, type Claim, type PackedNodes, type Sender, type Terms } from './claim.js';
+import { pack, type Claim, type ClaimTerms, type PackedNodes, type Sender } from './claim.js';
 
 /** How a round of hardware work went. Rounds are numbered, so that the breaker counts each once. */
 export interface Round {
@@ -11,10 +11,10 @@ export interface Round {
  * one that comes twice or late is ignored, and a new ledger can be rebuilt from the latest of each.
  */
 export type Statement =
-  | { kind: 'want'; terms: Terms; nodes: PackedNodes }
+  | { kind: 'want'; terms: ClaimTerms; nodes: PackedNodes }
   | {
       kind: 'hold';
-      terms: Terms;
+      terms: ClaimTerms;
       /** What it keeps. The rest is given back. */
       nodes: PackedNodes;
       held: boolean;
@@ -30,7 +30,7 @@ export type Statement =
 export type Message = Sender &
   Statement & { /** The sender is a reset run that does not know it yet. */ reset?: boolean };
 
-export type Wait =
+export type QueueWait =
   | { for: 'start'; at: number }
   | { for: 'resume'; cause: PauseCause }
   | { for: 'held' | 'holder' | 'turn'; on: string; node: string }
@@ -42,7 +42,7 @@ export type Denial = 'expired' | 'over-budget' | 'nothing-to-repair';
 
 export type Verdict =
   /** `ifDown`: it is past the budget only because its trays were down when last counted, which it must check. */
-  { kind: 'granted'; ifDown?: true } | { kind: 'waiting'; wait: Wait } | { kind: 'denied'; why: Denial };
+  { kind: 'granted'; ifDown?: true } | { kind: 'waiting'; wait: QueueWait } | { kind: 'denied'; why: Denial };
 
 export type Answer =
   | Verdict
@@ -88,7 +88,7 @@ export interface Policy {
 }
 
 /** The budget, and the trays that are out of service for reasons that are not ours. */
-export interface Survey {
+export interface TrayCount {
   limit: number;
   down: PackedNodes;
   /** Down trays past those that `down` has room to name. */
@@ -101,7 +101,7 @@ export type LedgerEvent =
   | { kind: 'resume' }
   | { kind: 'configure'; policy: Policy }
   /** Without a survey, nothing that needs budget is granted. */
-  | { kind: 'survey'; survey?: Survey }
+  | { kind: 'survey'; survey?: TrayCount }
   /** Every operation's latest statement has been collected. */
   | { kind: 'rebuilt'; pause?: Pause }
   /** The run is over. `clean`: it gave everything back first. */
@@ -110,7 +110,7 @@ export type LedgerEvent =
   | { kind: 'bounced'; notice: Notice }
   | { kind: 'tick' };
 
-export function notice(to: Claim | Message, answer: Answer): Notice {
+export function noticeTo(to: Claim | Message, answer: Answer): Notice {
   const moved = 'movedTo' in to && to.movedTo ? { to: to.movedTo, left: pack(to.nodes) } : undefined;
   return { to: to.id, recovery: to.recovery, seq: to.seq, answer, moved };
 }

@@ -1,8 +1,7 @@
-import { count } from '../text.js';
-import { pack, unpack, type Claim, type PackedNodes, type Terms } from './claim.js';
+import { pack, unpack, type Claim, type ClaimTerms, type PackedNodes } from './claim.js';
 import { judgeClaim } from './judge.js';
 import type { Ledger } from './ledger.js';
-import type { Denial, Pause, PauseCause, Verdict, Wait } from './messages.js';
+import type { Pause, Verdict } from './messages.js';
 
 export interface LedgerSummary {
   pause?: Pause;
@@ -56,42 +55,7 @@ export function viewClaims(ledger: Ledger, withNodes: boolean): ClaimView[] {
 }
 
 /** What the ledger would say to a claim that arrived now. */
-export function preview(ledger: Ledger, terms: Terms, nodes: PackedNodes): Verdict {
+export function preview(ledger: Ledger, terms: ClaimTerms, nodes: PackedNodes): Verdict {
   const claim: Claim = { id: '~', run: '', seq: 0, ...terms, nodes: unpack(nodes), standing: 'waiting' };
   return judgeClaim(ledger, claim, terms.since);
-}
-
-const PAUSED: Record<PauseCause, string> = {
-  admin: 'an admin has paused the site',
-  breaker: 'the breaker has paused the site after repeated failures',
-  rebuild: 'the site is paused because its ledger was rebuilt',
-};
-
-export const DENIALS: Record<Denial, string> = {
-  expired: 'it expired before it could start',
-  'over-budget': 'it takes out more trays than the budget ever allows',
-  'nothing-to-repair': 'the operation that it repairs no longer holds any node',
-};
-
-export function describeWait(wait: Wait, nameOf: (key: string) => string): string {
-  switch (wait.for) {
-    case 'start':
-      return `waiting for its start time, ${new Date(wait.at).toISOString()}`;
-    case 'resume':
-      return `waiting for "mnme resume": ${PAUSED[wait.cause]}`;
-    case 'held':
-      return `waiting for ${nameOf(wait.node)}, which is held; "mnme status ${wait.on}" says how to free it`;
-    case 'holder':
-      return `waiting for operation ${wait.on}, which is working on ${nameOf(wait.node)}`;
-    case 'turn':
-      return `waiting for operation ${wait.on}, which is ahead in the queue for ${nameOf(wait.node)}`;
-    case 'slot':
-      return 'waiting its turn to start, as many operations are starting at once';
-    case 'rebuild':
-      return 'waiting for the ledger to start';
-    case 'survey':
-      return 'waiting for a count of the trays that are down, which the budget needs; if this lasts, run "mnme doctor"';
-    case 'budget':
-      return `waiting for budget: at most ${count(wait.limit, 'tray')} may be out of service${wait.stuck ? ', and held or down trays leave too few' : ''}`;
-  }
 }

@@ -2,8 +2,7 @@ import { ACTIVITIES, type Activity } from '../request/request.js';
 import type { Work } from '../request/work.js';
 import { impactOf } from '../site/impact.js';
 import { indexTopology } from '../site/topology.js';
-import { count, someOf } from '../text.js';
-import { inPhase, nameOf, resultOf, type Cause, type NodeRecord, type OperationRecord, type Result } from './record.js';
+import { heldForCause, resultOf, type Cause, type NodeRecord, type OperationRecord, type Result } from './record.js';
 
 /** The nodes that depend on any of `sources`, themselves included: each by id, with the id of its source. */
 export function dependentsOf(record: OperationRecord, sources: readonly NodeRecord[]): Map<string, string> {
@@ -21,7 +20,7 @@ export function faultyNodes(record: OperationRecord, releaseOnFailure: boolean):
 }
 
 /** Records how an activity ended on a node. Success fixes the causes that it covers; anything else is a cause. */
-export function conclude(node: NodeRecord, work: Work, result: Result): void {
+export function recordResult(node: NodeRecord, work: Work, result: Result): void {
   const { activity, outcome, detail = '' } = result;
   node.results = node.results.map((old) =>
     old.activity === activity ? { ...old, detail: undefined, ...result } : old,
@@ -92,31 +91,36 @@ export function obstacles(
   );
 }
 
-const OWED: readonly string[] = ['pending', 'running', 'failed', 'unknown', 'not-run'];
+const UNFINISHED: readonly string[] = ['pending', 'running', 'failed', 'unknown', 'not-run'];
 
-export function isOwed({ outcome }: Result): boolean {
-  return OWED.includes(outcome);
+export function isUnfinished({ outcome }: Result): boolean {
+  return UNFINISHED.includes(outcome);
 }
 
 /** The held nodes that a retry would work on: those with work owed, whose every dependent is still held. */
 export function nodesToRetry(record: OperationRecord): NodeRecord[] {
-  const held = inPhase(record, 'held').filter(({ stuck }) => !stuck);
+  const held = heldForCause(record);
   const heldIds = new Set(held.map(({ id }) => id));
   const topology = indexTopology(record.nodes);
   const isCovered = (node: NodeRecord): boolean =>
     [...impactOf(topology, [node]).keys()].every((id) => heldIds.has(id));
   return held.filter(
-    (node) => node.results.some(isOwed) && (node.causes.some(({ of }) => of !== 'interruption') || isCovered(node)),
+    (node) =>
+      node.results.some(isUnfinished) && (node.causes.some(({ of }) => of !== 'interruption') || isCovered(node)),
   );
 }
 
 /** Drops the causes that only a fresh look at the node's health can settle, as the release is about to take one. */
-export function forgetDoubts(nodes: readonly NodeRecord[]): void {
+export function dropHealthCauses(nodes: readonly NodeRecord[]): void {
   for (const node of nodes) node.causes = node.causes.filter(({ of }) => of !== 'health' && of !== 'interruption');
 }
 
 /** Takes over what a held operation knew of the nodes that moved, and of the causes that they are held for. */
-export function inherit(record: OperationRecord, theirs: readonly NodeRecord[], moved: (id: string) => boolean): void {
+export function inheritCauses(
+  record: OperationRecord,
+  theirs: readonly NodeRecord[],
+  moved: (id: string) => boolean,
+): void {
   const mine = new Map(record.nodes.map((node) => [node.id, node]));
   for (const old of theirs) {
     const causes = old.causes.map((cause) => ({ ...cause, inherited: true }));
@@ -127,7 +131,7 @@ export function inherit(record: OperationRecord, theirs: readonly NodeRecord[], 
     } else if (moved(old.id)) {
       // Alerts that the failure raised must not pass for alerts that the node always had.
       Object.assign(node, { baseline: old.baseline, oldBoots: old.oldBoots, causes: [...node.causes, ...causes] });
-      forgetDoubts([node]);
+      dropHealthCauses([node]);
     }
   }
   record.touched = true;
@@ -137,40 +141,11 @@ export function inherit(record: OperationRecord, theirs: readonly NodeRecord[], 
  * After a termination or a reset, nobody has checked this node, and nobody follows its job. `hasJob`: the ledger knows
  * of one, which a record that is behind may not.
  */
-export function interrupt(node: NodeRecord, work: Work, detail: string, hasJob: boolean): void {
+export function markInterrupted(node: NodeRecord, work: Work, detail: string, hasJob: boolean): void {
   const running = node.results.find(({ outcome }) => outcome === 'running');
-  const doubtful = running ?? (hasJob && !hasUnknownJob(node) ? node.results.find(isOwed) : undefined);
-  if (doubtful) conclude(node, work, { activity: doubtful.activity, outcome: 'unknown', detail });
+  const doubtful = running ?? (hasJob && !hasUnknownJob(node) ? node.results.find(isUnfinished) : undefined);
+  if (doubtful) recordResult(node, work, { activity: doubtful.activity, outcome: 'unknown', detail });
   if (node.causes.length === 0) node.causes.push({ of: 'interruption', unknown: true, detail });
-}
-
-export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
-  const describe = ({ of, unknown, detail }: Cause): string => {
-    if (of === 'health' || of === 'interruption') return detail;
-    return `${of} ${unknown ? 'has an unknown outcome' : 'failed'}: ${detail}`;
-  };
-  const lines = nodes.flatMap((node) =>
-    node.causes.slice(-1).map((cause) => `${named ? `${nameOf(node)}: ` : ''}${describe(cause)}`),
-  );
-  return someOf(lines, 2, '; ');
-}
-
-/** What holds the nodes, and the commands that free them. */
-export function describeHold(record: OperationRecord, releaseOnFailure: boolean): string {
-  const held = inPhase(record, 'held');
-  const stuck = held.filter((node) => node.stuck);
-  // One that has been freed or has moved is named only while others are still held on its account.
-  const faulty = faultyNodes(record, releaseOnFailure);
-  const sources = dependentsOf(record, faulty);
-  const blamed = new Set(held.map(({ id }) => sources.get(id)));
-  const faults = stuck.length < held.length ? describeCauses(faulty.filter(({ id }) => blamed.has(id))) : '';
-  const causes = [faults, ...stuck.slice(0, 1).map((node) => `${nameOf(node)}: ${node.note}`)].filter(Boolean);
-  const ways = [
-    ...(faults && !record.wasReset ? [`"mnme retry ${record.id}" tries again`] : []),
-    ...(faults ? [`"mnme schedule --repairs ${record.id} ..." mends them with other work`] : []),
-    `"mnme force-release ${record.id} --reason ..." frees them as they are`,
-  ];
-  return `${count(held.length, 'node')} held. ${causes.join('; ')}. ${ways.join('; ')}`;
 }
 
 /** A version that matches shows nothing while a job may be changing it, unless that job is ours and has changed it. */

@@ -1,5 +1,5 @@
 import type { AuditEntry } from '../audit.js';
-import type { Terms } from '../ledger/claim.js';
+import type { ClaimTerms } from '../ledger/claim.js';
 import type { Request } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Work } from '../request/work.js';
@@ -28,7 +28,7 @@ export interface OperationInput {
   accepted: AuditEntry;
 }
 
-export function termsOf(request: OperationInput['request'], since: number): Terms {
+export function termsOf(request: OperationInput['request'], since: number): ClaimTerms {
   return {
     since,
     skipExclusion: request.dangerSkipConflictExclusion || undefined,

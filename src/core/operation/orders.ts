@@ -1,5 +1,10 @@
-import { count, someOf } from '../text.js';
+import { z } from 'zod';
+import type { Caller } from '../audit.js';
+import { LIMITS } from '../limits.js';
+import { problemsIn } from '../refusal.js';
+import { clip, count, someOf } from '../text.js';
 import { hasUnknownJob } from './causes.js';
+import { addToAudit, halt, isForced, report, type Operation, type RetryOrder } from './operation.js';
 import { inPhase, isFinal, type OperationRecord } from './record.js';
 
 /** What an admin may tell an operation. `cancel` stops only one that has not started; `abort` stops any. */
@@ -7,8 +12,7 @@ export type Order =
   | { action: 'cancel' | 'abort' | 'retry'; reason: string }
   | { action: 'force-release'; reason: string; nodes: string[]; evenIfRunning: boolean };
 
-/** Past this, another round of work could take the history to Temporal's limit, which would terminate the workflow. */
-export const HISTORY_LIMIT = { bytes: 30_000_000, events: 30_000 };
+export type SignalledAction = 'abort' | 'retry' | 'force-release';
 
 /** Why the order does not apply now, or nothing if it does. */
 export function objectionTo(order: Order, record: OperationRecord, now: number): string | undefined {
@@ -49,4 +53,74 @@ function objectionToForce(
   if (running.length > 0) return `RMS may be at work on ${count(running.length, 'node')}; ${flag}`;
   if (now >= (record.unsettledUntil ?? 0) || !record.nodes.some(hasUnknownJob)) return undefined;
   return `a job that nobody follows may be running until ${new Date(record.unsettledUntil ?? 0).toISOString()}; ${flag}`;
+}
+
+/** Records an order and, unless there is an objection, which it returns, carries it out. */
+export function takeOrder(op: Operation, order: Order, caller: Caller): string | undefined {
+  const { state } = op.record;
+  const busy = order.action === 'retry' && op.retry?.answered === false ? 'a retry is already starting' : undefined;
+  const objection = objectionTo(order, op.record, op.now) ?? busy;
+  recordOrder(op, order, caller, objection);
+  if (objection || isFinal(state)) return objection;
+
+  const by = `by ${caller.name}${order.reason ? `: ${order.reason}` : ''}`;
+  if (order.action === 'retry') op.retry = { answered: false };
+  else if (order.action === 'force-release') force(op, order.nodes, `released by force ${by}`);
+  else if (state === 'Scheduled') {
+    // At once, so that the answer and the start cannot both be yes.
+    op.stop = { kind: 'cancelled', reason: `cancelled ${by}` };
+    report(op, { kind: 'ended', why: op.stop.reason }, 'Cancelled');
+  } else if (!isForced(op)) op.stop = { kind: 'cancelled', reason: `aborted ${by}` };
+  return undefined;
+}
+
+function force(op: Operation, ids: readonly string[], reason: string): void {
+  const { record } = op;
+  const chosen = new Set(ids);
+  for (const node of inPhase(record, 'held')) if (chosen.size === 0 || chosen.has(node.id)) op.forcedNodes.add(node);
+  // A release that is under way, or a guard that cannot even be placed, is not waited for any longer.
+  op.abandonMarks ||= chosen.size === 0 && (record.state !== 'Held' || inPhase(record, 'returning').length > 0);
+  op.effects.push({ kind: 'forced' });
+  halt(op, 'forced', reason);
+}
+
+/** Returns why the retry did not start, if it did not. */
+export function answerRetry(op: Operation, retry: RetryOrder, order: Order, caller: Caller): string | undefined {
+  const objection = retry.answered ? retry.objection : 'it is no longer held';
+  retry.answered = true;
+  if (objection) recordOrder(op, order, caller, objection);
+  return objection;
+}
+
+export function recordOrder(
+  op: Operation,
+  order: Order | { action: string; reason: string },
+  caller: Caller,
+  dropped?: string,
+): void {
+  const { nodes = [], evenIfRunning = false } = 'nodes' in order ? order : {};
+  const values = {
+    ...(nodes.length > 0 && { nodes: someOf(nodes, 50) }),
+    ...(evenIfRunning && { even_if_running: 'true' }),
+  };
+  addToAudit(op, { caller, action: order.action, values, reason: order.reason, dropped });
+}
+
+const withReason = z.strictObject({ reason: z.string().max(LIMITS.reasonLength).default('') });
+const forcing = withReason.extend({
+  nodes: z.array(z.string().max(LIMITS.nameLength)).max(LIMITS.nodes).default([]),
+  evenIfRunning: z.boolean().default(false),
+});
+
+/** The order in a person's signal, whose payload may be nothing, a reason, or an object. Otherwise, what is wrong with it. */
+export function parseSignal<Action extends string>(
+  action: Action,
+  payload: unknown,
+): (Action extends 'force-release' ? Order : { action: Action; reason: string }) | string {
+  const parsed = (action === 'force-release' ? forcing : withReason).safeParse(
+    typeof payload === 'string' ? { reason: payload } : (payload ?? {}),
+  );
+  return parsed.success
+    ? ({ action, ...parsed.data } as never)
+    : clip(`malformed: ${problemsIn(parsed.error)}`, LIMITS.detailLength);
 }

@@ -21,3 +21,6 @@ export function pollAfterMs(pollMs: number, waitedMs: number): number {
 export function askAgainAfterMs(claimsAhead: number, timesTurnedAway: number): number {
   return Math.min(Math.max(2000, 50 * claimsAhead) * 2 ** timesTurnedAway, 600_000);
 }
+
+/** Past this, another round of work could take the history to Temporal's limit, which would terminate the workflow. */
+export const HISTORY_LIMIT = { bytes: 30_000_000, events: 30_000 };

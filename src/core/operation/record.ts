@@ -57,13 +57,39 @@ export interface NodeRecord extends ImpactedNode {
   oldBoots?: string;
   /** It is safe, and a guard will not release it. */
   stuck?: boolean;
+  /** The repair that took it over. */
+  movedTo?: string;
+}
+
+/** What an operation waits for, for programs. The kinds are part of the API. */
+export interface Wait {
+  kind:
+    | 'ledger'
+    | 'start-time'
+    | 'resume'
+    | 'operation'
+    | 'held-node'
+    | 'budget'
+    | 'tray-count'
+    | 'site'
+    | 'health'
+    | 'users'
+    | 'updater'
+    | 'hardware'
+    | 'release'
+    | 'person';
+  /** The id of the first node that it waits for. */
+  node?: string;
+  operation?: string;
+  until?: number;
 }
 
 /** All that is known of an operation, apart from its nodes. */
-export interface Head {
+export interface OperationHeader {
   id: string;
   state: State;
   reason: string;
+  wait?: Wait;
   changedAt: number;
   summary: string;
   skipped: Work['skipped'];
@@ -77,7 +103,7 @@ export interface Head {
   wasReset?: boolean;
 }
 
-export interface OperationRecord extends Head {
+export interface OperationRecord extends OperationHeader {
   nodes: NodeRecord[];
 }
 
@@ -121,40 +147,25 @@ export function newNodeRecord(node: ImpactedNode, work: Work, at: number): NodeR
   return { ...node, phase: 'waiting', timeline: [['waiting', at]], results, causes: [] };
 }
 
-const TIMELINE_LENGTH = 40;
-
-export function moveTo(phase: Phase, nodes: readonly NodeRecord[], at: number): void {
-  for (const node of nodes) {
-    if (node.phase === phase) continue;
-    node.phase = phase;
-    node.note = undefined;
-    // A node that flaps keeps its first phases and its latest.
-    node.timeline = [...node.timeline.slice(0, TIMELINE_LENGTH - 1), [phase, at]];
-  }
-}
-
 export function inPhase({ nodes }: OperationRecord, ...phases: Phase[]): NodeRecord[] {
   return nodes.filter(({ phase }) => phases.includes(phase));
 }
 
 /** The nodes that are out of service for this operation, and not yet on their way back. */
-export function takenOut(record: OperationRecord): NodeRecord[] {
+export function nodesOut(record: OperationRecord): NodeRecord[] {
   return inPhase(record, 'draining', 'guarded', 'updating', 'held');
 }
 
+/** Held for a fault, and not because a guard will not release them. */
+export function heldForCause(record: OperationRecord): NodeRecord[] {
+  return inPhase(record, 'held').filter(({ stuck }) => !stuck);
+}
+
 /** Gives each node its note, or none, and returns those that got one. */
-export function annotate(nodes: readonly NodeRecord[], notes: readonly Note[]): NodeRecord[] {
+export function setNotes(nodes: readonly NodeRecord[], notes: readonly Note[]): NodeRecord[] {
   const byId = new Map(notes.map(({ id, note }) => [id, note]));
   for (const node of nodes) node.note = byId.get(node.id);
   return nodes.filter(({ id }) => byId.has(id));
-}
-
-/** "3 nodes: gpu-01 (slurm: job 7), gpu-02 (slurm: job 7) and 1 more" */
-export function describeNotes(nodes: readonly NodeRecord[]): string {
-  return `${count(nodes.length, 'node')}: ${someOf(
-    nodes.map((node) => `${nameOf(node)} (${node.note})`),
-    2,
-  )}`;
 }
 
 export function nameOf({ id, hostname }: NodeRef): string {
@@ -174,13 +185,4 @@ export function packNodes<Node extends NodeRef>(
   flagsOf: (node: Node) => number = () => 0,
 ): PackedNodes {
   return pack(nodes.map((node) => [keyOf(node.id), (node.kind === 'compute' ? TRAY : 0) | flagsOf(node)] as const));
-}
-
-/** Whether `impact` asks for anything that these nodes do not cover. A renamed host is another host to a scheduler. */
-export function hasGrown(nodes: readonly ImpactedNode[], impact: readonly ImpactedNode[]): boolean {
-  const known = new Map(nodes.map((node) => [node.id, node]));
-  return impact.some(({ id, hostname, target }) => {
-    const node = known.get(id);
-    return !node || node.hostname !== hostname || (target && !node.target);
-  });
 }

@@ -9,20 +9,20 @@ import {
   isPending,
   isQueued,
   unitsThat,
-  type Progress,
   type RolloutRecord,
-  type Stop,
+  type RolloutStop,
+  type UnitProgress,
 } from './record.js';
 
 export type Step = 'abort-operations' | 'take-back' | 'open-wave' | 'start' | 'wait' | 'end';
 
-export interface Standing {
+export interface RolloutState {
   state: State;
   reason: string;
 }
 
 /** The stop that the rollout gives itself, when its time is up or too much has failed. */
-export function ownStop(input: RolloutInput, record: RolloutRecord, now: number): Stop | undefined {
+export function automaticStop(input: RolloutInput, record: RolloutRecord, now: number): RolloutStop | undefined {
   const { stop, units } = record;
   if ((stop && stop.kind !== 'paused') || !units.some((unit) => isPending(unit) || isQueued(unit))) return undefined;
   const caller = { name: `rollout ${input.id}`, verified: true };
@@ -50,12 +50,12 @@ export function nextStep({ stop, units, room, starting }: RolloutRecord): Step {
   return busy ? 'wait' : 'open-wave';
 }
 
-export function standingOf(input: RolloutInput, record: RolloutRecord): Standing {
+export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): RolloutState {
   const { stop, units, problem } = record;
   const step = nextStep(record);
   const trouble = describeUnits(input, record, isFailing);
   const busy = describeUnits(input, record, isBusy);
-  const standing = (state: State, ...parts: (string | undefined)[]): Standing => ({
+  const standing = (state: State, ...parts: (string | undefined)[]): RolloutState => ({
     state,
     reason: clip(parts.filter(Boolean).join('. '), 2000),
   });
@@ -89,7 +89,7 @@ function tallyOf({ units }: RolloutRecord): string {
 }
 
 /** "r1 (In Progress); r2 (Scheduled: waiting for budget)". One that has a reason is always among them. */
-function describeUnits(input: RolloutInput, record: RolloutRecord, test: (unit: Progress) => boolean): string {
+function describeUnits(input: RolloutInput, record: RolloutRecord, test: (unit: UnitProgress) => boolean): string {
   const lacksReason = (at: number): number => Number(!record.units[at]?.reason);
   const described = unitsThat(record, test)
     .sort((a, b) => lacksReason(a) - lacksReason(b))

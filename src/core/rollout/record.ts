@@ -5,7 +5,7 @@ import { isFinal, type State } from '../operation/record.js';
 import { clip } from '../text.js';
 import type { Pace, RolloutInput } from './input.js';
 
-export interface Progress {
+export interface UnitProgress {
   state: State;
   /** Absent until its turn. */
   wave?: number;
@@ -21,9 +21,9 @@ export interface Progress {
 }
 
 /** What has become of the unit at this place in the list. */
-export type News = Pick<Progress, 'state' | 'reason' | 'without' | 'repair'> & { unit: number };
+export type UnitNews = Pick<UnitProgress, 'state' | 'reason' | 'without' | 'repair'> & { unit: number };
 
-export interface Stop {
+export interface RolloutStop {
   kind: 'paused' | 'aborted' | 'expired';
   caller: Caller;
   reason: string;
@@ -41,12 +41,12 @@ export interface RolloutRecord {
   wave: number;
   /** Places left in this wave. */
   room: number;
-  stop?: Stop;
+  stop?: RolloutStop;
   /** Operations may be starting that it has not heard of yet. */
   starting?: boolean;
   /** What keeps it from reading the next unit's versions. */
   problem?: string;
-  units: Progress[];
+  units: UnitProgress[];
 }
 
 export interface RolloutOrder {
@@ -70,14 +70,14 @@ export function newRolloutRecord({ units, pace, accepted }: RolloutInput): Rollo
   };
 }
 
-export const isPending = ({ wave }: Progress): boolean => wave === undefined;
-export const isOpen = (unit: Progress): boolean => !isPending(unit) && !isFinal(unit.state);
-export const isQueued = (unit: Progress): boolean => isOpen(unit) && unit.state === 'Scheduled';
-export const isBusy = (unit: Progress): boolean => isOpen(unit) && unit.state !== 'Held';
-export const isFailing = ({ state }: Progress): boolean => ['Held', 'Failed', 'Cancelled'].includes(state);
+export const isPending = ({ wave }: UnitProgress): boolean => wave === undefined;
+export const isOpen = (unit: UnitProgress): boolean => !isPending(unit) && !isFinal(unit.state);
+export const isQueued = (unit: UnitProgress): boolean => isOpen(unit) && unit.state === 'Scheduled';
+export const isBusy = (unit: UnitProgress): boolean => isOpen(unit) && unit.state !== 'Held';
+export const isFailing = ({ state }: UnitProgress): boolean => ['Held', 'Failed', 'Cancelled'].includes(state);
 
 /** The places of the units that pass the test. */
-export function unitsThat({ units }: RolloutRecord, test: (unit: Progress) => boolean): number[] {
+export function unitsThat({ units }: RolloutRecord, test: (unit: UnitProgress) => boolean): number[] {
   return units.flatMap((unit, at) => (test(unit) ? [at] : []));
 }
 
@@ -87,7 +87,7 @@ export function openWave(record: RolloutRecord, { canary, waveSize }: Pace): voi
   Object.assign(record, unproven > 0 ? { wave: 0, room: unproven } : { wave: record.wave + 1, room: waveSize });
 }
 
-export function hear(record: RolloutRecord, news: readonly News[]): void {
+export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): void {
   let reasons = unitsThat(record, ({ reason }) => reason !== undefined).length;
   for (const { unit: at, state, reason, without, repair } of news) {
     const unit = record.units[at];
@@ -101,8 +101,8 @@ export function hear(record: RolloutRecord, news: readonly News[]): void {
 }
 
 /** A unit whose operation the rollout cancelled before it started gets its place back. */
-export function takeBack(record: RolloutRecord, news: readonly News[]): void {
-  hear(record, news);
+export function takeBack(record: RolloutRecord, news: readonly UnitNews[]): void {
+  recordNews(record, news);
   for (const { unit } of news.filter(({ state }) => state === 'Cancelled')) {
     record.units[unit] = { state: 'Scheduled', attempt: (record.units[unit]?.attempt ?? 0) + 1 };
     record.room++;
@@ -110,9 +110,15 @@ export function takeBack(record: RolloutRecord, news: readonly News[]): void {
 }
 
 /** Records an order and, unless there is an objection, which it returns, carries it out. */
-export function obey(record: RolloutRecord, order: RolloutOrder, caller: Caller, at: number): string | undefined {
+export function applyRolloutOrder(
+  record: RolloutRecord,
+  order: RolloutOrder,
+  caller: Caller,
+  at: number,
+  malformed?: string,
+): string | undefined {
   const { action, reason } = order;
-  const dropped = objectionToRollout(order, record);
+  const dropped = malformed ?? objectionToRollout(order, record);
   record.audit = withEntry(record.audit, { at, caller, action, values: {}, reason, dropped });
   if (dropped || record.stop?.kind === 'aborted') return dropped;
 

@@ -41,7 +41,7 @@ const { patrol, surveyTrays } = proxyActivities<LedgerActivities>({ ...patient, 
 /** Temporal suggests a new run at 4 MB, which a full ledger's own state comes close to. */
 const ROLLOVER = { events: 4000, bytes: 8_000_000 };
 
-interface Desk {
+interface LedgerRun {
   ledger: Ledger;
   outbox: Outbox;
   handle(event: LedgerEvent): void;
@@ -51,16 +51,16 @@ interface Desk {
 
 /** The one workflow that decides which operation may have which nodes. The decisions themselves are in `core/ledger`. */
 export async function admission(input: AdmissionInput): Promise<never> {
-  const desk = openDesk(input);
-  const { ledger, outbox } = desk;
+  const run = openRun(input);
+  const { ledger, outbox } = run;
   let wasReset = false;
 
   const chores = [
-    ledger.rebuilding ? rebuild(desk, 'successor' in input && !input.successor) : undefined,
-    outbox.deliver((notice) => desk.handle({ kind: 'bounced', notice })),
-    ringAlarms(desk),
-    keepSurvey(desk),
-    watchForTheDead(desk).then(() => (wasReset = true)),
+    ledger.rebuilding ? rebuild(run, 'successor' in input && !input.successor) : undefined,
+    outbox.deliver((notice) => run.handle({ kind: 'bounced', notice })),
+    wakeWhenDue(run),
+    keepTrayCount(run),
+    watchForTerminated(run).then(() => (wasReset = true)),
   ];
   const isLong = (): boolean => {
     const { historyLength, historySize } = workflowInfo();
@@ -77,13 +77,13 @@ export async function admission(input: AdmissionInput): Promise<never> {
   const { runId, originalExecutionRunId } = workflowInfo();
   if (runId !== originalExecutionRunId) return next({ policy: ledger.policy, successor: true });
   return next({
-    stored: storeLedger(ledger, desk.decidedAt),
+    stored: storeLedger(ledger, run.decidedAt),
     unsent: outbox.unsent(),
     rolloverEvents: input.rolloverEvents,
   });
 }
 
-function openDesk(input: AdmissionInput): Desk {
+function openRun(input: AdmissionInput): LedgerRun {
   const { ledger, verdicts } =
     'stored' in input ? openLedger(input.stored) : { ledger: newLedger(input), verdicts: [] };
   const outbox = new Outbox([...('unsent' in input ? input.unsent : []), ...verdicts]);
@@ -93,16 +93,16 @@ function openDesk(input: AdmissionInput): Desk {
     upsertMemo({ audit });
   };
 
-  const desk: Desk = {
+  const run: LedgerRun = {
     ledger,
     outbox,
     decidedAt: 'stored' in input ? input.stored.at : Date.now(),
     handle(event) {
       const before = ledger.pause;
-      desk.decidedAt = Date.now();
+      run.decidedAt = Date.now();
       // Thousands may wait for a rebuild, and each will be told why it waits when that is over.
       outbox.post(
-        decide(ledger, event, desk.decidedAt).filter(({ answer }) => !ledger.rebuilding || answer.kind !== 'waiting'),
+        decide(ledger, event, run.decidedAt).filter(({ answer }) => !ledger.rebuilding || answer.kind !== 'waiting'),
       );
       const { pause } = ledger;
       if (pause === before) return;
@@ -113,9 +113,9 @@ function openDesk(input: AdmissionInput): Desk {
   };
 
   showPause(ledger);
-  setHandler(claimSignal, (...messages) => messages.forEach(desk.handle));
+  setHandler(claimSignal, (...messages) => messages.forEach(run.handle));
   setHandler(configureSignal, (policy?: Policy) =>
-    desk.handle({ kind: 'configure', policy: { ...ledger.policy, ...policy } }),
+    run.handle({ kind: 'configure', policy: { ...ledger.policy, ...policy } }),
   );
   setHandler(summaryQuery, () => summarise(ledger));
   setHandler(claimsQuery, (options) => viewClaims(ledger, options?.withNodes ?? false));
@@ -133,10 +133,10 @@ function openDesk(input: AdmissionInput): Desk {
       return objection;
     }
     const pause = { cause: 'admin', by: caller.name, reason, at: Date.now() } as const;
-    desk.handle(paused ? { kind: 'pause', pause } : { kind: 'resume' });
+    run.handle(paused ? { kind: 'pause', pause } : { kind: 'resume' });
     return undefined;
   });
-  return desk;
+  return run;
 }
 
 function newLedger({ policy, capacityBytes = CAPACITY_BYTES }: { policy: Policy; capacityBytes?: number }): Ledger {
@@ -150,12 +150,12 @@ function showPause({ pause }: Ledger): void {
 }
 
 /** Asks every open operation what it holds. Temporal's list of them can lag, so a person confirms before work resumes. */
-async function rebuild(desk: Desk, seemsFirst: boolean): Promise<void> {
+async function rebuild(run: LedgerRun, seemsFirst: boolean): Promise<void> {
   const { holders, silent } = await askOpenOperations();
   const unheard = silent.length > 0 ? `; these operations did not answer: ${someOf(silent, 10)}` : '';
   const reason = `the ledger was lost, and has been rebuilt from the open operations${unheard}`;
   const isFirst = seemsFirst && holders + silent.length === 0;
-  desk.handle({
+  run.handle({
     kind: 'rebuilt',
     pause: isFirst ? undefined : { cause: 'rebuild', by: 'the ledger', reason, at: Date.now() },
   });
@@ -165,10 +165,10 @@ function askOpenOperations(): ReturnType<typeof collectStatements> {
   return collectStatements.executeWithOptions({ summary: 'Ask open operations what they hold' }, []);
 }
 
-async function ringAlarms({ ledger, handle }: Desk): Promise<never> {
+async function wakeWhenDue({ ledger, handle }: LedgerRun): Promise<never> {
   for (;;) {
-    const { alarmAt } = ledger;
-    const moved = (): boolean => ledger.alarmAt !== alarmAt;
+    const { nextDueAt: alarmAt } = ledger;
+    const moved = (): boolean => ledger.nextDueAt !== alarmAt;
     // Temporal has no timer of a century, and a request may name any date.
     const waitMs = Math.min(Math.max(1, alarmAt - Date.now()), 86_400_000);
     if (alarmAt === Infinity) await condition(moved);
@@ -177,7 +177,7 @@ async function ringAlarms({ ledger, handle }: Desk): Promise<never> {
 }
 
 /** Keeps the count of down trays fresh while there is work, and forgets it when there is none. */
-async function keepSurvey({ ledger, handle }: Desk): Promise<never> {
+async function keepTrayCount({ ledger, handle }: LedgerRun): Promise<never> {
   const isNeeded = (): boolean => ledger.policy.hasBudget && ledger.claims.size > 0;
   for (;;) {
     if (!isNeeded()) handle({ kind: 'survey' });
@@ -195,7 +195,7 @@ async function keepSurvey({ ledger, handle }: Desk): Promise<never> {
 }
 
 /** A terminated workflow releases nothing, so look for them. Returns only if this run itself was reset. */
-async function watchForTheDead({ ledger, handle }: Desk): Promise<void> {
+async function watchForTerminated({ ledger, handle }: LedgerRun): Promise<void> {
   for (;;) {
     await condition(() => ledger.claims.size > 0);
     await sleep(ledger.policy.livenessMs, { summary: 'Next look for terminated operations' });

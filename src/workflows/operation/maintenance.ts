@@ -1,31 +1,26 @@
+import { queueAgain } from '../../core/operation/admit.js';
 import type { OperationInput } from '../../core/operation/input.js';
-import { newRecord } from '../../core/operation/record.js';
-import { checkManifest, waitForAdmission } from './admit.js';
-import { apply } from './apply.js';
-import { end, type Ending } from './end.js';
-import { guard, waitUntilGuarded } from './guard.js';
+import { newOperation } from '../../core/operation/operation.js';
+import type { Ending } from '../../core/operation/release.js';
+import { checkBeforeDrain, waitForAdmission } from './admit.js';
+import { updateHardware } from './apply.js';
+import { drain } from './drain.js';
+import { end } from './end.js';
 import { holdUntilFreed } from './hold.js';
-import { Operation } from './operation.js';
-import { releaseSafeNodes, waitUntilReturned } from './release.js';
+import { returnNodes } from './release.js';
+import { OperationRun } from './run.js';
 import { supervise } from './supervise.js';
 
-/**
- * One maintenance operation. Whatever stops it (an abort, an expired grace, a pause) only sets `op.stop`: the steps
- * up to `apply` then return early, and every way out leads through the same release.
- */
+/** One maintenance operation. Each step says whether the next may follow, and every way out leads through the release. */
 export async function maintenance(input: OperationInput): Promise<Ending> {
-  const op = new Operation(input, newRecord(input));
-  await supervise(op, async () => {
+  const run = new OperationRun(newOperation(input));
+  await supervise(run, async () => {
     do {
-      await waitForAdmission(op);
-      await checkManifest(op);
-      await guard(op);
-      await waitUntilGuarded(op);
-      await apply(op);
-      await releaseSafeNodes(op);
-      await waitUntilReturned(op);
-      await holdUntilFreed(op);
-    } while (op.stop?.kind === 'requeue');
+      const isReady = (await waitForAdmission(run)) && (await checkBeforeDrain(run)) && (await drain(run));
+      if (isReady) await updateHardware(run);
+      await returnNodes(run);
+      await holdUntilFreed(run);
+    } while (run.apply(queueAgain));
   });
-  return end(op);
+  return end(run);
 }

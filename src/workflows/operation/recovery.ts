@@ -1,25 +1,27 @@
 import { setHandler } from '@temporalio/workflow';
 import { statusQuery } from '../../app/messages.js';
-import { newRecord, type OperationRecord } from '../../core/operation/record.js';
-import { end, type Ending } from './end.js';
-import { Operation } from './operation.js';
-import { insist } from './steps.js';
+import { newOperation } from '../../core/operation/operation.js';
+import type { OperationRecord } from '../../core/operation/record.js';
+import type { Ending } from '../../core/operation/release.js';
+import { callUntilDone } from '../calls.js';
+import { end } from './end.js';
+import { OperationRun } from './run.js';
 import { supervise } from './supervise.js';
 import { takeOver } from './take-over.js';
 
 /** Stands in for an operation that was terminated with nodes reserved. It serves that operation's status and orders. */
 export async function recovery(id: string): Promise<Ending> {
   setHandler(statusQuery, () => null);
-  const input = await insist('readInput', 'Read what the operation was asked to do', id);
-  const op = new Operation(input, (await lastRecord(id)) ?? newRecord(input), true);
-  await supervise(op, () => takeOver(op, 'its workflow was terminated'));
-  return end(op);
+  const input = await callUntilDone('readInput', 'Read what the operation was asked to do', id);
+  const run = new OperationRun(newOperation(input, await lastRecord(id)), true);
+  await supervise(run, () => takeOver(run, 'its workflow was terminated'));
+  return end(run);
 }
 
 async function lastRecord(id: string): Promise<OperationRecord | undefined> {
   let record: OperationRecord | undefined;
   for (;;) {
-    const page = await insist('readLastStatus', 'Read how far it had come', id, record?.nodes.length ?? 0);
+    const page = await callUntilDone('readLastStatus', 'Read how far it had come', id, record?.nodes.length ?? 0);
     if (!page) return undefined;
     const { revision, nodeCount, nodes, ...head } = page;
     record = { ...head, nodes: [...(record?.nodes ?? []), ...nodes] };

@@ -1,32 +1,37 @@
-import { conclude, dependentsOf, describeCauses, faultyNodes } from '../../core/operation/causes.js';
-import { annotate, describeNotes, inPhase, refsOf, takenOut, type NodeRecord } from '../../core/operation/record.js';
-import type { Note } from '../../core/site/guarding.js';
+import { isForced } from '../../core/operation/operation.js';
+import { inPhase, refsOf, type NodeRecord } from '../../core/operation/record.js';
+import {
+  abandonMarks,
+  closeResults,
+  expectedHealthy,
+  holdFaultyNodes,
+  nodesToRelease,
+  startReturning,
+  takeHealth,
+  takeMarks,
+} from '../../core/operation/release.js';
 import { count } from '../../core/text.js';
-import type { Operation } from './operation.js';
-import { observe, read, request } from './steps.js';
+import { callGuards, keepLooking, read } from '../calls.js';
+import { OperationRun } from './run.js';
 
-/** Step 4: releases each node as soon as it is safe, and holds those that are not. */
-export async function releaseSafeNodes(op: Operation): Promise<void> {
-  const { record } = op;
-  closeResults(op);
-  if (record.touched) await releaseAsTheyRecover(op);
-  holdTheFaulty(op);
-  await release(op, op.isForced ? takenOut(record) : outOfService(op));
+/** Releases each node as soon as it is safe and sees it back in service. Those that are not safe, or not back, are held. */
+export async function returnNodes(run: OperationRun): Promise<void> {
+  run.apply(closeResults);
+  run.apply(holdFaultyNodes);
+  if (run.op.record.touched && expectedHealthy(run.op).length > 0) await releaseAsTheyRecover(run);
+  run.apply(holdFaultyNodes);
+  await release(run, nodesToRelease(run.op));
+  await waitUntilReturned(run);
 }
 
-async function releaseAsTheyRecover(op: Operation): Promise<void> {
-  const { record } = op;
-  const deadline = Date.now() + op.timings.returnTimeoutMs;
-  // A node that is released in spite of its failure is not expected to look well.
-  const expected = (): NodeRecord[] => outOfService(op).filter(({ causes }) => causes.length === 0);
-  holdTheFaulty(op);
-  if (expected().length === 0) return;
-
-  const sights = observe('lookAtHealth', {
+async function releaseAsTheyRecover(run: OperationRun): Promise<void> {
+  const { op } = run;
+  const deadline = Date.now() + op.input.timings.returnTimeoutMs;
+  const looks = keepLooking('lookAtHealth', {
     summary: 'Wait for the nodes to be healthy',
     input: () => ({
-      ticket: op.ticket,
-      nodes: expected().map(({ id, kind, hostname, baseline, oldBoots }) => ({
+      ticket: run.ref,
+      nodes: expectedHealthy(op).map(({ id, kind, hostname, baseline, oldBoots }) => ({
         id,
         kind,
         hostname,
@@ -34,135 +39,60 @@ async function releaseAsTheyRecover(op: Operation): Promise<void> {
         oldBoots,
       })),
     }),
-    pollMs: op.timings.guardPollMs,
+    pollMs: op.input.timings.guardPollMs,
     deadline: () => deadline,
-    interrupted: () => op.isForced,
+    interrupted: () => isForced(op),
   });
-  for await (const sight of sights) {
-    const unwell = annotate(expected(), sight.unwell);
-    if (unwell.length === 0) return;
-    if (Date.now() >= deadline) {
-      for (const node of unwell)
-        node.causes.push({ of: 'health', unknown: false, detail: `it did not come back healthy: ${node.note}` });
-      return;
-    }
-    op.say(`waiting for the health of ${describeNotes(unwell)}; it holds them at ${new Date(deadline).toISOString()}`);
-    const waiting = dependentsOf(record, unwell);
-    await release(
-      op,
-      outOfService(op).filter(({ id }) => !waiting.has(id)),
-    );
+  for await (const { unwell } of looks) {
+    const recovered = run.apply(takeHealth, unwell, deadline);
+    if (!recovered) return;
+    await release(run, recovered);
   }
 }
 
-function outOfService({ record }: Operation): NodeRecord[] {
-  return inPhase(record, 'draining', 'guarded', 'updating');
-}
-
-/** Work that is still pending now will not run. */
-export function closeResults(op: Operation): void {
-  if (op.stop?.kind === 'requeue') return;
-  for (const node of op.record.nodes) {
-    for (const { activity, outcome } of node.results) {
-      if (outcome === 'pending')
-        conclude(node, op.input.work, { activity, outcome: 'not-run', detail: 'the operation stopped first' });
-    }
-  }
-}
-
-function holdTheFaulty(op: Operation): void {
-  if (op.isForced) return;
-  const faulty = faultyNodes(op.record, op.request.releaseOnFailure);
-  const sources = dependentsOf(op.record, faulty);
-  const held = outOfService(op).filter(({ id }) => sources.has(id));
-  op.move('held', held);
-  for (const node of held) {
-    const source = sources.get(node.id);
-    node.note = source === node.id ? describeCauses([node], false) : `it depends on ${source}`;
-  }
-}
-
-export async function release(op: Operation, nodes: readonly NodeRecord[]): Promise<void> {
+export async function release(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {
   if (nodes.length === 0) return;
-  op.move('returning', nodes);
-  for (const node of nodes) node.stuck = undefined;
-  await removeMarks(op, nodes);
+  run.apply(startReturning, nodes);
+  await removeMarks(run, nodes);
 }
 
-function removeMarks(op: Operation, nodes: readonly NodeRecord[]): Promise<string | undefined> {
-  const owners = [op.record.id, ...op.record.predecessors];
-  return request('releaseNodes', `Release ${count(nodes.length, 'node')}`, op.ticket, refsOf(nodes), owners);
+function removeMarks({ ref }: OperationRun, nodes: readonly NodeRecord[]): Promise<string | undefined> {
+  const owners = [ref.id, ...ref.predecessors];
+  return callGuards('releaseNodes', `Release ${count(nodes.length, 'node')}`, ref, refsOf(nodes), owners);
 }
 
-/** Step 5: waits until the guards say that the released nodes are back. Those that are not by the deadline are held. */
-export async function waitUntilReturned(op: Operation): Promise<void> {
+export async function waitUntilReturned(run: OperationRun): Promise<void> {
+  const { op } = run;
   const returning = (): NodeRecord[] => inPhase(op.record, 'returning');
   if (returning().length === 0) return;
-  const deadline = Date.now() + op.timings.returnTimeoutMs;
-  let complaint: string | undefined;
+  const deadline = Date.now() + op.input.timings.returnTimeoutMs;
+  let error: string | undefined;
 
-  const sights = observe('lookAtMarks', {
+  const looks = keepLooking('lookAtMarks', {
     summary: 'Wait for the nodes to be back in service',
-    input: () => ({ ticket: op.ticket, nodes: refsOf(returning()) }),
-    pollMs: op.timings.guardPollMs,
+    input: () => ({ ticket: run.ref, nodes: refsOf(returning()) }),
+    pollMs: op.input.timings.guardPollMs,
     deadline: () => deadline,
     repeats: () => true,
     interrupted: () => op.abandonMarks,
   });
-  for await (const sight of sights) {
-    const late = welcomeBack(op, returning(), sight);
+  for await (const seen of looks) {
+    const late = run.apply(takeMarks, returning(), seen, deadline, error);
     if (late.length === 0) return;
-    if (Date.now() >= deadline) return holdStuck(op, late, complaint);
-    op.say(`waiting for the release of ${describeNotes(late)}; it holds them at ${new Date(deadline).toISOString()}`);
-    complaint = await removeMarks(op, late);
+    error = await removeMarks(run, late);
   }
-  await abandon(op, returning());
+  await releaseOrAbandon(run, returning());
 }
 
-/** One more try at releasing these nodes. Returns those that are still marked. */
-export async function releaseAgain(op: Operation, nodes: readonly NodeRecord[]): Promise<NodeRecord[]> {
-  const complaint = await removeMarks(op, nodes);
-  const sight = await read('lookAtMarks', 'See whether the nodes are back', {
-    ticket: op.ticket,
-    nodes: refsOf(nodes),
-  });
-  const late = welcomeBack(
-    op,
-    nodes.filter(({ phase }) => phase !== 'moved'),
-    sight,
-  );
-  holdStuck(op, late, complaint);
-  return late;
-}
-
-/** An admin has ordered these nodes freed, whatever the guards do. */
-export async function abandon(op: Operation, nodes: readonly NodeRecord[]): Promise<void> {
+/** One more try at releasing these nodes. Those that are still marked are held. */
+export async function releaseAgain(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {
   if (nodes.length === 0) return;
-  for (const node of await releaseAgain(op, nodes)) {
-    const { note } = node;
-    op.move('returned', [node]);
-    Object.assign(node, { stuck: undefined, note: `freed by force; remove its mark by hand, as ${note}` });
-  }
+  const error = await removeMarks(run, nodes);
+  const seen = await read('lookAtMarks', 'See whether the nodes are back', { ticket: run.ref, nodes: refsOf(nodes) });
+  run.apply(takeMarks, nodes, seen, 0, error);
 }
 
-function welcomeBack(
-  op: Operation,
-  nodes: readonly NodeRecord[],
-  sight: { marked: Note[]; others: Note[] },
-): NodeRecord[] {
-  const late = new Set(annotate(nodes, sight.marked));
-  const back = nodes.filter((node) => !late.has(node));
-  op.move('returned', back);
-  for (const node of annotate(back, sight.others))
-    node.note = `still out of service, by a mark that is not this operation's: ${node.note}`;
-  for (const node of back) node.stuck = undefined;
-  return [...late];
-}
-
-function holdStuck(op: Operation, nodes: readonly NodeRecord[], complaint: string | undefined): void {
-  for (const node of nodes) {
-    const note = `a guard will not release it (${complaint ?? node.note})`;
-    op.move('held', [node]);
-    Object.assign(node, { stuck: true, note });
-  }
+export async function releaseOrAbandon(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {
+  await releaseAgain(run, nodes);
+  run.apply(abandonMarks, nodes);
 }

@@ -8,19 +8,21 @@ import {
   upsertMemo,
   upsertSearchAttributes,
 } from '@temporalio/workflow';
-import { z } from 'zod';
 import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages-rollout.js';
 import { STATE_KEY } from '../../app/messages.js';
-import { withEntry, type Caller } from '../../core/audit.js';
-import { LIMITS } from '../../core/limits.js';
+import { UNVERIFIED, type Caller } from '../../core/audit.js';
+import { parseSignal } from '../../core/operation/orders.js';
 import { isFinal } from '../../core/operation/record.js';
-import { problemsIn } from '../../core/refusal.js';
-import { nextStep, standingOf } from '../../core/rollout/decide.js';
+import { nextStep, rolloutStateOf } from '../../core/rollout/decide.js';
 import { rolloutSummary, type RolloutInput } from '../../core/rollout/input.js';
-import { obey, objectionToRollout, type RolloutOrder, type RolloutRecord } from '../../core/rollout/record.js';
-import { clip, markdown } from '../../core/text.js';
+import {
+  applyRolloutOrder,
+  objectionToRollout,
+  type RolloutOrder,
+  type RolloutRecord,
+} from '../../core/rollout/record.js';
+import { markdown } from '../../core/text.js';
 import { answerOrders } from '../answers.js';
-import { UNVERIFIED } from '../operation/orders.js';
 
 const EFFECTS: Record<RolloutOrder['action'], string> = {
   pause: 'start nothing new, and let running operations finish',
@@ -34,12 +36,10 @@ const SETTLE_MS = 10_000;
 
 /** Judges each order as it arrives, from the API, from a bare signal or from Temporal's own cancel. */
 export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
-  const take = (order: RolloutOrder | Malformed, caller: Caller): string | undefined => {
-    const at = Date.now();
-    if ('dropped' in order) record.audit = withEntry(record.audit, { at, caller, values: {}, reason: '', ...order });
-    const objection = 'dropped' in order ? order.dropped : obey(record, order, caller, at);
+  const take = (order: RolloutOrder, caller: Caller, malformed?: string): string | undefined => {
+    const objection = applyRolloutOrder(record, order, caller, Date.now(), malformed);
     upsertMemo({ audit: record.audit });
-    report(input, record);
+    showState(input, record);
     return objection;
   };
 
@@ -51,32 +51,21 @@ export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
     return objection;
   });
   for (const action of ACTIONS) {
-    setHandler(rolloutSignals[action], (payload) => void take(parseSignal(action, payload), UNVERIFIED), {
-      description: EFFECTS[action],
-    });
+    const takeSignal = (payload: unknown): void => {
+      const order = parseSignal(action, payload);
+      if (typeof order === 'string') take({ action, reason: '' }, UNVERIFIED, order);
+      else take(order, UNVERIFIED);
+    };
+    setHandler(rolloutSignals[action], takeSignal, { description: EFFECTS[action] });
   }
   CancellationScope.current().cancelRequested.catch(() =>
     take({ action: 'abort', reason: 'cancelled in Temporal' }, UNVERIFIED),
   );
 }
 
-interface Malformed {
-  action: string;
-  dropped: string;
-}
-
-/** The payload may be nothing, a reason, or an object with one. */
-function parseSignal(action: RolloutOrder['action'], payload: unknown): RolloutOrder | Malformed {
-  const parsed = z
-    .strictObject({ reason: z.string().max(LIMITS.reasonLength).default('') })
-    .safeParse(typeof payload === 'string' ? { reason: payload } : (payload ?? {}));
-  if (parsed.success) return { action, ...parsed.data };
-  return { action, dropped: clip(`malformed: ${problemsIn(parsed.error)}`, LIMITS.detailLength) };
-}
-
 /** Says what it is doing or waiting for, to the API and in the Web UI. */
-export function report(input: RolloutInput, record: RolloutRecord): void {
-  const { state, reason } = isFinal(record.state) ? record : standingOf(input, record);
+export function showState(input: RolloutInput, record: RolloutRecord): void {
+  const { state, reason } = isFinal(record.state) ? record : rolloutStateOf(input, record);
   if (state !== record.state) {
     upsertSearchAttributes([{ key: STATE_KEY, value: state }]);
     log.info(`${state}: ${reason}`);

@@ -9,25 +9,25 @@ import {
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { RolloutActivities, Tracked } from '../../activities/rollout.js';
-import { nextStep, ownStop, type Standing } from '../../core/rollout/decide.js';
+import type { RolloutActivities, TrackedUnit } from '../../activities/rollout.js';
+import { automaticStop, nextStep, type RolloutState } from '../../core/rollout/decide.js';
 import type { RolloutInput } from '../../core/rollout/input.js';
 import {
-  hear,
   isBusy,
   isOpen,
   isPending,
   isQueued,
   newRolloutRecord,
   openWave,
+  recordNews,
   takeBack,
   unitsThat,
-  type Progress,
   type RolloutRecord,
+  type UnitProgress,
 } from '../../core/rollout/record.js';
 import { count } from '../../core/text.js';
-import { unless } from '../operation/steps.js';
-import { report, takeOrders } from './orders.js';
+import { unless } from '../calls.js';
+import { showState, takeOrders } from './orders.js';
 
 /** A run hands over to the next after this many events, so that its history stays quick to replay and to read. */
 const EVENTS_PER_RUN = 500;
@@ -36,13 +36,13 @@ const WATCH_MS = 6 * 3_600_000;
 const READ_AGAIN_MS = 10_000;
 
 /** One request for many racks. Its operations are workflows of their own, which outlive it and obey the ledger. */
-export async function rollout(input: RolloutInput, record = newRolloutRecord(input)): Promise<Standing> {
+export async function rollout(input: RolloutInput, record = newRolloutRecord(input)): Promise<RolloutState> {
   takeOrders(input, record);
   // Temporal's own cancel is an abort, which still has operations to see to their end.
   await CancellationScope.nonCancellable(async () => {
     for (;;) {
-      record.stop = ownStop(input, record, Date.now()) ?? record.stop;
-      report(input, record);
+      record.stop = automaticStop(input, record, Date.now()) ?? record.stop;
+      showState(input, record);
       if (nextStep(record) === 'end') return condition(allHandlersFinished);
       if (workflowInfo().historyLength > EVENTS_PER_RUN && allHandlersFinished())
         await continueAsNew<typeof rollout>(input, record);
@@ -63,7 +63,10 @@ async function advance(input: RolloutInput, record: RolloutRecord): Promise<void
     const { orderOperations } = activities('Take back the operations that have not started');
     takeBack(record, await orderOperations(id, tracked(record, isQueued), 'cancel', stop));
   } else if (step === 'abort-operations' && stop) {
-    hear(record, await activities('Abort its operations').orderOperations(id, tracked(record, isBusy), 'abort', stop));
+    recordNews(
+      record,
+      await activities('Abort its operations').orderOperations(id, tracked(record, isBusy), 'abort', stop),
+    );
     stop.passedOn = true;
   } else await waitForNews(input, record, WATCH_MS);
 }
@@ -73,9 +76,9 @@ async function startUnits(input: RolloutInput, record: RolloutRecord): Promise<v
   const steps = activities(record.wave === 0 ? 'Start the canary' : `Start wave ${record.wave}`);
   record.starting = true;
   const { news, problem } = await steps.startUnits(input.id, candidates, record.room);
-  hear(record, news);
+  recordNews(record, news);
   Object.assign(record, { problem, starting: false });
-  report(input, record);
+  showState(input, record);
   // A large wave takes a while to start, and must not go on starting past a failure.
   if (nextStep(record) === 'start') await waitForNews(input, record, problem ? READ_AGAIN_MS : 0);
 }
@@ -95,10 +98,10 @@ async function waitForNews({ id, request }: RolloutInput, record: RolloutRecord,
       return [];
     },
   );
-  hear(record, news ?? []);
+  recordNews(record, news ?? []);
 }
 
-function tracked(record: RolloutRecord, test: (unit: Progress) => boolean): Tracked[] {
+function tracked(record: RolloutRecord, test: (unit: UnitProgress) => boolean): TrackedUnit[] {
   return unitsThat(record, test).map((unit) => ({ unit, state: 'Scheduled', ...record.units[unit] }));
 }
 

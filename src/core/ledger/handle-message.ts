@@ -1,36 +1,36 @@
 // What each message from an operation does to the ledger.
 import { bytesOf, CUTTING, FLASHING, pack, UNKNOWN, unpack, type Claim, type NodeSet, type Sender } from './claim.js';
-import { judgeTouch } from './judge.js';
-import { enter, remember, stir, strike, type Ledger } from './ledger.js';
-import { notice, type Message, type Notice, type Round } from './messages.js';
+import { judgeHardwareWork } from './judge.js';
+import { addClaim, markForReview, rememberEnded, removeClaim, type Ledger } from './ledger.js';
+import { noticeTo, type Message, type Notice, type Round } from './messages.js';
 
 const REPAIR_HEADROOM_BYTES = 100_000;
 /** An operation that was turned away asks again well within this. */
-const DOORSTEP_MS = 15 * 60_000;
+const ROOM_KEPT_MS = 15 * 60_000;
 
-export function hear(ledger: Ledger, message: Message, now: number): Notice[] {
+export function handleMessage(ledger: Ledger, message: Message, now: number): Notice[] {
   const known = ledger.claims.get(message.id);
   if (message.kind === 'adopt') return [adopt(ledger, message, known)];
-  if (message.reset || (known && known.run !== message.run)) return [notice(message, { kind: 'superseded' })];
+  if (message.reset || (known && known.run !== message.run)) return [noticeTo(message, { kind: 'superseded' })];
   if (message.seq <= (known?.seq ?? ledger.ended.get(message.id) ?? 0)) return [];
 
-  if (known) strike(ledger, known);
+  if (known) removeClaim(ledger, known);
   if (message.kind === 'want') return want(ledger, message, now);
   if (known) countRound(ledger, known, message.round, now);
   if (message.kind === 'hold') return hold(ledger, message, known);
   if (ledger.doorstep?.id === message.id) ledger.doorstep = undefined;
-  remember(ledger, message);
+  rememberEnded(ledger, message);
   return [];
 }
 
 function want(ledger: Ledger, message: Message & { kind: 'want' }, now: number): Notice[] {
   const claim: Claim = { ...senderOf(message), ...message.terms, nodes: unpack(message.nodes), standing: 'waiting' };
   if (makeRoom(ledger, claim, now)) {
-    enter(ledger, claim);
+    addClaim(ledger, claim);
     return [];
   }
-  remember(ledger, message);
-  return [notice(claim, { kind: 'full', claims: ledger.claims.size })];
+  rememberEnded(ledger, message);
+  return [noticeTo(claim, { kind: 'full', claims: ledger.claims.size })];
 }
 
 function makeRoom(ledger: Ledger, claim: Claim, now: number): boolean {
@@ -46,7 +46,7 @@ function makeRoom(ledger: Ledger, claim: Claim, now: number): boolean {
     return bytes + doorstep.bytes <= free;
   }
   const fits = bytes <= free || ledger.claims.size === 0;
-  if (!fits) ledger.doorstep = { id: claim.id, since: claim.since, bytes, until: now + DOORSTEP_MS };
+  if (!fits) ledger.doorstep = { id: claim.id, since: claim.since, bytes, until: now + ROOM_KEPT_MS };
   else if (doorstep?.id === claim.id) ledger.doorstep = undefined;
   return fits;
 }
@@ -64,15 +64,15 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
     round: message.round?.number,
     starting: undefined,
   };
-  const answer = message.touch && judgeTouch(ledger, claim, message.touch);
+  const answer = message.touch && judgeHardwareWork(ledger, claim, message.touch);
   if (answer && answer.kind !== 'go') {
     for (const [key, flags] of claim.nodes) claim.nodes.set(key, flags & ~(FLASHING | CUTTING));
     if (granted) claim.standing = granted.standing;
   }
-  enter(ledger, claim);
-  if (answer?.kind !== 'go') return answer ? [notice(claim, answer)] : [];
+  addClaim(ledger, claim);
+  if (answer?.kind !== 'go') return answer ? [noticeTo(claim, answer)] : [];
   claim.touched = true;
-  return message.touch === 'first' && claim.repairs ? takeOver(ledger, claim) : [notice(claim, answer)];
+  return message.touch === 'first' && claim.repairs ? takeOver(ledger, claim) : [noticeTo(claim, answer)];
 }
 
 /**
@@ -90,21 +90,21 @@ function takeOver(ledger: Ledger, repair: Claim): Notice[] {
     for (const [key, flags] of lender.nodes) if (!left.has(key)) inherited.set(key, flags);
     for (const [key, flags] of inherited) repair.nodes.set(key, (repair.nodes.get(key) ?? 0) | (flags & UNKNOWN));
     const smaller = { ...lender, nodes: left, movedTo: repair.id };
-    strike(ledger, lender);
-    enter(ledger, smaller);
-    notices.push(notice(smaller, { kind: 'moved' }));
+    removeClaim(ledger, lender);
+    addClaim(ledger, smaller);
+    notices.push(noticeTo(smaller, { kind: 'moved' }));
   }
-  return [...notices, notice(repair, { kind: 'go', inherited: pack(inherited) })];
+  return [...notices, noticeTo(repair, { kind: 'go', inherited: pack(inherited) })];
 }
 
 function adopt(ledger: Ledger, message: Message, known: Claim | undefined): Notice {
-  if (known) strike(ledger, known);
+  if (known) removeClaim(ledger, known);
   ledger.ended.delete(message.id);
-  if (!known || known.standing === 'waiting') return notice(message, { kind: 'adopted', nodes: '', touched: false });
+  if (!known || known.standing === 'waiting') return noticeTo(message, { kind: 'adopted', nodes: '', touched: false });
   const seq = known.run === message.run ? Math.max(known.seq, message.seq) : message.seq;
   const claim = { ...known, ...senderOf(message), seq };
-  enter(ledger, claim);
-  return notice(
+  addClaim(ledger, claim);
+  return noticeTo(
     { ...claim, seq: message.seq },
     { kind: 'adopted', nodes: pack(known.nodes), touched: known.touched ?? false },
   );
@@ -116,7 +116,7 @@ function countRound(ledger: Ledger, claim: Claim, round: Round | undefined, now:
   if (ledger.pause || ledger.failuresInARow < ledger.policy.failuresInARow) return;
   const reason = `${ledger.failuresInARow} operations in a row had a failed or unknown outcome; the last was ${claim.id}`;
   ledger.pause = { cause: 'breaker', by: 'the breaker', reason, at: now };
-  stir(ledger, ledger.claims.values());
+  markForReview(ledger, ledger.claims.values());
 }
 
 function senderOf({ id, run, seq, recovery }: Sender): Sender {

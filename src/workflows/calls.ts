@@ -1,4 +1,4 @@
-// The ways in which an operation calls an activity, each with its timeouts and retries.
+// The ways in which a workflow calls an activity, each with its timeouts and retries.
 import {
   ActivityCancellationType,
   ActivityFailure,
@@ -12,12 +12,11 @@ import {
   workflowInfo,
   type ActivityOptions,
 } from '@temporalio/workflow';
-import type { OperationActivities } from '../../activities/index.js';
-import type { Patience, Seen } from '../../activities/poll.js';
-import { RUN_WAS_RESET } from '../../app/messages.js';
-import { HISTORY_LIMIT } from '../../core/operation/orders.js';
-import { quietMs, repeatAfterMs } from '../../core/operation/pacing.js';
-import { messageOf } from '../../core/text.js';
+import type { OperationActivities } from '../activities/index.js';
+import type { PollOptions, WithDigest } from '../activities/poll.js';
+import { RUN_WAS_RESET } from '../app/messages.js';
+import { HISTORY_LIMIT, quietMs, repeatAfterMs } from '../core/operation/pacing.js';
+import { messageOf } from '../core/text.js';
 
 type Name = keyof OperationActivities;
 type Args<N extends Name> = Parameters<OperationActivities[N]>;
@@ -40,12 +39,16 @@ function withoutLargeBrief(input: unknown): unknown {
 }
 
 /** For what there is no going on without, and which only Temporal can fail. */
-export function insist<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<Result<N>> {
+export function callUntilDone<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<Result<N>> {
   return call(name, { summary, retry: { maximumInterval: '30s' } }, ...args);
 }
 
 /** Asks the guards for something, and returns their error if they fail. The wait that follows asks again. */
-export async function request<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<string | undefined> {
+export async function callGuards<N extends Name>(
+  name: N,
+  summary: string,
+  ...args: Args<N>
+): Promise<string | undefined> {
   try {
     await call(name, { summary, retry: { maximumAttempts: 3, initialInterval: '250ms' } }, ...args);
     return undefined;
@@ -64,7 +67,7 @@ export async function read<N extends Name>(name: N, summary: string, ...args: Ar
     });
   } catch (error) {
     failureOf(error);
-    return await insist(name, summary, ...args);
+    return await callUntilDone(name, summary, ...args);
   }
 }
 
@@ -79,9 +82,9 @@ export function wasReset(error: unknown): boolean {
   return cause instanceof ApplicationFailure && cause.type === RUN_WAS_RESET;
 }
 
-type Look = { [N in Name]: Result<N> extends Seen ? N : never }[Name];
+type Look = { [N in Name]: Result<N> extends WithDigest ? N : never }[Name];
 
-export interface Vigil<N extends Look> {
+export interface Polling<N extends Look> {
   summary: string;
   input: () => Args<N>[0];
   pollMs: number;
@@ -96,22 +99,22 @@ export interface Vigil<N extends Look> {
  * Yields what is seen now, and again whenever it changes. The polling happens inside one long activity, which only
  * reads, so a wait adds to history only when there is news and can be dropped at any moment.
  */
-export async function* observe<N extends Look>(name: N, vigil: Vigil<N>): AsyncGenerator<Result<N>> {
-  const { summary, pollMs, interrupted } = vigil;
+export async function* keepLooking<N extends Look>(name: N, polling: Polling<N>): AsyncGenerator<Result<N>> {
+  const { summary, pollMs, interrupted } = polling;
   const startedAt = Date.now();
   let seen: string | undefined;
 
   const look = async (): Promise<Result<N>> => {
-    const glance = (): Promise<Result<N>> => read(name, summary, ...([vigil.input()] as unknown as Args<N>));
+    const glance = (): Promise<Result<N>> => read(name, summary, ...([polling.input()] as unknown as Args<N>));
     if (seen === undefined) return glance();
     const quiet = currentQuietMs();
-    const repeatMs = vigil.repeats?.() ? Math.max(quiet, repeatAfterMs(pollMs, Date.now() - startedAt)) : Infinity;
-    const forMs = Math.max(0, Math.min(vigil.deadline() - Date.now(), repeatMs, 7 * 86_400_000));
-    const patience: Patience = { seen, forMs, quietMs: quiet, pollMs, waitedMs: Date.now() - startedAt };
+    const repeatMs = polling.repeats?.() ? Math.max(quiet, repeatAfterMs(pollMs, Date.now() - startedAt)) : Infinity;
+    const forMs = Math.max(0, Math.min(polling.deadline() - Date.now(), repeatMs, 7 * 86_400_000));
+    const options: PollOptions = { seen, forMs, quietMs: quiet, pollMs, waitedMs: Date.now() - startedAt };
     // An attempt that follows a worker's death starts its time anew, so the deadline is kept here.
     const timeouts = { startToCloseTimeout: forMs + CALL_MS, scheduleToCloseTimeout: forMs + 30_000 };
-    const options = { summary, ...timeouts, retry: { maximumInterval: 5000 } };
-    return call(name, options, ...([vigil.input(), patience] as unknown as Args<N>)).catch(
+    const activity = { summary, ...timeouts, retry: { maximumInterval: 5000 } };
+    return call(name, activity, ...([polling.input(), options] as unknown as Args<N>)).catch(
       (error) => (failureOf(error), glance()),
     );
   };
@@ -137,7 +140,7 @@ export async function unless<T>(interrupted: () => boolean, work: () => Promise<
 }
 
 /** Rests before something is tried again: never less than the history can afford. */
-export async function rest(ms: number, summary: string, interrupted: () => boolean): Promise<void> {
+export async function sleepUnless(ms: number, summary: string, interrupted: () => boolean): Promise<void> {
   await unless(interrupted, () => sleep(Math.max(1, ms, currentQuietMs()), { summary }));
 }
 
@@ -145,6 +148,6 @@ function currentQuietMs(): number {
   return quietMs(workflowInfo().historySize, workflowInfo().historyLength);
 }
 
-export function isHistorySpent(): boolean {
+export function isHistoryFull(): boolean {
   return workflowInfo().historySize > HISTORY_LIMIT.bytes || workflowInfo().historyLength > HISTORY_LIMIT.events;
 }

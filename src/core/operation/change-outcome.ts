@@ -26,29 +26,29 @@ export function observeFirmware(components: readonly ComponentVersion[]): Observ
   const versions = new Set(readable.map(({ installed }) => installed));
   const listed =
     versions.size === 1 ? versions : new Set(readable.map((part) => `${part.component} ${part.installed}`));
-  const version = short([...listed].join(', ')) || undefined;
+  const version = clipDetail([...listed].join(', ')) || undefined;
 
   if (components.length === 0) return { matches: 'no', detail: 'the manifest selects no component for this node' };
   if (wrong.length > 0) {
     const faults = wrong.map(
       ({ component, installed, wanted }) => `${component} is ${installed || 'missing'}, not ${wanted}`,
     );
-    return { version, matches: 'no', detail: short(faults.join(', ')) };
+    return { version, matches: 'no', detail: clipDetail(faults.join(', ')) };
   }
   if (unverified.length === 0) return { version, matches: 'fully' };
-  const detail = short(`RMS cannot read the version of ${unverified.join(', ')}`);
+  const detail = clipDetail(`RMS cannot read the version of ${unverified.join(', ')}`);
   return { version, matches: readable.length > 0 ? 'partly' : 'unverifiable', detail };
 }
 
 export function observeNvos(installed: string | undefined, wanted: string | undefined): Observed {
-  if (!installed || !wanted) return { version: installed && short(installed), matches: 'unverifiable' };
+  if (!installed || !wanted) return { version: installed && clipDetail(installed), matches: 'unverifiable' };
   const build = (version: string): string => version.trim().toLowerCase().replace(/^\D+/, '');
-  if (build(installed) === build(wanted)) return { version: short(installed), matches: 'fully' };
-  return { version: short(installed), matches: 'no', detail: short(`NVOS is ${installed}, not ${wanted}`) };
+  if (build(installed) === build(wanted)) return { version: clipDetail(installed), matches: 'fully' };
+  return { version: clipDetail(installed), matches: 'no', detail: clipDetail(`NVOS is ${installed}, not ${wanted}`) };
 }
 
 /** A node whose change has not come to an end yet. */
-export interface Watch {
+export interface OpenChange {
   id: string;
   kind: NodeKind;
   /** `job`: ours is running. `blocked`: another's is. `verify`: RMS says that it is done. `lost`: nobody can say. */
@@ -60,18 +60,18 @@ export interface Watch {
   before?: string;
 }
 
-export type Finding =
+export type ChangeProgress =
   /** `mismatch`: it can be read, and is not as wanted. */
-  | { id: string; stage: Watch['stage']; detail?: string; mismatch?: boolean; after?: string }
+  | { id: string; stage: OpenChange['stage']; detail?: string; mismatch?: boolean; after?: string }
   /** `again`: it certainly did not start, or it is safe to repeat. */
   | { id: string; outcome: 'succeeded' | 'failed' | 'unknown' | 'again'; detail?: string; after?: string };
 
-export function needsReading({ stage }: Watch, job: Job | undefined): boolean {
+export function needsReading({ stage }: OpenChange, job: Job | undefined): boolean {
   return stage === 'verify' || stage === 'lost' || (stage === 'job' && job !== undefined && job.state !== 'running');
 }
 
 /** What the job and the device say of a change. Neither a lost job nor a completed one is taken at its word. */
-export function judgeChange(change: Change, watch: Watch, job?: Job, reading?: Reading<Observed>): Finding {
+export function judgeChange(change: Change, watch: OpenChange, job?: Job, reading?: Reading<Observed>): ChangeProgress {
   const { id, stage } = watch;
   if (stage === 'verify') return verify(change, watch, reading);
   if (stage === 'lost') return searchForProof(change, watch, reading);
@@ -86,25 +86,38 @@ export function judgeChange(change: Change, watch: Watch, job?: Job, reading?: R
   if (job.state === 'completed')
     return verify(change, job.unchanged ? { ...watch, before: undefined } : watch, reading);
   if (job.state === 'lost' || job.interrupted) return searchForProof(change, watch, reading);
-  return { id, outcome: 'failed', detail: short(job.error), after: reading?.ok ? reading.value.version : undefined };
+  return {
+    id,
+    outcome: 'failed',
+    detail: clipDetail(job.error),
+    after: reading?.ok ? reading.value.version : undefined,
+  };
 }
 
-function verify(change: Change, { id, kind, before }: Watch, reading: Reading<Observed> | undefined): Finding {
-  if (!reading?.ok) return { id, stage: 'verify', detail: short(`cannot be read: ${reading?.error}`) };
+function verify(
+  change: Change,
+  { id, kind, before }: OpenChange,
+  reading: Reading<Observed> | undefined,
+): ChangeProgress {
+  if (!reading?.ok) return { id, stage: 'verify', detail: clipDetail(`cannot be read: ${reading?.error}`) };
   const { version: after, matches, detail } = reading.value;
   if (matches !== 'no') return { id, outcome: 'succeeded', after, detail };
   // A switch may spell its build unlike the manifest, so only a build that stayed the same refutes the job.
   if (change === 'nvos' && after !== before) return { id, outcome: 'succeeded', after };
   // RMS waits for a tray or a switch to run its new image. It does not wait for a shelf, or for power.
   const settled = (change === 'firmware' && kind !== 'power_shelf') || change === 'nvos';
-  if (settled) return { id, outcome: 'failed', after, detail: short(`RMS reported success, but ${detail}`) };
+  if (settled) return { id, outcome: 'failed', after, detail: clipDetail(`RMS reported success, but ${detail}`) };
   return { id, stage: 'verify', after, detail, mismatch: true };
 }
 
-function searchForProof(change: Change, { id, differed }: Watch, reading: Reading<Observed> | undefined): Finding {
+function searchForProof(
+  change: Change,
+  { id, differed }: OpenChange,
+  reading: Reading<Observed> | undefined,
+): ChangeProgress {
   // Configuring a fabric states what is wanted, so it is the one change that is safe to repeat.
   if (change === 'nmx') return { id, outcome: 'again', detail: 'RMS lost the fabric job' };
-  if (!reading?.ok) return { id, stage: 'lost', detail: short(`cannot be read: ${reading?.error}`) };
+  if (!reading?.ok) return { id, stage: 'lost', detail: clipDetail(`cannot be read: ${reading?.error}`) };
   const { version: after, matches, detail } = reading.value;
   // A component that cannot be read may be the one that is still being flashed.
   if (differed && matches === 'fully') {
@@ -114,7 +127,7 @@ function searchForProof(change: Change, { id, differed }: Watch, reading: Readin
 }
 
 /** What to say of a node that is still being watched at its deadline. */
-export function giveUpOn({ id, stage, jobId }: Watch, last: Finding | undefined): Finding {
+export function giveUpOn({ id, stage, jobId }: OpenChange, last: ChangeProgress | undefined): ChangeProgress {
   const seen = last?.detail ? `: ${last.detail}` : '';
   const after = last?.after;
   switch (stage) {
@@ -127,7 +140,7 @@ export function giveUpOn({ id, stage, jobId }: Watch, last: Finding | undefined)
         id,
         outcome: 'unknown',
         after,
-        detail: short(`RMS's answer was lost, and nothing proves the change${seen}`),
+        detail: clipDetail(`RMS's answer was lost, and nothing proves the change${seen}`),
       };
     case 'verify': {
       const refuted = last !== undefined && 'stage' in last && last.mismatch;
@@ -135,12 +148,12 @@ export function giveUpOn({ id, stage, jobId }: Watch, last: Finding | undefined)
         id,
         outcome: refuted ? 'failed' : 'unknown',
         after,
-        detail: short(`RMS reported success, but${seen.slice(1)}`),
+        detail: clipDetail(`RMS reported success, but${seen.slice(1)}`),
       };
     }
   }
 }
 
-export function short(text: string): string {
+export function clipDetail(text: string): string {
   return clip(text, LIMITS.detailLength);
 }

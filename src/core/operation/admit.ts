@@ -1,0 +1,73 @@
+// From the queue to the start.
+import { digestOf } from '../hash.js';
+import type { Answer } from '../ledger/messages.js';
+import type { ImpactedNode } from '../request/scope.js';
+import type { Note } from '../site/guarding.js';
+import { halt, move, report, type Operation } from './operation.js';
+import { askAgainAfterMs } from './pacing.js';
+import { DENIALS } from './reasons.js';
+import { newNodeRecord, setNotes } from './record.js';
+
+/** What a look at the inventory, the guards and the updater has found. */
+export type Assessment =
+  | { kind: 'ready'; baselines: Note[]; fabrics: string[][] }
+  | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
+  /** Time may mend it: sick nodes, or a service that cannot be reached. */
+  | { kind: 'unready'; unwell: Note[]; problem?: string }
+  | { kind: 'refused'; reason: string };
+
+/** Returns whether it had stopped only to queue again. */
+export function queueAgain(op: Operation): boolean {
+  if (op.stop?.kind !== 'requeue') return false;
+  report(op, { kind: 'requeued', why: op.stop.reason }, 'Scheduled');
+  move(op, 'waiting', op.record.nodes);
+  op.stop = undefined;
+  return true;
+}
+
+export function takeVerdict(op: Operation, answer: Answer | undefined): void {
+  if (answer?.kind === 'denied') halt(op, 'failed', DENIALS[answer.why]);
+  if (answer?.kind === 'waiting' && !op.stop) report(op, { kind: 'queue', wait: answer.wait });
+}
+
+/** The ledger is full. Returns how long to wait outside it. `jitter`, from 0 to 1, keeps thousands from returning together. */
+export function waitOutsideLedger(op: Operation, claimsAhead: number, timesTurnedAway: number, jitter: number): number {
+  const { startTime = 0, expireTime = Infinity } = op.input.request;
+  const isEarly = startTime > op.now;
+  report(op, isEarly ? { kind: 'queue', wait: { for: 'start', at: startTime } } : { kind: 'ledger-full' });
+  const backoffMs = askAgainAfterMs(claimsAhead, timesTurnedAway) * (0.5 + jitter / 2);
+  return Math.min(isEarly ? startTime - op.now : backoffMs, expireTime - op.now, 86_400_000);
+}
+
+export function expireIfDue(op: Operation): void {
+  if (op.now >= (op.input.request.expireTime ?? Infinity)) halt(op, 'failed', DENIALS.expired);
+}
+
+export function start(op: Operation, { baselines, fabrics }: Assessment & { kind: 'ready' }): void {
+  const baselineOf = new Map(baselines.map(({ id, note }) => [id, note]));
+  for (const node of op.record.nodes) node.baseline = baselineOf.get(node.id);
+  op.fabrics = fabrics;
+  report(op, { kind: 'starting' }, 'In Progress');
+}
+
+/** Takes an assessment that does not let it start. */
+export function postponeStart(op: Operation, found: Exclude<Assessment, { kind: 'ready' }>): void {
+  if (found.kind === 'refused') return halt(op, 'failed', found.reason);
+  if (found.kind === 'changed') return replaceImpact(op, found.impact);
+  const nodes = setNotes(op.record.nodes, found.unwell);
+  report(op, found.problem ? { kind: 'site', why: found.problem } : { kind: 'health', nodes });
+}
+
+export function endHealthWait(op: Operation): void {
+  setNotes(op.record.nodes, []);
+}
+
+function replaceImpact(op: Operation, impact: ImpactedNode[]): void {
+  const timelines = new Map(op.record.nodes.map(({ id, timeline }) => [id, timeline]));
+  op.record.nodes = impact.map((node) => {
+    const fresh = newNodeRecord(node, op.input.work, op.now);
+    return { ...fresh, timeline: timelines.get(node.id) ?? fresh.timeline };
+  });
+  op.impactDigest = digestOf(impact);
+  op.effects.push({ kind: 'impact-changed' });
+}

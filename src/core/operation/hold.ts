@@ -1,0 +1,73 @@
+// The ways out for held nodes: a retry, a repair, and a forced release.
+import { keyOf, unpack, type NodeSet } from '../ledger/claim.js';
+import type { Answer, Notice } from '../ledger/messages.js';
+import { someOf } from '../text.js';
+import type { Assessment } from './admit.js';
+import { dropHealthCauses, inheritCauses, isUnfinished } from './causes.js';
+import { halt, move, report, type Operation, type RetryOrder } from './operation.js';
+import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
+
+/** Held although they are safe, since a guard will not release them. */
+export function stuckNodes({ record }: Operation): NodeRecord[] {
+  return inPhase(record, 'held').filter(({ stuck }) => stuck);
+}
+
+export function takeForcedNodes(op: Operation): NodeRecord[] {
+  const nodes = [...op.forcedNodes].filter(({ phase }) => phase === 'held');
+  op.forcedNodes.clear();
+  return nodes;
+}
+
+export function endForcedRelease(op: Operation): void {
+  op.abandonMarks = false;
+}
+
+/** Takes the present impact of the nodes to retry, and returns an objection if it reaches past the held nodes. */
+export function confirmRetryImpact(op: Operation, found: Assessment): string | undefined {
+  if (found.kind !== 'changed') return found.kind === 'refused' ? found.reason : 'the inventory cannot be read';
+  const held = new Set(heldForCause(op.record).map(({ id }) => id));
+  const beyond = found.impact.map(({ id }) => id).filter((id) => !held.has(id));
+  if (beyond.length > 0) return `its impact has grown past the held nodes, to ${someOf(beyond)}; schedule a repair`;
+  op.fabrics = found.fabrics;
+  return undefined;
+}
+
+export function objectionToRetry(op: Operation, nodes: readonly NodeRecord[], answer: Answer): string | undefined {
+  if (answer.kind === 'lent') return `repair ${answer.to} is about to take its nodes`;
+  if (answer.kind !== 'go') return 'the site is paused';
+  if (op.forcedNodes.size > 0) return 'a forced release came first';
+  return nodes.every(({ phase }) => phase === 'held') ? undefined : 'a repair has just taken its nodes';
+}
+
+/** Answers the order and, unless there is an objection, makes the failed work on these nodes pending again. */
+export function startRetry(op: Operation, order: RetryOrder, nodes: readonly NodeRecord[], objection?: string): void {
+  Object.assign(order, { answered: true, objection });
+  if (objection) return;
+  // One that is held only by a guard has nothing to run again, and keeps its reason for stopping.
+  if (op.record.touched) op.stop = undefined;
+  report(op, { kind: 'retrying' }, 'In Progress');
+  dropHealthCauses(inPhase(op.record, 'held'));
+  move(op, 'returning', stuckNodes(op));
+  move(op, 'guarded', inPhase(op.record, 'held'));
+  for (const result of nodes.flatMap(({ results }) => results.filter(isUnfinished)))
+    Object.assign(result, { outcome: 'pending', jobId: undefined, detail: undefined });
+}
+
+/** What a repair needs to know of a held operation. */
+export type HeldNodes = Pick<OperationRecord, 'nodes' | 'predecessors' | 'unsettledUntil'>;
+
+/** A repair takes the causes with the nodes. `moved` are those that the ledger has given it. */
+export function takeOverHeld({ record }: Operation, from: string, held: HeldNodes, moved: NodeSet): void {
+  inheritCauses(record, held.nodes, (id) => moved.has(keyOf(id)));
+  record.unsettledUntil = Math.max(record.unsettledUntil ?? 0, held.unsettledUntil ?? 0);
+  record.predecessors = [...new Set([...record.predecessors, from, ...held.predecessors])];
+}
+
+/** Lets go of the nodes that a repair has taken. Their marks are the repair's to remove. */
+export function handOverToRepair(op: Operation, { to, left }: NonNullable<Notice['moved']>): void {
+  const kept = unpack(left);
+  const gone = inPhase(op.record, 'held').filter(({ id }) => !kept.has(keyOf(id)));
+  move(op, 'moved', gone);
+  for (const node of gone) Object.assign(node, { movedTo: to, note: `taken over by repair ${to}` });
+  if (gone.length > 0) halt(op, 'failed', `repair ${to} took over its held nodes`);
+}

@@ -1,0 +1,205 @@
+// What an operation can be doing or waiting for, and the one place where that is put into words.
+import { keyOf } from '../ledger/claim.js';
+import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
+import type { Activity } from '../request/request.js';
+import type { NodeRef } from '../site/node.js';
+import { count, someOf } from '../text.js';
+import { dependentsOf, faultyNodes } from './causes.js';
+import type { OpenChange } from './change-outcome.js';
+import type { OperationInput } from './input.js';
+import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, type Wait } from './record.js';
+
+export type Reason =
+  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'guarding' | 'held' | 'retrying' }
+  | { kind: 'queue'; wait: QueueWait }
+  | { kind: 'requeued' | 'site' | 'taking-over' | 'ended'; why: string }
+  | { kind: 'health'; nodes: NodeRecord[] }
+  | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
+  | { kind: 'conflict'; activity: Activity; operation?: string; until: number }
+  | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[] }
+  | { kind: 'updater'; activity: Activity; why?: string }
+  | { kind: 'jobs'; activity: Activity; changes: OpenChange[]; until: number; problem?: string }
+  | { kind: 'recovery' | 'release'; nodes: NodeRecord[]; until: number };
+
+type Subject = { record: OperationRecord; input: OperationInput };
+
+/** The reason in words and, if it is a wait, as data. */
+export function explain({ record, input }: Subject, reason: Reason): { reason: string; wait?: Wait } {
+  const first = 'nodes' in reason ? reason.nodes[0]?.id : undefined;
+  const until = 'until' in reason ? reason.until : undefined;
+  const deadline = new Date(until ?? 0).toISOString();
+  const waiting = (kind: Wait['kind'], words: string, more?: Partial<Wait>): { reason: string; wait: Wait } => ({
+    reason: words,
+    wait: { kind, node: first, until, ...more },
+  });
+
+  switch (reason.kind) {
+    case 'admission':
+      return waiting('ledger', 'waiting for admission');
+    case 'ledger-full':
+      return waiting('ledger', 'waiting for room in the ledger, which is full');
+    case 'ledger-away':
+      return waiting(
+        'ledger',
+        'waiting for the admission ledger, which is not running; any "mnme serve" starts it again',
+      );
+    case 'queue':
+      return explainQueueWait(reason.wait, record.nodes);
+    case 'requeued':
+      return waiting('ledger', `queueing again: ${reason.why}`);
+    case 'site':
+      return waiting('site', `waiting to start: ${reason.why}`);
+    case 'health': {
+      const wayPast = 'mend them, or cancel and send the request again with --ignore-alert for each classification';
+      return waiting('health', `waiting for the health of ${describeNotes(reason.nodes)}; ${wayPast}`);
+    }
+    case 'starting':
+      return { reason: 'starting' };
+    case 'guarding':
+      return { reason: `guarding ${count(record.nodes.length, 'node')}` };
+    case 'users': {
+      const { isEvicting, nodes, error } = reason;
+      const then = isEvicting || input.timings.onGraceExpiry === 'fail' ? 'gives up' : 'evicts';
+      const now = `${isEvicting ? 'evicting' : 'waiting for'} ${describeNotes(nodes)}`;
+      return waiting('users', `${now}; it ${then} at ${deadline}${error ? `; last error: ${error}` : ''}`);
+    }
+    case 'conflict': {
+      const { activity, operation } = reason;
+      return waiting('operation', `${activity} is waiting for ${describeConflict(operation)}`, { operation });
+    }
+    case 'submitting':
+      return { reason: `${reason.activity}: asking RMS to start on ${count(reason.nodes.length, 'node')}` };
+    case 'updater':
+      return waiting('updater', `${reason.activity} has not started yet, and will be tried again: ${reason.why}`);
+    case 'jobs': {
+      const { activity, changes, problem } = reason;
+      const what = `${describeChanges(changes)}${problem ? ` (${problem})` : ''}`;
+      return waiting('hardware', `${activity}: waiting for ${what}, until ${deadline} at most`, {
+        node: changes[0]?.id,
+      });
+    }
+    case 'recovery':
+      return waiting(
+        'health',
+        `waiting for the health of ${describeNotes(reason.nodes)}; it holds them at ${deadline}`,
+      );
+    case 'release':
+      return waiting(
+        'release',
+        `waiting for the release of ${describeNotes(reason.nodes)}; it holds them at ${deadline}`,
+      );
+    case 'held':
+      return waiting('person', describeHold(record, input.request.releaseOnFailure), {
+        node: inPhase(record, 'held')[0]?.id,
+      });
+    case 'retrying':
+      return { reason: 'trying again' };
+    case 'taking-over':
+      return waiting('ledger', `${reason.why}; asking the ledger what it held`);
+    case 'ended':
+      return { reason: reason.why };
+  }
+}
+
+const PAUSED: Record<PauseCause, string> = {
+  admin: 'an admin has paused the site',
+  breaker: 'the breaker has paused the site after repeated failures',
+  rebuild: 'the site is paused because its ledger was rebuilt',
+};
+
+export const DENIALS: Record<Denial, string> = {
+  expired: 'it expired before it could start',
+  'over-budget': 'it takes out more trays than the budget ever allows',
+  'nothing-to-repair': 'the operation that it repairs no longer holds any node',
+};
+
+/** The ledger knows nodes only by their keys, so their names come from `nodes`. */
+export function explainQueueWait(wait: QueueWait, nodes: readonly NodeRef[]): { reason: string; wait: Wait } {
+  const node = 'node' in wait ? nodes.find(({ id }) => keyOf(id) === wait.node) : undefined;
+  const name = node ? nameOf(node) : 'a node';
+  const waiting = (kind: Wait['kind'], what: string, until?: number): { reason: string; wait: Wait } => ({
+    reason: `waiting ${what}`,
+    wait: { kind, node: node?.id, operation: 'on' in wait ? wait.on : undefined, until },
+  });
+  switch (wait.for) {
+    case 'start':
+      return waiting('start-time', `for its start time, ${new Date(wait.at).toISOString()}`, wait.at);
+    case 'resume':
+      return waiting('resume', `for "mnme resume": ${PAUSED[wait.cause]}`);
+    case 'held':
+      return waiting('held-node', `for ${name}, which is held; "mnme status ${wait.on}" says how to free it`);
+    case 'holder':
+      return waiting('operation', `for operation ${wait.on}, which is working on ${name}`);
+    case 'turn':
+      return waiting('operation', `for operation ${wait.on}, which is ahead in the queue for ${name}`);
+    case 'slot':
+      return waiting('ledger', 'its turn to start, as many operations are starting at once');
+    case 'rebuild':
+      return waiting('ledger', 'for the ledger to start');
+    case 'survey':
+      return waiting(
+        'tray-count',
+        'for a count of the trays that are down, which the budget needs; if this lasts, run "mnme doctor"',
+      );
+    case 'budget': {
+      const stuck = wait.stuck ? ', and held or down trays leave too few' : '';
+      return waiting('budget', `for budget: at most ${count(wait.limit, 'tray')} may be out of service${stuck}`);
+    }
+  }
+}
+
+export function describeConflict(operation: string | undefined): string {
+  return operation ? `operation ${operation} to end its work on the same nodes` : 'the ledger to be rebuilt';
+}
+
+const STAGES: Record<OpenChange['stage'], string> = {
+  job: 'RMS to finish',
+  blocked: "someone else's job to leave",
+  verify: 'the read-back of',
+  lost: "proof, as RMS's answer was lost, from",
+};
+
+function describeChanges(changes: readonly OpenChange[]): string {
+  const waits = Object.entries(STAGES).flatMap(([stage, what]) => {
+    const nodes = changes.filter((change) => change.stage === stage);
+    return nodes.length > 0 ? [`${what} ${count(nodes.length, 'node')}`] : [];
+  });
+  return waits.join(' and ');
+}
+
+export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
+  const describe = ({ of, unknown, detail }: Cause): string => {
+    if (of === 'health' || of === 'interruption') return detail;
+    return `${of} ${unknown ? 'has an unknown outcome' : 'failed'}: ${detail}`;
+  };
+  const lines = nodes.flatMap((node) =>
+    node.causes.slice(-1).map((cause) => `${named ? `${nameOf(node)}: ` : ''}${describe(cause)}`),
+  );
+  return someOf(lines, 2, '; ');
+}
+
+/** What holds the nodes, and the commands that free them. */
+export function describeHold(record: OperationRecord, releaseOnFailure: boolean): string {
+  const held = inPhase(record, 'held');
+  const stuck = held.filter((node) => node.stuck);
+  // One that has been freed or has moved is named only while others are still held on its account.
+  const faulty = faultyNodes(record, releaseOnFailure);
+  const sources = dependentsOf(record, faulty);
+  const blamed = new Set(held.map(({ id }) => sources.get(id)));
+  const faults = stuck.length < held.length ? describeCauses(faulty.filter(({ id }) => blamed.has(id))) : '';
+  const causes = [faults, ...stuck.slice(0, 1).map((node) => `${nameOf(node)}: ${node.note}`)].filter(Boolean);
+  const ways = [
+    ...(faults && !record.wasReset ? [`"mnme retry ${record.id}" tries again`] : []),
+    ...(faults ? [`"mnme schedule --repairs ${record.id} ..." mends them with other work`] : []),
+    `"mnme force-release ${record.id} --reason ..." frees them as they are`,
+  ];
+  return `${count(held.length, 'node')} held. ${causes.join('; ')}. ${ways.join('; ')}`;
+}
+
+/** "3 nodes: gpu-01 (slurm: job 7), gpu-02 (slurm: job 7) and 1 more" */
+export function describeNotes(nodes: readonly NodeRecord[]): string {
+  return `${count(nodes.length, 'node')}: ${someOf(
+    nodes.map((node) => `${nameOf(node)} (${node.note})`),
+    2,
+  )}`;
+}

@@ -1,0 +1,132 @@
+// Which nodes may go back into service, and when they have.
+import type { Note } from '../site/guarding.js';
+import { count } from '../text.js';
+import { dependentsOf, faultyNodes, isUnfinished, recordResult } from './causes.js';
+import { isForced, move, report, type Operation } from './operation.js';
+import { describeCauses } from './reasons.js';
+import { inPhase, nodesOut, setNotes, type NodeRecord, type State } from './record.js';
+
+/** What the guards say of nodes that have been released. */
+export interface MarksSeen {
+  /** Those that still carry something of ours, or of which a guard cannot say. */
+  marked: Note[];
+  /** Those that someone else keeps out of service. */
+  others: Note[];
+}
+
+/** Work that is still pending now will not run. */
+export function closeResults(op: Operation): void {
+  if (op.stop?.kind === 'requeue') return;
+  for (const node of op.record.nodes) {
+    for (const { activity, outcome } of node.results) {
+      if (outcome === 'pending')
+        recordResult(node, op.input.work, { activity, outcome: 'not-run', detail: 'the operation stopped first' });
+    }
+  }
+}
+
+export function holdFaultyNodes(op: Operation): void {
+  if (isForced(op)) return;
+  const sources = dependentsOf(op.record, faultyNodes(op.record, op.input.request.releaseOnFailure));
+  const held = undecided(op).filter(({ id }) => sources.has(id));
+  move(op, 'held', held);
+  for (const node of held) {
+    const source = sources.get(node.id);
+    node.note = source === node.id ? describeCauses([node], false) : `it depends on ${source}`;
+  }
+}
+
+/** Out of service, and neither held nor on the way back. */
+function undecided({ record }: Operation): NodeRecord[] {
+  return inPhase(record, 'draining', 'guarded', 'updating');
+}
+
+/** A node that is released in spite of its failure is not expected to look well. */
+export function expectedHealthy(op: Operation): NodeRecord[] {
+  return undecided(op).filter(({ causes }) => causes.length === 0);
+}
+
+/** Returns the nodes that need wait no longer while others still do, or nothing if the wait is over. */
+export function takeHealth(op: Operation, notes: readonly Note[], until: number): NodeRecord[] | undefined {
+  const unwell = setNotes(expectedHealthy(op), notes);
+  if (unwell.length === 0) return undefined;
+  if (op.now >= until) {
+    for (const node of unwell)
+      node.causes.push({ of: 'health', unknown: false, detail: `it did not come back healthy: ${node.note}` });
+    return undefined;
+  }
+  report(op, { kind: 'recovery', nodes: unwell, until });
+  const waiting = dependentsOf(op.record, unwell);
+  return undecided(op).filter(({ id }) => !waiting.has(id));
+}
+
+/** Once the faulty are held, all the rest. A forced release holds none. */
+export function nodesToRelease(op: Operation): NodeRecord[] {
+  return isForced(op) ? nodesOut(op.record) : undecided(op);
+}
+
+export function startReturning(op: Operation, nodes: readonly NodeRecord[]): void {
+  move(op, 'returning', nodes);
+  for (const node of nodes) node.stuck = undefined;
+}
+
+/** Returns the nodes whose marks are worth removing again. Those that are not back by `until` are held. */
+export function takeMarks(
+  op: Operation,
+  nodes: readonly NodeRecord[],
+  seen: MarksSeen,
+  until: number,
+  error?: string,
+): NodeRecord[] {
+  const ours = nodes.filter(({ phase }) => phase !== 'moved');
+  const late = new Set(setNotes(ours, seen.marked));
+  const back = ours.filter((node) => !late.has(node));
+  move(op, 'returned', back);
+  for (const node of back) node.stuck = undefined;
+  for (const node of setNotes(back, seen.others))
+    node.note = `still out of service, by a mark that is not this operation's: ${node.note}`;
+
+  if (op.now < until) {
+    if (late.size > 0) report(op, { kind: 'release', nodes: [...late], until });
+    return [...late];
+  }
+  for (const node of late) {
+    const note = `a guard will not release it (${error ?? node.note})`;
+    move(op, 'held', [node]);
+    Object.assign(node, { stuck: true, note });
+  }
+  return [];
+}
+
+/** An admin has ordered these nodes freed, whatever the guards do. */
+export function abandonMarks(op: Operation, nodes: readonly NodeRecord[]): void {
+  for (const node of nodes.filter(({ stuck, phase }) => stuck && phase === 'held')) {
+    const note = `freed by force; remove its mark by hand, as ${node.note}`;
+    move(op, 'returned', [node]);
+    Object.assign(node, { stuck: undefined, note });
+  }
+}
+
+export interface Ending {
+  state: State;
+  reason: string;
+}
+
+export function finish(op: Operation): Ending {
+  closeResults(op);
+  const ending = endingOf(op);
+  report(op, { kind: 'ended', why: ending.reason }, ending.state);
+  return ending;
+}
+
+function endingOf({ stop, record }: Operation): Ending {
+  const faults = describeCauses(record.nodes.filter(({ phase }) => phase !== 'elsewhere'));
+  const unfinished = record.nodes.filter(({ results }) => results.some(isUnfinished));
+  if (stop) {
+    const state = stop.kind === 'cancelled' ? 'Cancelled' : 'Failed';
+    return { state, reason: faults ? `${stop.reason}. ${faults}` : stop.reason };
+  }
+  if (faults || unfinished.length > 0)
+    return { state: 'Failed', reason: faults || `${count(unfinished.length, 'node')} not updated` };
+  return { state: 'Completed', reason: `${count(record.nodes.filter(({ target }) => target).length, 'node')} done` };
+}

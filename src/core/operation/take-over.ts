@@ -1,0 +1,65 @@
+// Taking over from a run that was terminated or reset. Its record may be behind, so the ledger has the last word.
+import { CUTTING, FLASHING, keyOf, pack, UNKNOWN, unpack, type NodeSet, type PackedNodes } from '../ledger/claim.js';
+import type { Answer } from '../ledger/messages.js';
+import type { ImpactedNode } from '../request/scope.js';
+import { markInterrupted } from './causes.js';
+import { move, report, type Operation } from './operation.js';
+import { heldForCause, newNodeRecord, nodesOut, packNodes, type NodeRecord } from './record.js';
+
+export function noteReset({ record }: Operation): void {
+  record.wasReset = true;
+}
+
+export function startTakeOver(op: Operation, why: string): void {
+  op.stop = { kind: 'failed', reason: why };
+  report(op, { kind: 'taking-over', why }, 'In Progress');
+}
+
+export function adoptedClaim({ record }: Operation, answer: Answer): { reserved: NodeSet; touched: boolean } {
+  const { nodes, touched } = answer.kind === 'adopted' ? answer : { nodes: '', touched: false };
+  // A recovery is started only for a claim. If there is none now, it was lost with its ledger.
+  return { reserved: unpack(nodes || (record.wasReset ? '' : packNodes(nodesOut(record)))), touched };
+}
+
+/** The reserved nodes that the record does not know. */
+export function missingFromRecord({ record }: Operation, reserved: NodeSet): PackedNodes {
+  const known = new Set(record.nodes.map(({ id }) => keyOf(id)));
+  return pack([...reserved].filter(([key]) => !known.has(key)));
+}
+
+export function matchLedger(
+  op: Operation,
+  reserved: NodeSet,
+  touched: boolean,
+  missing: readonly ImpactedNode[],
+): void {
+  const { record } = op;
+  record.nodes.push(...missing.map((node) => newNodeRecord(node, op.input.work, op.now)));
+  const isReserved = ({ id }: NodeRecord): boolean => reserved.has(keyOf(id));
+  const givenBack = nodesOut(record).filter((node) => !isReserved(node));
+  const mayBeMarked = record.nodes.filter((node) => isReserved(node) && (record.wasReset || node.phase === 'waiting'));
+  move(op, 'returning', givenBack);
+  move(op, 'draining', mayBeMarked);
+  record.touched ||= touched;
+}
+
+/** A repair that the ledger let begin, and that was gone before it had read why its nodes were held. */
+export function lacksInheritedCauses({ record, input }: Operation): boolean {
+  return record.touched && input.request.repairs.length > 0 && record.predecessors.length === 0;
+}
+
+/** If hardware may have been touched, gives every node that is out of service a cause to be held for. */
+export function holdUnchecked(op: Operation, reserved: NodeSet, why: string): void {
+  const { record, input } = op;
+  if (!record.touched && !record.wasReset) return;
+  const has = ({ id }: NodeRecord, flags: number): boolean => ((reserved.get(keyOf(id)) ?? 0) & flags) !== 0;
+  const nodes = nodesOut(record).filter(({ stuck }) => !stuck);
+  const isAtWork = (node: NodeRecord): boolean =>
+    has(node, FLASHING | CUTTING) || node.results.some(({ outcome }) => outcome === 'running');
+  if (nodes.some(isAtWork)) record.unsettledUntil = op.now + input.timings.jobTimeoutMs;
+  for (const node of nodes)
+    markInterrupted(node, input.work, `${why} before this node was checked`, has(node, FLASHING | CUTTING | UNKNOWN));
+  record.touched = true;
+  // They are judged anew with the rest.
+  move(op, 'guarded', heldForCause(record));
+}

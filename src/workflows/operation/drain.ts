@@ -1,0 +1,53 @@
+import { advanceDrain, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
+import { refsOf } from '../../core/operation/record.js';
+import { count } from '../../core/text.js';
+import { callGuards, keepLooking } from '../calls.js';
+import { OperationRun } from './run.js';
+
+/** Marks every impacted node, which asks its users to leave, and waits until they have. */
+export async function drain(run: OperationRun): Promise<boolean> {
+  const { request, timings } = run.op.input;
+  const nodes = run.apply(startDraining);
+  const error = await callGuards('guardNodes', `Guard ${count(nodes.length, 'node')}`, run.ref, refsOf(nodes));
+  if (request.dangerSkipSafeguarding) run.apply(skipDrain, error);
+  else await waitUntilGuarded(run, Date.now() + timings.graceMs, run.isStopped);
+  return !run.isStopped();
+}
+
+/** Returns whether all the nodes that are out were guarded at the same moment. */
+export async function waitUntilGuarded(
+  run: OperationRun,
+  graceEnd: number,
+  interrupted: () => boolean,
+): Promise<boolean> {
+  const wait = newDrain(run.op, graceEnd);
+  let hasCallsToRepeat = false;
+  let error: string | undefined;
+
+  const looks = keepLooking('lookAtGuards', {
+    summary: `Wait for users to leave ${count(wait.nodes.length, 'node')}`,
+    input: () => ({ ticket: run.ref, nodes: refsOf(wait.nodes) }),
+    pollMs: run.op.input.timings.guardPollMs,
+    deadline: () => wait.deadline,
+    repeats: () => hasCallsToRepeat,
+    interrupted,
+  });
+  for await (const { unguarded } of looks) {
+    const step = run.apply(advanceDrain, wait, unguarded, error);
+    if (step.kind !== 'wait') return step.kind === 'guarded';
+    await run.ledger.confirmStart();
+
+    const { toGuard, toEvict } = step;
+    hasCallsToRepeat = toGuard.length + toEvict.length > 0;
+    if (toGuard.length > 0)
+      error = await callGuards('guardNodes', `Guard ${count(toGuard.length, 'node')} again`, run.ref, refsOf(toGuard));
+    if (toEvict.length > 0 && !interrupted())
+      error = await callGuards(
+        'evictUsers',
+        `Evict users from ${count(toEvict.length, 'node')}`,
+        run.ref,
+        refsOf(toEvict),
+      );
+  }
+  return false;
+}
