@@ -7,7 +7,7 @@ import type { GuardReport } from '../core/site/guard-report.js';
 import type { NodeRef } from '../core/site/node.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { claimsQuery, summaryQuery } from './messages.js';
-import { describe, findRun, isRunning } from './runs.js';
+import { describeRun, findRun, isRunning } from './runs.js';
 import { NO_OPERATION } from './site-reads.js';
 
 /** A guard that cannot list its marks is asked about this many of the operations that ended last. */
@@ -60,7 +60,7 @@ export async function isOpen(temporal: Client, owners: Owners, operationId: stri
 export function readOwners(temporal: Client): Promise<Owners> {
   return inTime(temporal, async () => {
     const ledger = temporal.workflow.getHandle(LEDGER_ID);
-    if (!isRunning(await describe(temporal, LEDGER_ID)) || (await ledger.query(summaryQuery)).rebuilding) {
+    if (!isRunning(await describeRun(temporal, LEDGER_ID)) || (await ledger.query(summaryQuery)).rebuilding) {
       throw new Error(`no ledger is ready in the namespace ${temporal.options.namespace}, to say whose the marks are`);
     }
     const claims = await ledger.query(claimsQuery, { withNodes: true });
