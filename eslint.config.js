@@ -39,7 +39,7 @@ const layers = Object.entries(mayImport).map(([folder, allowed]) => {
   };
 });
 
-const noUpdates = { selector: 'Identifier[name="defineUpdate"]', message: 'See answers.ts.' };
+const noUpdates = { selector: 'Identifier[name="defineUpdate"]', message: 'See signals.ts.' };
 
 export default defineConfig(
   { ignores: ['dist', 'src/gen', '.mnme'] },

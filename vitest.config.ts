@@ -4,7 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     // These are slow or need more than Node, and have scripts of their own.
-    exclude: ['test/stress/**', 'test/sites/**', 'test/ui/**'],
+    exclude: ['test/system/**', 'test/stress/**', 'test/sites/**', 'test/ui/**'],
     globalSetup: ['test/support/global-setup.ts'],
     // Loading and warming up the SDKs anew for each file would cost a minute.
     isolate: false,

@@ -1,17 +1,19 @@
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
+import { guardsFor } from '../app/marks.js';
 import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { digestOf } from '../core/hash.js';
 import type { Assessment } from '../core/operation/admit.js';
+import type { OperationRef } from '../core/operation/input.js';
 import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import type { Activity } from '../core/request/request.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
-import { noteOn, unknownToGuards } from '../core/site/guarding.js';
+import { labelsOf, noteOn, reportsOn, unknownToGuards } from '../core/site/guarding.js';
 import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
-import { refuseIfReset, type OperationRef } from './current-run.js';
+import { refuseIfReset } from './current-run.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface AssessmentRequest {
@@ -65,6 +67,10 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
     readHealth(drivers, ticket.id, impact),
     checkUpdater(drivers.updater, targets),
   ]);
+  const [ambiguous] = impact.flatMap(({ id }) =>
+    reportsOn(id, answers).flatMap(({ guard, ambiguity }) => (ambiguity ? `${guard}: ${ambiguity}` : [])),
+  );
+  if (ambiguous && !ticket.skipSafeguarding) return { kind: 'refused', reason: ambiguous };
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
     const blocking = ignored === 'all' || suspects?.has(id) === false ? [] : blockingAlerts(all, ignored);
@@ -82,14 +88,15 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
   }
   const baselines = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: baselineOf(all) }] : []));
-  return { kind: 'ready', baselines, fabrics };
+  return { kind: 'ready', baselines, fabrics, guards: labelsOf(guardsFor(drivers, ticket)) };
 }
 
 async function findImpact(
   { inventory }: Drivers,
   { at, selection, racks }: AssessmentRequest,
 ): Promise<{ topology: Topology; impact: ImpactedNode[] }> {
-  if (at !== 'queue') return readImpact(inventory, selection, racks);
+  // After a drain, one node that has left the inventory must not cost the others theirs.
+  if (at !== 'queue') return readImpact(inventory, selection, racks, at === 'mutation');
   const topology = await inventory.topology();
   return { topology, impact: impactedNodes(topology, selection) };
 }

@@ -1,21 +1,18 @@
 import type { Drivers } from '../app/drivers.js';
+import { findMissingGuard, guardsFor, removeLateMarks, withEachGuard } from '../app/marks.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
-import type { MarksSeen } from '../core/operation/release.js';
-import {
-  markedByOthers,
-  notBootedSince,
-  noteOn,
-  stillMarked,
-  unguarded,
-  type Note,
-  type Unguarded,
-} from '../core/site/guarding.js';
+import type { GuardsSeen } from '../core/operation/drain.js';
+import type { OperationRef } from '../core/operation/input.js';
+import type { HealthSeen, MarksSeen } from '../core/operation/release.js';
+import { markedByOthers, notBootedSince, noteOn, openingsIn, stillMarked, unguarded } from '../core/site/guarding.js';
 import { alertsSince, describeAlert } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
-import { clip, messageOf } from '../core/text.js';
-import type { Guard } from '../drivers/guards/guard.js';
-import { refuseIfReset, type OperationRef } from './current-run.js';
+import { messageOf } from '../core/text.js';
+import type { CheckWanted, Guard } from '../drivers/guards/guard.js';
+import { refuseIfReset, stillWanted } from './current-run.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
+
+const MAY_HAVE_FROZEN_MS = 10_000;
 
 interface Subject<Node = NodeRef> {
   ticket: OperationRef;
@@ -27,47 +24,64 @@ export interface GuardActivities {
   evictUsers(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
   /** Removes the marks of these operations, and nobody else's. */
   releaseNodes(ticket: OperationRef, nodes: NodeRef[], owners: string[]): Promise<void>;
-  lookAtGuards(subject: Subject, polling?: PollOptions): Promise<{ unguarded: Unguarded[] } & WithDigest>;
+  lookAtGuards(subject: Subject, polling?: PollOptions): Promise<GuardsSeen & WithDigest>;
   /** Finds the nodes with an alert that they lacked at the grant, or that are still to boot. */
   lookAtHealth(
     subject: Subject<NodeRef & { baseline?: string; oldBoots?: string }>,
     polling?: PollOptions,
-  ): Promise<{ unwell: Note[] } & WithDigest>;
+  ): Promise<HealthSeen & WithDigest>;
   lookAtMarks(subject: Subject, polling?: PollOptions): Promise<MarksSeen & WithDigest>;
 }
 
 export function createGuardActivities(drivers: Drivers): GuardActivities {
-  const guardsFor = (ticket: OperationRef): Guard[] => {
-    refuseIfReset(ticket);
-    return drivers.guards.filter((guard) => guard.marksWithoutDraining || !ticket.skipSafeguarding);
-  };
   // A predecessor may have used guards that this operation skips.
-  const guardsToClear = (ticket: OperationRef): readonly Guard[] => {
-    const own = guardsFor(ticket);
-    return ticket.predecessors.length > 0 ? drivers.guards : own;
-  };
+  const guardsToClear = (ticket: OperationRef): readonly Guard[] =>
+    ticket.predecessors.length > 0 ? drivers.guards : guardsFor(drivers, ticket);
+
+  async function write(
+    ticket: OperationRef,
+    guards: readonly Guard[],
+    act: (guard: Guard, checkWanted: CheckWanted) => Promise<void>,
+  ): Promise<void> {
+    refuseIfReset(ticket);
+    const checkWanted = stillWanted(drivers.temporal);
+    await checkWanted();
+    await withEachGuard(guards, (guard) => act(guard, checkWanted));
+  }
 
   return {
-    guardNodes: (ticket, nodes) => withEach(guardsFor(ticket), (guard) => guard.guard(ticket.id, nodes)),
+    async guardNodes(ticket, nodes) {
+      const startedAt = Date.now();
+      try {
+        await write(ticket, guardsFor(drivers, ticket), (guard, check) => guard.guard(ticket.id, nodes, check));
+      } finally {
+        // A worker may also freeze between its last check and the write.
+        if (Date.now() - startedAt > MAY_HAVE_FROZEN_MS) await removeLateMarks(drivers, ticket, nodes);
+      }
+    },
 
-    evictUsers: (ticket, nodes) => withEach(guardsFor(ticket), (guard) => guard.evict(ticket.id, nodes)),
+    evictUsers: (ticket, nodes) =>
+      write(ticket, guardsFor(drivers, ticket), (guard, check) => guard.evict(ticket.id, nodes, check)),
 
     releaseNodes: (ticket, nodes, owners) =>
-      withEach(guardsToClear(ticket), async (guard) => {
-        for (const owner of owners) await guard.release(owner, nodes);
+      write(ticket, guardsToClear(ticket), async (guard, check) => {
+        for (const owner of owners) await guard.release(owner, nodes, check);
       }),
 
     lookAtGuards({ ticket, nodes }, polling) {
-      const guards = guardsFor(ticket);
-      const look = async (): Promise<{ unguarded: Unguarded[] }> => ({
-        unguarded: unguarded(nodes, await askGuards(guards, ticket.id, nodes)),
-      });
-      return poll(polling, look, (sight) => sight.unguarded.length === 0);
+      refuseIfReset(ticket);
+      const missingGuard = findMissingGuard(drivers, ticket);
+      const look = async (): Promise<GuardsSeen> => {
+        const answers = await askGuards(guardsFor(drivers, ticket), ticket.id, nodes);
+        return { unguarded: unguarded(nodes, answers), openings: openingsIn(nodes, answers), missingGuard };
+      };
+      return poll(polling, look, (seen) => seen.unguarded.length === 0 || missingGuard !== undefined);
     },
 
     lookAtHealth({ ticket, nodes }, polling) {
       refuseIfReset(ticket);
-      const look = async (): Promise<{ unwell: Note[] }> => {
+      const missingGuard = findMissingGuard(drivers, ticket);
+      const look = async (): Promise<HealthSeen> => {
         try {
           const { alerts, answers } = await readHealth(healthSources(drivers), ticket.id, nodes);
           const news = nodes.map(({ id, baseline, oldBoots }) =>
@@ -76,37 +90,28 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
               ...notBootedSince(oldBoots, id, answers),
             ]),
           );
-          return { unwell: news.filter(({ note }) => note !== '') };
+          return { unwell: news.filter(({ note }) => note !== ''), missingGuard };
         } catch (error) {
-          return { unwell: nodes.map(({ id }) => noteOn(id, [`its health cannot be read: ${messageOf(error)}`])) };
+          return {
+            unwell: nodes.map(({ id }) => noteOn(id, [`its health cannot be read: ${messageOf(error)}`])),
+            missingGuard,
+          };
         }
       };
-      return poll(polling, look, ({ unwell }) => unwell.length === 0);
+      return poll(polling, look, ({ unwell }) => unwell.length === 0 || missingGuard !== undefined);
     },
 
     lookAtMarks({ ticket, nodes }, polling) {
-      const guards = guardsToClear(ticket);
+      refuseIfReset(ticket);
+      const missingGuard = findMissingGuard(drivers, ticket);
       const look = async (): Promise<MarksSeen> => {
         const [own = [], ...theirs] = await Promise.all(
-          [ticket.id, ...ticket.predecessors].map((id) => askGuards(guards, id, nodes)),
+          [ticket.id, ...ticket.predecessors].map((id) => askGuards(guardsToClear(ticket), id, nodes)),
         );
-        return { marked: stillMarked(nodes, [...own, ...theirs.flat()]), others: markedByOthers(nodes, own) };
+        const marked = stillMarked(nodes, [...own, ...theirs.flat()], !ticket.skipSafeguarding);
+        return { marked, others: markedByOthers(nodes, own), missingGuard };
       };
-      return poll(polling, look, ({ marked }) => marked.length === 0);
+      return poll(polling, look, ({ marked }) => marked.length === 0 || missingGuard !== undefined);
     },
   };
-}
-
-/** One guard's failure must not keep the others from their work, nor end the activity while they are at it. */
-async function withEach(guards: readonly Guard[], act: (guard: Guard) => Promise<void>): Promise<void> {
-  const outcomes = await Promise.all(
-    guards.map((guard) =>
-      act(guard).then(
-        () => [],
-        (error: unknown) => [`${guard.name}: ${messageOf(error)}`],
-      ),
-    ),
-  );
-  const errors = outcomes.flat();
-  if (errors.length > 0) throw new Error(clip(errors.join('; '), 200));
 }

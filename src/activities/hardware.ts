@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
-import { nodesOf, observeNodes, prepareChange, scrubberOf, type ChangeContext } from '../app/changes.js';
+import { observeNodes, prepareChange, scrubberOf, type ChangeContext } from '../app/changes.js';
 import type { Drivers } from '../app/drivers.js';
+import { findMissingGuard, guardsFor } from '../app/marks.js';
 import { briefQuery, type ChangeDetails } from '../app/messages.js';
 import { askGuards } from '../app/site-reads.js';
 import {
@@ -13,11 +14,13 @@ import {
   type OpenChange,
 } from '../core/operation/change-outcome.js';
 import type { Readings, Submitted } from '../core/operation/change.js';
-import { bootsOf, unguarded } from '../core/site/guarding.js';
-import type { Job, Reading, Submission } from '../core/site/hardware.js';
+import type { OperationRef } from '../core/operation/input.js';
+import { findMachines } from '../core/site/aliases.js';
+import { bootsOf, errorsIn, unguarded } from '../core/site/guarding.js';
+import type { Job, Reading } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
-import { refuseIfReset, type OperationRef } from './current-run.js';
+import { callOnce, refuseIfReset } from './current-run.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface ChangeSubject {
@@ -47,13 +50,17 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
   const { inventory, guards, updater, keyring, temporal } = drivers;
   let lastTopology: Topology | undefined;
 
-  async function prepare({ brief, fabrics }: ChangeSubject): Promise<ChangeContext & ChangeDetails> {
+  async function detailsOf({ brief }: ChangeSubject): Promise<ChangeDetails> {
     const { workflowId = '', runId } = Context.current().info.workflowExecution ?? {};
-    const known = brief ?? (await temporal.workflow.getHandle(workflowId, runId).query(briefQuery));
+    return brief ?? temporal.workflow.getHandle(workflowId, runId).query(briefQuery);
+  }
+
+  async function prepare(subject: ChangeSubject): Promise<ChangeContext & ChangeDetails> {
+    const known = await detailsOf(subject);
     // A broken edit of the inventory stops new work. It must not strand work that is under way.
     const topology = await inventory.topology().catch((error: unknown) => lastTopology ?? Promise.reject(error));
     lastTopology = topology;
-    return { ...known, updater, keyring, topology, fabrics };
+    return { ...known, updater, keyring, topology, fabrics: subject.fabrics };
   }
 
   async function lookAt(
@@ -94,12 +101,20 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       try {
         const context = await prepare(subject);
         const readings = await observeNodes(context, change, ids);
-        const answers = change === 'power-on' ? await askGuards(guards, ticket.id, nodesOf(context, ids)) : [];
+        const trays = change === 'power-on' ? [...findMachines(context.topology, ids, context.aliases).values()] : [];
+        const answers = trays.length > 0 ? await askGuards(guardsFor(drivers, ticket), ticket.id, trays) : [];
+        // Without its present boot, a tray would be taken for booted as soon as its power was on.
+        const [error] = errorsIn(answers);
+        if (error) return { error: clipDetail(error) };
         return {
           nodes: [...readings].map(([id, reading]) => ({
             id,
-            observed: reading.ok ? { ...reading.value, detail: undefined } : undefined,
-            rejection: !reading.ok && reading.rejected ? clipDetail(reading.error) : undefined,
+            ...(reading.ok && { observed: { ...reading.value, detail: undefined } }),
+            ...(!reading.ok &&
+              (reading.rejected || reading.loginRefused) && {
+                rejection: clipDetail(reading.error),
+                loginRefused: reading.loginRefused,
+              }),
             boots: bootsOf(id, answers),
           })),
         };
@@ -108,34 +123,38 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       }
     },
 
-    async submitChange(subject) {
+    submitChange(subject) {
       const { ticket, change, ids } = subject;
       refuseIfReset(ticket);
-      let send: () => Promise<Map<string, Submission>>;
-      try {
+      const prepareCall = async (): Promise<() => Promise<Submitted>> => {
         const context = await prepare(subject);
-        send = prepareChange(context, change, ids);
+        const send = prepareChange(context, change, ids);
         // Here, and not a step earlier, so that no delay can come between the check and the call.
         const { guarded } = context;
-        if (guarded.length > 0 && unguarded(guarded, await askGuards(guards, ticket.id, guarded)).length > 0)
-          return 'in-use';
-        Context.current().cancellationSignal.throwIfAborted();
-      } catch (error) {
-        return ids.map((id) => ({ id, kind: 'not-started', error: clipDetail(messageOf(error)) }));
-      }
-      return [...(await send())].map(([id, submission]) => ({
-        id,
-        ...submission,
-        ...('error' in submission && { error: clipDetail(submission.error) }),
-      }));
+        const isInUse =
+          guarded.length > 0 &&
+          (findMissingGuard(drivers, ticket) ||
+            unguarded(guarded, await askGuards(guards, ticket.id, guarded)).length > 0);
+        if (isInUse) return async () => 'in-use';
+        return async () =>
+          [...(await send())].map(([id, submission]) => ({
+            id,
+            ...submission,
+            ...('error' in submission && { error: clipDetail(submission.error) }),
+          }));
+      };
+      return callOnce(temporal, prepareCall, (error) =>
+        ids.map((id) => ({ id, kind: 'not-started', error: clipDetail(messageOf(error)) })),
+      );
     },
 
     lookAtChange(subject, polling) {
       refuseIfReset(subject.ticket);
-      let context: ChangeContext | undefined;
+      let details: ChangeDetails | undefined;
       const look = async (): Promise<Findings> => {
         try {
-          context ??= await prepare(subject);
+          details ??= await detailsOf(subject);
+          const context = await prepare({ ...subject, brief: details });
           return await lookAt(subject, subject.watches, context);
         } catch (error) {
           return { findings: [], problem: clipDetail(messageOf(error)) };

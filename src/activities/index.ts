@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
 import { createAssessActivities, type AssessActivities } from './assess.js';
+import { HEARTBEAT_MS } from './current-run.js';
 import { createGuardActivities, type GuardActivities } from './guards.js';
 import { createHardwareActivities, type HardwareActivities } from './hardware.js';
 import { createLedgerActivities, type LedgerActivities } from './ledger.js';
@@ -13,15 +14,18 @@ export type OperationActivities = AssessActivities & GuardActivities & HardwareA
 export function createActivities(
   drivers: Drivers,
 ): OperationActivities & LedgerActivities & RankActivities & RolloutActivities {
-  return withHeartbeats({
+  const { submitChange, ...hardware } = createHardwareActivities(drivers);
+  const beating = withHeartbeats({
     ...createAssessActivities(drivers),
     ...createGuardActivities(drivers),
-    ...createHardwareActivities(drivers),
+    ...hardware,
     ...createRecordActivities(drivers),
     ...createLedgerActivities(drivers),
     ...createRolloutActivities(drivers),
     ...createRankActivities(drivers.meshes),
   });
+  // Its heartbeats carry a record, so it sends them itself.
+  return { ...beating, submitChange };
 }
 
 /** A heartbeat says only that the worker is alive, so that a dead one is noticed long before a step's deadline. */
@@ -31,7 +35,7 @@ function withHeartbeats<Activities extends object>(activities: Activities): Acti
     name,
     async (...args: unknown[]) => {
       const context = Context.current();
-      const beat = setInterval(() => context.heartbeat(), 2000);
+      const beat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
       try {
         return await activity(...args);
       } finally {

@@ -1,11 +1,12 @@
 import { Context } from '@temporalio/activity';
-import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import type { Drivers } from '../app/drivers.js';
 import {
   BYPASSES_KEY,
   claimSignal,
   claimsQuery,
+  OPERATION_TYPES,
   ORIGIN_KEY,
   RACKS_KEY,
   REQUESTER_KEY,
@@ -13,16 +14,16 @@ import {
   statementQuery,
   type Memo,
 } from '../app/messages.js';
-import { describeRun, endedAbruptly, findRun, isRunning, neverRan } from '../app/runs.js';
+import { describeRun, endedAbruptly, findRun, isRunning, listAll, neverRan } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import type { LedgerEvent, Message, TrayCount } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
-import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
+import { LEDGER_ID, operationIdOf, shortRunId, workflowIdOf } from '../core/names.js';
 import { packNodes } from '../core/operation/record.js';
 import { budgetLimit } from '../core/site/budget.js';
 import { log } from '../drivers/log.js';
+import { stillWanted } from './current-run.js';
 
-const OPERATIONS = "WorkflowType IN ('maintenance', 'recovery')";
 /** So many keys fit beside a full ledger. Any more are only counted, which errs toward less work. */
 const DOWN_NAMED_MAX = 15_000;
 const concurrency = 8;
@@ -44,18 +45,19 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       if (Context.current().info.workflowExecution?.runId !== ledgerRun) return { events: [], ledgerWasReset: true };
       const claims = await ledger.query(claimsQuery);
       // The list can lag, so it only clears claims. Each that it leaves out is looked up for itself.
-      const running = await list(temporal, `${OPERATIONS} AND ExecutionStatus = 'Running'`);
+      const running = await listAll(temporal, `${OPERATION_TYPES} AND ExecutionStatus = 'Running'`);
       const alive = new Set(
         running.map(({ workflowId, runId }) => `${operationIdOf(workflowId)} ${shortRunId(runId)}`),
       );
       const suspects = claims.filter(({ id, run }) => !alive.has(`${id} ${run}`));
+      if (suspects.length > 0) await stillWanted(temporal)();
       const events = await pMap(suspects, (claim) => examine(temporal, claim), { concurrency });
       return { events: events.flat(), ledgerWasReset: false };
     },
 
     async collectStatements() {
-      const open = `${OPERATIONS} AND (ExecutionStatus = 'Running' OR ${STATE_KEY.name} IN ('In Progress', 'Held'))`;
-      const ids = new Set((await list(temporal, open)).map(({ workflowId }) => operationIdOf(workflowId)));
+      const open = `${OPERATION_TYPES} AND (ExecutionStatus = 'Running' OR ${STATE_KEY.name} IN ('In Progress', 'Held'))`;
+      const ids = new Set((await listAll(temporal, open)).map(({ workflowId }) => operationIdOf(workflowId)));
       const found = { holders: 0, silent: [] as string[] };
       const statements: Message[] = [];
       const ended = new Set<string>();
@@ -76,6 +78,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       };
       await pMap(ids, (id) => collect(id).catch((error: unknown) => excuse(id, error)), { concurrency });
       // In batches, as one run of the ledger may take 10,000 signals.
+      await stillWanted(temporal)();
       while (statements.length > 0) await ledger.signal(claimSignal, ...statements.splice(0, 50));
       return { ...found, mute: found.silent.filter((id) => !ended.has(id)) };
     },
@@ -90,12 +93,6 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
   };
 }
 
-async function list(temporal: Client, query: string): Promise<WorkflowExecutionInfo[]> {
-  const runs: WorkflowExecutionInfo[] = [];
-  for await (const run of temporal.workflow.list({ query })) runs.push(run);
-  return runs;
-}
-
 async function examine(temporal: Client, { id, run, recovery, standing }: ClaimView): Promise<LedgerEvent[]> {
   const current = await describeRun(temporal, workflowIdOf(id, recovery));
   const isSameRun = current !== undefined && shortRunId(current.runId) === run;
@@ -107,7 +104,9 @@ async function examine(temporal: Client, { id, run, recovery, standing }: ClaimV
 }
 
 async function startRecovery(temporal: Client, id: string): Promise<void> {
-  const dead = await describeRun(temporal, workflowIdOf(id));
+  const own = await describeRun(temporal, workflowIdOf(id));
+  // Once retention has deleted the operation's own run, an earlier recovery still knows what it was asked to do.
+  const dead = own ?? (await describeRun(temporal, workflowIdOf(id, true)));
   if (!dead)
     return log.error({ operationId: id }, 'a deleted operation holds nodes; see "A lost ledger" in the runbook');
   const { summary }: Memo = dead.memo ?? {};
@@ -115,8 +114,8 @@ async function startRecovery(temporal: Client, id: string): Promise<void> {
   await temporal.workflow.start('recovery', {
     workflowId: workflowIdOf(id, true),
     workflowIdConflictPolicy: 'USE_EXISTING',
-    taskQueue: TASK_QUEUE,
-    args: [id],
+    taskQueue: dead.taskQueue,
+    args: own ? [id] : [id, dead.runId],
     memo: { summary },
     staticSummary: 'Stands in for a terminated operation',
     typedSearchAttributes: [

@@ -1,16 +1,17 @@
 import type { Drivers } from '../app/drivers.js';
-import { statusQuery, type StatusPage } from '../app/messages.js';
+import { inputQuery, statusQuery, type StatusPage } from '../app/messages.js';
 import { findRun, inputOf, neverRan, readRecord } from '../app/runs.js';
 import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
 import type { HeldNodes } from '../core/operation/hold.js';
 import type { OperationInput } from '../core/operation/input.js';
-import type { ImpactedNode } from '../core/request/scope.js';
+import { toImpacted, type ImpactedNode } from '../core/request/scope.js';
 
 export interface RecordActivities {
-  readInput(id: string): Promise<OperationInput>;
+  /** From the operation's own run or, given its id, from the run of an earlier recovery. */
+  readInput(id: string, recoveryRun?: string): Promise<OperationInput>;
   /** One page of what a terminated operation knew. Null if it never ran. */
-  readLastStatus(id: string, from: number): Promise<StatusPage | null>;
+  readLastStatus(id: string, from: number, recoveryRun?: string): Promise<StatusPage | null>;
   readHeldNodes(id: string): Promise<HeldNodes>;
   findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
 }
@@ -18,11 +19,14 @@ export interface RecordActivities {
 /** Reads of other operations, for repairs and recoveries. */
 export function createRecordActivities({ temporal, inventory }: Drivers): RecordActivities {
   return {
-    readInput: (id) => inputOf(temporal, workflowIdOf(id)),
+    readInput: (id, recoveryRun) =>
+      recoveryRun
+        ? temporal.workflow.getHandle(workflowIdOf(id, true), recoveryRun).query(inputQuery)
+        : inputOf(temporal, workflowIdOf(id)),
 
-    readLastStatus: (id, from) =>
+    readLastStatus: (id, from, recoveryRun) =>
       temporal.workflow
-        .getHandle(workflowIdOf(id))
+        .getHandle(workflowIdOf(id, recoveryRun !== undefined), recoveryRun)
         .query(statusQuery, { from })
         .catch((error: unknown) => (neverRan(error) ? null : Promise.reject(error))),
 
@@ -35,7 +39,8 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
       );
       // Without what a repair has no use for, so that the largest hold fits in one payload.
       const brief = nodes.map((node) => ({ ...node, why: '', note: undefined, timeline: [], results: [] }));
-      return { nodes: brief, predecessors: record.predecessors, unsettledUntil: record.unsettledUntil };
+      const { predecessors, unsettledUntil, guards } = record;
+      return { nodes: brief, predecessors, unsettledUntil, guards };
     },
 
     async findNodes(keys) {
@@ -43,19 +48,7 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
       const { nodes } = await inventory.topology();
       return [...nodes.values()]
         .filter(({ id }) => wanted.has(keyOf(id)))
-        .map(({ id, kind, hostname, rack, domain, groups, feeds }) => {
-          return {
-            id,
-            kind,
-            hostname,
-            rack,
-            domain,
-            groups,
-            feeds,
-            why: 'was reserved by an earlier run',
-            target: false,
-          };
-        });
+        .map((node) => toImpacted(node, 'was reserved by an earlier run', false));
     },
   };
 }

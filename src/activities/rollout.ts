@@ -16,6 +16,7 @@ import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { RolloutStop, UnitNews, UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, messageOf } from '../core/text.js';
+import { stillWanted } from './current-run.js';
 import { poll } from './poll.js';
 
 /** A unit, by its place in the rollout's list, and what the rollout knows of it. */
@@ -37,6 +38,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
   const { temporal } = drivers;
   return {
     async startUnits(id, candidates, room) {
+      const checkWanted = stillWanted(temporal);
       // Read from the rollout's first event, so that no step copies the manifests into its history.
       const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
       const exists = (unit: TrackedUnit): Promise<unknown> =>
@@ -49,7 +51,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
         if (news.filter(({ without }) => without !== 'skipped').length >= room) break;
         const turn = (await exists(candidate)) ? undefined : await prepareTurn(drivers, rollout, candidate);
         if (turn && 'problem' in turn) return { news, problem: turn.problem };
-        if (turn && 'impact' in turn) await startOnce(temporal, turn, id);
+        if (turn && 'impact' in turn) await checkWanted().then(() => startOnce(temporal, turn, id));
         news.push(turn && 'unit' in turn ? turn : { unit: candidate.unit, state: 'Scheduled' });
       }
       return { news };
@@ -63,8 +65,10 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 
     async orderOperations(id, open, action, { caller, reason }) {
       const order = { action, reason: clip(`its rollout was stopped (${reason})`, LIMITS.reasonLength) };
+      const checkWanted = stillWanted(temporal);
       const tell = async (unit: TrackedUnit): Promise<void> => {
         const run = await findRun(temporal, operationIdFor(id, unit));
+        await checkWanted();
         if (run) await sendOrder(temporal, run.workflowId, orderSignal, order, caller);
       };
       // From the back of the queue, so that a cancel makes no room for an operation that is about to be cancelled.
@@ -84,8 +88,8 @@ async function prepareTurn(
   try {
     const topology = await inventory.topology();
     const targets = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
-    const left = await nodesNeedingWork(updater, topology, rollout.work, targets);
-    if (left.length === 0) return { unit, state: 'Completed', without: 'skipped' };
+    const { left, newer } = await nodesNeedingWork(updater, topology, rollout.work, targets);
+    if (left.length === 0) return { unit, state: 'Completed', without: 'skipped', reason: newer[0] };
     return operationFor(rollout, topology, left, { id: operationIdFor(rollout.id, tracked), at: Date.now() });
   } catch (error) {
     const reason = clip(messageOf(error), LIMITS.detailLength);
@@ -151,7 +155,7 @@ async function lookAtRepair(drivers: Drivers, id: string, unit: number, repair: 
   const work = { ...rollout.work, firmware: firmware && { ...firmware, force: false } };
   const turn = await prepareTurn(drivers, { ...rollout, work }, { unit, state: 'Held' });
   if ('problem' in turn) return undefined;
-  return 'unit' in turn && turn.state === 'Completed'
+  return 'unit' in turn && turn.state === 'Completed' && !turn.reason
     ? { state: 'Completed', reason: `mended by repair ${repair}`, repair }
     : {
         state: 'Failed',

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { claimsQuery, STATE_KEY } from '../app/messages.js';
+import { claimsQuery, OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
 import { readStatusPage } from '../app/runs.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { keyOf } from '../core/ledger/claim.js';
@@ -76,7 +76,7 @@ export function createFleetMapper(backend: Backend): (request: wire.GetFleetMapR
 }
 
 function openIn(state: State): string {
-  return `WorkflowType IN ('maintenance', 'recovery') AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = '${state}'`;
+  return `${OPERATION_TYPES} AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = '${state}'`;
 }
 
 /** From Temporal's lists, which need no worker and also know the operations that wait outside the ledger. */

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { ANY_RACK, BYPASSES_KEY, RACKS_KEY, STATE_KEY } from '../app/messages.js';
+import { ANY_RACK, BYPASSES_KEY, OPERATION_TYPES, RACKS_KEY, STATE_KEY } from '../app/messages.js';
 import { readRecord } from '../app/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
 import { isFinal, type State } from '../core/operation/record.js';
@@ -17,7 +17,7 @@ export async function findOperations(
 ): Promise<wire.FindMultiNodeMaintenanceOperationIdsResponse> {
   const rack = filter.nodeId ? await rackOf(backend, filter.nodeId) : undefined;
   const conditions = [
-    "WorkflowType IN ('maintenance', 'recovery')",
+    OPERATION_TYPES,
     stateCondition(stateFrom(filter)),
     ...(filter.hasOverride === undefined ? [] : [`${BYPASSES_KEY.name} IS ${filter.hasOverride ? 'NOT ' : ''}NULL`]),
     ...(rack === undefined ? [] : [rackCondition(rack)]),

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { z } from 'zod';
 import { NO_OPERATION } from '../app/site-reads.js';
 import { LIMITS } from '../core/limits.js';
@@ -19,8 +18,8 @@ import { findOperations, listAudit } from './lists.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
 import type { Rpcs } from './service.js';
-import { listNodes, setPaused, siteStatus } from './site.js';
-import { findStatus, giveOrder, watchStatus } from './status.js';
+import { listNodes, raiseRules, setPaused, siteStatus } from './site.js';
+import { findStatuses, giveOrder, watchStatus } from './status.js';
 import { statusToWire } from './to-wire.js';
 
 const givenReason = z.object({ reason: reasonSchema.refine((reason) => reason !== '', 'is required') });
@@ -59,8 +58,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
         if (wire.length > LIMITS.idsPerLookup)
           throw new Refusal('INVALID_ARGUMENT', `${field}: must have at most ${LIMITS.idsPerLookup} entries`);
         const ids = new Set(wire.map((id) => idFrom(id, field)));
-        const found = await pMap(ids, (id) => findStatus(backend, id), { concurrency: 32 });
-        return { operations: found.flatMap((status) => (status ? [statusToWire(status)] : [])) };
+        return { operations: (await findStatuses(backend, [...ids])).map(statusToWire) };
       },
     },
     watchMultiNodeMaintenance: {
@@ -91,6 +89,10 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     resumeSite: {
       role: 'admin',
       answer: (wire, { caller }) => setPaused(backend, false, parseOrRefuse(anyReason, wire).reason, caller),
+    },
+    raiseLedgerRules: {
+      role: 'admin',
+      answer: (wire, { caller }) => raiseRules(backend, parseOrRefuse(anyReason, wire).reason, caller),
     },
     listAuditEntries: { role: 'viewer', answer: (request) => listAudit(backend, request) },
   };

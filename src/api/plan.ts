@@ -80,6 +80,7 @@ function healthBlockers({ request, impact }: OperationInput, { alerts, answers }
     ...(unwell.length > 0
       ? [`waiting for the health of ${count(unwell.length, 'node')}: ${someOf(unwell.map(nameOf))}`]
       : []),
+    ...new Set(impact.flatMap(({ id }) => reportsOn(id, answers).flatMap(({ ambiguity }) => ambiguity ?? []))),
     ...(strays.length > 0 ? [`no guard knows ${someOf(strays.map(nameOf))}`] : []),
   ];
 }

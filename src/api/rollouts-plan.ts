@@ -58,14 +58,23 @@ async function readUnit(
   targets: SiteNode[],
 ): Promise<PlannedUnit> {
   const unreadable: string[] = [];
-  const left = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch((error: unknown) => {
-    unreadable.push(`cannot read its versions: ${messageOf(error)}`);
-    return targets;
-  });
+  const { left, newer } = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch(
+    (error: unknown) => {
+      unreadable.push(`cannot read its versions: ${messageOf(error)}`);
+      return { left: targets, newer: [] };
+    },
+  );
   const matchingNodeIds = targets.filter((node) => !left.includes(node)).map(({ id }) => id);
-  if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds });
+  if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds, blockers: newer });
   const { nodes, trays, gpus, blockers } = await plan(backend, dryRun(rollout, topology, left));
-  return { ...PlannedUnit.create(), nodes, trays, gpus, matchingNodeIds, blockers: [...unreadable, ...blockers] };
+  return {
+    ...PlannedUnit.create(),
+    nodes,
+    trays,
+    gpus,
+    matchingNodeIds,
+    blockers: [...unreadable, ...newer, ...blockers],
+  };
 }
 
 function sketch(backend: Backend, input: OperationInput): PlannedUnit {

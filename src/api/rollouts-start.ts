@@ -99,7 +99,7 @@ export async function prepareRollout(
     pace: `canary ${canary}, waves of ${waveSize}, max failures ${maxFailures}`,
   };
   const input: RolloutInput = {
-    version: 1,
+    version: 2,
     id,
     request,
     work,

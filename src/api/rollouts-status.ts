@@ -90,7 +90,7 @@ function rolloutToWire(input: RolloutInput, record: RolloutRecord): RolloutStatu
       skipped,
       repairId: repair ? { value: repair } : undefined,
       state,
-      reason: skipped ? 'already matches the manifest' : reason,
+      reason: reason || (skipped ? 'already matches the manifest' : ''),
       ...(isPending(progress) &&
         (hasEnded ? { state: 'Cancelled', reason: 'its turn never came' } : { reason: 'waiting for its turn' })),
     };

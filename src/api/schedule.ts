@@ -95,7 +95,7 @@ export async function prepare(
   else await checkBudget(backend, topology, impact);
 
   const accepted = { at, caller, action: 'schedule', values: valuesOf(request, work), reason: request.reason };
-  const input: OperationInput = { version: 1, id, request, work, impact, timings: backend.timings, accepted };
+  const input: OperationInput = { version: 2, id, request, work, impact, timings: backend.timings, accepted };
   if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
   throw new Refusal(
     'INVALID_ARGUMENT',

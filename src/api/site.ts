@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { pauseSignal, summaryQuery } from '../app/messages.js';
+import { pauseSignal, raiseRulesSignal, summaryQuery } from '../app/messages.js';
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
+import { NEWEST_RULES } from '../core/ledger/rules.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
@@ -41,6 +43,8 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
     ledgerBytes: ledger.bytes,
     ledgerCapacityBytes: ledger.capacityBytes,
     gpusPerTray: backend.gpusPerTray,
+    ledgerRules: ledger.rules ?? 1,
+    newestLedgerRules: NEWEST_RULES,
   };
 }
 
@@ -57,6 +61,18 @@ export async function setPaused(
   return siteStatus(backend);
 }
 
+/** Returns once a run of the ledger has the new rules. */
+export async function raiseRules(backend: Backend, reason: string, caller: Caller): Promise<wire.SiteStatus> {
+  const heard = await sendOrder(backend.temporal, LEDGER_ID, raiseRulesSignal, { reason }, caller);
+  if (heard?.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
+  for (;;) {
+    const status = await siteStatus(backend);
+    if (status.ledgerRules >= NEWEST_RULES) return status;
+    if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
+    await sleep(200);
+  }
+}
+
 const listing = z.object({
   names: z.array(z.string().max(256)).max(LIMITS.pageSize, `must have at most ${LIMITS.pageSize} entries`),
   pageToken: z.string().regex(/^\d{0,9}$/, 'it is not one that this list gave out'),
@@ -68,18 +84,20 @@ export async function listNodes(
 ): Promise<wire.ListNodesResponse> {
   const { names, pageToken } = parseOrRefuse(listing, request);
   const topology = await orUnavailable(inventory.topology());
-  const nodes = names.length > 0 ? nodesNamed(topology, names) : [...topology.nodes.values()];
+  const named = names.length > 0 ? nodesNamed(topology, names, request.skipUnknownNames) : [...topology.nodes.values()];
+  const nodes = request.rack ? named.filter(({ rack }) => rack === request.rack) : named;
   const [from, to] = [Number(pageToken), Number(pageToken) + pageSizeFrom(request)];
   return { nodes: nodes.slice(from, to).map(nodeToWire), nextPageToken: to < nodes.length ? String(to) : '' };
 }
 
-function nodesNamed({ nodes, hostnames }: Topology, names: readonly string[]): SiteNode[] {
+function nodesNamed({ nodes, hostnames }: Topology, names: readonly string[], skipsUnknown: boolean): SiteNode[] {
   const matchesOf = (name: string): readonly SiteNode[] => {
     const node = nodes.get(name);
     return node ? [node] : (hostnames.get(name.toLowerCase()) ?? []);
   };
   const unknown = names.filter((name) => matchesOf(name).length === 0);
-  if (unknown.length > 0) throw new Refusal('NOT_FOUND', `no node has the id or host name ${someOf(unknown, 50)}`);
+  if (unknown.length > 0 && !skipsUnknown)
+    throw new Refusal('NOT_FOUND', `no node has the id or host name ${someOf(unknown, 50)}`);
   const shared = names.filter((name) => matchesOf(name).length > 1);
   if (shared.length > 0)
     throw new Refusal('INVALID_ARGUMENT', `several nodes have the host name ${someOf(shared)}; use their ids`);

@@ -1,24 +1,62 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { orderSignal, type StatusPage } from '../app/messages.js';
+import pMap from 'p-map';
+import { orderSignal, STATE_KEY, summaryQuery, type Memo, type StatusPage } from '../app/messages.js';
 import { endedAbruptly, findRun, inputOf, readRecord, readStatusPage, type Run } from '../app/runs.js';
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
-import { workflowIdOf } from '../core/names.js';
+import { LEDGER_ID, workflowIdOf } from '../core/names.js';
+import { clipDetail } from '../core/operation/change-outcome.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { objectionTo, type Order } from '../core/operation/orders.js';
-import { isFinal, newRecord } from '../core/operation/record.js';
+import { isFinal, newRecord, STATES } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
+import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
 
-/** An operation's whole status, or nothing if there is no such operation. */
-export async function findStatus(backend: Backend, id: string): Promise<StatusPage | undefined> {
-  const run = await findRun(backend.temporal, id);
-  return run && statusOf(backend, id, run);
+/** One operation of a lookup may take this long, so that the rest are still answered within the call's own deadline. */
+const ONE_STATUS_MS = 12_000;
+
+/** Unknown ids are left out. One that does not answer is shown as Temporal last knew it, unless none answers. */
+export async function findStatuses(backend: Backend, ids: readonly string[]): Promise<StatusPage[]> {
+  const { temporal } = backend;
+  const errors: unknown[] = [];
+  const find = async (id: string): Promise<StatusPage[]> => {
+    const run = await findRun(temporal, id);
+    if (!run) return [];
+    if (ids.length === 1) return [await statusOf(backend, id, run)];
+    try {
+      return [await temporal.withDeadline(Date.now() + ONE_STATUS_MS, () => statusOf(backend, id, run))];
+    } catch (error) {
+      errors.push(error);
+      return [silentStatus(id, run, error)];
+    }
+  };
+  const found = (await pMap(ids, find, { concurrency: 32 })).flat();
+  if (errors.length > 0 && errors.length === found.length) throw errors[0];
+  return found;
 }
 
-async function statusOf({ temporal }: Backend, id: string, run: Run, first?: StatusPage): Promise<StatusPage> {
+function silentStatus(id: string, run: Run, error: unknown): StatusPage {
+  const { summary = '', audit = [] }: Memo = run.memo ?? {};
+  const state = STATES.find((name) => name === run.typedSearchAttributes.get(STATE_KEY)) ?? 'Scheduled';
+  const reason = `its workflow does not answer, so its nodes are not shown: ${clipDetail(messageOf(error))}`;
+  const nothing = { skipped: [], touched: false, predecessors: [], revision: 0, nodeCount: 0, nodes: [] };
+  return { id, state, reason, summary, audit, changedAt: run.startTime.getTime(), ...nothing };
+}
+
+/** The ledger tells a waiter only that the trays are not counted yet. Why is for whoever asks. */
+async function withTrayCountProblem({ temporal }: Backend, status: StatusPage): Promise<StatusPage> {
+  if (status.wait?.kind !== 'tray-count') return status;
+  const { trayCountProblem } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  return trayCountProblem
+    ? { ...status, reason: `${status.reason}. The last count failed: ${trayCountProblem}` }
+    : status;
+}
+
+async function statusOf(backend: Backend, id: string, run: Run, first?: StatusPage): Promise<StatusPage> {
+  const { temporal } = backend;
   let record = await readRecord(temporal, run, first);
   if (!record) {
     const fresh = newRecord(await inputOf<OperationInput>(temporal, workflowIdOf(id)));
@@ -28,7 +66,7 @@ async function statusOf({ temporal }: Backend, id: string, run: Run, first?: Sta
       revision: 0,
       nodeCount: fresh.nodes.length,
     };
-  } else if (!endedAbruptly(run)) return record;
+  } else if (!endedAbruptly(run)) return withTrayCountProblem(backend, record);
 
   const changedAt = (run.closeTime ?? run.startTime).getTime();
   if (record.state === 'Scheduled')
@@ -59,7 +97,7 @@ export async function* watchStatus(backend: Backend, id: string, signal: AbortSi
     const run = await requireRun(backend, id);
     const first = await readStatusPage(backend.temporal, run, 0);
     const stamp = `${run.runId} ${run.status.name} ${first?.revision}`;
-    if (stamp === seen) return undefined;
+    if (stamp === seen && first?.wait?.kind !== 'tray-count') return undefined;
     seen = stamp;
     return statusOf(backend, id, run, first);
   };

@@ -1,5 +1,6 @@
 import type { StatusPage } from '../app/messages.js';
 import type { AuditEntry } from '../core/audit.js';
+import { describeOpening } from '../core/operation/reasons.js';
 import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';
 import type { Activity } from '../core/request/request.js';
 import type { Work } from '../core/request/work.js';
@@ -61,7 +62,7 @@ function nodeResultToWire(node: NodeRecord): wire.MultiNodeMaintenanceResult {
     impactReason: node.why,
     phase: phaseToWire(node.phase),
     activities: node.results.map(resultToWire),
-    note: node.note ?? '',
+    note: [node.note, node.opened && `it was ${describeOpening(node.opened)}`].filter(Boolean).join('; '),
     hostname: node.hostname ?? '',
     rack: node.rack ?? '',
     target: node.target,

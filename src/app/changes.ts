@@ -7,11 +7,13 @@ import {
   type Observed,
 } from '../core/operation/change-outcome.js';
 import type { Work } from '../core/request/work.js';
+import { findMachines } from '../core/site/aliases.js';
 import type { Reading, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import type { Keyring } from '../drivers/keyring.js';
 import type { Firmware, Updater } from '../drivers/updaters/updater.js';
+import type { ChangeDetails } from './messages.js';
 
 export interface ChangeContext {
   updater: Updater;
@@ -19,19 +21,39 @@ export interface ChangeContext {
   topology: Topology;
   work: Work;
   fabrics: string[][];
+  aliases?: ChangeDetails['aliases'];
 }
 
+const UNLISTED = 'it is no longer in the inventory';
+
+/** Every node asked about has a reading. One that has left the inventory keeps its trouble to itself. */
 export async function observeNodes(
   context: Omit<ChangeContext, 'keyring'>,
   change: Change,
   ids: readonly string[],
 ): Promise<Map<string, Reading<Observed>>> {
-  if (ids.length === 0) return new Map();
+  const listed = findMachines(context.topology, ids, context.aliases);
+  const readings = await observeListed(context, change, [...listed.values()]);
+  return new Map(
+    ids.map((id) => [
+      id,
+      readings.get(id) ?? { ok: false, error: listed.has(id) ? 'the updater says nothing of it' : UNLISTED },
+    ]),
+  );
+}
+
+async function observeListed(
+  context: Omit<ChangeContext, 'keyring'>,
+  change: Change,
+  nodes: readonly SiteNode[],
+): Promise<Map<string, Reading<Observed>>> {
+  if (nodes.length === 0) return new Map();
   const { updater, work } = context;
-  const nodes = nodesOf(context, ids);
   switch (change) {
     case 'firmware':
-      return interpret(await updater.compareFirmware(nodes, firmwareOf(work)), observeFirmware);
+      return interpret(await updater.compareFirmware(nodes, firmwareOf(work)), (parts) =>
+        observeFirmware(parts, work.firmware?.force),
+      );
     case 'nvos':
       return interpret(await updater.nvosVersions(nodes), (build) => observeNvos(build, work.nvos?.version));
     case 'power-off':
@@ -45,8 +67,9 @@ export async function observeNodes(
         };
       });
     case 'nmx':
-      return byFabric(context, ids, async (switches) => {
+      return byFabric<Reading<Observed>>(context, nodes, async (switches) => {
         const status = await updater.fabricStatus(switches);
+        if (!status.ok && status.loginRefused) return status;
         const value: Observed = status.ok
           ? { version: `primary ${status.value}`, matches: 'fully' }
           : { matches: 'no', detail: clipDetail(status.error) };
@@ -61,8 +84,23 @@ export function prepareChange(
   change: Change,
   ids: readonly string[],
 ): () => Promise<Map<string, Submission>> {
+  const listed = findMachines(context.topology, ids, context.aliases);
+  const send = callFor(context, change, [...listed.values()]);
+  // A tray that we have powered off is tried for as long as it may come back.
+  const unlisted: Submission = { kind: change === 'power-on' ? 'not-started' : 'refused', error: UNLISTED };
+  const unanswered: Submission = { kind: 'unknown', error: "the updater's answer says nothing of this node" };
+  return async () => {
+    const answers = listed.size > 0 ? await send() : new Map<string, Submission>();
+    return new Map(ids.map((id) => [id, answers.get(id) ?? (listed.has(id) ? unanswered : unlisted)]));
+  };
+}
+
+function callFor(
+  context: ChangeContext,
+  change: Change,
+  nodes: readonly SiteNode[],
+): () => Promise<Map<string, Submission>> {
   const { updater, work, keyring } = context;
-  const nodes = nodesOf(context, ids);
   const sealed = change === 'firmware' || change === 'nvos' ? work[change]?.sealedToken : undefined;
   const accessToken = sealed && keyring.open(sealed);
   switch (change) {
@@ -75,8 +113,8 @@ export function prepareChange(
     case 'power-on':
       return () => updater.setPower(nodes, 'on');
     case 'nmx':
-      nodesOf(context, context.fabrics.flat());
-      return () => byFabric(context, ids, (switches) => updater.configureFabric(switches));
+      switchesOf(context, context.fabrics.flat());
+      return () => byFabric(context, nodes, (switches) => updater.configureFabric(switches));
   }
 }
 
@@ -96,12 +134,15 @@ export function scrubberOf({ work, keyring }: ChangeContext): (text: string) => 
   };
 }
 
-export function nodesOf({ topology }: Pick<ChangeContext, 'topology'>, ids: readonly string[]): SiteNode[] {
-  return ids.map((id) => {
-    const node = topology.nodes.get(id);
-    if (!node) throw new Error(`${id} is no longer in the inventory`);
-    return node;
-  });
+/** A fabric is configured whole or not at all. */
+function switchesOf(
+  { topology, aliases }: Pick<ChangeContext, 'topology' | 'aliases'>,
+  fabric: readonly string[],
+): SiteNode[] {
+  const listed = findMachines(topology, fabric, aliases);
+  const gone = fabric.find((id) => !listed.has(id));
+  if (gone) throw new Error(`${gone} is no longer in the inventory`);
+  return [...listed.values()];
 }
 
 function firmwareOf({ firmware }: Work): Firmware {
@@ -123,16 +164,16 @@ function interpret<T>(
 
 /** RMS takes a fabric whole, and its answer holds for each of the switches asked about. */
 async function byFabric<T>(
-  context: Pick<ChangeContext, 'topology' | 'fabrics'>,
-  ids: readonly string[],
+  context: Pick<ChangeContext, 'topology' | 'fabrics' | 'aliases'>,
+  nodes: readonly SiteNode[],
   act: (switches: SiteNode[]) => Promise<T>,
 ): Promise<Map<string, T>> {
-  const asked = new Set(ids);
+  const asked = new Set(nodes.map(({ id }) => id));
   const answers = await Promise.all(
     context.fabrics.map(async (fabric) => {
       const members = fabric.filter((id) => asked.has(id));
       if (members.length === 0) return [];
-      const answer = await act(nodesOf(context, fabric));
+      const answer = await act(switchesOf(context, fabric));
       return members.map((id) => [id, answer] as const);
     }),
   );

@@ -1,14 +1,18 @@
-// What the workflows can be told and asked. The API and the activities import this file, and no other of this folder.
+// What the workflows can be told and asked.
 import { defineSearchAttributeKey } from '@temporalio/common';
 import { defineQuery, defineSignal, type Sinks } from '@temporalio/workflow';
 import type { AuditEntry, Caller } from '../core/audit.js';
 import type { ClaimTerms, PackedNodes } from '../core/ledger/claim.js';
+import { newLedger } from '../core/ledger/ledger.js';
 import type { Message, Notice, Policy, Verdict } from '../core/ledger/messages.js';
+import { storeLedger, type StoredLedger } from '../core/ledger/stored.js';
 import type { ClaimView, LedgerSummary } from '../core/ledger/views.js';
+import type { OperationInput, OperationRef } from '../core/operation/input.js';
 import type { Order } from '../core/operation/orders.js';
 import type { NodeRecord, OperationHeader, Phase } from '../core/operation/record.js';
 import { storedBytes } from '../core/request/request.js';
 import type { Work } from '../core/request/work.js';
+import type { Opening } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 
 /** The answer to the API's order with this receipt, or null while there is none. */
@@ -16,9 +20,29 @@ export const answerQuery = defineQuery<{ objection?: string } | null, [receipt: 
 
 // The ledger
 
+export type AdmissionInput = { rolloverEvents?: number } &
+  /** A first ledger under rules 1, or the successor of one that was lost. */
+  (
+    | { policy: Policy; successor: boolean; capacityBytes?: number }
+    | { stored: StoredLedger; unsent: Notice[]; successor?: boolean }
+  );
+
+/** Under later rules even a new ledger starts from the stored form, so that a worker of 0.1.0 refuses it. */
+export function newLedgerInput(policy: Policy, rules: number, successor: boolean): AdmissionInput {
+  return rules > 1
+    ? { stored: storeLedger(newLedger(policy, rules), Date.now()), unsent: [], successor }
+    : { policy, successor };
+}
+
+/** A lost ledger's successor keeps its rules, which only its memo still tells. */
+export function ledgerMemo(rules: number): Memo {
+  return rules > 1 ? { rules } : {};
+}
+
 export const claimSignal = defineSignal<Message[]>('claim');
 export const configureSignal = defineSignal<[Policy]>('configure');
 export const pauseSignal = defineSignal<[receipt: string, { paused: boolean; reason: string }, Caller]>('setPaused');
+export const raiseRulesSignal = defineSignal<[receipt: string, { reason: string }, Caller]>('raiseRules');
 export const summaryQuery = defineQuery<LedgerSummary>('summary');
 export const claimsQuery = defineQuery<ClaimView[], [{ withNodes: boolean }?]>('claims');
 export const previewQuery = defineQuery<Verdict, [ClaimTerms, PackedNodes]>('preview');
@@ -33,6 +57,23 @@ export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
 /** For the API, which has checked the caller. */
 export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');
 export const noticeSignal = defineSignal<[Notice]>('notice');
+
+/** For the watch on the marks. */
+export const openedSignal = defineSignal<[Opening[]]>('opened');
+
+export interface NodesOut {
+  ref: OperationRef;
+  workflowId: string;
+  keptClosed: NodeRef[];
+  /** The ids of those that are out, and have not been seen closed yet. */
+  beingMarked: string[];
+  /** Until then it takes no more reports of openings. */
+  nextReportAt: number;
+}
+
+/** Null while a recovery is still loading. */
+export const nodesOutQuery = defineQuery<NodesOut | null>('nodesOut');
+export const inputQuery = defineQuery<OperationInput>('input');
 
 export interface StatusPage extends OperationHeader {
   /** Grows with every change. */
@@ -50,6 +91,8 @@ export interface ChangeDetails {
   work: Work;
   /** The nodes that must be idle. */
   guarded: NodeRef[];
+  /** By id, to find the machines by if the inventory renames them. */
+  aliases?: Record<string, string[]>;
 }
 
 export const briefQuery = defineQuery<ChangeDetails>('brief');
@@ -62,6 +105,8 @@ export interface MetricSinks extends Sinks {
 }
 
 // What Temporal's lists show, without running any workflow
+
+export const OPERATION_TYPES = "WorkflowType IN ('maintenance', 'recovery')";
 
 export const STATE_KEY = defineSearchAttributeKey('MnmeState', 'KEYWORD');
 export const REQUESTER_KEY = defineSearchAttributeKey('MnmeRequester', 'KEYWORD');
@@ -78,7 +123,11 @@ export interface Memo {
   fingerprint?: string;
   summary?: string;
   audit?: AuditEntry[];
+  rules?: number;
 }
+
+/** The detail of the heartbeat that goes just before a change to hardware. */
+export const SENDING = 'sending';
 
 /** The type of the failure with which an activity refuses to work for a run that was reset. */
 export const RUN_WAS_RESET = 'RunWasReset';

@@ -1,4 +1,5 @@
 // Which of a unit's nodes need the work, for a rollout and for its plan.
+import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import { appliesTo, type Work } from '../core/request/work.js';
 import { hasImage, stillToDo } from '../core/rollout/units.js';
@@ -7,28 +8,36 @@ import type { Topology } from '../core/site/topology.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import { observeNodes } from './changes.js';
 
-/** Only proof lets a node off: one whose version cannot be read needs the work. It throws if RMS cannot be reached. */
+/**
+ * Only proof lets a node off: one whose version cannot be read needs the work. `newer` says why each that would go back
+ * to an older version is left alone. It throws if RMS cannot be reached, or if a device refuses the login.
+ */
 export async function nodesNeedingWork(
   updater: Updater,
   topology: Topology,
   work: Work,
   targets: readonly SiteNode[],
-): Promise<SiteNode[]> {
+): Promise<{ left: SiteNode[]; newer: string[] }> {
   const imaged = targets.filter((node) => hasImage(work, node));
   const fabrics = fabricsOf(
     topology,
     imaged.filter(({ kind }) => appliesTo(work, 'nmx', kind)),
   );
-  const differing = await Promise.all(
-    (['firmware', 'nvos', 'nmx'] as const).map(async (change) => {
-      const ids = imaged.filter(({ kind }) => appliesTo(work, change, kind)).map(({ id }) => id);
-      if (change === 'firmware' && work.firmware?.force) return ids;
-      const readings = await observeNodes({ updater, topology, work, fabrics }, change, ids);
-      return ids.filter((id) => {
-        const reading = readings.get(id);
-        return !reading?.ok || reading.value.matches !== 'fully';
-      });
-    }),
-  );
-  return stillToDo(work, targets, new Set(differing.flat()));
+  const differing = new Set<string>();
+  const newer = new Map<string, string>();
+  // One after another, so that a refused login is tried only once.
+  for (const change of ['firmware', 'nvos', 'nmx'] as const) {
+    const ids = imaged.filter(({ kind }) => appliesTo(work, change, kind)).map(({ id }) => id);
+    const isForced = change === 'firmware' && work.firmware?.force;
+    const readings = await observeNodes({ updater, topology, work, fabrics }, change, isForced ? [] : ids);
+    for (const id of ids) {
+      const reading = readings.get(id);
+      if (reading && !reading.ok && reading.loginRefused)
+        throw new Refusal('FAILED_PRECONDITION', `${id} refused the login: ${reading.error}`);
+      if (reading?.ok && reading.value.newer) newer.set(id, `${id}: ${reading.value.newer}`);
+      if (!reading?.ok || reading.value.matches !== 'fully') differing.add(id);
+    }
+  }
+  for (const id of newer.keys()) differing.delete(id);
+  return { left: stillToDo(work, targets, differing), newer: [...newer.values()] };
 }

@@ -28,9 +28,10 @@ export function endedAbruptly(run: Run): boolean {
 /** The workflow that speaks for an operation: its own or, if that is dead, its recovery. */
 export async function findRun(temporal: Client, id: string): Promise<Run | undefined> {
   const own = await describeRun(temporal, workflowIdOf(id));
-  if (!own || isRunning(own)) return own;
+  if (isRunning(own)) return own;
   const recovery = await describeRun(temporal, workflowIdOf(id, true));
-  return recovery && (isRunning(recovery) || recovery.startTime > own.startTime) ? recovery : own;
+  // Retention deletes a terminated run while its recovery may still hold nodes.
+  return recovery && (!own || isRunning(recovery) || recovery.startTime > own.startTime) ? recovery : own;
 }
 
 /** All pages of an operation's status. Nothing if it has never run, or is a recovery that is still loading. */
@@ -85,4 +86,10 @@ export async function inputOf<Input>(temporal: Client, workflowId: string): Prom
   const payload = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[0];
   if (!payload) throw new Error(`${workflowId} has no input`);
   return defaultPayloadConverter.fromPayload(payload);
+}
+
+export async function listAll(temporal: Client, query: string): Promise<WorkflowExecutionInfo[]> {
+  const runs: WorkflowExecutionInfo[] = [];
+  for await (const run of temporal.workflow.list({ query })) runs.push(run);
+  return runs;
 }

@@ -1,5 +1,5 @@
 // Reads of the site that activities and the API have in common.
-import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
+import { impactedNodes, stillListed, type ImpactedNode, type Selection } from '../core/request/scope.js';
 import { errorsIn, markedByOthers, reportsOn, type GuardAnswer } from '../core/site/guarding.js';
 import { UNKNOWN_HEALTH, type Alert } from '../core/site/health.js';
 import { racksOf } from '../core/site/impact.js';
@@ -73,12 +73,18 @@ export async function readImpact(
   inventory: Inventory,
   selection: Selection,
   racks: readonly string[],
+  skipsUnlisted = false,
 ): Promise<{ topology: Topology; impact: ImpactedNode[] }> {
   const fresh = new Set<string>();
   for (let wanted = racks; ;) {
     const topology = await inventory.topology(wanted);
     for (const rack of wanted) fresh.add(rack);
-    const impact = impactedNodes(topology, selection);
+    const { scope, extraSafeguardNodes } = selection;
+    const listed = {
+      scope: stillListed(topology, scope),
+      extraSafeguardNodes: stillListed(topology, extraSafeguardNodes),
+    };
+    const impact = impactedNodes(topology, skipsUnlisted ? listed : selection);
     wanted = racksOf(impact).filter((rack) => !fresh.has(rack));
     if (wanted.length === 0) return { topology, impact };
   }

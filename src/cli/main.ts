@@ -7,7 +7,7 @@ import { listCommand, orderCommands, statusCommand } from './client/operations.j
 import { reportCommand } from './client/report.js';
 import { rolloutCommand } from './client/rollout.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
-import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
+import { auditCommand, pauseCommand, raiseRulesCommand, resumeCommand } from './client/site.js';
 import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
 import { doctorCommands } from './doctor/command.js';
@@ -36,7 +36,7 @@ const groups = {
     auditCommand(),
   ],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
-  'Run it:': [serveCommand(), ...doctorCommands(), meshCommand()],
+  'Run it:': [serveCommand(), ...doctorCommands(), raiseRulesCommand(), meshCommand()],
 };
 for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));

@@ -34,6 +34,7 @@ export type {
   PlanMultiNodeMaintenanceResponse,
   PlannedNode,
   RackMap,
+  RaiseLedgerRulesRequest,
   ResumeSiteRequest,
   RetryMultiNodeMaintenanceRequest,
   ScheduleMultiNodeMaintenanceRequest,

@@ -1,5 +1,7 @@
 /** Names that Temporal stores. They are in every history, so none can change. */
-export const TASK_QUEUE = 'mnme';
+export const TASK_QUEUE = 'mnme-2';
+/** Release 0.1.0's work stays here, with the mesh's ranks. Its workers would misread what is on the later queue. */
+export const FIRST_TASK_QUEUE = 'mnme';
 /** The ledger has a queue of its own, so that it never waits behind the operations that it admits. */
 export const LEDGER_TASK_QUEUE = 'mnme-ledger';
 export const LEDGER_ID = 'admission';

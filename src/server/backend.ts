@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { Backend } from '../api/backend.js';
 import { Intake } from '../api/intake.js';
+import { longestWarningMs } from '../config/guards.js';
 import type { SiteFile } from '../config/site-file.js';
 import { updaterTimings } from '../config/updaters.js';
 import type { Policy } from '../core/ledger/messages.js';
@@ -19,7 +20,12 @@ export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Clie
     keyring,
     intake: new Intake(),
     budget: budget.maxUnavailable,
-    timings: { ...guarding, guardPollMs, ...updaterTimings(latest()) },
+    timings: {
+      ...guarding,
+      guardPollMs,
+      evictionTimeoutMs: guarding.evictionTimeoutMs + longestWarningMs(latest().guards),
+      ...updaterTimings(latest()),
+    },
     gpusPerTray,
     workDefaults: workDefaultsOf(latest, keyring),
     roles: () => latest().api,

@@ -9,6 +9,8 @@ import { log } from '../drivers/log.js';
 
 /** Tokens, status and audit last as long as the namespace keeps closed workflows. */
 export const RETENTION_DAYS = 90;
+/** Temporal caches a namespace's search attributes for up to a minute, on each of its hosts. */
+const ATTRIBUTES_APPEAR_MS = 150_000;
 const DAY_MS = 86_400_000;
 
 const { INDEXED_VALUE_TYPE_KEYWORD, INDEXED_VALUE_TYPE_KEYWORD_LIST } = proto.temporal.api.enums.v1.IndexedValueType;
@@ -26,13 +28,13 @@ export async function setUpNamespace(temporal: Client): Promise<void> {
     log.warn(shortRetention(namespace, days));
   }
 
-  // A new namespace, or a new attribute, takes the server a few seconds to notice.
+  const deadline = Date.now() + ATTRIBUTES_APPEAR_MS;
   for (let tries = 0; !(await hasSearchAttributes(temporal)); tries++) {
     const failure = await addSearchAttributes(temporal).then(
       () => undefined,
       (error: unknown) => error,
     );
-    if (tries === 100 || hasCode(failure, status.PERMISSION_DENIED) || hasCode(failure, status.UNIMPLEMENTED)) {
+    if (Date.now() > deadline || hasCode(failure, status.PERMISSION_DENIED) || hasCode(failure, status.UNIMPLEMENTED)) {
       throw new Error(
         `${missingAttributes(namespace)}; mnme could not: ${messageOf(failure ?? 'they did not appear')}`,
       );

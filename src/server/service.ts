@@ -10,6 +10,7 @@ import { keepLedger } from './keep-ledger.js';
 import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
 import { openSite, type OpenSite } from './open-site.js';
+import { watchMarks } from './watch-marks.js';
 import { startWorkers } from './workers.js';
 
 export interface ServiceOptions {
@@ -55,6 +56,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
 
     const workers = options.worker ? await startWorkers(target, createActivities(backend)) : undefined;
     if (workers) closers.add(workers.stop);
+    if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
     closers.add(await keepLedger(temporal, policyOf(file)));
     const api = listen && (await startApi(backend, listen));
     if (api) closers.add(api.close);

@@ -1,5 +1,5 @@
 import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { LEDGER_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
+import { FIRST_TASK_QUEUE, LEDGER_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
 import { connectionOptions, WORKFLOW_BUNDLE, type TemporalTarget } from '../drivers/temporal.js';
 import { metricSinks } from './metrics.js';
 import { sdkLogger } from './sdk-log.js';
@@ -12,7 +12,7 @@ export interface Workers {
 
 let isRuntimeInstalled = false;
 
-/** One worker for the ledger, and one for everything else. */
+/** One worker for the ledger, and one for each queue of other work. */
 export async function startWorkers(target: TemporalTarget, activities: object): Promise<Workers> {
   if (!isRuntimeInstalled) {
     const logging = { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } as const;
@@ -37,17 +37,19 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
       maxCachedWorkflows: 10,
       maxConcurrentWorkflowTaskExecutions: 4,
     }),
-    Worker.create({
-      ...shared,
-      taskQueue: TASK_QUEUE,
-      activities,
-      sinks: metricSinks,
-      // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
-      maxConcurrentActivityTaskExecutions: 10_000,
-      // Each takes about half a megabyte. One that is dropped is replayed when it is next needed.
-      maxCachedWorkflows: 500,
-      maxHeartbeatThrottleInterval: '5s',
-    }),
+    ...[TASK_QUEUE, FIRST_TASK_QUEUE].map((taskQueue) =>
+      Worker.create({
+        ...shared,
+        taskQueue,
+        activities,
+        sinks: metricSinks,
+        // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
+        maxConcurrentActivityTaskExecutions: 10_000,
+        // Each takes about half a megabyte. One that is dropped is replayed when it is next needed.
+        maxCachedWorkflows: 500,
+        maxHeartbeatThrottleInterval: '5s',
+      }),
+    ),
   ]);
 
   const running = Promise.all(workers.map((worker) => worker.run()));

@@ -23,6 +23,21 @@ export function resumeCommand(): Command {
     );
 }
 
+export function raiseRulesCommand(): Command {
+  return apiCommand('raise-rules', "after an upgrade, move the ledger to this release's rules; there is no way back")
+    .option('--reason <text>', 'why, for the audit')
+    .action((flags: ApiFlags & { reason?: string }) =>
+      withApi(flags, async (api) =>
+        print(
+          flags,
+          SiteStatus,
+          await api.raiseLedgerRules(flags),
+          ({ ledgerRules }) => `The ledger now decides by rules ${ledgerRules}.`,
+        ),
+      ),
+    );
+}
+
 function siteView({
   pause,
   waitingOperations,

@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import { summaryQuery } from '../../app/messages.js';
 import { describeRun, isRunning } from '../../app/runs.js';
 import type { SiteFile } from '../../config/site-file.js';
+import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { messageOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
@@ -60,8 +61,13 @@ async function askLedger(temporal: Client): Promise<Verdict> {
   const run = await describeRun(temporal, LEDGER_ID);
   if (!run) return warning('it has not started', '"mnme serve" starts it');
   if (!isRunning(run)) return failure('it was terminated', '"mnme serve" rebuilds it; then run "mnme resume"');
-  const { pause, running, waiting, held } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  const { pause, running, waiting, held, rules = 1 } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
   if (pause) return warning(`the site is paused by ${pause.by}: ${pause.reason}`, 'when it is safe, run "mnme resume"');
   const counts = `${running} running, ${waiting} waiting, ${held} held`;
-  return held > 0 ? warning(counts, 'see "mnme list --state Held"') : ok(counts);
+  if (held > 0) return warning(counts, 'see "mnme list --state Held"');
+  if (rules >= NEWEST_RULES) return ok(counts);
+  return warning(
+    `${counts}; it has rules ${rules} of ${NEWEST_RULES}`,
+    'once you will not go back to the earlier release, run "mnme raise-rules"',
+  );
 }

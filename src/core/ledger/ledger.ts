@@ -14,6 +14,8 @@ const ENDED_KEPT = 500;
 
 /** What a ledger stores, apart from its claims. */
 export interface LedgerSettings {
+  /** See `NEWEST_RULES`. */
+  rules: number;
   policy: Policy;
   capacityBytes: number;
   startingMax: number;
@@ -190,4 +192,9 @@ export function recountTray(ledger: Ledger, tray: string): void {
 
 export function markForReview(ledger: Ledger, claims: Iterable<Claim> = []): void {
   for (const claim of claims) if (claim.standing === 'waiting') ledger.toReview.add(claim);
+}
+
+/** It grants nothing until it has been rebuilt from the open operations. */
+export function newLedger(policy: Policy, rules: number, capacityBytes: number = CAPACITY_BYTES): Ledger {
+  return emptyLedger({ rules, policy, capacityBytes, startingMax: STARTING_MAX, rebuilding: true, failuresInARow: 0 });
 }

@@ -1,20 +1,24 @@
 import { pack, unpack, type Claim, type PackedNodes } from './claim.js';
 import { reviewClaims, setTrayCount } from './decide.js';
 import { addClaim, emptyLedger, type Ledger, type LedgerSettings } from './ledger.js';
+import { NEWEST_RULES } from './rules.js';
 
 type Rest = Omit<Claim, 'id' | 'run' | 'seq' | 'since' | 'standing' | 'nodes'>;
 type StoredClaim = [id: string, run: string, seq: number, since: number, Claim['standing'], PackedNodes, Rest];
 
 /** The ledger as it is carried from one run of its workflow to the next. */
-export interface StoredLedger extends LedgerSettings {
-  version: 1;
+export interface StoredLedger extends Omit<LedgerSettings, 'rules'> {
+  /** Release 0.1.0 would ignore `rules`, and refuses any version but 1. */
+  version: 1 | 2;
+  /** Absent in version 1. */
+  rules?: number;
   /** The time up to which it had decided. */
   at: number;
   claims: StoredClaim[];
   ended: [id: string, seq: number][];
 }
 
-export function storeLedger(ledger: Ledger, at: number): StoredLedger {
+export function storeLedger(ledger: Ledger, at: number, rules: number = ledger.rules): StoredLedger {
   const { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, survey, doorstep } = ledger;
   const claims = [...ledger.claims.values()].map(({ id, run, seq, since, standing, nodes, ...rest }): StoredClaim => [
     id,
@@ -26,16 +30,17 @@ export function storeLedger(ledger: Ledger, at: number): StoredLedger {
     rest,
   ]);
   const settings = { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, survey, doorstep };
-  return { version: 1, at, ...settings, claims, ended: [...ledger.ended] };
+  return { ...(rules > 1 ? { version: 2, rules } : { version: 1 }), at, ...settings, claims, ended: [...ledger.ended] };
 }
 
 /** Opens a stored ledger. Judging its claims again rebuilds the queues; `verdicts` are those that it now ends. */
-export function openLedger({ version, at, claims, ended, ...settings }: StoredLedger): {
+export function openLedger({ version, rules = 1, at, claims, ended, ...settings }: StoredLedger): {
   ledger: Ledger;
   verdicts: ReturnType<typeof reviewClaims>;
 } {
-  if (version !== 1) throw new Error(`the ledger was stored in format ${String(version)} by a later release of mnme`);
-  const ledger = { ...emptyLedger(settings), ended: new Map(ended) };
+  if (version > 2 || rules > NEWEST_RULES)
+    throw new Error(`the ledger was stored by a later release of mnme, with rules ${rules}`);
+  const ledger = { ...emptyLedger({ rules, ...settings }), ended: new Map(ended) };
   for (const [id, run, seq, since, standing, nodes, rest] of claims) {
     addClaim(ledger, { id, run, seq, since, standing, nodes: unpack(nodes), ...rest });
   }

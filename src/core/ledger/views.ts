@@ -1,9 +1,14 @@
+import { isAlias } from '../site/aliases.js';
 import { pack, unpack, type Claim, type ClaimTerms, type PackedNodes } from './claim.js';
 import { judgeClaim } from './judge.js';
 import type { Ledger } from './ledger.js';
 import type { Pause, Verdict } from './messages.js';
 
 export interface LedgerSummary {
+  /** Absent if a worker of release 0.1.0 answers. */
+  rules?: number;
+  /** Why the trays that are down cannot be counted. */
+  trayCountProblem?: string;
   pause?: Pause;
   rebuilding: boolean;
   failuresInARow: number;
@@ -27,13 +32,14 @@ export function summarise(ledger: Ledger): LedgerSummary {
   const { pause, rebuilding, failuresInARow, bytes, capacityBytes, survey } = ledger;
   const held = [...ledger.claims.values()].filter(({ standing }) => standing === 'held');
   return {
+    rules: ledger.rules,
     pause,
     rebuilding,
     failuresInARow,
     waiting: ledger.waits.size,
     running: ledger.claims.size - ledger.waits.size - held.length,
     held: held.length,
-    heldNodes: held.reduce((sum, { nodes }) => sum + nodes.size, 0),
+    heldNodes: held.flatMap(({ nodes }) => [...nodes.keys()].filter((key) => !isAlias(key))).length,
     traysOut: ledger.out.size + (survey?.unnamed ?? 0),
     traysLimit: survey?.limit,
     bytes,

@@ -10,7 +10,7 @@ import { newNodeRecord, setNotes } from './record.js';
 
 /** What a look at the inventory, the guards and the updater has found. */
 export type Assessment =
-  | { kind: 'ready'; baselines: Note[]; fabrics: string[][] }
+  | { kind: 'ready'; baselines: Note[]; fabrics: string[][]; guards?: string[] }
   | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
   /** Time may mend it: sick nodes, or a service that cannot be reached. */
   | { kind: 'unready'; unwell: Note[]; problem?: string }
@@ -43,10 +43,11 @@ export function expireIfDue(op: Operation): void {
   if (op.now >= (op.input.request.expireTime ?? Infinity)) halt(op, 'failed', DENIALS.expired);
 }
 
-export function start(op: Operation, { baselines, fabrics }: Assessment & { kind: 'ready' }): void {
+export function start(op: Operation, { baselines, fabrics, guards }: Assessment & { kind: 'ready' }): void {
   const baselineOf = new Map(baselines.map(({ id, note }) => [id, note]));
   for (const node of op.record.nodes) node.baseline = baselineOf.get(node.id);
   op.fabrics = fabrics;
+  op.record.guards = guards;
   report(op, { kind: 'starting' }, 'In Progress');
 }
 

@@ -3,42 +3,76 @@ import type { Answer } from '../ledger/messages.js';
 import type { Activity } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Assessment } from './admit.js';
-import { obstacles, recordResult } from './causes.js';
+import { dependentsOf, obstacles, recordResult } from './causes.js';
+import { leaveAlone } from './change.js';
 import { halt, move, report, type Operation } from './operation.js';
 import { describeConflict } from './reasons.js';
 import { inPhase, type NodeRecord } from './record.js';
 
-export function confirmImpact(op: Operation, found: Assessment): void {
+/** The ledger's permission to begin is used within this of its coming, and within the longer time of the asking. */
+const PERMISSION_MS = { sinceAnswer: 2000, sinceAsking: 30_000 };
+
+/** `accountsForLost`: a target that has left the scope is reported as not updated. */
+export function confirmImpact(op: Operation, found: Assessment, accountsForLost: boolean): void {
   if (found.kind === 'refused') return halt(op, 'failed', found.reason);
-  if (found.kind === 'unready') return halt(op, 'requeue', found.problem ?? 'the site could not be read');
+  if (found.kind === 'unready') return stopBeforeFirstChange(op, found.problem ?? 'the site could not be read');
   if (found.kind === 'changed') {
-    if (hasGrown(op.record.nodes, found.impact)) return halt(op, 'requeue', 'its impact has grown');
-    relink(op, found.impact);
+    if (hasGrown(op.record.nodes, found.impact)) return stopBeforeFirstChange(op, 'its impact has grown');
+    relink(op, found.impact, accountsForLost);
+    const working = op.record.nodes.filter(({ results }) => results.some(({ outcome }) => outcome === 'pending'));
+    const needed = dependentsOf(op.record, working);
+    if (inPhase(op.record, 'waiting').some(({ id }) => needed.has(id)))
+      return stopBeforeFirstChange(op, 'its impact has grown');
   }
   op.fabrics = found.fabrics;
 }
 
-/** Whether `impact` asks for anything that these nodes do not cover. A renamed host is another host to a scheduler. */
+/** Whether `impact` asks for anything that these nodes do not cover. A new name or address may be another machine's. */
 function hasGrown(nodes: readonly ImpactedNode[], impact: readonly ImpactedNode[]): boolean {
   const known = new Map(nodes.map((node) => [node.id, node]));
-  return impact.some(({ id, hostname, target }) => {
+  return impact.some(({ id, hostname, target, aliases }) => {
     const node = known.get(id);
-    return !node || node.hostname !== hostname || (target && !node.target);
+    const isOtherMachine = node?.hostname !== hostname || (node?.aliases && node.aliases.join() !== aliases?.join());
+    return !node || isOtherMachine || (target && !node.target);
   });
 }
 
 /** The impact is no larger, so the nodes stay as they are. One that has left it is only guarded from now on. */
-function relink(op: Operation, impact: readonly ImpactedNode[]): void {
+function relink(op: Operation, impact: readonly ImpactedNode[], accountsForLost: boolean): void {
   const fresh = new Map(impact.map((node) => [node.id, node]));
   for (const node of op.record.nodes) {
     const { target, rack, domain, groups, feeds } = fresh.get(node.id) ?? { ...node, target: false };
-    Object.assign(node, { target, rack, domain, groups, feeds, results: target ? node.results : [] });
+    if (!target) leaveAlone(op, node, 'it has left the inventory, or the racks that were asked for');
+    Object.assign(node, {
+      target,
+      rack,
+      domain,
+      groups,
+      feeds,
+      results: target || accountsForLost ? node.results : [],
+    });
   }
 }
 
+/** Nodes that a retry or a repair has in hand are faulty, so they are held again and not given back. */
+function stopBeforeFirstChange(op: Operation, why: string): void {
+  halt(op, op.record.touched ? 'failed' : 'requeue', why);
+}
+
+export function takePermissionToBegin(op: Operation, askedAt: number): void {
+  op.mayBeginUntil = Math.min(op.now + PERMISSION_MS.sinceAnswer, askedAt + PERMISSION_MS.sinceAsking);
+}
+
 /** The ledger has not allowed the work. It has been asked since `askedAt`. */
-export function takeRefusal(op: Operation, activity: Activity, answer: Answer, askedAt: number): void {
-  if (answer.kind !== 'busy') return halt(op, 'requeue', 'the site was paused before its first change');
+export function takeRefusal(op: Operation, activity: Activity, answer: Answer | undefined, askedAt: number): void {
+  if (!answer) return halt(op, 'failed', 'the admission ledger did not answer');
+  if (answer.kind !== 'busy')
+    return stopBeforeFirstChange(
+      op,
+      answer.kind === 'lent'
+        ? `repair ${answer.to} is about to take its nodes`
+        : 'the site was paused before its first change',
+    );
   const until = askedAt + op.input.timings.jobTimeoutMs;
   if (op.now >= until) halt(op, 'failed', `it gave up waiting for ${describeConflict(answer.on)}`);
   report(op, { kind: 'conflict', activity, operation: answer.on, until });
@@ -63,4 +97,9 @@ export function endRound(op: Operation, worked: readonly NodeRecord[] | undefine
   );
   op.round = { number: (op.round?.number ?? 0) + 1, failed };
   return failed;
+}
+
+/** A node that was changed and did not come back healthy is a failure too. The ledger has not heard of the round yet. */
+export function countRoundAsFailed(op: Operation): void {
+  op.round &&= { ...op.round, failed: true };
 }

@@ -2,6 +2,7 @@ import { LIMITS } from '../limits.js';
 import type { Activity } from '../request/request.js';
 import type { ComponentVersion, Job, Reading } from '../site/hardware.js';
 import type { NodeKind } from '../site/node.js';
+import { isProvablyNewer } from '../site/versions.js';
 import { clip } from '../text.js';
 
 /** One call to RMS. A restart is two, each read back, as RMS's own restart cannot be told from one that never came. */
@@ -17,9 +18,11 @@ export interface Observed {
   /** `partly`: all that RMS can read matches. `unverifiable`: it can read none of it. */
   matches: 'fully' | 'partly' | 'unverifiable' | 'no';
   detail?: string;
+  /** Why it is left alone: the change would take a part back to an older version, and is not forced. */
+  newer?: string;
 }
 
-export function observeFirmware(components: readonly ComponentVersion[]): Observed {
+export function observeFirmware(components: readonly ComponentVersion[], isForced = false): Observed {
   const readable = components.filter(({ status }) => status !== 'unverified');
   const unverified = components.filter(({ status }) => status === 'unverified').map(({ component }) => component);
   const wrong = readable.filter(({ status }) => status !== 'matched');
@@ -33,10 +36,16 @@ export function observeFirmware(components: readonly ComponentVersion[]): Observ
     const faults = wrong.map(
       ({ component, installed, wanted }) => `${component} is ${installed || 'missing'}, not ${wanted}`,
     );
-    return { version, matches: 'no', detail: clipDetail(faults.join(', ')) };
+    const part = isForced ? undefined : wrong.find(({ installed, wanted }) => isProvablyNewer(installed, wanted));
+    const newer =
+      part &&
+      clipDetail(
+        `left alone, as its ${part.component} is ${part.installed}, which is newer than ${part.wanted}; --force-update takes it back`,
+      );
+    return { version, matches: 'no', detail: clipDetail(faults.join(', ')), newer };
   }
   if (unverified.length === 0) return { version, matches: 'fully' };
-  const detail = clipDetail(`RMS cannot read the version of ${unverified.join(', ')}`);
+  const detail = clipDetail(`not verified, as RMS cannot read the version of ${unverified.join(', ')}`);
   return { version, matches: readable.length > 0 ? 'partly' : 'unverifiable', detail };
 }
 
@@ -83,8 +92,7 @@ export function judgeChange(change: Change, watch: OpenChange, job?: Job, readin
       return { id, outcome: 'unknown', detail: `RMS lost job ${watch.jobId}, which had the node` };
     return { id, outcome: 'again', detail: `job ${watch.jobId} had the node` };
   }
-  if (job.state === 'completed')
-    return verify(change, job.unchanged ? { ...watch, before: undefined } : watch, reading);
+  if (job.state === 'completed') return verify(change, watch, reading, job.unchanged);
   if (job.state === 'lost' || job.interrupted) return searchForProof(change, watch, reading);
   return {
     id,
@@ -98,12 +106,16 @@ function verify(
   change: Change,
   { id, kind, before }: OpenChange,
   reading: Reading<Observed> | undefined,
+  wasUpToDate = false,
 ): ChangeProgress {
   if (!reading?.ok) return { id, stage: 'verify', detail: clipDetail(`cannot be read: ${reading?.error}`) };
   const { version: after, matches, detail } = reading.value;
   if (matches !== 'no') return { id, outcome: 'succeeded', after, detail };
   // A switch may spell its build unlike the manifest, so only a build that stayed the same refutes the job.
-  if (change === 'nvos' && after !== before) return { id, outcome: 'succeeded', after };
+  if (change === 'nvos' && (wasUpToDate || (before !== undefined && after !== before)))
+    return { id, outcome: 'succeeded', after };
+  if (change === 'nvos' && before === undefined)
+    return { id, outcome: 'unknown', after, detail: clipDetail(`${detail}, and it could not be read beforehand`) };
   // RMS waits for a tray or a switch to run its new image. It does not wait for a shelf, or for power.
   const settled = (change === 'firmware' && kind !== 'power_shelf') || change === 'nvos';
   if (settled) return { id, outcome: 'failed', after, detail: clipDetail(`RMS reported success, but ${detail}`) };

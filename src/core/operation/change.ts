@@ -30,7 +30,9 @@ export interface ChangeTask {
 export interface NodeReading {
   id: string;
   observed?: Observed;
+  /** Why no change can succeed on it. */
   rejection?: string;
+  loginRefused?: boolean;
   boots?: string;
 }
 
@@ -64,6 +66,10 @@ export function takeReadings(op: Operation, task: ChangeTask, found: Readings): 
     if (change === 'power-on' && observed?.version === 'off') node.oldBoots = boots;
     const result = resultOf(node, activityOf(change));
     if (result && change !== 'power-on') result.before ??= observed?.version;
+    if (observed?.newer) {
+      unsent.delete(node);
+      leaveAlone(op, node, observed.newer);
+    }
     if (observed?.matches !== 'fully') continue;
     const after = observed.version;
     if (change === 'power-off' && isMeantToBeOff(node))
@@ -74,9 +80,15 @@ export function takeReadings(op: Operation, task: ChangeTask, found: Readings): 
   }
 }
 
+export function leaveAlone({ input }: Operation, node: NodeRecord, detail: string): void {
+  for (const { activity, outcome } of node.results)
+    if (outcome === 'pending') recordResult(node, input.work, { activity, outcome: 'not-run', detail });
+}
+
 /** Comes before the call, so that a run that dies in it is known to have been at work. */
 export function recordIntent(op: Operation, task: ChangeTask): NodeRecord[] {
   const nodes = [...task.unsent.keys()];
+  op.mayBeginUntil = 0;
   setOutcome(task, nodes, 'running');
   move(op, 'updating', nodes);
   report(op, { kind: 'submitting', activity: activityOf(task.change), nodes });
@@ -89,11 +101,8 @@ export function takeSubmitted(op: Operation, task: ChangeTask, submitted: Submit
     for (const node of nodes) putBack(task, node, 'a user came back');
     return move(op, 'guarded', nodes);
   }
-  const byId = new Map(nodes.map((node) => [node.id, node]));
-  for (const submission of submitted) {
-    const node = byId.get(submission.id);
-    if (node) takeSubmission(op, task, node, submission);
-  }
+  const byId = new Map(submitted.map((submission) => [submission.id, submission]));
+  for (const node of nodes) takeSubmission(op, task, node, byId.get(node.id) ?? { kind: 'unknown', error: '' });
 }
 
 function takeSubmission(op: Operation, task: ChangeTask, node: NodeRecord, submission: Submission): void {
@@ -109,7 +118,8 @@ function takeSubmission(op: Operation, task: ChangeTask, node: NodeRecord, submi
       deadline: deadlineOf(op, stage),
     });
   };
-  op.record.touched ||= kind === 'started' || kind === 'done' || kind === 'failed' || kind === 'unknown';
+  op.hasBegun ||= kind === 'started' || kind === 'done' || kind === 'failed' || kind === 'unknown';
+  op.record.touched ||= op.hasBegun;
 
   if (kind === 'started') {
     follow('job', submission.jobId);

@@ -1,8 +1,15 @@
 // Taking nodes out of service, and waiting for their users to leave.
-import type { Unguarded } from '../site/guarding.js';
+import type { Opening, Unguarded } from '../site/guarding.js';
 import { halt, move, report, type Operation } from './operation.js';
 import { describeNotes } from './reasons.js';
 import { inPhase, nodesOut, setNotes, type NodeRecord } from './record.js';
+
+export interface GuardsSeen {
+  unguarded: Unguarded[];
+  openings?: Opening[];
+  /** A guard that may have our marks, and that the site file no longer lists. */
+  missingGuard?: string;
+}
 
 /** One wait for all the nodes to be guarded at the same moment. */
 export interface Drain {
@@ -10,31 +17,45 @@ export interface Drain {
   /** The end of the grace and, once users are being evicted, of the eviction. */
   deadline: number;
   isEvicting: boolean;
+  /** While all that is wrong is that a guard gives no answer: how long that is put up with, whatever the grace. */
+  silenceEnd?: number;
 }
 
 export type DrainStep =
   { kind: 'guarded' | 'given-up' } | { kind: 'wait'; toGuard: NodeRecord[]; toEvict: NodeRecord[] };
 
 /** Comes before the guards are called, so that a mark whose reply is lost is removed all the same. */
-export function startDraining(op: Operation): NodeRecord[] {
-  move(op, 'draining', op.record.nodes);
-  report(op, { kind: 'guarding' });
-  return op.record.nodes;
+export function startDraining(op: Operation, nodes: NodeRecord[]): void {
+  move(op, 'draining', nodes);
+  report(op, { kind: 'guarding', nodes });
 }
 
 /** Without safeguarding there is nobody to wait for, and only the mark must be there. */
 export function skipDrain(op: Operation, markingError: string | undefined): void {
   if (markingError) halt(op, 'failed', `its nodes could not be marked: ${markingError}`);
-  move(op, 'guarded', op.record.nodes);
+  move(op, 'guarded', nodesOut(op.record));
 }
 
 export function newDrain({ record }: Operation, graceEnd: number): Drain {
   return { nodes: nodesOut(record), deadline: graceEnd, isEvicting: false };
 }
 
+export function endOf({ deadline, silenceEnd = 0 }: Drain): number {
+  return Math.max(deadline, silenceEnd);
+}
+
 /** Takes what the guards say. When the grace ends, it gives up or forces users off. */
-export function advanceDrain(op: Operation, drain: Drain, unguarded: readonly Unguarded[], error?: string): DrainStep {
-  const { onGraceExpiry, evictionTimeoutMs } = op.input.timings;
+export function advanceDrain(
+  op: Operation,
+  drain: Drain,
+  { unguarded, openings, missingGuard }: GuardsSeen,
+  error?: string,
+): DrainStep {
+  const { onGraceExpiry, evictionTimeoutMs, returnTimeoutMs } = op.input.timings;
+  if (missingGuard) {
+    halt(op, 'failed', `the guard ${missingGuard} has left the site file`);
+    return { kind: 'given-up' };
+  }
   const late = new Map(unguarded.map((found) => [found.id, found]));
   const unsettled = inPhase(op.record, 'draining', 'guarded');
   move(
@@ -50,9 +71,15 @@ export function advanceDrain(op: Operation, drain: Drain, unguarded: readonly Un
   const nodes = setNotes(drain.nodes, unguarded);
   if (unguarded.length === 0) return { kind: 'guarded' };
 
-  if (op.now >= drain.deadline && onGraceExpiry === 'evict' && !drain.isEvicting)
+  const open = new Set(openings?.map(({ id }) => id));
+  for (const node of nodes) node.wasClosed ||= late.get(node.id)?.draining && !open.has(node.id);
+
+  const isSilence = unguarded.every(({ unanswered }) => unanswered);
+  drain.silenceEnd = isSilence ? (drain.silenceEnd ?? op.now + returnTimeoutMs) : undefined;
+  if (op.now >= drain.deadline && onGraceExpiry === 'evict' && !drain.isEvicting && !isSilence)
     Object.assign(drain, { isEvicting: true, deadline: op.now + evictionTimeoutMs });
-  const { isEvicting, deadline } = drain;
+  const { isEvicting } = drain;
+  const deadline = endOf(drain);
   if (op.now >= deadline) {
     const what = isEvicting ? 'eviction did not free' : 'the grace ended while waiting for';
     halt(op, 'failed', `${what} ${describeNotes(nodes)}`);

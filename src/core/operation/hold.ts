@@ -32,9 +32,14 @@ export function confirmRetryImpact(op: Operation, found: Assessment): string | u
   return undefined;
 }
 
-export function objectionToRetry(op: Operation, nodes: readonly NodeRecord[], answer: Answer): string | undefined {
-  if (answer.kind === 'lent') return `repair ${answer.to} is about to take its nodes`;
-  if (answer.kind !== 'go') return 'the site is paused';
+export function objectionToRetry(
+  op: Operation,
+  nodes: readonly NodeRecord[],
+  answer: Answer | undefined,
+): string | undefined {
+  if (!answer && op.forcedNodes.size === 0) return 'the admission ledger did not answer';
+  if (answer?.kind === 'lent') return `repair ${answer.to} is about to take its nodes`;
+  if (answer && answer.kind !== 'go') return 'the site is paused';
   if (op.forcedNodes.size > 0) return 'a forced release came first';
   return nodes.every(({ phase }) => phase === 'held') ? undefined : 'a repair has just taken its nodes';
 }
@@ -45,6 +50,7 @@ export function startRetry(op: Operation, order: RetryOrder, nodes: readonly Nod
   if (objection) return;
   // One that is held only by a guard has nothing to run again, and keeps its reason for stopping.
   if (op.record.touched) op.stop = undefined;
+  op.hasBegun = false;
   report(op, { kind: 'retrying' }, 'In Progress');
   dropHealthCauses(inPhase(op.record, 'held'));
   move(op, 'returning', stuckNodes(op));
@@ -54,12 +60,13 @@ export function startRetry(op: Operation, order: RetryOrder, nodes: readonly Nod
 }
 
 /** What a repair needs to know of a held operation. */
-export type HeldNodes = Pick<OperationRecord, 'nodes' | 'predecessors' | 'unsettledUntil'>;
+export type HeldNodes = Pick<OperationRecord, 'nodes' | 'predecessors' | 'unsettledUntil' | 'guards'>;
 
 /** A repair takes the causes with the nodes. `moved` are those that the ledger has given it. */
 export function takeOverHeld({ record }: Operation, from: string, held: HeldNodes, moved: NodeSet): void {
   inheritCauses(record, held.nodes, (id) => moved.has(keyOf(id)));
   record.unsettledUntil = Math.max(record.unsettledUntil ?? 0, held.unsettledUntil ?? 0);
+  if (held.guards) record.guards = [...new Set([...(record.guards ?? []), ...held.guards])];
   record.predecessors = [...new Set([...record.predecessors, from, ...held.predecessors])];
 }
 

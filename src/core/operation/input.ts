@@ -18,7 +18,8 @@ export interface Timings {
 }
 
 export interface OperationInput {
-  version: 1;
+  /** 1 is release 0.1.0's. */
+  version: 1 | 2;
   id: string;
   request: Omit<Request, 'activities'>;
   work: Work;
@@ -36,4 +37,15 @@ export function termsOf(request: OperationInput['request'], since: number): Clai
     startAt: request.startTime,
     expireAt: request.expireTime,
   };
+}
+
+/** The operation that an activity works for. */
+export interface OperationRef {
+  id: string;
+  run: string;
+  /** Held operations that it has taken nodes from. Their marks count as its own. */
+  predecessors: string[];
+  skipSafeguarding: boolean;
+  /** The guards that may have its marks. */
+  guards?: string[];
 }

@@ -27,6 +27,11 @@ export interface Operation {
   fabrics: string[][];
   /** The latest round of hardware work, for the breaker. */
   round?: Round;
+  /** A change of this round may have started, after which a pause no longer stops it. */
+  hasBegun: boolean;
+  /** Until then, the ledger's permission to begin is fresh enough to be used, once. */
+  mayBeginUntil: number;
+  openingReports: { count: number; lastAt: number };
 }
 
 export type Effect =
@@ -56,11 +61,19 @@ export function newOperation(input: OperationInput, record: OperationRecord = ne
     abandonMarks: false,
     impactDigest: digestOf(input.impact),
     fabrics: [],
+    hasBegun: false,
+    mayBeginUntil: 0,
+    openingReports: { count: 0, lastAt: 0 },
   };
 }
 
 export function isForced({ stop }: Operation): boolean {
   return stop?.kind === 'forced';
+}
+
+/** An admin has ordered a release that is still to be carried out. */
+export function isBeingForced({ forcedNodes, abandonMarks }: Operation): boolean {
+  return forcedNodes.size > 0 || abandonMarks;
 }
 
 /** The first reason to stop stands, unless it was only to queue again, or an admin now forces the end. */
@@ -85,6 +98,7 @@ export function move(op: Operation, phase: Phase, nodes: readonly NodeRecord[]):
   for (const node of moving) {
     node.phase = phase;
     node.note = undefined;
+    if (phase === 'guarded' || phase === 'waiting') node.wasClosed = phase === 'guarded';
     // A node that flaps keeps its first phases and its latest.
     node.timeline = [...node.timeline.slice(0, TIMELINE_LENGTH - 1), [phase, op.now]];
   }

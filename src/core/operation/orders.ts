@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { Caller } from '../audit.js';
 import { LIMITS } from '../limits.js';
-import { problemsIn } from '../refusal.js';
-import { clip, count, someOf } from '../text.js';
+import { describeMalformed } from '../signals.js';
+import { count, someOf } from '../text.js';
 import { hasUnknownJob } from './causes.js';
 import { addToAudit, halt, isForced, report, type Operation, type RetryOrder } from './operation.js';
 import { inPhase, isFinal, type OperationRecord } from './record.js';
@@ -120,7 +120,5 @@ export function parseSignal<Action extends string>(
   const parsed = (action === 'force-release' ? forcing : withReason).safeParse(
     typeof payload === 'string' ? { reason: payload } : (payload ?? {}),
   );
-  return parsed.success
-    ? ({ action, ...parsed.data } as never)
-    : clip(`malformed: ${problemsIn(parsed.error)}`, LIMITS.detailLength);
+  return parsed.success ? ({ action, ...parsed.data } as never) : describeMalformed(parsed.error);
 }

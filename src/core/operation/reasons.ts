@@ -2,18 +2,20 @@
 import { keyOf } from '../ledger/claim.js';
 import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
 import type { Activity } from '../request/request.js';
-import type { NodeRef } from '../site/node.js';
-import { count, someOf } from '../text.js';
+import type { ImpactedNode } from '../request/scope.js';
+import { count, someOf, splitAtCommands } from '../text.js';
 import { dependentsOf, faultyNodes } from './causes.js';
 import type { OpenChange } from './change-outcome.js';
 import type { OperationInput } from './input.js';
 import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, type Wait } from './record.js';
 
 export type Reason =
-  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'guarding' | 'held' | 'retrying' }
+  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' }
+  | { kind: 'ledger-silent'; until: number }
   | { kind: 'queue'; wait: QueueWait }
-  | { kind: 'requeued' | 'site' | 'taking-over' | 'ended'; why: string }
-  | { kind: 'health'; nodes: NodeRecord[] }
+  | { kind: 'requeued' | 'taking-over' | 'ended'; why: string }
+  | { kind: 'site'; why: string; until?: number }
+  | { kind: 'health' | 'guarding'; nodes: NodeRecord[] }
   | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
   | { kind: 'conflict'; activity: Activity; operation?: string; until: number }
   | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[] }
@@ -23,8 +25,17 @@ export type Reason =
 
 type Subject = { record: OperationRecord; input: OperationInput };
 
-/** The reason in words and, if it is a wait, as data. */
-export function explain({ record, input }: Subject, reason: Reason): { reason: string; wait?: Wait } {
+/** The reason in words and, if it is a wait, as data. That a node was opened is said to the end. */
+export function explain(op: Subject, reason: Reason): { reason: string; wait?: Wait } {
+  const explained = explainReason(op, reason);
+  const opened = op.record.nodes.filter((node) => node.opened);
+  if (opened.length === 0) return explained;
+  const [words, ...commands] = splitAtCommands(explained.reason);
+  const offers = commands.length > 0 ? `. ${commands.join('; ')}` : '';
+  return { ...explained, reason: `${words}. ${describeOpenings(opened, 2)}${offers}` };
+}
+
+function explainReason({ record, input }: Subject, reason: Reason): { reason: string; wait?: Wait } {
   const first = 'nodes' in reason ? reason.nodes[0]?.id : undefined;
   const until = 'until' in reason ? reason.until : undefined;
   const deadline = new Date(until ?? 0).toISOString();
@@ -43,12 +54,14 @@ export function explain({ record, input }: Subject, reason: Reason): { reason: s
         'ledger',
         'waiting for the admission ledger, which is not running; any "mnme serve" starts it again',
       );
+    case 'ledger-silent':
+      return waiting('ledger', `waiting for the admission ledger, which does not answer, until ${deadline} at most`);
     case 'queue':
       return explainQueueWait(reason.wait, record.nodes);
     case 'requeued':
       return waiting('ledger', `queueing again: ${reason.why}`);
     case 'site':
-      return waiting('site', `waiting to start: ${reason.why}`);
+      return waiting('site', `waiting to ${until ? `go on, until ${deadline} at most` : 'start'}: ${reason.why}`);
     case 'health': {
       const wayPast = 'mend them, or cancel and send the request again with --ignore-alert for each classification';
       return waiting('health', `waiting for the health of ${describeNotes(reason.nodes)}; ${wayPast}`);
@@ -56,7 +69,7 @@ export function explain({ record, input }: Subject, reason: Reason): { reason: s
     case 'starting':
       return { reason: 'starting' };
     case 'guarding':
-      return { reason: `guarding ${count(record.nodes.length, 'node')}` };
+      return { reason: `guarding ${count(reason.nodes.length, 'node')}` };
     case 'users': {
       const { isEvicting, nodes, error } = reason;
       const then = isEvicting || input.timings.onGraceExpiry === 'fail' ? 'gives up' : 'evicts';
@@ -114,8 +127,11 @@ export const DENIALS: Record<Denial, string> = {
 };
 
 /** The ledger knows nodes only by their keys, so their names come from `nodes`. */
-export function explainQueueWait(wait: QueueWait, nodes: readonly NodeRef[]): { reason: string; wait: Wait } {
-  const node = 'node' in wait ? nodes.find(({ id }) => keyOf(id) === wait.node) : undefined;
+export function explainQueueWait(wait: QueueWait, nodes: readonly ImpactedNode[]): { reason: string; wait: Wait } {
+  const node =
+    'node' in wait
+      ? nodes.find(({ id, aliases }) => keyOf(id) === wait.node || aliases?.includes(wait.node))
+      : undefined;
   const name = node ? nameOf(node) : 'a node';
   const waiting = (kind: Wait['kind'], what: string, until?: number): { reason: string; wait: Wait } => ({
     reason: `waiting ${what}`,
@@ -146,6 +162,22 @@ export function explainQueueWait(wait: QueueWait, nodes: readonly NodeRef[]): { 
       return waiting('budget', `for budget: at most ${count(wait.limit, 'tray')} may be out of service${stuck}`);
     }
   }
+}
+
+export function describeOpening({ guard, user }: NonNullable<NodeRecord['opened']>): string {
+  return `opened in ${guard} by someone else while it was out of service${user ? `, and in use by ${user}` : ''}`;
+}
+
+export function describeOpenings(nodes: readonly NodeRecord[], most: number): string {
+  return someOf(
+    nodes.flatMap((node) => (node.opened ? `${nameOf(node)} was ${describeOpening(node.opened)}` : [])),
+    most,
+    '; ',
+  );
+}
+
+export function describeMissingGuard(guard: string): string {
+  return `the guard ${guard} is no longer in the site file, and may have its mark; put the guard back and restart mnme`;
 }
 
 export function describeConflict(operation: string | undefined): string {

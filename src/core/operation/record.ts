@@ -57,6 +57,10 @@ export interface NodeRecord extends ImpactedNode {
   oldBoots?: string;
   /** It is safe, and a guard will not release it. */
   stuck?: boolean;
+  /** Its mark has been seen in place since it was last taken out. */
+  wasClosed?: boolean;
+  /** The last time that someone else opened it while it was out. */
+  opened?: { at: number; guard: string; user?: string };
   /** The repair that took it over. */
   movedTo?: string;
 }
@@ -101,6 +105,8 @@ export interface OperationHeader {
   /** Until then, a job that nobody follows any more may still be running. */
   unsettledUntil?: number;
   wasReset?: boolean;
+  /** The guards that may have its marks, so that one that leaves the site file is missed. */
+  guards?: string[];
 }
 
 export interface OperationRecord extends OperationHeader {
@@ -180,9 +186,15 @@ export function refsOf(nodes: readonly NodeRef[]): NodeRef[] {
   return nodes.map(({ id, kind, hostname }) => ({ id, kind, hostname }));
 }
 
-export function packNodes<Node extends NodeRef>(
+/** Each node under its id and its aliases, so that one machine is never held twice, whatever it is called. */
+export function packNodes<Node extends NodeRef & { aliases?: string[] }>(
   nodes: readonly Node[],
   flagsOf: (node: Node) => number = () => 0,
 ): PackedNodes {
-  return pack(nodes.map((node) => [keyOf(node.id), (node.kind === 'compute' ? TRAY : 0) | flagsOf(node)] as const));
+  return pack(
+    nodes.flatMap((node): [string, number][] => [
+      [keyOf(node.id), (node.kind === 'compute' ? TRAY : 0) | flagsOf(node)],
+      ...(node.aliases ?? []).map((alias): [string, number] => [alias, flagsOf(node)]),
+    ]),
+  );
 }

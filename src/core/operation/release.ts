@@ -1,10 +1,10 @@
 // Which nodes may go back into service, and when they have.
 import type { Note } from '../site/guarding.js';
-import { count } from '../text.js';
+import { count, someOf } from '../text.js';
 import { dependentsOf, faultyNodes, isUnfinished, recordResult } from './causes.js';
 import { isForced, move, report, type Operation } from './operation.js';
-import { describeCauses } from './reasons.js';
-import { inPhase, nodesOut, setNotes, type NodeRecord, type State } from './record.js';
+import { describeCauses, describeMissingGuard } from './reasons.js';
+import { inPhase, nameOf, nodesOut, setNotes, type NodeRecord, type State } from './record.js';
 
 /** What the guards say of nodes that have been released. */
 export interface MarksSeen {
@@ -12,6 +12,12 @@ export interface MarksSeen {
   marked: Note[];
   /** Those that someone else keeps out of service. */
   others: Note[];
+  missingGuard?: string;
+}
+
+export interface HealthSeen {
+  unwell: Note[];
+  missingGuard?: string;
 }
 
 /** Work that is still pending now will not run. */
@@ -46,14 +52,23 @@ export function expectedHealthy(op: Operation): NodeRecord[] {
   return undecided(op).filter(({ causes }) => causes.length === 0);
 }
 
-/** Returns the nodes that need wait no longer while others still do, or nothing if the wait is over. */
-export function takeHealth(op: Operation, notes: readonly Note[], until: number): NodeRecord[] | undefined {
-  const unwell = setNotes(expectedHealthy(op), notes);
-  if (unwell.length === 0) return undefined;
+/** Says how the wait for health has ended, or else which nodes need wait no longer. */
+export function takeHealth(
+  op: Operation,
+  seen: HealthSeen,
+  until: number,
+): 'healthy' | 'sick' | 'unseen' | NodeRecord[] {
+  const holdFor = (node: NodeRecord, detail: string): void =>
+    void node.causes.push({ of: 'health', unknown: false, detail });
+  if (seen.missingGuard) {
+    for (const node of expectedHealthy(op)) holdFor(node, describeMissingGuard(seen.missingGuard));
+    return 'unseen';
+  }
+  const unwell = setNotes(expectedHealthy(op), seen.unwell);
+  if (unwell.length === 0) return 'healthy';
   if (op.now >= until) {
-    for (const node of unwell)
-      node.causes.push({ of: 'health', unknown: false, detail: `it did not come back healthy: ${node.note}` });
-    return undefined;
+    for (const node of unwell) holdFor(node, `it did not come back healthy: ${node.note}`);
+    return 'sick';
   }
   report(op, { kind: 'recovery', nodes: unwell, until });
   const waiting = dependentsOf(op.record, unwell);
@@ -79,22 +94,26 @@ export function takeMarks(
   error?: string,
 ): NodeRecord[] {
   const ours = nodes.filter(({ phase }) => phase !== 'moved');
-  const late = new Set(setNotes(ours, seen.marked));
+  const { missingGuard } = seen;
+  const marked = missingGuard ? ours.map(({ id }) => ({ id, note: describeMissingGuard(missingGuard) })) : seen.marked;
+  const late = new Set(setNotes(ours, marked));
   const back = ours.filter((node) => !late.has(node));
   move(op, 'returned', back);
   for (const node of back) node.stuck = undefined;
   for (const node of setNotes(back, seen.others))
     node.note = `still out of service, by a mark that is not this operation's: ${node.note}`;
 
-  if (op.now < until) {
+  if (op.now < until && !missingGuard) {
     if (late.size > 0) report(op, { kind: 'release', nodes: [...late], until });
     return [...late];
   }
   for (const node of late) {
-    const note = `a guard will not release it (${error ?? node.note})`;
+    const note = `a guard will not release it (${[node.note, error].filter(Boolean).join('; ')})`;
     move(op, 'held', [node]);
     Object.assign(node, { stuck: true, note });
   }
+  // Nobody is left to ask, so a forced release need not be given twice.
+  if (missingGuard && isForced(op) && until > 0) abandonMarks(op, [...late]);
   return [];
 }
 
@@ -114,9 +133,9 @@ export interface Ending {
 
 export function finish(op: Operation): Ending {
   closeResults(op);
-  const ending = endingOf(op);
-  report(op, { kind: 'ended', why: ending.reason }, ending.state);
-  return ending;
+  const { state, reason } = endingOf(op);
+  report(op, { kind: 'ended', why: reason }, state);
+  return { state, reason: op.record.reason };
 }
 
 function endingOf({ stop, record }: Operation): Ending {
@@ -127,6 +146,14 @@ function endingOf({ stop, record }: Operation): Ending {
     return { state, reason: faults ? `${stop.reason}. ${faults}` : stop.reason };
   }
   if (faults || unfinished.length > 0)
-    return { state: 'Failed', reason: faults || `${count(unfinished.length, 'node')} not updated` };
+    return {
+      state: 'Failed',
+      reason:
+        faults || `${count(unfinished.length, 'node')} not updated: ${someOf(unfinished.map(whyUnfinished), 2, '; ')}`,
+    };
   return { state: 'Completed', reason: `${count(record.nodes.filter(({ target }) => target).length, 'node')} done` };
+}
+
+function whyUnfinished(node: NodeRecord): string {
+  return `${nameOf(node)}: ${node.results.find(isUnfinished)?.detail}`;
 }

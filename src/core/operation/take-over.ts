@@ -2,6 +2,7 @@
 import { CUTTING, FLASHING, keyOf, pack, UNKNOWN, unpack, type NodeSet, type PackedNodes } from '../ledger/claim.js';
 import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
+import { isAlias } from '../site/aliases.js';
 import { markInterrupted } from './causes.js';
 import { move, report, type Operation } from './operation.js';
 import { heldForCause, newNodeRecord, nodesOut, packNodes, type NodeRecord } from './record.js';
@@ -15,7 +16,12 @@ export function startTakeOver(op: Operation, why: string): void {
   report(op, { kind: 'taking-over', why }, 'In Progress');
 }
 
-export function adoptedClaim({ record }: Operation, answer: Answer): { reserved: NodeSet; touched: boolean } {
+/** If the ledger has not answered, all that the record has out counts as reserved, and as touched. */
+export function adoptedClaim(
+  { record }: Operation,
+  answer: Answer | undefined,
+): { reserved: NodeSet; touched: boolean } {
+  if (!answer) return { reserved: unpack(packNodes(nodesOut(record))), touched: true };
   const { nodes, touched } = answer.kind === 'adopted' ? answer : { nodes: '', touched: false };
   // A recovery is started only for a claim. If there is none now, it was lost with its ledger.
   return { reserved: unpack(nodes || (record.wasReset ? '' : packNodes(nodesOut(record)))), touched };
@@ -24,7 +30,7 @@ export function adoptedClaim({ record }: Operation, answer: Answer): { reserved:
 /** The reserved nodes that the record does not know. */
 export function missingFromRecord({ record }: Operation, reserved: NodeSet): PackedNodes {
   const known = new Set(record.nodes.map(({ id }) => keyOf(id)));
-  return pack([...reserved].filter(([key]) => !known.has(key)));
+  return pack([...reserved].filter(([key]) => !known.has(key) && !isAlias(key)));
 }
 
 export function matchLedger(

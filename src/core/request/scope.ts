@@ -1,5 +1,6 @@
 import { LIMITS } from '../limits.js';
 import { Refusal } from '../refusal.js';
+import { aliasesOf } from '../site/aliases.js';
 import { hasKnownReach, impactOf } from '../site/impact.js';
 import type { NodeKind, SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
@@ -13,6 +14,8 @@ export interface ImpactedNode extends Pick<
 > {
   why: string;
   target: boolean;
+  /** Absent in what release 0.1.0 stored. */
+  aliases?: string[];
 }
 
 export interface Selection {
@@ -69,11 +72,10 @@ export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }
   }
 
   const targeted = new Set(targets);
-  const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }): ImpactedNode => {
-    const { id, kind, hostname, rack, domain, groups, feeds } = node;
-    return { id, kind, hostname, rack, domain, groups, feeds, why, target: targeted.has(node) };
-  });
-  if (nodes.length > LIMITS.nodes || storedBytes(nodes) > LIMITS.impactBytes) {
+  const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }) =>
+    toImpacted(node, why, targeted.has(node)),
+  );
+  if (nodes.length > LIMITS.nodes || storedBytes(nodes.map(({ aliases, ...names }) => names)) > LIMITS.impactBytes) {
     const limit = `${LIMITS.nodes} nodes or ${LIMITS.impactBytes} bytes of names`;
     throw new Refusal(
       'INVALID_ARGUMENT',
@@ -81,6 +83,22 @@ export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }
     );
   }
   return nodes.sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
+export function toImpacted(node: SiteNode, why: string, target: boolean): ImpactedNode {
+  const { id, kind, hostname, rack, domain, groups, feeds } = node;
+  return { id, kind, hostname, rack, domain, groups, feeds, why, target, aliases: aliasesOf(node) };
+}
+
+/** The part of a scope that the inventory still has. */
+export function stillListed({ nodes, racks }: Topology, scope: Scope): Scope {
+  const listed = (ids: readonly string[]): string[] => ids.filter((id) => nodes.has(id));
+  return {
+    machineIds: listed(scope.machineIds),
+    switchIds: listed(scope.switchIds),
+    powerShelfIds: listed(scope.powerShelfIds),
+    racks: scope.racks.filter((rack) => racks.has(rack)),
+  };
 }
 
 export function scopeOf(nodes: readonly Pick<SiteNode, 'id' | 'kind'>[]): Scope {

@@ -28,7 +28,7 @@ export interface Pace {
 }
 
 export interface RolloutInput {
-  version: 1;
+  version: OperationInput['version'];
   id: string;
   /** What each operation asks for, apart from its scope. */
   request: Omit<OperationInput['request'], 'scope'>;

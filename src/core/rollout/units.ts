@@ -177,7 +177,7 @@ export function operationFor(
   const values = { ...rollout.accepted.values, scope, activities: describeWork(work), rollout: rollout.id };
   const accepted = { ...rollout.accepted, at, action: 'schedule', values };
   return {
-    version: 1,
+    version: 2,
     id,
     request,
     work,

@@ -2,6 +2,7 @@ import { shortHash } from '../hash.js';
 import { LIMITS } from '../limits.js';
 import { clip } from '../text.js';
 import type { GuardReport } from './guard-report.js';
+import { UNKNOWN_HEALTH } from './health.js';
 import type { NodeRef } from './node.js';
 
 /** One guard's reports by node id, or why it gave none. */
@@ -18,6 +19,15 @@ export interface Unguarded extends Note {
   draining: boolean;
   /** Our mark is missing, so placing it again could help. */
   unmarked: boolean;
+  /** All that is wrong is that a guard cannot say. */
+  unanswered?: boolean;
+}
+
+/** A node that is open to new work, or lacks our mark, in one guard. */
+export interface Opening {
+  id: string;
+  guard: string;
+  user?: string;
 }
 
 export function reportsOn(id: string, answers: readonly GuardAnswer[]): (GuardReport & { guard: string })[] {
@@ -35,31 +45,77 @@ export function errorsIn(answers: readonly GuardAnswer[]): string[] {
   return answers.flatMap((answer) => ('error' in answer ? [`${answer.guard}: ${answer.error}`] : []));
 }
 
+/** Another operation's cordon would go when that operation ends, so it is not enough. */
+function lacksMark({ state, marked, otherMark }: GuardReport): boolean {
+  return state === 'serving' || !(marked || otherMark);
+}
+
 /** A tray is guarded when at least one guard knows it and all that know it say so. An error means "not guarded". */
 export function unguarded(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Unguarded[] {
   const errors = errorsIn(answers);
   return nodes.flatMap(({ id, kind }) => {
     const reports = reportsOn(id, answers);
-    // Another operation's cordon would go when that operation ends, so it is not enough.
-    const lacksMark = ({ state, marked, otherMark }: GuardReport): boolean =>
-      state === 'serving' || !(marked || otherMark);
-    const objections = reports
-      .filter((report) => report.state !== 'guarded' || lacksMark(report))
-      .map((report) => `${report.guard}: ${report.blocker ?? (lacksMark(report) ? 'not marked yet' : 'still in use')}`);
+    const against = reports.filter((report) => report.state !== 'guarded' || lacksMark(report));
+    const objections = against.map(
+      (report) => `${report.guard}: ${report.blocker ?? (lacksMark(report) ? 'not marked yet' : 'still in use')}`,
+    );
     if (kind === 'compute' && reports.length + errors.length === 0) objections.push('no guard knows it');
     if (objections.length + errors.length === 0) return [];
-    const draining = reports.some(({ state }) => state === 'draining');
-    return [{ ...noteOn(id, [...objections, ...errors]), draining, unmarked: reports.some(lacksMark) }];
+    return {
+      ...noteOn(id, [...objections, ...errors]),
+      draining: reports.some(({ state }) => state === 'draining'),
+      unmarked: reports.some((report) => lacksMark(report) || report.guardAgain),
+      unanswered: errors.length > 0 && objections.length === 0,
+    };
   });
 }
 
-/** The nodes that still carry something of ours, or of which a guard cannot say. */
-export function stillMarked(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Note[] {
+/** Only a guard's clear word counts here: one that has lost sight of a node has not seen it opened. */
+export function openingsIn(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Opening[] {
+  const isBlind = ({ unanswered, ambiguity, marked, alerts }: GuardReport): boolean =>
+    Boolean(unanswered ?? ambiguity) || (marked && alerts.some(({ id }) => id === UNKNOWN_HEALTH.id));
+  return nodes.flatMap(({ id }) =>
+    reportsOn(id, answers)
+      .filter((report) => lacksMark(report) && !isBlind(report))
+      .map(({ guard }) => ({ id, guard, user: userOn(id, guard, answers) })),
+  );
+}
+
+export function userOn(id: string, guard: string, answers: readonly GuardAnswer[]): string | undefined {
+  const { blocker } = reportsOn(id, answers).find((report) => report.guard === guard && report.blocker) ?? {};
+  return blocker && clip(blocker, LIMITS.detailLength);
+}
+
+/**
+ * The nodes that still carry something of ours, or of which a guard cannot say. Each note also says which guards have
+ * let go, since their users may be back. `mustBeKnown`: a tray was marked, so some guard has to speak for it.
+ */
+export function stillMarked(nodes: readonly NodeRef[], answers: readonly GuardAnswer[], mustBeKnown: boolean): Note[] {
   const errors = errorsIn(answers);
-  return nodes.flatMap(({ id }) => {
-    const marks = reportsOn(id, answers).filter(({ marked }) => marked);
-    const objections = [...marks.map(({ guard, blocker }) => `${guard}: ${blocker ?? 'still marked'}`), ...errors];
-    return objections.length > 0 ? [noteOn(id, objections)] : [];
+  return nodes.flatMap(({ id, kind }) => {
+    const reports = reportsOn(id, answers);
+    const keeping = reports.filter(
+      ({ marked, booked, unanswered, ambiguity }) => marked || booked !== undefined || (unanswered ?? ambiguity),
+    );
+    const objections = [...keeping.map(({ guard, blocker }) => `${guard}: ${blocker ?? 'still marked'}`), ...errors];
+    if (mustBeKnown && kind === 'compute' && reports.length + errors.length === 0)
+      objections.push('no guard knows it any more');
+    if (objections.length === 0) return [];
+    const open = reports
+      .filter((report) => report.state === 'serving' && !keeping.some(({ guard }) => guard === report.guard))
+      .map(
+        ({ guard, blocker }) =>
+          `${guard} has let it go${blocker ? `, and it is in use by ${blocker}` : ' back into service'}`,
+      );
+    return noteOn(id, [...new Set([...objections, ...open])]);
+  });
+}
+
+/** Two guards of one kind are told apart by their order. */
+export function labelsOf(guards: readonly { name: string }[]): string[] {
+  return guards.map(({ name }, at) => {
+    const earlier = guards.slice(0, at).filter((guard) => guard.name === name).length;
+    return earlier > 0 ? `${name} (number ${earlier + 1})` : name;
   });
 }
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { NOTICES_MAX, type Notice, type Report, type Witness } from '../../core/mesh/notices.js';
 import { modelOf, runningLatches, type RankState } from '../../core/mesh/rank.js';
 import { NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId } from '../../core/mesh/record.js';
-import { TASK_QUEUE } from '../../core/names.js';
+import { FIRST_TASK_QUEUE } from '../../core/names.js';
 import { messageOf } from '../../core/text.js';
 import { connectionOptions, type TemporalTarget } from '../../drivers/temporal.js';
 import { randomId } from '../protocol/signing.js';
@@ -103,7 +103,7 @@ export class Reporter {
     await client.withDeadline(Date.now() + CALL_TIMEOUT_MS, () =>
       client.workflow.signalWithStart(RANK_WORKFLOW, {
         workflowId: rankWorkflowId(ref),
-        taskQueue: TASK_QUEUE,
+        taskQueue: FIRST_TASK_QUEUE,
         args: [ref],
         staticSummary: `Rank ${about} of mesh ${ref.mesh}`,
         signal: NOTICES_SIGNAL,

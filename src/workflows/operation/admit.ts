@@ -10,7 +10,6 @@ import {
   waitOutsideLedger,
 } from '../../core/operation/admit.js';
 import { halt } from '../../core/operation/operation.js';
-import { resultOf } from '../../core/operation/record.js';
 import { activitiesOf } from '../../core/request/work.js';
 import { racksOf } from '../../core/site/impact.js';
 import { isHistoryFull, keepLooking, read, sleepUnless, unless } from '../calls.js';
@@ -73,20 +72,6 @@ async function waitUntilHealthy(run: OperationRun, suspects: string[]): Promise<
     run.apply(expireIfDue);
   }
   run.apply(endHealthWait);
-}
-
-/** RMS would take a flash that it cannot carry out, and fail it with the nodes drained. Only its comparison says so. */
-export async function checkBeforeDrain(run: OperationRun): Promise<boolean> {
-  const { record, input } = run.op;
-  const ids = record.nodes.filter((node) => resultOf(node, 'firmware')).map(({ id }) => id);
-  if (ids.length === 0) return !run.isStopped();
-  const subject = { ticket: run.ref, fabrics: [], brief: { work: input.work, guarded: [] }, ids };
-  const found = await unless(run.isStopped, () =>
-    read('readNodes', 'Check the manifest', { ...subject, change: 'firmware' }),
-  );
-  const rejected = found && 'nodes' in found ? found.nodes.find(({ rejection }) => rejection) : undefined;
-  if (rejected) run.apply(halt, 'failed', `RMS rejects the manifest for ${rejected.id}: ${rejected.rejection}`);
-  return !run.isStopped();
 }
 
 export function toAssess(

@@ -1,50 +1,88 @@
+import type { AssessmentRequest } from '../../activities/assess.js';
 import { keyOf, unpack, type NodeSet } from '../../core/ledger/claim.js';
+import type { Assessment } from '../../core/operation/admit.js';
 import { confirmImpact, endRound, skipObstructed, takeRefusal } from '../../core/operation/apply.js';
 import { takeOverHeld } from '../../core/operation/hold.js';
+import { report } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
-import { nodesOut, refsOf, type NodeRecord } from '../../core/operation/record.js';
+import { nodesOut, packNodes, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { batchesOf, flagsFor, stagesOf, type Stage } from '../../core/operation/stages.js';
-import { callGuards, callUntilDone, read, sleepUnless } from '../calls.js';
+import type { Holding } from '../../core/operation/statements.js';
+import { callGuards, callUntilDone, keepLooking, read, sleepUnless } from '../calls.js';
 import { toAssess } from './admit.js';
 import { makeChange } from './change.js';
 import { OperationRun } from './run.js';
 
 /** Has the updater do the work, once the impact has been checked again. */
 export async function updateHardware(run: OperationRun): Promise<void> {
-  run.apply(confirmImpact, await read('assess', 'Check the impact again', toAssess(run, 'mutation')));
-  if (!run.isStopped()) await runStages(run, run.op.record.nodes, 'first');
+  if (await checkImpact(run)) await runStages(run, run.op.record.nodes, 'first');
 }
 
-/** Runs what is pending on these nodes. A pause stops only work that is the `first` of its round. */
+/** A read that fails is tried again for a while, as the drain behind it may have taken days. */
+async function checkImpact(run: OperationRun): Promise<boolean> {
+  const { returnTimeoutMs, guardPollMs } = run.op.input.timings;
+  const until = Date.now() + returnTimeoutMs;
+  const summary = 'Check the impact again';
+  let found: Assessment = await read('assess', summary, toAssess(run, 'mutation'));
+  if (found.kind === 'unready' && run.has('outlast-passing-errors')) {
+    const input = (): AssessmentRequest => toAssess(run, 'mutation');
+    for await (found of keepLooking('assess', {
+      summary,
+      input,
+      pollMs: guardPollMs,
+      deadline: () => until,
+      interrupted: run.isStopped,
+    })) {
+      if (found.kind !== 'unready' || Date.now() >= until) break;
+      run.apply(report, { kind: 'site', why: found.problem ?? 'the site cannot be read', until });
+    }
+  }
+  run.apply(confirmImpact, found, found.kind === 'changed' && run.has('account-for-lost-targets'));
+  return !run.isStopped();
+}
+
+/** Runs what is pending on these nodes. A retry has had its permission to begin already. */
 export async function runStages(
   run: OperationRun,
   nodes: readonly NodeRecord[],
-  touch: 'first' | 'next',
+  round: 'first' | 'retry',
 ): Promise<void> {
+  let isPermitted = round === 'retry';
   for (const stage of stagesOf(nodes)) {
-    if (!(await waitForPermission(run, touch, stage))) break;
-    touch = 'next';
+    if (!(await waitForPermission(run, isPermitted ? 'next' : round, stage))) break;
+    isPermitted = true;
     for (const batch of batchesOf(stage)) {
       let left = run.apply(skipObstructed, stage.activity, batch);
-      for (const change of stage.changes) left = await makeChange(run, change, left);
+      for (const change of stage.changes)
+        left = await makeChange(run, change, left, () => mayStillBegin(run, round, stage));
     }
   }
-  const hasFailed = run.apply(endRound, touch === 'next' ? nodes : undefined);
+  const hasFailed = run.apply(endRound, isPermitted ? nodes : undefined);
   if (hasFailed) await run.ledger.keep(false);
 }
 
-/** Tells the ledger what is about to be done to which nodes, and waits until it agrees. */
-async function waitForPermission(run: OperationRun, touch: 'first' | 'next', stage: Stage): Promise<boolean> {
-  const flagsOf = flagsFor(run.op.record, stage);
-  for (const askedAt = Date.now(); !run.isStopped();) {
+/** After any wait before a round's first change, the site may have been paused, or the impact may have grown. */
+async function mayStillBegin(run: OperationRun, round: 'first' | 'retry', stage: Stage): Promise<boolean> {
+  if (run.op.hasBegun || Date.now() < run.op.mayBeginUntil || !run.has('ask-again-before-first-change')) return true;
+  return (round === 'retry' || (await checkImpact(run))) && waitForPermission(run, round, stage);
+}
+
+/** Tells the ledger what is about to be done to which nodes, and waits until it agrees. A pause does not stop `next`. */
+async function waitForPermission(run: OperationRun, touch: Holding['touch'], stage: Stage): Promise<boolean> {
+  const { record, input } = run.op;
+  const flagsOf = flagsFor(record, stage);
+  for (const firstAskedAt = Date.now(); !run.isStopped();) {
     const answer = await run.ledger.askPermission(touch, flagsOf);
-    if (answer.kind === 'go') {
+    if (answer?.kind === 'go') {
       if (answer.inherited) await takeOverHeldNodes(run, unpack(answer.inherited));
       return true;
     }
-    run.apply(takeRefusal, stage.activity, answer, askedAt);
+    // The ledger may yet give a repair the held nodes, which must not then go back unmended.
+    if (!answer && input.request.repairs.length > 0 && !record.touched)
+      await takeOverHeldNodes(run, unpack(packNodes(record.nodes)));
+    run.apply(takeRefusal, stage.activity, answer, firstAskedAt);
     await sleepUnless(
-      repeatAfterMs(run.op.input.timings.rmsPollMs, Date.now() - askedAt),
+      repeatAfterMs(input.timings.rmsPollMs, Date.now() - firstAskedAt),
       'Ask the ledger again',
       run.isStopped,
     );

@@ -1,5 +1,6 @@
+import { ActivityFailure, TimeoutFailure } from '@temporalio/workflow';
 import type { ChangeSubject } from '../../activities/hardware.js';
-import type { ChangeDetails } from '../../app/messages.js';
+import { SENDING, type ChangeDetails } from '../../app/messages.js';
 import { activityOf, clipDetail, type Change, type OpenChange } from '../../core/operation/change-outcome.js';
 import {
   backOff,
@@ -13,6 +14,7 @@ import {
   type ChangeTask,
   type Submitted,
 } from '../../core/operation/change.js';
+import type { OperationInput } from '../../core/operation/input.js';
 import { isForced, type Operation } from '../../core/operation/operation.js';
 import { nodesOut, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { count } from '../../core/text.js';
@@ -33,6 +35,7 @@ export async function makeChange(
   run: OperationRun,
   change: Change,
   nodes: readonly NodeRecord[],
+  mayBegin: () => Promise<boolean>,
 ): Promise<NodeRecord[]> {
   const task = newChangeTask(change, nodes);
   const interrupted = (): boolean => isInterrupted(run.op, task);
@@ -43,7 +46,7 @@ export async function makeChange(
     const ids = [...task.unsent.keys()].map(({ id }) => id);
     const readings = await read('readNodes', 'Read the nodes beforehand', { ...subjectOf(run, change), ids });
     run.apply(takeReadings, task, readings);
-    if (isOver()) break;
+    if (isOver() || ('nodes' in readings && !(await mayBegin())) || interrupted()) break;
 
     if ('nodes' in readings && (await submit(run, task)) === 'in-use') {
       graceEnd ??= Date.now() + run.op.input.timings.graceMs;
@@ -56,19 +59,31 @@ export async function makeChange(
   return run.apply(endChangeTask, task);
 }
 
-/** Calls the updater, once. If the call itself is lost, nothing is known of any node. */
+/** Calls the updater, once. If the step is lost after the call may have been made, nothing is known of any node. */
 async function submit(run: OperationRun, task: ChangeTask): Promise<Submitted> {
   const ids = run.apply(recordIntent, task).map(({ id }) => id);
   const summary = `${TITLE[task.change]} on ${count(ids.length, 'node')}`;
   // RMS changes power one node at a time.
   const options = { summary, retry: { maximumAttempts: 1 }, startToCloseTimeout: 900_000 + 60_000 * ids.length };
+  // The permission for a first change must not grow old in a queue.
+  const queueing = run.op.hasBegun ? {} : { scheduleToStartTimeout: 30_000 };
   const subject = { ...subjectOf(run, task.change), ids, brief: detailsOf(run.op) };
-  const submitted = await call('submitChange', options, subject).catch((failure: unknown): Submitted => {
-    const error = clipDetail(failureOf(failure));
-    return ids.map((id) => ({ id, kind: 'unknown', error }));
-  });
+  const submitted = await call('submitChange', { ...options, ...queueing }, subject).catch(
+    (failure: unknown): Submitted => {
+      const error = clipDetail(failureOf(failure));
+      const kind = wasNeverSent(failure, run.op.input) ? 'not-started' : 'unknown';
+      return ids.map((id) => ({ id, kind, error }));
+    },
+  );
   run.apply(takeSubmitted, task, submitted);
   return submitted;
+}
+
+/** No worker took the step, or it timed out before its record of the call. Release 0.1.0's workers make no such record. */
+function wasNeverSent(failure: unknown, { version }: OperationInput): boolean {
+  const timeout = failure instanceof ActivityFailure ? failure.cause : undefined;
+  if (!(timeout instanceof TimeoutFailure)) return false;
+  return timeout.timeoutType === 'SCHEDULE_TO_START' || (version > 1 && timeout.lastHeartbeatDetails !== SENDING);
 }
 
 /** Sees every job to its end, and reads the result back. Only a forced release stops this. */
@@ -91,9 +106,16 @@ async function follow(run: OperationRun, task: ChangeTask): Promise<void> {
 }
 
 export function subjectOf({ op, ref }: OperationRun, change: Change): ChangeSubject {
-  return { ticket: ref, change, fabrics: op.fabrics, brief: { work: op.input.work, guarded: [] } };
+  return { ticket: ref, change, fabrics: op.fabrics, brief: { ...detailsOf(op), guarded: [] } };
 }
 
 export function detailsOf({ input, record }: Operation): ChangeDetails {
-  return { work: input.work, guarded: input.request.dangerSkipSafeguarding ? [] : refsOf(nodesOut(record)) };
+  const known = record.nodes.flatMap(({ id, aliases, results }) =>
+    aliases && results.length > 0 ? [[id, aliases] as const] : [],
+  );
+  return {
+    work: input.work,
+    guarded: input.request.dangerSkipSafeguarding ? [] : refsOf(nodesOut(record)),
+    aliases: known.length > 0 ? Object.fromEntries(known) : undefined,
+  };
 }

@@ -1,13 +1,14 @@
-import { advanceDrain, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
-import { refsOf } from '../../core/operation/record.js';
+import { advanceDrain, endOf, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
+import { recordOpenings } from '../../core/operation/openings.js';
+import { refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { count } from '../../core/text.js';
 import { callGuards, keepLooking } from '../calls.js';
 import { OperationRun } from './run.js';
 
-/** Marks every impacted node, which asks its users to leave, and waits until they have. */
-export async function drain(run: OperationRun): Promise<boolean> {
+/** Marks the nodes, which asks their users to leave, and waits until they have. */
+export async function drain(run: OperationRun, nodes: NodeRecord[]): Promise<boolean> {
   const { request, timings } = run.op.input;
-  const nodes = run.apply(startDraining);
+  run.apply(startDraining, nodes);
   const error = await callGuards('guardNodes', `Guard ${count(nodes.length, 'node')}`, run.ref, refsOf(nodes));
   if (request.dangerSkipSafeguarding) run.apply(skipDrain, error);
   else await waitUntilGuarded(run, Date.now() + timings.graceMs, run.isStopped);
@@ -28,12 +29,13 @@ export async function waitUntilGuarded(
     summary: `Wait for users to leave ${count(wait.nodes.length, 'node')}`,
     input: () => ({ ticket: run.ref, nodes: refsOf(wait.nodes) }),
     pollMs: run.op.input.timings.guardPollMs,
-    deadline: () => wait.deadline,
+    deadline: () => endOf(wait),
     repeats: () => hasCallsToRepeat,
     interrupted,
   });
-  for await (const { unguarded } of looks) {
-    const step = run.apply(advanceDrain, wait, unguarded, error);
+  for await (const seen of looks) {
+    if (seen.openings?.length) run.apply(recordOpenings, seen.openings);
+    const step = run.apply(advanceDrain, wait, seen, error);
     if (step.kind !== 'wait') return step.kind === 'guarded';
     await run.ledger.confirmStart();
 

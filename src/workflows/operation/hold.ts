@@ -63,7 +63,7 @@ async function retry(run: OperationRun, order: RetryOrder): Promise<void> {
   const objection = await checkRetry(run, nodes);
   run.apply(startRetry, order, nodes, objection);
   if (objection) return;
-  await runStages(run, nodes, 'next');
+  await runStages(run, nodes, 'retry');
   await returnNodes(run);
 }
 

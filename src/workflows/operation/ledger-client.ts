@@ -1,18 +1,24 @@
-import { ApplicationFailure, condition, getExternalWorkflowHandle, sleep, workflowInfo } from '@temporalio/workflow';
-import type { OperationRef } from '../../activities/current-run.js';
+import { ApplicationFailure, condition, getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
 import { claimSignal } from '../../app/messages.js';
 import type { Answer, Message, Notice, Statement } from '../../core/ledger/messages.js';
 import { LEDGER_ID, shortRunId } from '../../core/names.js';
+import { takePermissionToBegin } from '../../core/operation/apply.js';
 import { handOverToRepair } from '../../core/operation/hold.js';
-import { report, type Operation } from '../../core/operation/operation.js';
+import type { OperationRef } from '../../core/operation/input.js';
+import { isBeingForced, report, type Operation } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import type { NodeRecord } from '../../core/operation/record.js';
 import { holding, restate, wanting, type Holding } from '../../core/operation/statements.js';
+import type { Gate } from '../gates.js';
+
+/** An answer takes milliseconds. After this, the status says that the ledger is silent. */
+const PROMPT_MS = 10_000;
 
 /** As much of an operation's run as this needs. */
 interface Claimant {
   op: Operation;
   ref: OperationRef;
+  has(gate: Gate): boolean;
   apply<Args extends unknown[]>(transition: (op: Operation, ...args: Args) => void, ...args: Args): void;
 }
 
@@ -30,19 +36,18 @@ export class LedgerClient {
   ) {}
 
   handleNotice(notice: Notice | undefined): void {
-    // An empty one is a stray click in the Web UI.
     if (!notice?.answer || notice.void) return;
     if (notice.moved) this.run.apply(handOverToRepair, notice.moved);
     if (notice.answer.kind === 'superseded') this.isSuperseded ||= this.last?.kind !== 'adopt';
     else if (notice.seq === this.last?.seq && notice.answer.kind !== 'moved') this.answer = notice.answer;
   }
 
-  want(): Promise<void> {
-    return this.tell(wanting(this.run.op));
+  want(): Promise<unknown> {
+    return this.send(wanting(this.run.op));
   }
 
-  keep(held: boolean): Promise<void> {
-    return this.tell(holding(this.run.op, held));
+  keep(held: boolean): Promise<unknown> {
+    return this.send(holding(this.run.op, held));
   }
 
   /** Before a long wait, tells the ledger that it has started, so that the next may. */
@@ -50,16 +55,19 @@ export class LedgerClient {
     if (this.last?.kind === 'want') await this.keep(false);
   }
 
-  askPermission(touch: Holding['touch'], flagsOf?: (node: NodeRecord) => number): Promise<Answer> {
-    return this.ask({ ...holding(this.run.op, false, flagsOf), touch });
+  async askPermission(touch: Holding['touch'], flagsOf?: (node: NodeRecord) => number): Promise<Answer | undefined> {
+    const askedAt = Date.now();
+    const answer = await this.ask({ ...holding(this.run.op, false, flagsOf), touch });
+    if (answer?.kind === 'go' && touch !== 'next') this.run.apply(takePermissionToBegin, askedAt);
+    return answer;
   }
 
-  adopt(): Promise<Answer> {
+  adopt(): Promise<Answer | undefined> {
     return this.ask({ kind: 'adopt' });
   }
 
-  giveBack(): Promise<void> {
-    return this.tell({ kind: 'end', round: this.run.op.round });
+  giveBack(): Promise<unknown> {
+    return this.send({ kind: 'end', round: this.run.op.round });
   }
 
   statement(): Message | null {
@@ -70,13 +78,28 @@ export class LedgerClient {
     this.isSuperseded = false;
   }
 
-  private async ask(statement: Statement): Promise<Answer> {
-    await this.tell(statement);
-    while (!this.answer) await condition(() => this.answer !== undefined);
+  /** With nodes out of service no wait is endless: there is no answer after a deadline, or once an admin forces a release. */
+  private async ask(statement: Statement): Promise<Answer | undefined> {
+    const { run } = this;
+    if (!(await this.send(statement))) return undefined;
+    const isOver = (): boolean => this.answer !== undefined || isBeingForced(run.op);
+    if (!run.has('bound-ledger-waits')) await condition(() => this.answer !== undefined);
+    // In two parts, so that time which passed with every worker down is not held against the ledger.
+    else if (!isOver() && !(await condition(isOver, PROMPT_MS, { summary: 'Wait for the ledger' }))) {
+      const { reason } = run.op;
+      run.apply(report, { kind: 'ledger-silent', until: Date.now() + this.longestWaitMs });
+      await condition(isOver, this.longestWaitMs, { summary: 'Wait for the ledger, which is silent' });
+      run.apply(report, reason);
+    }
     return this.answer;
   }
 
-  private async tell(statement: Statement): Promise<void> {
+  private get longestWaitMs(): number {
+    return Math.max(this.run.op.input.timings.returnTimeoutMs, 2 * PROMPT_MS);
+  }
+
+  /** Returns whether it was delivered. If not, the ledger's successor will ask for it. */
+  private async send(statement: Statement): Promise<boolean> {
     const { run } = this;
     const { runId } = workflowInfo();
     const message = {
@@ -89,16 +112,26 @@ export class LedgerClient {
     this.answer = undefined;
 
     const { reason } = run.op;
-    for (const startedAt = Date.now(); ;) {
-      try {
-        await getExternalWorkflowHandle(LEDGER_ID).signal(claimSignal, message);
-        if (run.op.reason.kind === 'ledger-away') run.apply(report, reason);
-        return;
-      } catch (error) {
-        if (!(error instanceof ApplicationFailure)) throw error;
-        if (statement.kind !== 'end') run.apply(report, { kind: 'ledger-away' });
-        await sleep(repeatAfterMs(2000, Date.now() - startedAt), { summary: 'Try the ledger again' });
-      }
+    let isDelivered = false;
+    for (const startedAt = Date.now(); !(isDelivered = await signalLedger(message));) {
+      if (statement.kind !== 'end') run.apply(report, { kind: 'ledger-away' });
+      const isBounded = (statement.kind === 'hold' || statement.kind === 'adopt') && run.has('bound-ledger-waits');
+      const waitedMs = Date.now() - startedAt;
+      if (isBounded && waitedMs >= this.longestWaitMs) break;
+      const isForced = (): boolean => isBounded && isBeingForced(run.op);
+      if (await condition(isForced, repeatAfterMs(2000, waitedMs), { summary: 'Try the ledger again' })) break;
     }
+    if (run.op.reason.kind === 'ledger-away') run.apply(report, reason);
+    return isDelivered;
+  }
+}
+
+async function signalLedger(message: Message): Promise<boolean> {
+  try {
+    await getExternalWorkflowHandle(LEDGER_ID).signal(claimSignal, message);
+    return true;
+  } catch (error) {
+    if (error instanceof ApplicationFailure) return false;
+    throw error;
   }
 }

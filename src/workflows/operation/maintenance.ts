@@ -2,8 +2,9 @@ import { queueAgain } from '../../core/operation/admit.js';
 import type { OperationInput } from '../../core/operation/input.js';
 import { newOperation } from '../../core/operation/operation.js';
 import type { Ending } from '../../core/operation/release.js';
-import { checkBeforeDrain, waitForAdmission } from './admit.js';
+import { waitForAdmission } from './admit.js';
 import { updateHardware } from './apply.js';
+import { checkBeforeDrain } from './before-drain.js';
 import { drain } from './drain.js';
 import { end } from './end.js';
 import { holdUntilFreed } from './hold.js';
@@ -16,8 +17,8 @@ export async function maintenance(input: OperationInput): Promise<Ending> {
   const run = new OperationRun(newOperation(input));
   await supervise(run, async () => {
     do {
-      const isReady = (await waitForAdmission(run)) && (await checkBeforeDrain(run)) && (await drain(run));
-      if (isReady) await updateHardware(run);
+      const nodes = (await waitForAdmission(run)) ? await checkBeforeDrain(run) : [];
+      if (nodes.length > 0 && (await drain(run, nodes))) await updateHardware(run);
       await returnNodes(run);
       await holdUntilFreed(run);
     } while (run.apply(queueAgain));

@@ -9,17 +9,17 @@ import {
   type Order,
   type SignalledAction,
 } from '../../core/operation/orders.js';
-import { answerOrders } from '../answers.js';
+import { answerOrders, type Drop } from '../signals.js';
 import { OperationRun } from './run.js';
 
 /** Judges each order as it arrives, from the API, from a bare signal or from Temporal's own cancel. */
-export function takeOrders(run: OperationRun): void {
+export function takeOrders(run: OperationRun, drop: Drop): void {
   const signalled = (action: SignalledAction) => async (payload?: unknown) => {
     const order = parseSignal(action, payload);
     if (typeof order === 'string') run.apply(recordOrder, { action, reason: '' }, UNVERIFIED, order);
     else await obey(run, order, UNVERIFIED);
   };
-  answerOrders(orderSignal, (order, caller) => obey(run, order, caller));
+  answerOrders(drop)(orderSignal, 'order', (order, caller) => obey(run, order, caller));
   setHandler(cancelSignal, signalled('abort'), { description: 'Stop, and release what is safe' });
   setHandler(retrySignal, signalled('retry'), { description: 'Run the failed nodes again' });
   setHandler(forceReleaseSignal, signalled('force-release'), { description: 'Free held nodes as they are' });

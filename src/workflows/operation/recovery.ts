@@ -1,5 +1,5 @@
 import { setHandler } from '@temporalio/workflow';
-import { statusQuery } from '../../app/messages.js';
+import { nodesOutQuery, statusQuery } from '../../app/messages.js';
 import { newOperation } from '../../core/operation/operation.js';
 import type { OperationRecord } from '../../core/operation/record.js';
 import type { Ending } from '../../core/operation/release.js';
@@ -10,18 +10,25 @@ import { supervise } from './supervise.js';
 import { takeOver } from './take-over.js';
 
 /** Stands in for an operation that was terminated with nodes reserved. It serves that operation's status and orders. */
-export async function recovery(id: string): Promise<Ending> {
+export async function recovery(id: string, ...earlierRecovery: [runId?: string]): Promise<Ending> {
   setHandler(statusQuery, () => null);
-  const input = await callUntilDone('readInput', 'Read what the operation was asked to do', id);
-  const run = new OperationRun(newOperation(input, await lastRecord(id)), true);
+  setHandler(nodesOutQuery, () => null);
+  const input = await callUntilDone('readInput', 'Read what the operation was asked to do', id, ...earlierRecovery);
+  const run = new OperationRun(newOperation(input, await lastRecord(id, earlierRecovery)), true);
   await supervise(run, () => takeOver(run, 'its workflow was terminated'));
   return end(run);
 }
 
-async function lastRecord(id: string): Promise<OperationRecord | undefined> {
+async function lastRecord(id: string, earlierRecovery: [runId?: string]): Promise<OperationRecord | undefined> {
   let record: OperationRecord | undefined;
   for (;;) {
-    const page = await callUntilDone('readLastStatus', 'Read how far it had come', id, record?.nodes.length ?? 0);
+    const page = await callUntilDone(
+      'readLastStatus',
+      'Read how far it had come',
+      id,
+      record?.nodes.length ?? 0,
+      ...earlierRecovery,
+    );
     if (!page) return undefined;
     const { revision, nodeCount, nodes, ...head } = page;
     record = { ...head, nodes: [...(record?.nodes ?? []), ...nodes] };

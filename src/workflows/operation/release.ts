@@ -1,3 +1,4 @@
+import { countRoundAsFailed } from '../../core/operation/apply.js';
 import { isForced } from '../../core/operation/operation.js';
 import { inPhase, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import {
@@ -43,9 +44,10 @@ async function releaseAsTheyRecover(run: OperationRun): Promise<void> {
     deadline: () => deadline,
     interrupted: () => isForced(op),
   });
-  for await (const { unwell } of looks) {
-    const recovered = run.apply(takeHealth, unwell, deadline);
-    if (!recovered) return;
+  for await (const seen of looks) {
+    const recovered = run.apply(takeHealth, seen, deadline);
+    if (recovered === 'sick' && run.has('count-sick-nodes-as-failures')) run.apply(countRoundAsFailed);
+    if (typeof recovered === 'string') return;
     await release(run, recovered);
   }
 }

@@ -6,12 +6,13 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { OperationRef } from '../../activities/current-run.js';
 import { BYPASSES_KEY, RACKS_KEY, racksToIndex, STATE_KEY, type MetricSinks } from '../../app/messages.js';
+import type { OperationRef } from '../../core/operation/input.js';
 import type { Effect, Operation } from '../../core/operation/operation.js';
 import type { OperationRecord, State } from '../../core/operation/record.js';
 import { noteReset } from '../../core/operation/take-over.js';
 import { markdown, splitAtCommands } from '../../core/text.js';
+import { hasFix, type Gate } from '../gates.js';
 import { LedgerClient } from './ledger-client.js';
 
 const { metrics } = proxySinks<MetricSinks>();
@@ -44,8 +45,18 @@ export class OperationRun {
   readonly isStopped = (): boolean => this.op.stop !== undefined;
 
   get ref(): OperationRef {
-    const { id, predecessors } = this.op.record;
-    return { id, run: this.runId, predecessors, skipSafeguarding: this.op.input.request.dangerSkipSafeguarding };
+    const { id, predecessors, guards } = this.op.record;
+    return {
+      id,
+      run: this.runId,
+      predecessors,
+      guards,
+      skipSafeguarding: this.op.input.request.dangerSkipSafeguarding,
+    };
+  }
+
+  has(gate: Gate): boolean {
+    return hasFix(gate, this.op.input);
   }
 
   /** Makes one of the core's transitions, and carries out its effects. */

@@ -1,7 +1,22 @@
 import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
-import { briefQuery, noticeSignal, statementQuery, STATUS_PAGE_NODES, statusQuery } from '../../app/messages.js';
-import { report } from '../../core/operation/operation.js';
+import {
+  briefQuery,
+  inputQuery,
+  nodesOutQuery,
+  noticeSignal,
+  openedSignal,
+  statementQuery,
+  STATUS_PAGE_NODES,
+  statusQuery,
+} from '../../app/messages.js';
+import type { Notice } from '../../core/ledger/messages.js';
+import { nextOpeningReportAt, nodesToKeepClosed, recordOpenings } from '../../core/operation/openings.js';
+import { addToAudit, report } from '../../core/operation/operation.js';
+import { inPhase, refsOf } from '../../core/operation/record.js';
+import { faultIn } from '../../core/signals.js';
+import type { Opening } from '../../core/site/guarding.js';
 import { unless, wasReset } from '../calls.js';
+import { accepts, type Drop } from '../signals.js';
 import { detailsOf } from './change.js';
 import { takeOrders } from './orders.js';
 import { OperationRun } from './run.js';
@@ -10,7 +25,24 @@ import { takeOver } from './take-over.js';
 /** Runs an operation's steps while it answers queries and orders. If the run turns out to be a reset one, it holds. */
 export async function supervise(run: OperationRun, steps: () => Promise<void>): Promise<void> {
   const { op, ledger } = run;
-  setHandler(noticeSignal, (notice) => ledger.handleNotice(notice), { description: 'Only the ledger sends this' });
+  const drop: Drop = (entry) => run.apply(addToAudit, entry);
+  const takeNotice = (notice: Notice): void => {
+    if (accepts(noticeSignal, faultIn('notice', notice), drop)) ledger.handleNotice(notice);
+  };
+  const takeOpenings = (openings: Opening[]): void => {
+    if (run.has('report-openings') && accepts(openedSignal, faultIn('openings', openings), drop))
+      run.apply(recordOpenings, openings);
+  };
+  setHandler(noticeSignal, takeNotice, { description: 'Only the ledger sends this' });
+  setHandler(openedSignal, takeOpenings, { description: 'Only the watch on the marks sends this' });
+  setHandler(inputQuery, () => op.input);
+  setHandler(nodesOutQuery, () => ({
+    ref: run.ref,
+    workflowId: workflowInfo().workflowId,
+    keptClosed: refsOf(nodesToKeepClosed(op)),
+    beingMarked: inPhase(op.record, 'draining').map(({ id }) => id),
+    nextReportAt: nextOpeningReportAt(op),
+  }));
   setHandler(statementQuery, () => ledger.statement());
   setHandler(briefQuery, () => detailsOf(op));
   setHandler(statusQuery, (page) => {
@@ -18,7 +50,7 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
     const nodes = op.record.nodes.slice(from, from + STATUS_PAGE_NODES);
     return { ...op.record, nodes, nodeCount: op.record.nodes.length, revision: workflowInfo().historyLength };
   });
-  takeOrders(run);
+  takeOrders(run, drop);
   run.apply(report, op.reason);
 
   // Temporal's own cancel is taken as an abort, and must not tear a step in two.

@@ -10,7 +10,7 @@ import {
 } from '@temporalio/workflow';
 import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages-rollout.js';
 import { STATE_KEY } from '../../app/messages.js';
-import { UNVERIFIED, type Caller } from '../../core/audit.js';
+import { UNVERIFIED, withEntry, type Caller } from '../../core/audit.js';
 import { parseSignal } from '../../core/operation/orders.js';
 import { isFinal } from '../../core/operation/record.js';
 import { nextStep, rolloutStateOf } from '../../core/rollout/decide.js';
@@ -22,7 +22,7 @@ import {
   type RolloutRecord,
 } from '../../core/rollout/record.js';
 import { markdown } from '../../core/text.js';
-import { answerOrders } from '../answers.js';
+import { answerOrders, type Drop } from '../signals.js';
 
 const EFFECTS: Record<RolloutOrder['action'], string> = {
   pause: 'start nothing new, and let running operations finish',
@@ -44,7 +44,12 @@ export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
   };
 
   setHandler(progressQuery, (asker) => (asker?.seen === record.revision ? null : record));
-  answerOrders(rolloutOrderSignal, async (order, caller) => {
+  const drop: Drop = (entry) => {
+    record.audit = withEntry(record.audit, { at: Date.now(), ...entry });
+    upsertMemo({ audit: record.audit });
+    showState(input, record);
+  };
+  answerOrders(drop)(rolloutOrderSignal, 'rollout order', async (order, caller) => {
     const objection = take(order, caller);
     const isSettled = (): boolean => !record.stop || ['wait', 'end'].includes(nextStep(record));
     if (!objection && !isSettled()) await CancellationScope.nonCancellable(() => condition(isSettled, SETTLE_MS));

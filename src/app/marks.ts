@@ -1,0 +1,85 @@
+// Keeping an operation's marks on exactly the nodes that it has out, whatever else happens to them.
+import type { Client } from '@temporalio/client';
+import { LIMITS } from '../core/limits.js';
+import type { OperationRef } from '../core/operation/input.js';
+import { labelsOf, openingsIn, userOn } from '../core/site/guarding.js';
+import type { NodeRef } from '../core/site/node.js';
+import { clip, messageOf } from '../core/text.js';
+import type { Guard } from '../drivers/guards/guard.js';
+import { log } from '../drivers/log.js';
+import type { Drivers } from './drivers.js';
+import { nodesOutQuery, openedSignal, type NodesOut } from './messages.js';
+import { findRun } from './runs.js';
+import { askGuards } from './site-reads.js';
+
+/** An operation that skips safeguarding places only the marks that drain nothing. */
+export function guardsFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguarding }: OperationRef): Guard[] {
+  return guards.filter((guard) => guard.marksWithoutDraining || !skipSafeguarding);
+}
+
+/** A guard that may have the operation's marks, and that the site file no longer lists. */
+export function findMissingGuard({ guards }: Pick<Drivers, 'guards'>, ref: OperationRef): string | undefined {
+  const present = labelsOf(guards);
+  return ref.guards?.find((label) => !present.includes(label));
+}
+
+/** Nothing if the operation is gone, or is a recovery that is still loading. */
+export async function readNodesOut(temporal: Client, id: string): Promise<NodesOut | undefined> {
+  const run = await findRun(temporal, id);
+  return (run && (await temporal.workflow.getHandle(run.workflowId, run.runId).query(nodesOutQuery))) ?? undefined;
+}
+
+/** For marks that were placed while the operation may have been giving the nodes back. Returns the nodes that stay out. */
+export async function removeLateMarks(
+  drivers: Drivers,
+  ref: OperationRef,
+  nodes: readonly NodeRef[],
+): Promise<NodeRef[]> {
+  const now = await readNodesOut(drivers.temporal, ref.id);
+  const out = new Set(now ? [...now.keptClosed.map(({ id }) => id), ...now.beingMarked] : nodes.map(({ id }) => id));
+  const late = nodes.filter(({ id }) => !out.has(id));
+  if (late.length > 0) await withEachGuard(guardsFor(drivers, ref), (guard) => guard.release(ref.id, late));
+  return nodes.filter(({ id }) => out.has(id));
+}
+
+/** Closes the operation's nodes that someone has opened, and tells it who got in. */
+export async function restoreMarks(drivers: Drivers, id: string): Promise<void> {
+  const { temporal } = drivers;
+  const before = await readNodesOut(temporal, id);
+  if (!before) return;
+  const { ref, keptClosed } = before;
+  const guards = guardsFor(drivers, ref);
+  const seen = openingsIn(keptClosed, await askGuards(guards, id, keptClosed));
+  // Asked again after the look, since a node that it has just released is open too.
+  const after = seen.length > 0 ? await readNodesOut(temporal, id) : undefined;
+  const suspects = new Set(seen.map((opening) => opening.id));
+  const open = after?.keptClosed.filter((node) => suspects.has(node.id)) ?? [];
+  if (!after || open.length === 0) return;
+
+  await withEachGuard(guards, (guard) => guard.guard(id, open)).catch((error: unknown) =>
+    log.error({ operationId: id }, `cannot close an opened node again: ${messageOf(error)}`),
+  );
+  const closed = new Set((await removeLateMarks(drivers, ref, open)).map((node) => node.id));
+  const answers = await askGuards(guards, id, open);
+  const openings = seen
+    .filter((opening) => closed.has(opening.id))
+    .map((opening) => ({ ...opening, user: userOn(opening.id, opening.guard, answers) ?? opening.user }));
+  if (openings.length === 0) return;
+  log.warn({ operationId: id, openings: openings.slice(0, 10) }, 'someone else opened nodes that are out of service');
+  if (Date.now() >= after.nextReportAt)
+    await temporal.workflow.getHandle(after.workflowId).signal(openedSignal, openings.slice(0, LIMITS.nodes));
+}
+
+/** One guard's failure must not keep the others from their work, nor end the activity while they are at it. */
+export async function withEachGuard(guards: readonly Guard[], act: (guard: Guard) => Promise<void>): Promise<void> {
+  const outcomes = await Promise.all(
+    guards.map((guard) =>
+      act(guard).then(
+        () => [],
+        (error: unknown) => [`${guard.name}: ${messageOf(error)}`],
+      ),
+    ),
+  );
+  const errors = outcomes.flat();
+  if (errors.length > 0) throw new Error(clip(errors.join('; '), 200));
+}

@@ -1,0 +1,80 @@
+// What can be learnt from the devices before anyone is asked to leave them.
+import { namesIn } from '../request/request.js';
+import { dependentsOf, recordResult } from './causes.js';
+import { activityOf, type Change, type Observed } from './change-outcome.js';
+import { leaveAlone, type Readings } from './change.js';
+import { halt, type Operation } from './operation.js';
+import type { NodeRecord, Result } from './record.js';
+
+export interface DeviceRead {
+  change: Change;
+  ids: string[];
+}
+
+/** Every image is compared, and every other target is read once, which tries its login. */
+export function readsBeforeDrain({ record }: Operation): DeviceRead[] {
+  const isRead = (node: NodeRecord, change: Change): boolean => {
+    const pending = node.results.filter(({ outcome }) => outcome === 'pending').map(({ activity }) => activity);
+    return change === 'firmware' || change === 'nvos' ? pending.includes(change) : pending[0] === activityOf(change);
+  };
+  return (['firmware', 'nvos', 'power-off', 'nmx'] as const)
+    .map((change) => ({ change, ids: record.nodes.filter((node) => isRead(node, change)).map(({ id }) => id) }))
+    .filter(({ ids }) => ids.length > 0);
+}
+
+/** RMS would take a flash that it cannot carry out, and fail it with the nodes drained. */
+export function stopIfRejected(op: Operation, found: Readings): void {
+  const rejected = 'nodes' in found ? found.nodes.find(({ rejection }) => rejection) : undefined;
+  if (!rejected) return;
+  const what = rejected.loginRefused
+    ? `${rejected.id} refused the login, which is not tried again`
+    : `RMS rejects the manifest for ${rejected.id}`;
+  halt(op, 'failed', `${what}: ${rejected.rejection}`);
+}
+
+/**
+ * Settles the targets that need no drain: those that would go back to an older version, and those whose only work is an
+ * image that they run already. Returns the nodes that the other work still needs.
+ */
+export function nodesToDrain(
+  op: Operation,
+  readings: ReadonlyMap<Change, ReadonlyMap<string, Observed | undefined>>,
+): NodeRecord[] {
+  const { record, input } = op;
+  const { repairs, dangerSkipConflictExclusion, extraSafeguardNodes } = input.request;
+  // Beside another job, or after a failed one, a version that matches proves nothing.
+  const isSoleHolder = repairs.length === 0 && !dangerSkipConflictExclusion;
+  const isPending = ({ outcome }: Result): boolean => outcome === 'pending';
+
+  for (const node of record.nodes) {
+    const observed = ({ activity }: Result): Observed | undefined =>
+      activity === 'nvos' || (activity === 'firmware' && !input.work.firmware?.force)
+        ? readings.get(activity)?.get(node.id)
+        : undefined;
+    const pending = node.results.filter(isPending);
+    const newer = readings.get('firmware')?.get(node.id)?.newer;
+    const isCurrent = isSoleHolder && pending.every((result) => observed(result)?.matches === 'fully');
+    if (newer) leaveAlone(op, node, newer);
+    for (const result of isCurrent ? pending : []) {
+      const { version } = observed(result) ?? {};
+      recordResult(node, input.work, {
+        ...result,
+        outcome: 'succeeded',
+        before: version,
+        after: version,
+        detail: 'already up to date',
+      });
+    }
+  }
+  if (!isSoleHolder) return record.nodes;
+
+  const working = record.nodes.filter(({ results }) => results.some(isPending));
+  if (working.length === 0) return [];
+  const settled = record.nodes.filter(
+    ({ results }) => results.some(({ outcome }) => outcome !== 'skipped') && !results.some(isPending),
+  );
+  const extraNames = new Set(namesIn(extraSafeguardNodes));
+  const extras = record.nodes.filter(({ id, rack }) => extraNames.has(id) || extraNames.has(rack ?? ''));
+  const [spared, needed] = [dependentsOf(record, settled), dependentsOf(record, [...working, ...extras])];
+  return record.nodes.filter(({ id }) => needed.has(id) || !spared.has(id));
+}

@@ -1,0 +1,94 @@
+// Anyone with access to Temporal can send any signal with any payload. Each check here says what is wrong with one.
+import { z } from 'zod';
+import { LIMITS } from './limits.js';
+import { problemsIn } from './refusal.js';
+import { clip } from './text.js';
+
+const name = z.string().min(1).max(LIMITS.nameLength);
+const time = z.number();
+const reason = z.string().max(LIMITS.reasonLength);
+const packedNodes = z.string().regex(/^(?:[\w@-]{8}[\da-f])*$/, 'must be packed nodes');
+
+const terms = z.object({
+  since: time,
+  skipExclusion: z.boolean().optional(),
+  repairs: z.array(name).max(LIMITS.repairs).optional(),
+  startAt: time.optional(),
+  expireAt: time.optional(),
+});
+const round = z.object({ number: z.int(), failed: z.boolean() }).optional();
+const sender = z.object({
+  id: name,
+  run: name,
+  seq: z.int(),
+  recovery: z.boolean().optional(),
+  reset: z.boolean().optional(),
+});
+
+const queueWait = z.discriminatedUnion('for', [
+  z.object({ for: z.literal('start'), at: time.min(-8.64e15).max(8.64e15) }),
+  z.object({ for: z.literal('resume'), cause: z.enum(['admin', 'breaker', 'rebuild']) }),
+  z.object({ for: z.enum(['held', 'holder', 'turn']), on: name, node: name }),
+  z.object({ for: z.enum(['survey', 'rebuild', 'slot']) }),
+  z.object({ for: z.literal('budget'), limit: z.number() }),
+]);
+const answer = z.discriminatedUnion('kind', [
+  z.object({ kind: z.enum(['granted', 'paused', 'moved', 'superseded']) }),
+  z.object({ kind: z.literal('waiting'), wait: queueWait }),
+  z.object({ kind: z.literal('denied'), why: z.enum(['expired', 'over-budget', 'nothing-to-repair']) }),
+  z.object({ kind: z.literal('full'), claims: z.int() }),
+  z.object({ kind: z.literal('go'), inherited: packedNodes.optional() }),
+  z.object({ kind: z.literal('busy'), on: name.optional() }),
+  z.object({ kind: z.literal('lent'), to: name }),
+  z.object({ kind: z.literal('adopted'), nodes: packedNodes, touched: z.boolean() }),
+]);
+
+const detail = z.string().max(LIMITS.detailLength);
+
+const PAYLOADS = {
+  claim: z.discriminatedUnion('kind', [
+    sender.extend({ kind: z.literal('want'), terms, nodes: packedNodes }),
+    sender.extend({
+      kind: z.literal('hold'),
+      terms,
+      nodes: packedNodes,
+      held: z.boolean(),
+      touched: z.boolean(),
+      round,
+      touch: z.enum(['first', 'retry', 'next']).optional(),
+    }),
+    sender.extend({ kind: z.literal('end'), round }),
+    sender.extend({ kind: z.literal('adopt') }),
+  ]),
+  policy: z.object({
+    hasBudget: z.boolean(),
+    failuresInARow: z.int().min(1),
+    livenessMs: z.number().min(100).max(86_400_000),
+  }),
+  pause: z.object({ paused: z.boolean(), reason }),
+  reason: z.object({ reason }),
+  notice: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
+  openings: z.array(z.object({ id: name, guard: detail, user: detail.optional() })).max(LIMITS.nodes),
+  order: z.discriminatedUnion('action', [
+    z.object({ action: z.enum(['cancel', 'abort', 'retry']), reason }),
+    z.object({
+      action: z.literal('force-release'),
+      reason,
+      nodes: z.array(name).max(LIMITS.nodes),
+      evenIfRunning: z.boolean(),
+    }),
+  ]),
+  'rollout order': z.object({ action: z.enum(['pause', 'resume', 'abort']), reason }),
+  caller: z.object({ name: z.string().min(1).max(1000), verified: z.boolean() }),
+};
+
+export type PayloadKind = keyof typeof PAYLOADS;
+
+export function faultIn(kind: PayloadKind, payload: unknown): string | undefined {
+  const { error } = PAYLOADS[kind].safeParse(payload);
+  return error && describeMalformed(error);
+}
+
+export function describeMalformed(error: z.ZodError): string {
+  return clip(`malformed: ${problemsIn(error)}`, LIMITS.detailLength);
+}

@@ -1,0 +1,64 @@
+import { setCurrentDetails, upsertMemo } from '@temporalio/workflow';
+import type { AdmissionInput } from '../../app/messages.js';
+import { withEntry, type AuditEntry } from '../../core/audit.js';
+import { decide } from '../../core/ledger/decide.js';
+import { newLedger, type Ledger } from '../../core/ledger/ledger.js';
+import type { LedgerEvent } from '../../core/ledger/messages.js';
+import { openLedger } from '../../core/ledger/stored.js';
+import { markdown } from '../../core/text.js';
+import { Outbox } from './outbox.js';
+
+/** One run of the ledger's workflow. */
+export interface LedgerRun {
+  ledger: Ledger;
+  outbox: Outbox;
+  handle(event: LedgerEvent): void;
+  addToAudit(entry: Omit<AuditEntry, 'at' | 'values'>): void;
+  /** The time of the latest decision. */
+  decidedAt: number;
+  /** The rules of the next run. */
+  nextRules: number;
+  trayCountProblem?: string;
+}
+
+export function openLedgerRun(input: AdmissionInput): LedgerRun {
+  const { ledger, verdicts } =
+    'stored' in input
+      ? openLedger(input.stored)
+      : { ledger: newLedger(input.policy, 1, input.capacityBytes), verdicts: [] };
+  const outbox = new Outbox([...('unsent' in input ? input.unsent : []), ...verdicts]);
+  let audit: AuditEntry[] = [];
+
+  const run: LedgerRun = {
+    ledger,
+    outbox,
+    decidedAt: 'stored' in input ? input.stored.at : Date.now(),
+    nextRules: ledger.rules,
+    addToAudit(entry) {
+      audit = withEntry(audit, { at: Date.now(), values: {}, ...entry });
+      upsertMemo({ audit });
+    },
+    handle(event) {
+      const before = ledger.pause;
+      run.decidedAt = Date.now();
+      // Thousands may wait for a rebuild, and each will be told why it waits when that is over.
+      outbox.post(
+        decide(ledger, event, run.decidedAt).filter(({ answer }) => !ledger.rebuilding || answer.kind !== 'waiting'),
+      );
+      const { pause } = ledger;
+      if (pause === before) return;
+      if (pause && pause.cause !== 'admin')
+        run.addToAudit({ caller: { name: pause.by, verified: true }, action: 'pause', reason: pause.reason });
+      showPause(ledger);
+    },
+  };
+
+  showPause(ledger);
+  return run;
+}
+
+function showPause({ pause }: Ledger): void {
+  const paused =
+    pause && `**Paused** by ${markdown(pause.by)}: ${markdown(pause.reason)}\n\n\`mnme resume\` lets work start again.`;
+  setCurrentDetails(paused ?? 'Admitting operations. The `summary` query shows the queue and the budget.');
+}

@@ -1,0 +1,31 @@
+import { nodesToDrain, readsBeforeDrain, stopIfRejected, type DeviceRead } from '../../core/operation/before-drain.js';
+import { activityOf, type Change, type Observed } from '../../core/operation/change-outcome.js';
+import { resultOf, type NodeRecord } from '../../core/operation/record.js';
+import { read, unless } from '../calls.js';
+import { subjectOf } from './change.js';
+import { OperationRun } from './run.js';
+
+/** Reads the devices, and returns the nodes that must be drained: none if the work cannot be done, or need not be. */
+export async function checkBeforeDrain(run: OperationRun): Promise<NodeRecord[]> {
+  const { nodes } = run.op.record;
+  const isThorough = run.has('check-before-drain');
+  const firmwareOnly: DeviceRead = {
+    change: 'firmware',
+    ids: nodes.filter((node) => resultOf(node, 'firmware')).map(({ id }) => id),
+  };
+  const readings = new Map<Change, Map<string, Observed | undefined>>();
+
+  // One after another, so that a refused login is tried only once.
+  for (const { change, ids } of isThorough
+    ? readsBeforeDrain(run.op)
+    : [firmwareOnly].filter(({ ids }) => ids.length > 0)) {
+    const found = await unless(run.isStopped, () =>
+      read('readNodes', `Read the nodes for ${activityOf(change)}`, { ...subjectOf(run, change), ids }),
+    );
+    if (!found) break;
+    run.apply(stopIfRejected, found);
+    if ('nodes' in found) readings.set(change, new Map(found.nodes.map(({ id, observed }) => [id, observed])));
+  }
+  if (run.isStopped()) return [];
+  return isThorough ? run.apply(nodesToDrain, readings) : nodes;
+}
