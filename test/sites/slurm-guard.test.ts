@@ -1,11 +1,13 @@
-import { rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { expandHostList } from '../../src/core/site/hostlist.js';
 import { createSlurmGuard } from '../../src/drivers/guards/slurm/index.js';
+import { scratchDir } from '../support/scratch.js';
+import { program } from './install.js';
 import { startSlurm, type Slurm } from './slurm.js';
 
-const NAMES = [...expandHostList('gpu-[01-26]'), 'long.example.com', 'twin.site1', 'twin.site2'];
+const NAMES = [...expandHostList('gpu-[01-28]'), 'long.example.com', 'twin.site1', 'twin.site2'];
 const unused = [...NAMES];
 let slurm: Slurm;
 let guard: ReturnType<typeof createSlurmGuard>;
@@ -165,6 +167,38 @@ test('Slurm hides a failed epilog under our drain, so doctor asks for one that d
   expect(await guard.concerns(nodes)).toEqual([
     { detail: expect.stringContaining('Epilog'), fix: expect.stringContaining('drain the node') },
   ]);
+});
+
+test('a newer Slurm is told to keep our nodes awake, and the last operation out undoes only that', async () => {
+  const [ours, theirs] = [newTray(), newTray()];
+  const nodes = [...ours.nodes, ...theirs.nodes];
+  // Slurm 22.05 cannot change SuspendExcNodes, so this stands in for that much of 23.02. The rest is real.
+  const binDir = scratchDir();
+  const script = `#!/bin/sh
+cd ${binDir}
+case "$*" in
+  "show config") printf 'SuspendProgram = /bin/off\\nSuspendTime = 60 sec\\nSuspendExcStates = (null)\\nSuspendExcNodes = %s\\n' "$(paste -sd, exempt)" ;;
+  "update SuspendExcNodes+="*) echo "\${2#*=}" >> exempt ;;
+  "update SuspendExcNodes-="*) sed -i "/^\${2#*=}$/d" exempt ;;
+  *) exec ${program('scontrol')} "$@" ;;
+esac`;
+  writeFileSync(join(binDir, 'scontrol'), script, { mode: 0o700 });
+  writeFileSync(join(binDir, 'exempt'), `${theirs.name}\n`);
+  const exempt = () => readFileSync(join(binDir, 'exempt'), 'utf8').trim().split('\n');
+  const newer = createSlurmGuard({ conf: slurm.conf, binDir, env: process.env });
+  await update(ours.name, 'comment=row 4');
+
+  await newer.guard('a', nodes);
+  await update(ours.name, 'state=resume');
+  await newer.guard('a', nodes);
+  await newer.guard('b', nodes);
+  await newer.release('a', nodes);
+  expect(exempt()).toEqual([theirs.name, ours.name]);
+  expect(await slurm.node(ours.name)).toMatch(/^drained\*?\|mnme v1: b$/);
+
+  await newer.release('b', nodes);
+  expect(exempt()).toEqual([theirs.name]);
+  expect(await slurm.run('scontrol', 'show', 'node', ours.name)).toMatch(/Comment=row 4$/m);
 });
 
 test('a name that differs only by its domain is that node, either way', async () => {

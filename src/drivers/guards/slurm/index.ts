@@ -11,6 +11,7 @@ import { stepToGuard, stepToRelease } from './drain.js';
 import { evictJobs, forgetWarnings, jobsOn } from './evict.js';
 import type { Reservation, SlurmNode } from './parse.js';
 import { reportOf } from './report.js';
+import { keepAwake, letSleep } from './sleep.js';
 import { connectSlurm, type SlurmOptions } from './slurm.js';
 import type { Warn } from './warning.js';
 
@@ -37,8 +38,13 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
     name: 'slurm',
     marksWithoutDraining: false,
 
-    guard: async (operationId, refs, checkWanted) =>
-      convergeNodes(callFor(operationId, checkWanted), async () => certainNodes(await find(refs)), stepToGuard),
+    async guard(operationId, refs, checkWanted) {
+      if (traysAmong(refs).length === 0) return;
+      const call = callFor(operationId, checkWanted);
+      const readNodes = async (): Promise<SlurmNode[]> => certainNodes(await find(refs));
+      await convergeNodes(call, readNodes, stepToGuard);
+      await keepAwake(call, readNodes);
+    },
 
     async status(operationId, refs) {
       // The nodes first: jobs listed before the drain was seen would prove nothing.
@@ -60,13 +66,15 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
     async release(operationId, refs, checkWanted) {
       const call = callFor(operationId, checkWanted);
       let nodes: SlurmNode[] = [];
+      const readNodes = async (): Promise<SlurmNode[]> => (nodes = possibleNodes(await find(refs)));
       try {
-        await convergeNodes(call, async () => (nodes = possibleNodes(await find(refs))), stepToRelease);
+        await convergeNodes(call, readNodes, stepToRelease);
       } finally {
         // One node that will not resume must not keep the others booked.
         const names = new Set(nodes.map(({ name }) => name));
         if (names.size > 0) await convergeReservations(call, (all) => stepToUnbook(all, operationId, names));
       }
+      await letSleep(call, nodes, readNodes);
       if (warn && nodes.length > 0) await forgetWarnings(call, jobsOn(nodes, await slurm.jobs()));
     },
 

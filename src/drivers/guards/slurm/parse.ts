@@ -8,6 +8,7 @@ export interface SlurmNode {
   /** The base state and its flags, such as IDLE and DRAIN. */
   states: ReadonlySet<string>;
   reason: string;
+  comment: string;
   partitions: string[];
   /** None if it has never registered. */
   bootTime?: string;
@@ -51,6 +52,7 @@ export function parseNodes(output: string): SlurmNode[] {
       states: new Set(state.replace('*', '+NOT_RESPONDING').split('+')),
       // The reason ends with who gave it and when.
       reason: /^ +Reason=(.*)$/m.exec(record)?.[1]?.replace(/ \[[^[\]]*@[^[\]]*\]\s*$/, '') ?? '',
+      comment: /^ +Comment=(.*)$/m.exec(record)?.[1]?.replace(/^\(null\)$/, '') ?? '',
       partitions: /^ +Partitions=(\S+)/m.exec(record)?.[1]?.split(',') ?? [],
       bootTime: /^ +BootTime=(\d\S+)/m.exec(record)?.[1],
     };
