@@ -6,6 +6,7 @@ import type { OperationRef } from '../core/operation/input.js';
 
 /** Temporal gives up on a step after 20 s of silence, so its word holds for much longer than this. */
 const CONFIRMED_FOR_MS = 2000;
+export const HEARTBEAT_MS = 2000;
 
 /** A reset run replays to some earlier moment and would do again what has been done. Nothing works for it. */
 export function refuseIfReset({ run }: OperationRef): void {
@@ -47,7 +48,10 @@ export async function callOnce<T>(
     let send: () => Promise<T>;
     try {
       send = await prepare().finally(() => clearInterval(timer));
+      const preparedAt = Date.now();
       await beat(SENDING);
+      // The worker may have been frozen since, and what it checked may no longer hold.
+      if (Date.now() - preparedAt > CONFIRMED_FOR_MS) throw new Error('its last check of the guards had grown old');
     } catch (error) {
       return unsent(error);
     }
@@ -57,5 +61,3 @@ export async function callOnce<T>(
     clearInterval(timer);
   }
 }
-
-export const HEARTBEAT_MS = 2000;

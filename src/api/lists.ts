@@ -4,6 +4,7 @@ import { readRecord } from '../app/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
 import { isFinal, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
+import { someOf } from '../core/text.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { stateFrom } from './from-wire.js';
@@ -97,4 +98,22 @@ export async function listAudit(
   // A recovery, or a reset run, repeats the entries of the run before it.
   const distinct = [...new Map(entries.map((entry) => [JSON.stringify(entry), entry])).values()];
   return { entries: distinct.sort((a, b) => Number(a.time) - Number(b.time)), nextPageToken };
+}
+
+export async function completeId(
+  backend: Backend,
+  { prefix }: wire.CompleteIdRequest,
+): Promise<wire.CompleteIdResponse> {
+  if (!/^[\da-f-]{4,36}$/i.test(prefix))
+    throw new Refusal('INVALID_ARGUMENT', 'an id must be a UUID, or at least the first four characters of one');
+  const begins = ['maintenance', 'recovery', 'rollout'].map(
+    (type) => `WorkflowId STARTS_WITH ${quote(`${type}-${prefix.toLowerCase()}`)}`,
+  );
+  const query = `(${begins.join(' OR ')}) AND ExecutionStatus != 'ContinuedAsNew'`;
+  const { runs } = await listRuns(backend, query, { pageSize: 100, pageToken: '' });
+  const ids = [...new Set(runs.map(({ workflowId }) => operationIdOf(workflowId)))];
+  if (ids.length > 1)
+    throw new Refusal('INVALID_ARGUMENT', `several ids begin with ${prefix}: ${someOf(ids.sort(), 5)}`);
+  if (!ids[0]) throw new Refusal('NOT_FOUND', `no operation or rollout has an id that begins with ${prefix}`);
+  return { id: { value: ids[0] } };
 }

@@ -14,7 +14,7 @@ import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { createFleetMapper } from './fleet.js';
 import { anyReason, idFrom, requestFrom, tokenFrom } from './from-wire.js';
-import { findOperations, listAudit } from './lists.js';
+import { completeId, findOperations, listAudit } from './lists.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
 import type { Rpcs } from './service.js';
@@ -94,6 +94,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
       role: 'admin',
       answer: (wire, { caller }) => raiseRules(backend, parseOrRefuse(anyReason, wire).reason, caller),
     },
+    completeId: { role: 'viewer', answer: (request) => completeId(backend, request) },
     listAuditEntries: { role: 'viewer', answer: (request) => listAudit(backend, request) },
   };
 }

@@ -1,3 +1,5 @@
+import { messageOf } from '../core/text.js';
+
 export const EXIT = {
   ok: 0,
   /** An operation failed, or something else went wrong. */
@@ -14,8 +16,26 @@ export class ExitError extends Error {
   constructor(
     readonly exitCode: number,
     message: string,
+    /** The name of a gRPC status, which scripts may rely on. */
+    readonly code = exitCode === EXIT.refused
+      ? 'INVALID_ARGUMENT'
+      : exitCode === EXIT.unavailable
+        ? 'UNAVAILABLE'
+        : 'UNKNOWN',
   ) {
     super(message);
+  }
+}
+
+export function refused(message: string, code?: string): ExitError {
+  return new ExitError(EXIT.refused, message, code);
+}
+
+export function orRefused<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw refused(messageOf(error));
   }
 }
 

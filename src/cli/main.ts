@@ -11,7 +11,8 @@ import { auditCommand, pauseCommand, raiseRulesCommand, resumeCommand } from './
 import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
 import { doctorCommands } from './doctor/command.js';
-import { EXIT, ExitError } from './exit.js';
+import { EXIT, ExitError, refused } from './exit.js';
+import { jsonText } from './json.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
 import { rehearseCommand } from './rehearse/command.js';
@@ -42,9 +43,16 @@ for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));
 }
 
+function exitWith({ code, message, exitCode }: ExitError): never {
+  if (process.argv.includes('--json')) console.error(jsonText({ error: { code, message, exitCode } }));
+  process.exit(exitCode);
+}
+
 /** Commander exits with 1 on a bad command line, which here means that an operation failed. */
 function refuseBadUsage(command: Command): void {
-  command.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.refused));
+  command.exitOverride(({ exitCode, message }) =>
+    exitCode === 0 ? process.exit(EXIT.ok) : exitWith(refused(message.replace(/^error: /, ''))),
+  );
   command.commands.forEach(refuseBadUsage);
 }
 refuseBadUsage(program);
@@ -58,5 +66,5 @@ try {
   await program.parseAsync();
 } catch (error) {
   console.error(`mnme: ${printable(messageOf(error))}`);
-  process.exit(error instanceof ExitError ? error.exitCode : EXIT.failed);
+  exitWith(error instanceof ExitError ? error : new ExitError(EXIT.failed, messageOf(error)));
 }

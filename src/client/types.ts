@@ -35,6 +35,8 @@ export type {
   PlannedNode,
   RackMap,
   RaiseLedgerRulesRequest,
+  CompleteIdRequest,
+  CompleteIdResponse,
   ResumeSiteRequest,
   RetryMultiNodeMaintenanceRequest,
   ScheduleMultiNodeMaintenanceRequest,

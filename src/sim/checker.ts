@@ -40,13 +40,19 @@ export function peakMarkedTrays(record: readonly SiteEvent[]): number {
   return peak;
 }
 
+/** Nothing can see a node that another tool opens between the last look at it and the call to RMS. */
+const UNSEEN_MS = 3000;
+
 function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Allowances): Iterable<Violation> {
+  const openedAt = new Map<string, number>();
   for (const event of record) {
+    if (event.type === 'mark-lifted') openedAt.set(event.node, event.at);
     if (event.type !== 'mutation' || isBy(event, skippedSafeguarding)) continue;
-    if (event.inUse.length > 0)
-      yield { rule: 'P1', message: `${describe(event)} began with tenants on ${event.inUse}` };
-    if (event.unmarked.length > 0)
-      yield { rule: 'P1', message: `${describe(event)} began with no mark on ${event.unmarked}` };
+    const couldBeSeen = (id: string): boolean => event.at - (openedAt.get(id) ?? -Infinity) > UNSEEN_MS;
+    if (!couldBeSeen(event.node)) continue;
+    const [inUse, unmarked] = [event.inUse.filter(couldBeSeen), event.unmarked.filter(couldBeSeen)];
+    if (inUse.length > 0) yield { rule: 'P1', message: `${describe(event)} began with tenants on ${inUse}` };
+    if (unmarked.length > 0) yield { rule: 'P1', message: `${describe(event)} began with no mark on ${unmarked}` };
   }
 }
 
@@ -57,7 +63,7 @@ function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Itera
     skippedExclusion.includes(one) || (repairs[one]?.includes(other) ?? false);
   const holders = new Map<string, Set<string>>();
   for (const event of record) {
-    if (event.type === 'mark-removed') holders.get(event.node)?.delete(event.operation);
+    if (event.type === 'mark-removed' || event.type === 'mark-lifted') holders.get(event.node)?.delete(event.operation);
     if (event.type !== 'mark-placed') continue;
     const present = holders.get(event.node) ?? new Set<string>();
     for (const other of present) {

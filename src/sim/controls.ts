@@ -3,6 +3,7 @@ import type { RackManagerService } from '../gen/rms/rack_manager.js';
 import type { RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
 import type { Devices } from './devices.js';
 import { joinDomain, type SimNode } from './fleet.js';
+import { operationOf } from './reports.js';
 import type { SimRms } from './rms.js';
 import type { SimServer } from './server.js';
 import type { Tenants } from './tenants.js';
@@ -60,6 +61,13 @@ export interface Controls {
   startNico(): void;
   /** NICo fails to remove reports from the node until the returned function is called. */
   refuseMarkRemoval(node: string): () => void;
+
+  /** Another tool removes mnme's marks from the node. */
+  reopen(node: string): void;
+  /** NICo gives the nil UUID as the node's NVLink domain until the returned function is called. */
+  hideDomain(node: string): () => void;
+  /** NICo gives another address for the node's BMC until the returned function is called. */
+  readdress(node: string): () => void;
 
   raiseAlert(node: string, alert: ForeignAlert): void;
   clearAlert(node: string, source?: string): void;
@@ -138,6 +146,18 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
     stopNico: () => nicoServer.goDown(),
     startNico: () => nicoServer.comeUp(),
     refuseMarkRemoval: (id) => until(`keep marks ${id}`),
+
+    reopen(id) {
+      change(id, ({ reports, kind }) => {
+        for (const source of reports?.keys() ?? []) {
+          const operation = operationOf(source);
+          if (operation && reports?.delete(source))
+            world.note({ type: 'mark-lifted', node: id, nodeKind: kind, operation });
+        }
+      });
+    },
+    hideDomain: (id) => until(`no domain ${id}`),
+    readdress: (id) => until(`other address ${id}`),
 
     raiseAlert(id, { id: alertId, classifications = [], source = SENSORS, replace }) {
       change(id, (found) => {

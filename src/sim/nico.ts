@@ -1,4 +1,5 @@
 import { status } from '@grpc/grpc-js';
+import { NIL } from 'uuid';
 import type { RackId } from '../gen/nico/common.js';
 import type { ForgeService, HealthReportEntry, Machine, PowerShelf, Switch, SwitchStatus } from '../gen/nico/forge.js';
 import { addressOf, type Kind, type SimNode } from './fleet.js';
@@ -129,17 +130,26 @@ export class SimNico {
     };
   }
 
+  #domain({ id, domain = '' }: SimNode): { value: string } {
+    return { value: this.world.faults.fires(`no domain ${id}`) ? NIL : domain };
+  }
+
+  #bmc(node: SimNode): { ip: string; mac: string } {
+    const { ip, mac } = addressOf(node, 'bmc');
+    return { ip: this.world.faults.fires(`other address ${node.id}`) ? ip.replace('::', '::1:') : ip, mac };
+  }
+
   #machine(node: SimNode): Machine {
-    const bmc = addressOf(node, 'bmc');
+    const bmc = this.#bmc(node);
     const common = { id: { id: node.id }, state: node.state, rackId: { id: node.rack }, bmcInfo: bmc };
-    const moved = { ...this.#health(node), nvlinkInfo: { domainUuid: { value: node.domain ?? '' } } };
+    const moved = { ...this.#health(node), nvlinkInfo: { domainUuid: this.#domain(node) } };
     return this.layout === 'old'
       ? { ...common, ...moved, status: undefined, bmc: undefined }
       : { ...common, status: moved, bmc, health: undefined, healthSources: [] };
   }
 
   #switch(node: SimNode): Switch {
-    const nvlinkDomainUuid = this.layout === 'new' ? { value: node.domain ?? '' } : undefined;
+    const nvlinkDomainUuid = this.layout === 'new' ? this.#domain(node) : undefined;
     return { ...this.#shelf(node), nvosInfo: addressOf(node, 'host'), nvlinkDomainUuid };
   }
 
@@ -147,7 +157,7 @@ export class SimNico {
     return {
       id: { id: node.id },
       rackId: { id: node.rack },
-      bmcInfo: addressOf(node, 'bmc'),
+      bmcInfo: this.#bmc(node),
       status: { ...this.#health(node), lifecycle: lifecycleOf(node.state) },
     };
   }

@@ -23,7 +23,8 @@ export interface Mutation {
 
 export type Happening =
   | Mutation
-  | { type: 'mark-placed' | 'mark-removed'; node: string; nodeKind: Kind; operation: string }
+  /** A mark is lifted by another tool, and removed by mnme. */
+  | { type: 'mark-placed' | 'mark-removed' | 'mark-lifted'; node: string; nodeKind: Kind; operation: string }
   /** A client of NICo removed or overwrote a report that is not one of mnme's marks. */
   | { type: 'foreign-report-removed'; node: string; source: string }
   | { type: 'tenant-arrived' | 'tenant-left' | 'tenant-evicted'; node: string }

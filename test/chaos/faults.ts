@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LEDGER_ID, workflowIdOf } from '../../src/core/names.js';
 import type { Rpc } from '../../src/sim/controls.js';
 import type { Dice } from './dice.js';
+import { editInventory, reopenNode } from './outsiders.js';
 import { nodesOf, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
 
@@ -28,6 +29,14 @@ export const FAULTS: Fault[] = [
     every: 40,
     strike: ({ daemons }, dice) => dice.pick(daemons.workers).killFor(dice.between(0, 2000)),
   },
+  {
+    name: 'freeze a worker',
+    every: 75,
+    // Temporal gives up on a silent step after 20 s.
+    strike: ({ daemons }, dice) => dice.pick(daemons.workers).freezeFor(dice.pick([4000, 25_000, 30_000])),
+  },
+  { name: 'reopen a node', every: 15, strike: reopenNode },
+  { name: 'edit the inventory', every: 25, strike: editInventory },
   { name: 'SIGKILL the API', every: 100, strike: ({ daemons }, dice) => daemons.api.killFor(dice.between(0, 1000)) },
   {
     name: 'SIGKILL Temporal',

@@ -46,6 +46,13 @@ export async function keepRunning(name: string, start: () => Promise<ChildProces
         await sleep(downMs);
         await launch();
       })),
+    freezeFor: (frozenMs: number) =>
+      (turn = turn.then(async () => {
+        // Not through `kill`, which would make a later crash look like our doing.
+        process.kill(child.pid, 'SIGSTOP');
+        await sleep(frozenMs);
+        process.kill(child.pid, 'SIGCONT');
+      })),
     async stop() {
       stopped = true;
       await turn.catch(() => undefined);

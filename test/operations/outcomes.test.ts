@@ -257,9 +257,11 @@ test.concurrent('a signal that is malformed or does not apply is recorded and dr
   await workflow(id).signal('forceRelease', { node: tray.id });
   await workflow(id).signal('cancel', 42);
   for (const notForPeople of ['notice', 'order']) await workflow(id).signal(notForPeople);
-  const status = await site.until(id, ({ audit }) => audit.length === 4);
+  const status = await site.until(id, ({ audit }) => audit.length === 6);
   expect(status.audit.slice(1).map(({ dropped }) => dropped)).toEqual(
-    [/only a Held/, /malformed.*node/, /malformed/].map((pattern) => expect.stringMatching(pattern)),
+    [/only a Held/, /malformed.*node/, /malformed/, /malformed/, /malformed/].map((pattern) =>
+      expect.stringMatching(pattern),
+    ),
   );
   expect(stateOf(status)).toBe('In Progress');
   site.sim.tenantLeaves(tray.id);

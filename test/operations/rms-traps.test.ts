@@ -106,7 +106,7 @@ test('a component that RMS cannot read does not fail the node, and is named', as
     await site.schedule(tray, [firmware('2.0.0', { components: ['BMC', 'CX7'] })]),
     'Completed',
   );
-  expect(result(status, tray).note).toBe('RMS cannot read the version of CX7');
+  expect(result(status, tray).note).toBe('not verified, as RMS cannot read the version of CX7');
 });
 
 test('a version that can be read only in part proves nothing after a lost reply', async () => {

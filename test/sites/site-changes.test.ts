@@ -6,13 +6,13 @@ import { Closers } from '../../src/server/closers.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';
-import { firmware, nodeIn, power } from '../support/operator.js';
+import { firmware, nodeIn, power, reasonOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 import { startKubernetes } from './kubernetes.js';
 import { startSlurm } from './slurm.js';
 
 /** Slurm has these names, and Kubernetes and the inventory have most of them with a domain. */
-const NAMES = ['named', 'sleeper', 'stray', 'owned', 'served', 'resumed', 'held'];
+const NAMES = ['named', 'sleeper', 'stray', 'owned', 'served', 'resumed'];
 const hostOf = (name) => (name === 'sleeper' ? name : `${name}.example.com`);
 const closers = new Closers();
 let cluster, slurm, site;
@@ -139,3 +139,29 @@ test.concurrent("doctor lists a stray mark, and unmark removes it but not an ope
   expect(await slurm.run('scontrol', 'show', 'reservations')).toContain('No reservations');
   await open.finish();
 });
+
+test.concurrent(
+  'a tray that is resumed and uncordoned in mid-flash is closed again, and the job named',
+  async ({ expect }) => {
+    const { id, finish } = await midFlash('resumed');
+    const closed = `cordoned drained|mnme v1: ${id}`;
+    await cluster.kubectl('uncordon', hostOf('resumed'));
+    await eventually(async () => expect(await stateOf('resumed')).toBe(closed));
+
+    // The watch may win the race with the job, so a health checker's resume is repeated until it has got in.
+    const job = await slurm.run('sbatch', '--parsable', '--nodelist=resumed', '--wrap=exec sleep 300');
+    await eventually(async () => {
+      await slurm.run('scontrol', 'update', 'nodename=resumed', 'state=resume').catch(() => undefined);
+      expect(await slurm.jobState(job)).toBe('RUNNING');
+    });
+    await eventually(async () => expect(await slurm.node('resumed')).toBe(`draining|mnme v1: ${id}`));
+    const { audit } = await until(id, (status) => reasonOf(status).includes(`job ${job}`));
+    expect(audit.filter(({ action }) => action === 'opened').map(({ reason }) => reason)).toEqual(
+      expect.arrayContaining([expect.stringContaining('kubernetes'), expect.stringContaining(`job ${job}`)]),
+    );
+
+    await slurm.run('scancel', job);
+    expect(reasonOf(await finish())).toMatch(/was opened in slurm/);
+    await eventually(async () => expect(await stateOf('resumed')).toBe(IN_SERVICE));
+  },
+);

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { MNME } from './cli.js';
 
 /** Starts a command of the built `mnme` that stays up, and waits until it prints something that matches `ready`. */
-export async function launch(args, ready, { env = {}, cwd = undefined } = {}) {
-  const child = spawn(process.execPath, [MNME, ...args], {
+export async function launch(args, ready, { env = {}, cwd = undefined, program = MNME } = {}) {
+  const child = spawn(process.execPath, [program, ...args], {
     cwd,
     env: { ...process.env, NO_COLOR: '1', MNME_LOG_LEVEL: 'info', ...env },
   });

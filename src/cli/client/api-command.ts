@@ -38,12 +38,12 @@ export async function withApi<T>(
 ): Promise<T> {
   const tls = ca && cert && key ? { ca: readPem(ca), cert: readPem(cert), key: readPem(key) } : undefined;
   if (!tls && (ca || cert || key)) throw new ExitError(EXIT.refused, 'give --ca, --cert and --key together');
-  const { connect } = await import('../../client/index.js');
+  const [{ connect }, { status }] = await Promise.all([import('../../client/index.js'), import('@grpc/grpc-js')]);
   const api = connect({ address, tls });
   try {
     return await work(api);
   } catch (error) {
-    throw explain(error, address);
+    throw isStatus(error) ? explain(error, status[error.code], address) : error;
   } finally {
     api.close();
   }
@@ -61,8 +61,7 @@ export function isPassing(error: unknown): boolean {
   return isStatus(error) && (PASSING.includes(error.code) || error.code === CANCELLED);
 }
 
-function explain(error: unknown, address: string): unknown {
-  if (!isStatus(error)) return error;
+function explain(error: { code: number; details: string }, codeName: string | undefined, address: string): ExitError {
   const [, cause] =
     /^(?:No connection established|Name resolution failed|Connection dropped)(?:.*Last error: (?:Error: )?(.*?)\.? Resolution note.*)?/s.exec(
       error.details,
@@ -76,8 +75,8 @@ function explain(error: unknown, address: string): unknown {
       `cannot reach the API at ${address}${cause ? ` (${cause.trim()})` : ''}; ${hint}`,
     );
   }
-  if (isPassing(error)) return new ExitError(EXIT.unavailable, error.details);
-  return new ExitError([UNKNOWN, INTERNAL].includes(error.code) ? EXIT.failed : EXIT.refused, error.details);
+  if (isPassing(error)) return new ExitError(EXIT.unavailable, error.details, codeName);
+  return new ExitError([UNKNOWN, INTERNAL].includes(error.code) ? EXIT.failed : EXIT.refused, error.details, codeName);
 }
 
 /** Prints a message of the API: as protobuf's JSON if asked, and through its view otherwise. */

@@ -6,12 +6,13 @@ import {
   MultiNodeMaintenanceStatus,
 } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
+import { refused } from '../exit.js';
 import { repeated, wholeNumber } from '../options.js';
 import { rolloutView } from '../views/rollout.js';
 import { headline, statusView } from '../views/status.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
-import { findNodes, refused } from './request.js';
+import { completeId, findNodes } from './names.js';
 import { findSubject } from './subject.js';
 
 export function listCommand(): Command {
@@ -82,7 +83,7 @@ function orderCommand<Flags>(
         print(
           flags,
           MultiNodeMaintenanceStatus,
-          await send(api, { maintenanceId: { value: id }, reason: flags.reason }, flags),
+          await send(api, { maintenanceId: { value: await completeId(api, id) }, reason: flags.reason }, flags),
           headline,
         );
       }),

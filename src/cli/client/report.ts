@@ -8,7 +8,7 @@ import { jsonText } from '../json.js';
 import { gpuHoursOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
 import { apiCommand, withApi, type ApiFlags } from './api-command.js';
-import { refused } from './request.js';
+import { refused } from '../exit.js';
 import { findOperations, findSubject } from './subject.js';
 
 export function reportCommand(): Command {

@@ -8,12 +8,10 @@ import type {
   ScheduleMultiNodeMaintenanceRequest,
 } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
-import { LIMITS } from '../../core/limits.js';
-import { expandHostList } from '../../core/site/hostlist.js';
-import { messageOf } from '../../core/text.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
-import { EXIT, ExitError } from '../exit.js';
+import { orRefused, refused } from '../exit.js';
 import { nonEmpty, repeated, time } from '../options.js';
+import { completeId, findNodes, findRacks } from './names.js';
 
 interface WorkFlags {
   rack?: string[];
@@ -96,7 +94,7 @@ export async function requestOf(
     idempotencyToken: flags.token,
     dangerSkipConflictExclusion: flags.dangerSkipConflictExclusion,
     reason: flags.reason,
-    repairs: flags.repairs?.map((value) => ({ value })),
+    repairs: await Promise.all((flags.repairs ?? []).map(async (id) => ({ value: await completeId(api, id) }))),
     releaseOnFailure: flags.releaseOnFailure,
     startTime: flags.start,
     expireTime: flags.expire,
@@ -142,39 +140,6 @@ export async function scopeOf(
     machineIds: ids('NODE_KIND_COMPUTE'),
     switchIds: ids('NODE_KIND_SWITCH'),
     powerShelfIds: ids('NODE_KIND_POWER_SHELF'),
-    racks: expand(racks).map((id) => ({ id })),
+    racks: (await findRacks(api, racks)).map((id) => ({ id })),
   };
-}
-
-/** The nodes with these ids, host names or host lists. */
-export async function findNodes(api: MnmeClient, written: readonly string[]): Promise<Node[]> {
-  const names = expand(written);
-  const nodes: Node[] = [];
-  for (let from = 0; from < names.length; from += LIMITS.pageSize) {
-    nodes.push(
-      ...(await api.listNodes({ names: names.slice(from, from + LIMITS.pageSize), pageSize: LIMITS.pageSize })).nodes,
-    );
-  }
-  return nodes;
-}
-
-function expand(lists: readonly string[]): string[] {
-  return lists.flatMap((list) => {
-    const names = orRefused(() => expandHostList(list));
-    // An unset shell variable must not turn "these nodes" into "no filter".
-    if (names.length === 0) throw refused('a node or rack name is empty');
-    return names;
-  });
-}
-
-function orRefused<T>(work: () => T): T {
-  try {
-    return work();
-  } catch (error) {
-    throw refused(messageOf(error));
-  }
-}
-
-export function refused(message: string): ExitError {
-  return new ExitError(EXIT.refused, message);
 }

@@ -14,7 +14,9 @@ import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
-import { refused, requestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { completeId } from './names.js';
+import { refused } from '../exit.js';
+import { requestOf, withWorkOptions, type RequestFlags } from './request.js';
 import { followOrHint, watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
@@ -110,10 +112,15 @@ function listCommand(): Command {
 
 function statusCommand(): Command {
   const command = apiCommand('status', 'show a rollout, unit by unit').argument('<id>', 'the rollout');
-  return command.action((value: string) => {
+  return command.action((id: string) => {
     const flags = flagsOf<object>(command);
     return withApi(flags, async (api) =>
-      print(flags, RolloutStatus, await api.getRollout({ rolloutId: { value } }), rolloutView),
+      print(
+        flags,
+        RolloutStatus,
+        await api.getRollout({ rolloutId: { value: await completeId(api, id) } }),
+        rolloutView,
+      ),
     );
   });
 }
@@ -122,10 +129,15 @@ function orderCommand(action: 'pause' | 'resume' | 'abort', description: string)
   const command = apiCommand(action, description)
     .argument('<id>', 'the rollout')
     .option('--reason <text>', 'why, for the audit');
-  return command.action((value: string) => {
+  return command.action((id: string) => {
     const { reason, ...flags } = flagsOf<{ reason?: string }>(command);
     return withApi(flags, async (api) =>
-      print(flags, RolloutStatus, await api[`${action}Rollout`]({ rolloutId: { value }, reason }), rolloutHeadline),
+      print(
+        flags,
+        RolloutStatus,
+        await api[`${action}Rollout`]({ rolloutId: { value: await completeId(api, id) }, reason }),
+        rolloutHeadline,
+      ),
     );
   });
 }

@@ -6,7 +6,8 @@ import {
 import { planView } from '../views/plan.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
-import { refused, requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { refused } from '../exit.js';
+import { requestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
 import { followOrHint, watchOperation } from './watch.js';
 

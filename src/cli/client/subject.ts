@@ -1,19 +1,23 @@
 import type { MnmeClient, MultiNodeMaintenanceStatus } from '../../client/index.js';
 import type { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import type { UUID } from '../../gen/nico/common.js';
-import { refused } from './request.js';
+import { refused } from '../exit.js';
+import { completeId, isNotFound } from './names.js';
 
-const NOT_FOUND = 5;
 /** A closed operation is replayed to answer, so a full call of a hundred could pass its deadline. */
 const IDS_PER_CALL = 20;
 
-/** The operation or the rollout that has this id. */
-export async function findSubject(api: MnmeClient, id: string): Promise<MultiNodeMaintenanceStatus | RolloutStatus> {
+/** The operation or the rollout that has this id, or an id that begins with it. */
+export async function findSubject(
+  api: MnmeClient,
+  written: string,
+): Promise<MultiNodeMaintenanceStatus | RolloutStatus> {
+  const id = await completeId(api, written);
   const [operation] = (await findOperations(api, [{ value: id }])).values();
   return (
     operation ??
-    api.getRollout({ rolloutId: { value: id } }).catch((error: { code?: number }) => {
-      throw error.code === NOT_FOUND ? refused(`there is no operation or rollout ${id}`) : error;
+    api.getRollout({ rolloutId: { value: id } }).catch((error: unknown) => {
+      throw isNotFound(error) ? refused(`there is no operation or rollout ${id}`, 'NOT_FOUND') : error;
     })
   );
 }

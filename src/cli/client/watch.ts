@@ -17,9 +17,10 @@ export function watchCommand(): Command {
   return apiCommand('watch', 'follow an operation or a rollout until it ends or is held; the exit code tells which')
     .argument('<id>', 'the operation or rollout')
     .action((id: string, flags: ApiFlags) =>
-      withApi(flags, async (api) =>
-        ('units' in (await findSubject(api, id)) ? watchRollout : watchOperation)(api, id, flags),
-      ),
+      withApi(flags, async (api) => {
+        const subject = await findSubject(api, id);
+        await ('units' in subject ? watchRollout : watchOperation)(api, subject.id?.value ?? id, flags);
+      }),
     );
 }
 

@@ -1,4 +1,5 @@
 // What `mnme rehearse` prints.
+import { jsonText } from '../json.js';
 import { DAY } from '../../core/drain/forecast.js';
 import { count } from '../../core/text.js';
 import type { History } from '../../rehearsal/history/read.js';
@@ -34,7 +35,7 @@ export function asJson(stage: Stage, played: readonly Played[], notes: readonly 
     idleGpusByHour: idleGpusByHour.map(rounded),
   }));
   const site = { domains: traysByDomain.length, trays: traysOf(stage), gpusPerTray, budget };
-  return JSON.stringify({ strategies, ...site, jobs: jobs.length, saturate, seed, notes }, null, 2);
+  return jsonText({ strategies, ...site, jobs: jobs.length, saturate, seed, notes }, 2);
 }
 
 export function asText(stage: Stage, played: readonly Played[], notes: readonly string[], screen: Screen): string {

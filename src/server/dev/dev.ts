@@ -1,4 +1,4 @@
-import getPort from 'get-port';
+import getPort, { clearLockedPorts } from 'get-port';
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -15,6 +15,10 @@ export interface DevOptions {
   site?: string;
   data: string;
   metrics?: { host: string; port: number };
+  /** One that is left out is the usual port, or any free one if that is taken. */
+  apiPort?: number;
+  temporalPort?: number;
+  uiPort?: number;
 }
 
 export interface Dev {
@@ -30,7 +34,7 @@ export interface Dev {
 }
 
 /** Everything in one process tree, on loopback: Temporal with its Web UI, a worker, the API and perhaps a site. */
-export function startDev({ site, data, metrics }: DevOptions): Promise<Dev> {
+export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort }: DevOptions): Promise<Dev> {
   return Closers.guard(async (closers) => {
     if (site && readSiteFile(site).temporal.tls)
       throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
@@ -38,7 +42,11 @@ export function startDev({ site, data, metrics }: DevOptions): Promise<Dev> {
     const playground = site ? undefined : await startPlayground(join(data, 'simulated'));
     if (playground) closers.add(playground.sim.close);
 
-    const temporal = await startEmbeddedTemporal({ dataDir: data, port: 7233, uiPort: 8233 });
+    const temporal = await startEmbeddedTemporal({
+      dataDir: data,
+      port: await choosePort(temporalPort, 7233),
+      uiPort: await choosePort(uiPort, 8233),
+    });
     closers.add(temporal.stop);
     const target = { address: temporal.address, namespace: 'default' };
     const client = await connectTemporal(target);
@@ -46,7 +54,7 @@ export function startDev({ site, data, metrics }: DevOptions): Promise<Dev> {
     await client.connection.close();
 
     const siteFile = site ?? playground?.siteFile ?? '';
-    const listen = { host: DEFAULT_API.host, port: await getPort(DEFAULT_API) };
+    const listen = { host: DEFAULT_API.host, port: await choosePort(apiPort, DEFAULT_API.port) };
     const service = await startService({
       site: siteFile,
       temporal: target.address,
@@ -70,6 +78,14 @@ export function startDev({ site, data, metrics }: DevOptions): Promise<Dev> {
       stop: () => closers.close(),
     };
   });
+}
+
+/** A port that was asked for by number is never replaced by another. */
+async function choosePort(wanted: number | undefined, usual: number): Promise<number> {
+  const port = await getPort({ host: DEFAULT_API.host, port: wanted ?? usual });
+  if (wanted && port !== wanted) throw new Error(`port ${wanted} is taken; choose another, or 0 for any free one`);
+  clearLockedPorts();
+  return port;
 }
 
 /** Two servers on one database would each think that it had the only ledger. Returns how to let go. */

@@ -1,0 +1,22 @@
+// A command guard whose state and whose faults are files in a folder of its own: `file-guard.js FOLDER VERB`.
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+const [folder, verb] = process.argv.slice(2);
+const { operationId, nodes } = JSON.parse(readFileSync(0, 'utf8'));
+const has = (name) => existsSync(join(folder, name));
+mkdirSync(folder, { recursive: true });
+
+function report({ id }) {
+  const blocker = has(`busy ${id}`) ? 'a job' : undefined;
+  const closed = blocker ? 'draining' : 'guarded';
+  return { id, state: has(`mark ${id} ${operationId}`) ? closed : 'serving', blocker };
+}
+
+if (nodes.some(({ id }) => has(`${verb} fails on ${id}`))) process.exit(1);
+for (const { id } of nodes) {
+  if (verb === 'guard') writeFileSync(join(folder, `mark ${id} ${operationId}`), '');
+  if (verb === 'release') rmSync(join(folder, `mark ${id} ${operationId}`), { force: true });
+}
+const answered = nodes.filter(({ id }) => !has(`silent on ${id}`));
+if (verb === 'status') console.log(has('garbled') ? 'oops' : JSON.stringify({ nodes: answered.map(report) }));

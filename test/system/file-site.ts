@@ -1,0 +1,38 @@
+// The example inventory, with command guards that a test can look into and break.
+import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+
+export function fileGuard(dir, name) {
+  const folder = join(dir, name);
+  mkdirSync(folder, { recursive: true });
+  return {
+    config: { kind: 'command', run: [process.execPath, resolve('test/system/file-guard.js'), folder] },
+    /** Returns how to end it. */
+    set(fact) {
+      writeFileSync(join(folder, fact), '');
+      return () => rmSync(join(folder, fact));
+    },
+    marksOn: (id) => readdirSync(folder).filter((file) => file.startsWith(`mark ${id} `)).length,
+  };
+}
+
+/** Overrides for `startStack`. */
+export const fileSite =
+  (guards, rest = {}) =>
+  ({ dir }) => {
+    cpSync('examples/nodes.csv', join(dir, 'nodes.csv'));
+    return {
+      inventory: { nico: undefined, file: 'nodes.csv' },
+      guards: guards.map((name) => fileGuard(dir, name).config),
+      ...rest,
+      safeguard: { pollInterval: '400ms', ...rest.safeguard },
+    };
+  };
+
+/** Saves a file in one step, as editors do. Returns how to undo it. */
+export function edit(path, change) {
+  const before = readFileSync(path, 'utf8');
+  const save = (text) => (writeFileSync(`${path}.new`, text), renameSync(`${path}.new`, path));
+  save(change(before));
+  return () => save(before);
+}
