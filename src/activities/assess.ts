@@ -9,7 +9,7 @@ import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import type { Activity } from '../core/request/request.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
-import { labelsOf, noteOn, reportsOn, unknownToGuards } from '../core/site/guarding.js';
+import { noteOn, reportsOn, unknownToGuards } from '../core/site/guarding.js';
 import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
@@ -88,7 +88,7 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
   }
   const baselines = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: baselineOf(all) }] : []));
-  return { kind: 'ready', baselines, fabrics, guards: labelsOf(guardsFor(drivers, ticket)) };
+  return { kind: 'ready', baselines, fabrics, guards: guardsFor(drivers, ticket).map(({ name }) => name) };
 }
 
 async function findImpact(

@@ -2,7 +2,7 @@
 import type { Client } from '@temporalio/client';
 import { LIMITS } from '../core/limits.js';
 import type { OperationRef } from '../core/operation/input.js';
-import { labelsOf, openingsIn, userOn } from '../core/site/guarding.js';
+import { openingsIn, userOn } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 import { clip, messageOf } from '../core/text.js';
 import type { Guard } from '../drivers/guards/guard.js';
@@ -19,8 +19,7 @@ export function guardsFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguardin
 
 /** A guard that may have the operation's marks, and that the site file no longer lists. */
 export function findMissingGuard({ guards }: Pick<Drivers, 'guards'>, ref: OperationRef): string | undefined {
-  const present = labelsOf(guards);
-  return ref.guards?.find((label) => !present.includes(label));
+  return ref.guards?.find((name) => !guards.some((guard) => guard.name === name));
 }
 
 /** Nothing if the operation is gone, or is a recovery that is still loading. */

@@ -14,8 +14,8 @@ import { createMeshGuard } from '../mesh/protocol/guard.js';
 import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Closable } from './closers.js';
 
-export function openGuard(file: SiteFile, settings: GuardSettings, inventory?: Inventory): Closable<Guard> {
-  const readSite = inventory && lastKnownSite(inventory);
+export function openGuard(file: SiteFile, settings: GuardSettings, inventory: Inventory): Closable<Guard> {
+  const readSite = lastKnownSite(inventory);
   switch (settings.kind) {
     case 'command':
       return createCommandGuard({ ...settings, cwd: file.folder, env: withoutSecrets(file) });

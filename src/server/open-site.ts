@@ -22,7 +22,7 @@ export interface OpenSite {
 export function openSite(file: SiteFile): OpenSite {
   const updater = openUpdater(file);
   const inventory = openInventory(file);
-  const guards = file.guards.map((settings) => openGuard(file, settings));
+  const guards = withDistinctNames(file.guards.map((settings) => openGuard(file, settings, inventory)));
   const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
   return {
     inventory: withMeshGroups(inventory, meshes),
@@ -39,4 +39,12 @@ function openInventory({ inventory, guards }: SiteFile): Closable<Inventory> {
   const ranks = new Set(guards.flatMap((guard) => (guard.kind === 'mesh' ? guard.nodes : [])));
   const topology = indexTopology([...ranks].map((id) => ({ id, kind: 'compute', groups: [] })));
   return { topology: async () => topology, health: async () => new Map() };
+}
+
+/** Two guards of one kind are told apart by their order. */
+function withDistinctNames(guards: readonly Closable<Guard>[]): Closable<Guard>[] {
+  return guards.map((guard, at) => {
+    const earlier = guards.slice(0, at).filter(({ name }) => name === guard.name).length;
+    return earlier > 0 ? { ...guard, name: `${guard.name} (number ${earlier + 1})` } : guard;
+  });
 }

@@ -1,5 +1,5 @@
 // The example inventory, with command guards that a test can look into and break.
-import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 
 export function fileGuard(dir, name) {
@@ -32,7 +32,12 @@ export const fileSite =
 /** Saves a file in one step, as editors do. Returns how to undo it. */
 export function edit(path, change) {
   const before = readFileSync(path, 'utf8');
-  const save = (text) => (writeFileSync(`${path}.new`, text), renameSync(`${path}.new`, path));
+  const save = (text) => {
+    writeFileSync(`${path}.new`, text);
+    // mnme waits ten seconds before it believes that a node has gone.
+    utimesSync(`${path}.new`, 0, Date.now() / 1000 - 60);
+    renameSync(`${path}.new`, path);
+  };
   save(change(before));
   return () => save(before);
 }

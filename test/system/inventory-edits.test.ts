@@ -47,14 +47,14 @@ test('a drain outlasts an inventory that cannot be read for a while', async () =
 });
 
 test('a tray that leaves the inventory in mid-flash takes no other with it', async ({ onTestFinished }) => {
-  const letGo = site.sim.holdJob('r2-t1');
-  const id = await site.schedule([tray('r2-t1'), tray('r2-t2')], [firmware(), power]);
+  const letGo = site.sim.holdJob('r4-t1');
+  const id = await site.schedule([tray('r4-t1'), tray('r4-t3')], [firmware(), power]);
   await site.until(id, /waiting for RMS to finish 1 node/);
-  onTestFinished(editInventory((text) => text.replace(/^r2-t2,.*\n/m, '')));
+  onTestFinished(editInventory((text) => text.replace(/^r4-t3,.*\n/m, '')));
   letGo();
   const status = await site.until(id, 'Held');
-  expect(site.sim.mutations('r2-t1').map(({ kind }) => kind)).toEqual(['firmware', 'power-off', 'power-on']);
-  expect([guard.marksOn('r2-t1'), nodeIn(status, tray('r2-t2')).phase]).toEqual([0, 'NODE_PHASE_HELD']);
+  expect(site.sim.mutations('r4-t1').map(({ kind }) => kind)).toEqual(['firmware', 'power-off', 'power-on']);
+  expect([guard.marksOn('r4-t1'), nodeIn(status, tray('r4-t3')).phase]).toEqual([0, 'NODE_PHASE_HELD']);
 });
 
 test('an exact name is tried before it is read as a host list', async ({ onTestFinished }) => {

@@ -20,26 +20,29 @@ async function held(tray) {
   return id;
 }
 
-test.concurrent('a held node is closed again each time it is opened, and its history stops growing', async () => {
-  const [, tray] = site.nextRack().trays;
-  const id = await held(tray);
-  const reopen = async (times) => {
-    for (let time = 0; time < times; time++) {
-      site.sim.reopen(tray.id);
-      await expect.poll(() => isMarked(tray), soon).toBe(true);
-    }
-    return (await workflow(`maintenance-${id}`).describe()).historyLength;
-  };
-  const length = await reopen(28);
-  expect(await reopen(5)).toBe(length);
-  const status = await site.status(id);
-  expect([reasonOf(status), status.audit.at(-1).action]).toEqual([
-    expect.stringMatching(/was opened in NICo/),
-    'opened',
-  ]);
-});
+test.concurrent(
+  'a held node is closed again each time it is opened, and its history stops growing',
+  async ({ expect }) => {
+    const [, tray] = site.nextRack().trays;
+    const id = await held(tray);
+    const reopen = async (times) => {
+      for (let time = 0; time < times; time++) {
+        site.sim.reopen(tray.id);
+        await expect.poll(() => isMarked(tray), soon).toBe(true);
+      }
+      return (await workflow(`maintenance-${id}`).describe()).historyLength;
+    };
+    const length = await reopen(28);
+    expect(await reopen(5)).toBe(length);
+    const status = await site.status(id);
+    expect([reasonOf(status), status.audit.at(-1).action]).toEqual([
+      expect.stringMatching(/was opened in NICo/),
+      'opened',
+    ]);
+  },
+);
 
-test.concurrent('a held node can be freed after retention has deleted its terminated operation', async () => {
+test.concurrent('a held node can be freed after retention has deleted its terminated operation', async ({ expect }) => {
   const [, tray] = site.nextRack().trays;
   const id = await held(tray);
   await workflow(`maintenance-${id}`).terminate();
@@ -69,7 +72,7 @@ test.concurrent('a held node can be freed after retention has deleted its termin
   expect(isMarked(tray)).toBe(false);
 });
 
-test.concurrent('an order of an unknown kind is recorded as dropped, and changes nothing', async () => {
+test.concurrent('an order of an unknown kind is recorded as dropped, and changes nothing', async ({ expect }) => {
   const [tray] = site.nextRack().trays;
   site.sim.tenantStays(tray.id);
   const id = await site.schedule(tray);

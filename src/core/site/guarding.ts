@@ -111,14 +111,6 @@ export function stillMarked(nodes: readonly NodeRef[], answers: readonly GuardAn
   });
 }
 
-/** Two guards of one kind are told apart by their order. */
-export function labelsOf(guards: readonly { name: string }[]): string[] {
-  return guards.map(({ name }, at) => {
-    const earlier = guards.slice(0, at).filter((guard) => guard.name === name).length;
-    return earlier > 0 ? `${name} (number ${earlier + 1})` : name;
-  });
-}
-
 export function markedByOthers(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Note[] {
   return nodes.flatMap(({ id }) => {
     const marks = reportsOn(id, answers).flatMap(({ guard, otherMark }) =>
