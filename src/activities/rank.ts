@@ -1,13 +1,13 @@
 import { ApplicationFailure } from '@temporalio/common';
-import type { Answer } from '../core/mesh/control.js';
-import type { GraceStop, RankRef } from '../core/mesh/record.js';
+import type { CommandAnswer } from '../core/mesh/commands.js';
+import type { RankRef, StopOrder } from '../core/mesh/record.js';
 import { messageOf } from '../core/text.js';
 import type { MeshClient } from '../mesh/protocol/client.js';
 import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 
 export interface RankActivities {
   /** Safe to repeat, and to deliver late: the agent stops nothing unless its own latch and a fresh probe agree. */
-  orderGraceStop(rank: RankRef, order: GraceStop): Promise<Answer>;
+  orderGraceStop(rank: RankRef, order: StopOrder): Promise<CommandAnswer>;
 }
 
 export function createRankActivities(meshes: readonly Pick<SiteMesh, 'open'>[]): RankActivities {

@@ -1,17 +1,17 @@
 import * as workflow from '@temporalio/workflow';
 import type { RankActivities } from '../activities/rank.js';
-import { parseNotices } from '../core/mesh/notices.js';
 import { deadlineOf, runningLatches } from '../core/mesh/rank.js';
 import * as records from '../core/mesh/record.js';
-import type { GraceStop, RankRecord, RankRef } from '../core/mesh/record.js';
-import { seconds } from '../core/mesh/timing.js';
+import type { RankRecord, RankRef, StopOrder } from '../core/mesh/record.js';
+import { parseReports } from '../core/mesh/reports.js';
+import { formatSeconds } from '../core/mesh/timing.js';
 import { clip, markdown, messageOf } from '../core/text.js';
 
 const HISTORY_EVENTS_MAX = 500;
 /** After a declined order, so that two clocks that disagree by a hair do not trade orders in a tight loop. */
 const ORDER_GAP_MS = 1000;
 
-const noticesSignal = workflow.defineSignal<[unknown]>(records.NOTICES_SIGNAL);
+const reportsSignal = workflow.defineSignal<[unknown]>(records.REPORTS_SIGNAL);
 const recordQuery = workflow.defineQuery<RankRecord>(records.RECORD_QUERY);
 
 const { orderGraceStop } = workflow.proxyActivities<RankActivities>({
@@ -32,36 +32,36 @@ export async function rank(ref: RankRef, carried?: RankRecord): Promise<never> {
   };
   keep(record);
   workflow.setHandler(recordQuery, () => record);
-  workflow.setHandler(noticesSignal, (payload) => {
-    const notices = parseNotices(payload);
-    if (notices) keep(notices.reduce(records.withNotice, record));
+  workflow.setHandler(reportsSignal, (payload) => {
+    const reports = parseReports(payload);
+    if (reports) keep(reports.reduce(records.withReport, record));
     else keep(records.withEvent(record, Date.now(), 'a malformed signal was dropped'));
   });
 
   while (!isHistoryLong()) {
-    const order = records.nextOrder(record);
-    const overtaken = (): boolean => !isSame(order, records.nextOrder(record)) || isHistoryLong();
+    const order = records.nextStopOrder(record);
+    const overtaken = (): boolean => !isSame(order, records.nextStopOrder(record)) || isHistoryLong();
     if (!order) await workflow.condition(overtaken);
     else if (await graceRunsOut(order, overtaken)) {
       keep(records.withEvent(record, Date.now(), `the ${order.latch} latch has reached the bound: ordering the stop`));
       const summary = `Order the stop: the ${order.latch} latch has reached the bound`;
       const answer = await orderGraceStop.executeWithOptions({ summary }, [ref, order]).catch(whyUndelivered);
       keep(records.withAnswer(record, order, answer, Date.now()));
-      if (records.nextOrder(record)) await workflow.sleep(ORDER_GAP_MS, { summary: 'Pause between orders' });
+      if (records.nextStopOrder(record)) await workflow.sleep(ORDER_GAP_MS, { summary: 'Pause between orders' });
     }
   }
   return workflow.continueAsNew<typeof rank>(ref, record);
 }
 
 /** The deadline is a time, not a length, so neither a worker's death nor a new run can move it. */
-async function graceRunsOut({ latch, deadline }: GraceStop, overtaken: () => boolean): Promise<boolean> {
+async function graceRunsOut({ latch, deadline }: StopOrder, overtaken: () => boolean): Promise<boolean> {
   const summary = `Grace of the ${latch} latch, until ${clock(deadline)}`;
   const remainingMs = Math.ceil(deadline - Date.now());
   if (remainingMs > 0) await workflow.condition(overtaken, remainingMs, { summary });
   return !overtaken();
 }
 
-function isSame(one?: GraceStop, other?: GraceStop): boolean {
+function isSame(one?: StopOrder, other?: StopOrder): boolean {
   return one?.generation === other?.generation && one?.latch === other?.latch && one?.deadline === other?.deadline;
 }
 
@@ -82,7 +82,7 @@ function clock(time: number): string {
 /** For the Web UI: how the rank is now, then what led to it, newest first. */
 function describe(record: RankRecord): string {
   const latches = runningLatches(records.latchesOf(record)).map(([name, latch]) => {
-    const bound = `The grace of ${seconds(record.graceMs)} ends at ${clock(deadlineOf(latch, record.graceMs))}.`;
+    const bound = `The grace of ${formatSeconds(record.graceMs)} ends at ${clock(deadlineOf(latch, record.graceMs))}.`;
     return `- **${name} latch**: ${markdown(latch.detail)}. ${bound}`;
   });
   return [

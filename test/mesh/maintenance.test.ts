@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
 import { startStack } from '../support/stack.js';
-import { rankWorkflow } from './notices.js';
+import { rankWorkflow } from './rank-workflow.js';
 import { each, fourTimes, linuxTest, servingMesh } from './support.js';
 
 linuxTest("firmware on one rank's node stops the model cleanly on all, and brings the mesh back", async () => {

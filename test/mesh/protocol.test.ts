@@ -5,17 +5,17 @@ import { expect, onTestFinished, test } from 'vitest';
 import { TICKET_LIFE_MS, Tickets } from '../../src/mesh/agent/tickets.js';
 import { MeshClient } from '../../src/mesh/protocol/client.js';
 import { readGate } from '../../src/mesh/protocol/operations.js';
-import { canonical, digest, PROTOCOL, randomId, sign } from '../../src/mesh/protocol/signing.js';
+import { canonicalJson, digest, PROTOCOL, randomId, sign } from '../../src/mesh/protocol/signing.js';
 import { alive, each, fourTimes, linuxTest, servingMesh } from './support.js';
 
 const KEY = Buffer.from(Array.from({ length: 32 }, (_, index) => index));
 
 test('signatures and view digests match the known vectors', () => {
-  const request = canonical({ protocol: PROTOCOL, nonce: '0'.repeat(32) });
+  const request = canonicalJson({ protocol: PROTOCOL, nonce: '0'.repeat(32) });
   expect(sign(KEY, request)).toBe('e4d6c8aa550ac467971bbf0ae891bc99313ba4a22a07644ca9f13a4144956e35');
   const view = Object.fromEntries([0, 1, 2, 3].map((rank) => [rank, `${rank}`.repeat(32)]));
   expect(digest(view)).toBe('6b09804574eaf89b905b2c33824d8cae310345107dd5518012cc6095fa19ed7b');
-  expect(canonical({ b: ['é', null], a: 1, c: undefined })).toBe('{"a":1,"b":["\\u00e9",null]}');
+  expect(canonicalJson({ b: ['é', null], a: 1, c: undefined })).toBe('{"a":1,"b":["\\u00e9",null]}');
 });
 
 test('a ticket is good once, for a short while, at the agent that issued it', () => {
@@ -46,10 +46,10 @@ async function commandFor(mesh, rank, command) {
   const { body } = await send(
     mesh,
     rank,
-    get(`/health?nonce=${nonce}`, sign(mesh.key, canonical({ nonce, protocol: PROTOCOL }))),
+    get(`/health?nonce=${nonce}`, sign(mesh.key, canonicalJson({ nonce, protocol: PROTOCOL }))),
   );
   const { ticket } = JSON.parse(body).body;
-  return canonical({ protocol: PROTOCOL, identity: mesh.identity, rank, nonce, ticket, command });
+  return canonicalJson({ protocol: PROTOCOL, identity: mesh.identity, rank, nonce, ticket, command });
 }
 
 linuxTest('bad requests are refused, a command works only once, and the rank serves through it all', async () => {
@@ -88,7 +88,7 @@ linuxTest('bad requests are refused, a command works only once, and the rank ser
   expect(alive(ring)).toEqual(fourTimes(true));
 });
 
-const envelope = (body, key = KEY) => JSON.stringify({ body, signature: sign(key, canonical(body)) });
+const envelope = (body, key = KEY) => JSON.stringify({ body, signature: sign(key, canonicalJson(body)) });
 
 test.each([
   ['answered', 'a proper answer', (reply, body) => reply.end(envelope({ ...body, added_later: 1 }))],

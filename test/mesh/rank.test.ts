@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { judgeGraceStop, objectionToStart } from '../../src/core/mesh/control.js';
+import { judgeGraceStop, objectionToStart } from '../../src/core/mesh/commands.js';
 import { gateObjections } from '../../src/core/mesh/health.js';
-import { begin, disarm, mayStartAnew, observe, quiesce } from '../../src/core/mesh/rank.js';
+import { disarm, expectStop, initialState, mayStartAnew, observe } from '../../src/core/mesh/rank.js';
 
 const generation = (rank) => `${rank}`.repeat(32);
 const HEALTH = { phase: 'armed', local_ready: true, model: 'running', view_digest: 'view', held: [], latches: [] };
@@ -20,7 +20,7 @@ const SILENCE = { peers: [silent(1), answer(2), answer(3)] };
 const PASSED = { network: { result: 'passed' } };
 const ABSENT = { network: { result: 'address_absent', detail: '10.20.0.11 is absent from enP7s7' } };
 
-const ready = (graceMs = 300_000) => ({ ...begin(generation(0), graceMs), ready: true });
+const ready = (graceMs = 300_000) => ({ ...initialState(generation(0), graceMs), ready: true });
 const serving = (graceMs = 300_000) => ({ ...observe(ready(graceMs), HEARD, 0), intent: 'run', model: 'running' });
 const after = (state, ...steps) => steps.reduce((current, [now, seen]) => observe(current, seen, now), state);
 const outcome = (state) => state.failure?.reason ?? state.phase;
@@ -117,7 +117,7 @@ test('a model that nobody asked for is a fault; a planned exit and an unknown st
 });
 
 test('the warning of a planned stop lapses if no stop follows', () => {
-  const warned = quiesce(serving(), 0);
+  const warned = expectStop(serving(), 0);
   expect(outcome(after(warned, [59_000, { model: 'running' }], [59_500, { model: 'stopped' }]))).toBe('armed');
   expect(outcome(after(warned, [60_000, { model: 'running' }], [60_500, { model: 'stopped' }]))).toBe('model_exit');
 });

@@ -6,17 +6,17 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { createRankActivities } from '../../src/activities/rank.js';
-import { begin } from '../../src/core/mesh/rank.js';
+import { initialState } from '../../src/core/mesh/rank.js';
 import { log } from '../../src/drivers/log.js';
 import { connectTemporal, WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
-import { obey } from '../../src/mesh/agent/commands.js';
+import { runCommand } from '../../src/mesh/agent/commands.js';
 import { Probes } from '../../src/mesh/agent/probes.js';
-import { now, Rank } from '../../src/mesh/agent/rank.js';
+import { monotonicNow, Rank } from '../../src/mesh/agent/rank.js';
 import { MeshClient } from '../../src/mesh/protocol/client.js';
 import { meshStatus } from '../../src/mesh/protocol/status.js';
 import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
 import { startMetrics } from '../../src/server/metrics.js';
-import { GENERATION, rankWorkflow } from './notices.js';
+import { GENERATION, rankWorkflow } from './rank-workflow.js';
 import { alive, each, editJson, fourTimes, idleMesh, linuxTest, serve } from './support.js';
 
 let address, client;
@@ -51,8 +51,8 @@ async function startWorker(activities, taskQueue = 'mnme') {
 
 /** An agent whose own timer never fires, so that only an order can stop it. Its latch began `ageMs` ago. */
 function agentWithoutTimer(graceMs, ageMs, check) {
-  const latches = { management: { since: now() - ageMs, detail: 'the address is absent' } };
-  const state = { ...begin(GENERATION, graceMs), phase: 'armed', ready: true, latches };
+  const latches = { management: { since: monotonicNow() - ageMs, detail: 'the address is absent' } };
+  const state = { ...initialState(GENERATION, graceMs), phase: 'armed', ready: true, latches };
   const parts = {
     config: { mesh: { timing: { fullCheckMs: Infinity } } },
     network: { check: async () => check },
@@ -61,7 +61,10 @@ function agentWithoutTimer(graceMs, ageMs, check) {
   };
   const rank = new Rank(state, parts);
   const probes = new Probes(rank);
-  return { rank, activities: { orderGraceStop: (_, order) => obey(rank, probes, { ...order, action: 'grace-stop' }) } };
+  return {
+    rank,
+    activities: { orderGraceStop: (_, order) => runCommand(rank, probes, { ...order, action: 'grace-stop' }) },
+  };
 }
 
 const ABSENT = { result: 'address_absent', detail: 'the address is absent' };
@@ -107,8 +110,8 @@ test("an early order is declined and timed again by the agent's clock, and then 
     {
       async orderGraceStop(...args) {
         // Whenever the order comes, the agent's latch has 0.2 s left the first time.
-        if (rank.state.latches.management.since > now() - 299_000)
-          rank.state.latches.management.since = now() - 299_800;
+        if (rank.state.latches.management.since > monotonicNow() - 299_000)
+          rank.state.latches.management.since = monotonicNow() - 299_800;
         return activities.orderGraceStop(...args);
       },
     },

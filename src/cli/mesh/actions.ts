@@ -8,7 +8,7 @@ import {
   healthOf,
   recoverMesh,
   releaseMarks,
-  requireOpen,
+  requireOpenGate,
   startModel,
   stopModel,
   waitForGate,
@@ -18,7 +18,7 @@ import { runDemo } from './demo.js';
 import { statusText } from './status-text.js';
 
 /** Each command declares those that it uses. */
-export interface Options {
+export interface MeshOptions {
   config: string;
   timeout: number;
   grace: number;
@@ -33,7 +33,7 @@ function interruption(): Promise<unknown> {
   return new Promise((resolve) => ['SIGINT', 'SIGTERM', 'SIGHUP'].forEach((signal) => process.on(signal, resolve)));
 }
 
-export async function run(options: Options): Promise<void> {
+export async function run(options: MeshOptions): Promise<void> {
   const config = loadRankConfig(options.config);
   if (process.geteuid?.() !== 0) throw new Error('the agent must run as root: it adds routes and tc rules');
   const interrupted = interruption();
@@ -42,12 +42,12 @@ export async function run(options: Options): Promise<void> {
   process.exit((await agent.stop()) ? 0 : 1);
 }
 
-export async function cleanup({ config }: Options): Promise<void> {
+export async function cleanup({ config }: MeshOptions): Promise<void> {
   const warnings = await cleanUp(loadRankConfig(config), linuxHost, log);
   if (warnings.length > 0) throw new Error(warnings.join('; '));
 }
 
-export async function status({ config, json }: Options): Promise<void> {
+export async function status({ config, json }: MeshOptions): Promise<void> {
   const { mesh, temporal } = loadRankConfig(config);
   let connecting: Promise<Client> | undefined;
   const connect = async (target: NonNullable<typeof temporal>): Promise<Client> =>
@@ -60,31 +60,31 @@ export async function status({ config, json }: Options): Promise<void> {
   }
 }
 
-export async function gate({ config, timeout }: Options): Promise<void> {
+export async function gate({ config, timeout }: MeshOptions): Promise<void> {
   const client = clientOf(config);
   const found = await waitForGate(client, timeout * 1000);
   const ranks = found.polls.map((poll) => ({ rank: poll.rank, generation: healthOf(poll)?.generation }));
-  requireOpen(found);
+  requireOpenGate(found);
   console.log(JSON.stringify({ ready: true, identity: client.mesh.identity, view_digest: found.viewDigest, ranks }));
 }
 
-export async function start({ config, timeout }: Options): Promise<void> {
+export async function start({ config, timeout }: MeshOptions): Promise<void> {
   await startModel(clientOf(config), timeout * 1000);
   console.log('The model is running on every rank.');
 }
 
-export async function stop({ config }: Options): Promise<void> {
+export async function stop({ config }: MeshOptions): Promise<void> {
   await stopModel(clientOf(config));
   console.log('The model is stopped on every rank.');
 }
 
-export async function recover({ config, timeout }: Options): Promise<void> {
+export async function recover({ config, timeout }: MeshOptions): Promise<void> {
   const reset = await recoverMesh(clientOf(config), timeout * 1000);
   if (reset.length === 0) console.log('No rank had failed, and the gate is open.');
   else console.log('The mesh is armed anew, and the gate is open. To start the model, run: mnme mesh start');
 }
 
-export async function release({ config, operation, timeout }: Options): Promise<void> {
+export async function release({ config, operation, timeout }: MeshOptions): Promise<void> {
   const client = clientOf(config);
   const marks = (await client.poll())
     .map(healthOf)
@@ -94,6 +94,6 @@ export async function release({ config, operation, timeout }: Options): Promise<
   console.log(`The mark of ${operation} is gone from every rank.`);
 }
 
-export function demo({ grace }: Options): Promise<void> {
+export function demo({ grace }: MeshOptions): Promise<void> {
   return runDemo(grace, interruption());
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import colors from 'picocolors';
 import { pino } from 'pino';
-import { seconds } from '../../core/mesh/timing.js';
+import { formatSeconds } from '../../core/mesh/timing.js';
 import { readGate, recoverMesh, startModel, waitForGate } from '../../mesh/protocol/operations.js';
 import { meshStatus } from '../../mesh/protocol/status.js';
 import { LoopbackMesh } from './loopback.js';
@@ -38,14 +38,16 @@ async function tellStories(mesh: LoopbackMesh, graceMs: number): Promise<void> {
       if (performance.now() - began > graceMs + PATIENCE_MS) throw new Error(`the demo waited in vain for ${what}`);
       await sleep(50);
     }
-    return seconds(performance.now() - began);
+    return formatSeconds(performance.now() - began);
   };
   const showFailure = async (): Promise<void> => {
     await until('every rank to fail', async () => (await meshStatus(client)).ranks.every((r) => r.phase === 'failed'));
     await show();
   };
 
-  heading(`Four agents on loopback, with simulated NICs. The grace is ${seconds(graceMs)} here, and 300 s by default.`);
+  heading(
+    `Four agents on loopback, with simulated NICs. The grace is ${formatSeconds(graceMs)} here, and 300 s by default.`,
+  );
   await startModel(client, PATIENCE_MS);
   await show();
 

@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type * as actions from './actions.js';
 
 /** Everything past parsing is loaded on use, so that `mnme --help` starts at once. */
-function lazily(name: keyof typeof actions): (options: actions.Options) => Promise<void> {
+function lazily(name: keyof typeof actions): (options: actions.MeshOptions) => Promise<void> {
   return async (options) => (await import('./actions.js'))[name](options);
 }
 

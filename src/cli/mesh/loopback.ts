@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import { startAgent, type Agent } from '../../mesh/agent/agent.js';
 import { MeshClient } from '../../mesh/protocol/client.js';
 import { loadRankConfig } from '../../mesh/protocol/config.js';
-import { modelRecord, RANKS, writeRing, type ModelRecord, type RingOptions } from '../../sim/mesh/files.js';
+import { RANKS, readModelRecord, writeRingFiles, type ModelRecord, type RingOptions } from '../../sim/mesh/files.js';
 import { SimulatedHost, SimulatedSwitch } from '../../sim/mesh/host.js';
 
 /** Four real agents in this process, each on a loopback address of its own, with simulated devices. */
@@ -28,7 +28,7 @@ export class LoopbackMesh {
     private readonly options: RingOptions,
     private readonly log: Logger,
   ) {
-    this.hosts = writeRing(options).map((spec) => new SimulatedHost(spec, this.switch));
+    this.hosts = writeRingFiles(options).map((spec) => new SimulatedHost(spec, this.switch));
     this.client = new MeshClient(loadRankConfig(this.host(0).spec.config).mesh, this.switch.dial);
   }
 
@@ -51,6 +51,6 @@ export class LoopbackMesh {
   }
 
   models(): ModelRecord[] {
-    return RANKS.map((rank) => modelRecord(this.options.folder, rank));
+    return RANKS.map((rank) => readModelRecord(this.options.folder, rank));
   }
 }

@@ -1,4 +1,4 @@
-import { seconds } from '../../core/mesh/timing.js';
+import { formatSeconds } from '../../core/mesh/timing.js';
 import { printable } from '../../core/text.js';
 import type { MeshStatus, RankStatus } from '../../mesh/protocol/status.js';
 
@@ -9,12 +9,12 @@ export function statusText({ mesh, graceMs, gateOpen, ranks }: MeshStatus): stri
   ].map((row) => row.map(printable));
   const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(width(column))).join('  '));
-  const summary = `Mesh ${mesh}, grace ${seconds(graceMs)}: the gate is ${gateOpen ? 'open' : 'closed'}.`;
+  const summary = `Mesh ${mesh}, grace ${formatSeconds(graceMs)}: the gate is ${gateOpen ? 'open' : 'closed'}.`;
   return [summary, ...lines.map((line) => line.trimEnd())].join('\n');
 }
 
 function graceLeft({ latches }: RankStatus): string {
-  return latches.map(({ latch, remainingMs }) => `${latch} ${seconds(remainingMs)}`).join(', ') || '-';
+  return latches.map(({ latch, remainingMs }) => `${latch} ${formatSeconds(remainingMs)}`).join(', ') || '-';
 }
 
 function detail({ source, reason, detail, latches, heldBy }: RankStatus): string {

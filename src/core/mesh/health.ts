@@ -1,6 +1,6 @@
 // What a rank says of itself when it is polled, and what the gate makes of the answers.
 import { z } from 'zod';
-import { hex } from './documents.js';
+import { hexDigits } from './config-files.js';
 
 export const PHASES = ['starting', 'armed', 'disarmed', 'stopping', 'stopped', 'failed'] as const;
 export type Phase = (typeof PHASES)[number];
@@ -13,11 +13,11 @@ export const MODEL_STATES = ['stopped', 'starting', 'running', 'unknown'] as con
 export type ModelState = (typeof MODEL_STATES)[number];
 
 /** Fields that a later release adds are ignored. */
-export const healthSchema = z.object({
-  generation: hex(32),
+export const rankHealthSchema = z.object({
+  generation: hexDigits(32),
   phase: z.enum(PHASES),
   local_ready: z.boolean(),
-  view_digest: hex(64).nullable(),
+  view_digest: hexDigits(64).nullable(),
   peer_health_degraded: z.boolean(),
   management_degraded: z.boolean(),
   docker_status_degraded: z.boolean(),
@@ -31,10 +31,10 @@ export const healthSchema = z.object({
   reason: z.string().optional(),
   error: z.string().optional(),
 });
-export type Health = z.infer<typeof healthSchema>;
+export type RankHealth = z.infer<typeof rankHealthSchema>;
 
-export type Poll =
-  | { rank: number; kind: 'answered'; health: Health }
+export type PollResult =
+  | { rank: number; kind: 'answered'; health: RankHealth }
   /** A transport error, which says nothing about the rank itself. */
   | { rank: number; kind: 'silent'; error: string }
   /** Something answered, and it is not this mesh's rank: a wrong key, other files, or not our protocol. */
@@ -47,7 +47,7 @@ export function conditionOf(phase: Phase, running: readonly LatchName[]): string
 }
 
 /** "rank 2 is silent (timed out)", "rank 1 has failed (fabric_fault: ...)" */
-export function describePoll(poll: Poll): string {
+export function describePoll(poll: PollResult): string {
   if (poll.kind !== 'answered') return `rank ${poll.rank} is ${poll.kind} (${poll.error})`;
   const { phase, latches, reason, error, waiting_for } = poll.health;
   const detail = reason ? `${reason}: ${error}` : (latches[0]?.detail ?? waiting_for);
@@ -59,7 +59,7 @@ export function describePoll(poll: Poll): string {
 }
 
 /** Why no model may start. The gate is open when there is no reason. `viewDigest` is of the generations just seen. */
-export function gateObjections(polls: readonly Poll[], viewDigest: string): string[] {
+export function gateObjections(polls: readonly PollResult[], viewDigest: string): string[] {
   const everyoneAnswered = polls.every(({ kind }) => kind === 'answered');
   return polls.flatMap((poll) => {
     if (poll.kind !== 'answered') return describePoll(poll);

@@ -12,7 +12,7 @@ export const interfacesSchema = z.array(
     addr_info: z.array(z.object({ family: z.string().optional(), local: z.string().optional() })).default([]),
   }),
 );
-export type Interface = z.infer<typeof interfacesSchema>[number];
+export type NetworkInterface = z.infer<typeof interfacesSchema>[number];
 
 /** What start-up saw on the management netdev, which is what a later loss is compared with. */
 export interface ManagementIdentity {
@@ -24,13 +24,16 @@ export interface ManagementIdentity {
 
 export type ManagementReading = { state: 'present' } | { state: 'absent' | 'mismatch'; detail: string };
 
-export function addressesOf(interfaces: readonly Interface[], netdev: string): string[] {
+export function addressesOf(interfaces: readonly NetworkInterface[], netdev: string): string[] {
   const entries = interfaces.find(({ ifname }) => ifname === netdev)?.addr_info ?? [];
   return entries.flatMap(({ family, local }) => (family === 'inet' && local ? [local] : []));
 }
 
 /** An address that has gone is an outage. One that has moved or been replaced means that the host was reconfigured. */
-export function readManagement(interfaces: readonly Interface[], identity: ManagementIdentity): ManagementReading {
+export function judgeManagementAddress(
+  interfaces: readonly NetworkInterface[],
+  identity: ManagementIdentity,
+): ManagementReading {
   const { netdev, address, known } = identity;
   const present = addressesOf(interfaces, netdev);
   if (present.includes(address)) return { state: 'present' };
@@ -43,7 +46,11 @@ export function readManagement(interfaces: readonly Interface[], identity: Manag
   return { state: 'absent', detail: `${address} is absent from ${netdev}` };
 }
 
-export function linkFault(interfaces: readonly Interface[], port: FabricPort, plan: RankPlan): string | undefined {
+export function linkFault(
+  interfaces: readonly NetworkInterface[],
+  port: FabricPort,
+  plan: RankPlan,
+): string | undefined {
   const { netdev, mac, address } = port;
   const link = interfaces.find(({ ifname }) => ifname === netdev);
   if (!link) return `${netdev} does not exist`;
@@ -82,7 +89,7 @@ function mappedAddress(gid: string): string | undefined {
 }
 
 /** Judges the output of `ibv_devinfo`. */
-export function verbsFault(output: string, port: FabricPort, plan: RankPlan): string | undefined {
+export function activeMtuFault(output: string, port: FabricPort, plan: RankPlan): string | undefined {
   const found = [...output.matchAll(/^\s*active_mtu:\s+(\d+) \(\d+\)\s*$/gm)].map(([, mtu]) => Number(mtu));
   if (found.length === 1 && found[0] === plan.roceMtu) return undefined;
   return `${port.rdmaDevice} has active MTU ${found.join(' and ') || 'unknown'}, not ${plan.roceMtu}`;

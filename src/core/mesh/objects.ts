@@ -1,6 +1,6 @@
 // The routes, neighbours, qdiscs and rules of a rank: the commands that make them, and how to tell that they are ours.
 import { z } from 'zod';
-import type { Path, RankPlan } from './plan.js';
+import type { RankPlan, TwoHopPath } from './plan.js';
 
 export type Argv = [program: string, ...args: string[]];
 
@@ -46,7 +46,7 @@ function judge(rows: Row[], exact: z.ZodType, faultOf?: (row: Row) => string | u
 const missing = z.undefined().optional();
 const macOf = (mac: string): z.ZodType => z.string().toLowerCase().pipe(z.literal(mac));
 
-function route({ from, to }: Path, gateway?: string): NetworkObject {
+function route({ from, to }: TwoHopPath, gateway?: string): NetworkObject {
   const way = gateway ? `via ${gateway} dev ${from.netdev}` : `dev ${from.netdev} scope link`;
   const spec = `${to.address}/32 ${way} src ${from.address}`;
   const exact = z.object({
@@ -69,7 +69,7 @@ function route({ from, to }: Path, gateway?: string): NetworkObject {
   };
 }
 
-function neighbour({ from, ingress, to }: Path): NetworkObject {
+function neighbour({ from, ingress, to }: TwoHopPath): NetworkObject {
   const exact = z.object({ lladdr: macOf(ingress.mac), state: z.tuple([z.literal('PERMANENT')]) });
   return {
     key: `neighbour ${to.address} on ${from.netdev}`,
@@ -80,7 +80,7 @@ function neighbour({ from, ingress, to }: Path): NetworkObject {
   };
 }
 
-function qdisc({ ingress: { netdev } }: Path): NetworkObject {
+function qdisc({ ingress: { netdev } }: TwoHopPath): NetworkObject {
   const onIngress = ({ kind, handle }: Row): boolean => kind === 'clsact' || kind === 'ingress' || handle === 'ffff:';
   const exact = z.object({ kind: z.literal('clsact') });
   return {
@@ -98,7 +98,7 @@ function numberOf(value: number): z.ZodType {
   return z.unknown().refine((found) => (typeof found === 'string' ? parseInt(found, 16) : found) === value);
 }
 
-function rule(path: Path): NetworkObject {
+function rule(path: TwoHopPath): NetworkObject {
   const { from, ingress, egress, to, preference, handle } = path;
   const place = `dev ${ingress.netdev} ingress protocol 0x88b5 pref ${preference} handle ${handle} flower`;
   const actions = [
@@ -120,7 +120,7 @@ function rule(path: Path): NetworkObject {
   };
 }
 
-function exactRule({ from, ingress, egress, to, preference, handle }: Path): z.ZodType {
+function exactRule({ from, ingress, egress, to, preference, handle }: TwoHopPath): z.ZodType {
   const edit = (offset: number, val: number, mask: number): z.ZodType =>
     z.object({
       htype: z.literal('eth'),

@@ -1,5 +1,13 @@
 // What each rank must set up so that opposite ranks can talk through a neighbour's NIC.
-import { DIRECTIONS, neighbourOf, opposite, RING_SIZE, type Direction, type Port, type Ring } from './ring.js';
+import {
+  DIRECTIONS,
+  neighbourOf,
+  oppositeDirection,
+  RING_SIZE,
+  type Direction,
+  type Ring,
+  type RingPort,
+} from './ring.js';
 
 export interface FabricPort {
   netdev: string;
@@ -9,7 +17,7 @@ export interface FabricPort {
 }
 
 /** One direction of a two-hop path: out of `from`, in and out of the middle rank, into `to`. */
-export interface Path {
+export interface TwoHopPath {
   name: string;
   source: number;
   middle: number;
@@ -33,9 +41,9 @@ export interface RankPlan {
   /** Packets from this UDP port are the ones that the markers mark. */
   markedSourcePort: number;
   /** The paths that start here. Each needs a route and a marker. */
-  outgoing: Path[];
+  outgoing: TwoHopPath[];
   /** The paths that pass through here. Each needs a qdisc and a rule. */
-  forwarded: Path[];
+  forwarded: TwoHopPath[];
 }
 
 const FIRST_DYNAMIC_PORT = 49152;
@@ -57,11 +65,11 @@ export function planRank(ring: Ring, rank: number): RankPlan {
   };
 }
 
-export function ringPaths(ring: Ring): Path[] {
+export function ringPaths(ring: Ring): TwoHopPath[] {
   return ring.ranks.flatMap(({ rank }) => DIRECTIONS.map((direction) => pathFrom(ring, rank, direction)));
 }
 
-function pathFrom(ring: Ring, source: number, direction: Direction): Path {
+function pathFrom(ring: Ring, source: number, direction: Direction): TwoHopPath {
   const middle = neighbourOf(source, direction);
   const destination = neighbourOf(middle, direction);
   // The two ways round the ring take one PCI function each, the same in both directions.
@@ -79,9 +87,9 @@ function pathFrom(ring: Ring, source: number, direction: Direction): Path {
     source,
     middle,
     from: port(source, direction),
-    ingress: port(middle, opposite(direction)),
+    ingress: port(middle, oppositeDirection(direction)),
     egress: port(middle, direction),
-    to: port(destination, opposite(direction)),
+    to: port(destination, oppositeDirection(direction)),
     ...(ring.tc_rule_identity_overrides[name] ?? { preference: ordinal, handle: ordinal }),
   };
 }
@@ -92,6 +100,6 @@ function rankOf(ring: Ring, rank: number): Ring['ranks'][number] {
   return found;
 }
 
-function fabricPort({ netdev, rdma_device, ipv4_cidr, mac }: Port): FabricPort {
+function fabricPort({ netdev, rdma_device, ipv4_cidr, mac }: RingPort): FabricPort {
   return { netdev, rdmaDevice: rdma_device, address: ipv4_cidr.replace('/32', ''), mac };
 }

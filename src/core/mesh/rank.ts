@@ -1,7 +1,7 @@
 // The state machine of one rank. Times are milliseconds on any one clock that does not go backward.
 import { clip, printable } from '../text.js';
-import { describePoll, LATCHES, type LatchName, type ModelState, type Phase, type Poll } from './health.js';
-import { QUIESCE_MS, seconds } from './timing.js';
+import { describePoll, LATCHES, type LatchName, type ModelState, type Phase, type PollResult } from './health.js';
+import { formatSeconds, STOP_WARNING_MS } from './timing.js';
 
 export type FailureReason =
   | `${LatchName}_outage`
@@ -23,7 +23,7 @@ export interface Latch {
 export type Latches = Partial<Record<LatchName, Latch>>;
 
 /** What the model is meant to be doing. An exit is a fault only under `run`; `quiesce` is the warning of a `stop`. */
-export type Intent = 'none' | 'run' | 'quiesce' | 'stop';
+export type ModelIntent = 'none' | 'run' | 'quiesce' | 'stop';
 
 export interface RankState {
   readonly graceMs: number;
@@ -36,7 +36,7 @@ export interface RankState {
   readonly view: Readonly<Record<number, string>>;
   readonly latches: Latches;
   readonly silentPeers: readonly number[];
-  readonly intent: Intent;
+  readonly intent: ModelIntent;
   readonly quiescedAt?: number;
   readonly model: Exclude<ModelState, 'starting'>;
   /** What keeps a starting rank from arming, or a disarmed one from starting. */
@@ -54,7 +54,7 @@ export interface Observation {
   probedAt?: number;
   network?: NetworkCheck;
   /** One poll of every other rank. */
-  peers?: readonly Poll[];
+  peers?: readonly PollResult[];
   /** A maintenance mark is on this rank. It is read along with `peers`. */
   held?: boolean;
   model?: RankState['model'];
@@ -64,7 +64,7 @@ export interface Observation {
 const DETAIL_LENGTH = 300;
 const brief = (detail: string): string => clip(printable(detail), DETAIL_LENGTH);
 
-export function begin(generation: string, graceMs: number): RankState {
+export function initialState(generation: string, graceMs: number): RankState {
   const idle = { view: {}, latches: {}, silentPeers: [], intent: 'none', model: 'stopped' } as const;
   return { graceMs, generation, phase: 'starting', ready: false, ...idle };
 }
@@ -79,7 +79,7 @@ export function deadlineOf(latch: Pick<Latch, 'since'>, graceMs: number): number
 }
 
 /** The running latch that reaches the bound first, and when. */
-export function nextBound(latches: Latches, graceMs: number): { latch: LatchName; deadline: number } | undefined {
+export function nextDeadline(latches: Latches, graceMs: number): { latch: LatchName; deadline: number } | undefined {
   const bounds = runningLatches(latches).map(([latch, running]) => ({ latch, deadline: deadlineOf(running, graceMs) }));
   return bounds.sort((one, other) => one.deadline - other.deadline)[0];
 }
@@ -89,7 +89,7 @@ export function runningLatches(latches: Latches): [LatchName, Latch][] {
 }
 
 /** A model that was asked to start is in use already, although it has not been seen yet. */
-export function modelOf({ model, intent }: RankState): ModelState {
+export function reportedModelState({ model, intent }: RankState): ModelState {
   return model === 'stopped' && intent === 'run' ? 'starting' : model;
 }
 
@@ -118,11 +118,11 @@ function observeModel(state: RankState, now: number): RankState {
   }
   // A stop that was announced and never came must not leave the model unwatched.
   if (model !== 'stopped')
-    return intent === 'quiesce' && now >= quiescedAt + QUIESCE_MS ? { ...state, intent: 'run' } : state;
+    return intent === 'quiesce' && now >= quiescedAt + STOP_WARNING_MS ? { ...state, intent: 'run' } : state;
   return intent === 'run' ? fail(state, 'model_exit', 'the model has exited') : { ...state, intent: 'none' };
 }
 
-function observePeers(state: RankState, peers: readonly Poll[], held: boolean, now: number): RankState {
+function observePeers(state: RankState, peers: readonly PollResult[], held: boolean, now: number): RankState {
   if (mayDisarm(state, peers, held)) return disarm(state);
   if (state.phase === 'starting') return tryToArm(state, peers);
 
@@ -136,7 +136,7 @@ function observePeers(state: RankState, peers: readonly Poll[], held: boolean, n
   return withLatch({ ...state, silentPeers }, 'peer', silentPeers.length > 0 ? detail : undefined, now);
 }
 
-export function peerFault({ view }: RankState, poll: Poll): FailureReason | undefined {
+export function peerFault({ view }: RankState, poll: PollResult): FailureReason | undefined {
   if (poll.kind === 'silent') return undefined;
   if (poll.kind === 'untrusted') return 'peer_untrusted';
   if (poll.health.generation !== view[poll.rank]) return 'peer_restarted';
@@ -144,13 +144,13 @@ export function peerFault({ view }: RankState, poll: Poll): FailureReason | unde
 }
 
 /** A peer that only followed another passes the cause on, so that every rank names where the failure began. */
-function explain(reason: FailureReason, poll: Poll): string {
+function explain(reason: FailureReason, poll: PollResult): string {
   if (reason === 'peer_restarted') return `rank ${poll.rank} has a new generation`;
   const followed = poll.kind === 'answered' && poll.health.reason === 'peer_not_ready' && poll.health.error;
   return followed || describePoll(poll);
 }
 
-function tryToArm(state: RankState, peers: readonly Poll[]): RankState {
+function tryToArm(state: RankState, peers: readonly PollResult[]): RankState {
   if (!state.ready) return state;
   const view: Record<number, string> = {};
   for (const poll of peers) {
@@ -161,7 +161,7 @@ function tryToArm(state: RankState, peers: readonly Poll[]): RankState {
 }
 
 /** A rank forwards for its neighbours, so under a mark it stays up until the model is gone from all of them. */
-function mayDisarm(state: RankState, peers: readonly Poll[], held: boolean): boolean {
+function mayDisarm(state: RankState, peers: readonly PollResult[], held: boolean): boolean {
   if (state.model !== 'stopped' || state.intent !== 'none') return false;
   const answers = peers.flatMap((poll) => (poll.kind === 'answered' ? [poll.health] : []));
   const marked = held || answers.some((health) => health.held.length > 0);
@@ -171,7 +171,7 @@ function mayDisarm(state: RankState, peers: readonly Poll[], held: boolean): boo
 }
 
 /** Ranks start anew together: once no mark is left, and none of them still lives in the old view. */
-function obstacleToStarting(peers: readonly Poll[], held = false): string | undefined {
+function obstacleToStarting(peers: readonly PollResult[], held = false): string | undefined {
   if (held) return 'held for maintenance';
   for (const poll of peers) {
     if (poll.kind !== 'answered') return describePoll(poll);
@@ -203,7 +203,7 @@ function enforceBound(state: RankState, seen: Observation, probedAt: number): Ra
   const confirmed = reached.some(([name]) => (name === 'peer' ? seen.peers : seen.network));
   if (!reached[0] || !confirmed) return state;
   const [name, { detail }] = reached[0];
-  return fail(state, `${name}_outage`, `${detail} for the whole grace of ${seconds(state.graceMs)}`);
+  return fail(state, `${name}_outage`, `${detail} for the whole grace of ${formatSeconds(state.graceMs)}`);
 }
 
 function standDown(state: RankState, phase: Phase): RankState {
@@ -215,7 +215,7 @@ export function fail(state: RankState, reason: FailureReason, detail: string): R
   return isLive(state) ? { ...standDown(state, 'stopping'), failure: { reason, detail: brief(detail) } } : state;
 }
 
-export function quiesce(state: RankState, now: number): RankState {
+export function expectStop(state: RankState, now: number): RankState {
   return state.intent === 'run' || state.intent === 'quiesce'
     ? { ...state, intent: 'quiesce', quiescedAt: now }
     : state;
@@ -226,12 +226,12 @@ export function disarm(state: RankState): RankState {
 }
 
 /** The agent was asked to exit. */
-export function leave(state: RankState): RankState {
+export function beginExit(state: RankState): RankState {
   return state.phase === 'failed' ? state : standDown(state, 'stopping');
 }
 
 /** The model, the markers and the network objects are gone. */
-export function settle(state: RankState): RankState {
+export function finishStopping(state: RankState): RankState {
   if (state.phase !== 'stopping') return state;
   return { ...state, phase: state.failure ? 'failed' : 'stopped', model: 'stopped' };
 }

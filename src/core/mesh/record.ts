@@ -1,12 +1,12 @@
 // What a rank's workflow knows: the rank's own reports, what its peers have witnessed, and the orders it has given.
-import type { Answer } from './control.js';
+import type { CommandAnswer } from './commands.js';
 import { conditionOf, type LatchName } from './health.js';
-import type { Notice, Report, Witness } from './notices.js';
-import { isLive, nextBound, runningLatches, type Latches } from './rank.js';
-import { seconds } from './timing.js';
+import { isLive, nextDeadline, runningLatches, type Latches } from './rank.js';
+import type { PeerReport, RankReport, Report } from './reports.js';
+import { formatSeconds } from './timing.js';
 
 export const RANK_WORKFLOW = 'rank';
-export const NOTICES_SIGNAL = 'notices';
+export const REPORTS_SIGNAL = 'notices';
 export const RECORD_QUERY = 'record';
 const EVENTS_KEPT = 50;
 
@@ -25,17 +25,17 @@ export interface RankRecord extends RankRef {
   graceMs: number;
   generation?: string;
   /** The rank's latest word on this generation. */
-  report?: Report;
+  report?: RankReport;
   /** Peers that get no answer from the rank, and since when. */
   witnesses: Record<number, number>;
   /** The order to stop has been given, and no timer runs until there is news. */
   ordered: boolean;
-  /** The latest notice from each rank, so that a repeated one is dropped. */
+  /** The latest report from each rank, so that a repeated one is dropped. */
   heard: Record<number, { run: string; sequence: number }>;
   events: { at: number; text: string }[];
 }
 
-export interface GraceStop {
+export interface StopOrder {
   generation: string;
   latch: LatchName;
   deadline: number;
@@ -60,8 +60,8 @@ export function conditionOfRecord(record: RankRecord): string {
 }
 
 /** The order that falls due next, if the outage lasts. */
-export function nextOrder(record: RankRecord): GraceStop | undefined {
-  const bound = nextBound(latchesOf(record), record.graceMs);
+export function nextStopOrder(record: RankRecord): StopOrder | undefined {
+  const bound = nextDeadline(latchesOf(record), record.graceMs);
   return bound && record.generation && !record.ordered ? { generation: record.generation, ...bound } : undefined;
 }
 
@@ -70,15 +70,15 @@ export function withEvent(record: RankRecord, at: number, text: string): RankRec
   return { ...record, events: events.slice(-EVENTS_KEPT) };
 }
 
-export function withNotice(record: RankRecord, notice: Notice): RankRecord {
-  const { from, run, sequence, graceMs } = notice;
+export function withReport(record: RankRecord, report: Report): RankRecord {
+  const { from, run, sequence, graceMs } = report;
   const last = record.heard[from];
   if (last?.run === run && sequence <= last.sequence) return record;
   const next = { ...record, graceMs, heard: { ...record.heard, [from]: { run, sequence } } };
-  return notice.kind === 'report' ? withReport(next, notice) : withWitness(next, notice);
+  return report.kind === 'report' ? withOwnReport(next, report) : withPeerReport(next, report);
 }
 
-function withReport(record: RankRecord, report: Report): RankRecord {
+function withOwnReport(record: RankRecord, report: RankReport): RankRecord {
   const sameLife = record.generation === report.generation && isLive(report);
   const latches: Latches = {};
   // A running latch keeps the start that it was first given, so that no later report moves its deadline.
@@ -102,7 +102,7 @@ function withReport(record: RankRecord, report: Report): RankRecord {
   return withEvent(next, report.at, `${condition}, model ${model}${why && ` (${why})`}`);
 }
 
-function withWitness(record: RankRecord, { from, at, generation, silent }: Witness): RankRecord {
+function withPeerReport(record: RankRecord, { from, at, generation, silent }: PeerReport): RankRecord {
   const noted = withEvent(record, at, `rank ${from} ${silent ? 'gets no answer from it' : 'hears from it again'}`);
   const { report } = record;
   // A generation that has ended has no model left to stop, and an older one is of no interest.
@@ -115,9 +115,14 @@ function withWitness(record: RankRecord, { from, at, generation, silent }: Witne
 }
 
 /** Takes in the agent's answer to an order, or the reason why there was none. */
-export function withAnswer(record: RankRecord, order: GraceStop, answer: Answer | string, now: number): RankRecord {
+export function withAnswer(
+  record: RankRecord,
+  order: StopOrder,
+  answer: CommandAnswer | string,
+  now: number,
+): RankRecord {
   // News that came while the order was on its way is fresher than the answer.
-  const due = nextOrder(record);
+  const due = nextStopOrder(record);
   const standing = due?.generation === order.generation && due.deadline === order.deadline;
   const settled = (text: string, change: Partial<RankRecord>): RankRecord =>
     withEvent(standing ? { ...record, ...change } : record, now, text);
@@ -138,7 +143,7 @@ export function withAnswer(record: RankRecord, order: GraceStop, answer: Answer 
     name,
     { ...latch, since: Math.max(latch.since, since) },
   ]);
-  return settled(`${declined} (${seconds(answer.remaining_ms)})`, {
+  return settled(`${declined} (${formatSeconds(answer.remaining_ms)})`, {
     witnesses: Object.fromEntries(Object.keys(record.witnesses).map((rank) => [rank, since])),
     report: report && { ...report, latches: Object.fromEntries(latches) as Latches },
   });

@@ -25,7 +25,7 @@ const portSchema = z.strictObject({
   peer_direction: z.enum(DIRECTIONS),
   peer_function: pciFunction,
 });
-export type Port = z.infer<typeof portSchema>;
+export type RingPort = z.infer<typeof portSchema>;
 
 const portPair = z
   .array(portSchema)
@@ -77,7 +77,7 @@ export function neighbourOf(rank: number, direction: Direction): number {
   return (rank + (direction === 'clockwise' ? 1 : RING_SIZE - 1)) % RING_SIZE;
 }
 
-export function opposite(direction: Direction): Direction {
+export function oppositeDirection(direction: Direction): Direction {
   return direction === 'clockwise' ? 'counter_clockwise' : 'clockwise';
 }
 
@@ -105,7 +105,7 @@ function cablingMistakes(ring: Ring): Mistake[] {
 
         const farEnd = {
           peer_rank: neighbourOf(rank, direction),
-          peer_direction: opposite(direction),
+          peer_direction: oppositeDirection(direction),
           peer_function: port.function,
         };
         for (const key of ['peer_rank', 'peer_direction', 'peer_function'] as const) {

@@ -7,7 +7,7 @@ export const MODEL_START_MS = 15_000;
 export const MODEL_STOP_MS = 30_000;
 
 /** How long the warning of a planned stop holds. */
-export const QUIESCE_MS = 60_000;
+export const STOP_WARNING_MS = 60_000;
 
 export interface Timing {
   /** The bound that both latches share. */
@@ -34,6 +34,6 @@ export function timingFor(graceMs: number): Timing {
 }
 
 /** "4.2 s" */
-export function seconds(milliseconds: number): string {
+export function formatSeconds(milliseconds: number): string {
   return `${Math.round(milliseconds / 100) / 10} s`;
 }

@@ -1,22 +1,22 @@
 // The life of a rank's agent: come up, serve, stand down in the one safe order, and start anew when all ranks may.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { begin, disarm, fail, isLive, leave, mayStartAnew, settle } from '../../core/mesh/rank.js';
+import { beginExit, disarm, fail, finishStopping, initialState, isLive, mayStartAnew } from '../../core/mesh/rank.js';
 import { messageOf } from '../../core/text.js';
 import { MeshClient } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
 import { randomId } from '../protocol/signing.js';
-import { healthOf, obey } from './commands.js';
+import { currentHealth, runCommand } from './commands.js';
 import type { Host } from './host.js';
-import { logChanges, summary } from './logbook.js';
+import { describeRank, logChanges } from './log-changes.js';
 import { Markers } from './markers.js';
 import { Marks } from './marks.js';
-import { createModel, launchFile } from './model.js';
+import { createModel, modelLaunchFile } from './model.js';
 import { Network } from './network.js';
 import { Probes } from './probes.js';
-import { Rank, type Parts } from './rank.js';
+import { Rank, type AgentParts } from './rank.js';
 import { serveProtocol } from './server.js';
-import { ensurePrivateFolder, lockFolder } from './store.js';
+import { ensurePrivateFolder, lockFolder } from './state-files.js';
 import { notifySystemd } from './systemd.js';
 
 export interface Agent {
@@ -29,15 +29,15 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
   const unlock = takeStateFolder(config);
   let closeServer: (() => Promise<void>) | undefined;
   try {
-    const rank = new Rank(begin(randomId(), config.mesh.timing.graceMs), assemble(config, host, log));
+    const rank = new Rank(initialState(randomId(), config.mesh.timing.graceMs), assemble(config, host, log));
     const probes = new Probes(rank);
     const reporter = config.temporal && new (await import('./reporter.js')).Reporter(rank, config.temporal());
     await refuseUnfitHost(rank.parts);
     closeServer = await serveProtocol(config, {
-      health: () => healthOf(rank),
+      health: () => currentHealth(rank),
       command: (command) => {
         log.info({ command }, `told to ${command.action}`);
-        return obey(rank, probes, command);
+        return runCommand(rank, probes, command);
       },
     });
     await comeUpFirstTime(rank);
@@ -46,13 +46,16 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
     const gone = new AbortController();
     logChanges(rank);
     reporter?.start();
-    const chores = Promise.all([probes.run(gone.signal), notifySystemd(host, () => summary(rank), log, gone.signal)]);
+    const chores = Promise.all([
+      probes.run(gone.signal),
+      notifySystemd(host, () => describeRank(rank), log, gone.signal),
+    ]);
     const life = live(rank, leaving.signal);
 
     const stop = async (): Promise<boolean> => {
       const watched = rank.state.phase === 'armed';
       leaving.abort();
-      rank.update(leave);
+      rank.update(beginExit);
       const clean = await life;
       // A closed port looks like an outage and gets a grace, so stay until the peers have heard "not ready".
       if (watched) await sleep(2 * config.mesh.timing.roundMs);
@@ -76,7 +79,7 @@ export async function cleanUp(config: RankConfig, host: Host, log: Logger): Prom
   try {
     // Before the journal is opened: a fault in that must not leave a model running unwatched.
     const model = createModel(config, host);
-    if (launchFile(config.stateDir).read()) await killModel({ model, config, log });
+    if (modelLaunchFile(config.stateDir).read()) await killModel({ model, config, log });
     else if (await model.isRunning()) return ['a model that no agent started is running, so nothing was removed'];
     return await removeForwarding(assemble(config, host, log));
   } finally {
@@ -90,7 +93,7 @@ function takeStateFolder({ stateDir, marksDir }: RankConfig): () => void {
   return lockFolder(stateDir);
 }
 
-function assemble(config: RankConfig, host: Host, log: Logger): Parts {
+function assemble(config: RankConfig, host: Host, log: Logger): AgentParts {
   return {
     config,
     log,
@@ -103,7 +106,7 @@ function assemble(config: RankConfig, host: Host, log: Logger): Parts {
   };
 }
 
-async function refuseUnfitHost({ model, markers, network }: Parts): Promise<void> {
+async function refuseUnfitHost({ model, markers, network }: AgentParts): Promise<void> {
   await model.verify();
   if (await model.isRunning()) throw new Error('the model is running already, and was left alone: stop it first');
   markers.verify();
@@ -141,10 +144,10 @@ async function live(rank: Rank, leaving: AbortSignal): Promise<boolean> {
     const clean = await standDown(rank);
     await rank.until((state) => leaving.aborted || mayStartAnew(state));
     if (leaving.aborted) {
-      rank.update(settle);
+      rank.update(finishStopping);
       return clean;
     }
-    rank.update(({ graceMs }) => begin(randomId(), graceMs));
+    rank.update(({ graceMs }) => initialState(randomId(), graceMs));
     await comeUp(rank).catch((error) => rank.update((state) => fail(state, 'start_failed', messageOf(error))));
   }
 }
@@ -154,17 +157,17 @@ async function standDown(rank: Rank): Promise<boolean> {
   await rank.launch;
   await killModel(rank.parts);
   const warnings = await removeForwarding(rank.parts);
-  rank.update(settle);
+  rank.update(finishStopping);
   return warnings.length === 0;
 }
 
 /** Tries for as long as it takes. Nothing else may be taken down before the model is known to be gone. */
-async function killModel({ model, config, log }: Pick<Parts, 'model' | 'config' | 'log'>): Promise<void> {
+async function killModel({ model, config, log }: Pick<AgentParts, 'model' | 'config' | 'log'>): Promise<void> {
   for (;;) {
     try {
       await model.kill();
       if (await model.isRunning()) throw new Error('it is still running');
-      return await launchFile(config.stateDir).remove();
+      return await modelLaunchFile(config.stateDir).remove();
     } catch (error) {
       log.error({ event: 'model_stop_failed' }, `cannot stop the model, and will keep trying: ${messageOf(error)}`);
       await sleep(config.mesh.timing.roundMs);
@@ -172,7 +175,7 @@ async function killModel({ model, config, log }: Pick<Parts, 'model' | 'config' 
   }
 }
 
-async function removeForwarding({ markers, network, log }: Parts): Promise<string[]> {
+async function removeForwarding({ markers, network, log }: AgentParts): Promise<string[]> {
   const warnings = [...(await markers.stop().catch((error) => [messageOf(error)])), ...(await network.down())];
   for (const warning of warnings) log.warn({ event: 'network_cleanup_incomplete' }, warning);
   return warnings;

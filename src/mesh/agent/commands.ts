@@ -1,16 +1,16 @@
 // What the agent does for a request that has proved its right to ask.
-import { judgeGraceStop, objectionToStart, type Answer, type Command } from '../../core/mesh/control.js';
-import type { Health } from '../../core/mesh/health.js';
-import { deadlineOf, disarm, fail, modelOf, quiesce, runningLatches } from '../../core/mesh/rank.js';
+import { judgeGraceStop, objectionToStart, type Command, type CommandAnswer } from '../../core/mesh/commands.js';
+import type { RankHealth } from '../../core/mesh/health.js';
+import { deadlineOf, disarm, expectStop, fail, reportedModelState, runningLatches } from '../../core/mesh/rank.js';
 import { messageOf } from '../../core/text.js';
 import { digest } from '../protocol/signing.js';
 import type { Probes } from './probes.js';
-import { now, type Rank } from './rank.js';
+import { monotonicNow, type Rank } from './rank.js';
 
-const DONE: Answer = { done: true, detail: '' };
-const refusal = (detail: string): Answer => ({ done: false, detail });
+const DONE: CommandAnswer = { done: true, detail: '' };
+const refusal = (detail: string): CommandAnswer => ({ done: false, detail });
 
-export function healthOf({ state, parts }: Rank): Health {
+export function currentHealth({ state, parts }: Rank): RankHealth {
   const { generation, phase, ready, view, latches, graceMs, failure } = state;
   return {
     generation,
@@ -20,10 +20,10 @@ export function healthOf({ state, parts }: Rank): Health {
     peer_health_degraded: latches.peer !== undefined,
     management_degraded: latches.management !== undefined,
     docker_status_degraded: state.model === 'unknown',
-    model: modelOf(state),
+    model: reportedModelState(state),
     latches: runningLatches(latches).map(([latch, running]) => ({
       latch,
-      remaining_ms: Math.max(0, Math.round(deadlineOf(running, graceMs) - now())),
+      remaining_ms: Math.max(0, Math.round(deadlineOf(running, graceMs) - monotonicNow())),
       detail: running.detail,
     })),
     held: parts.marks.operations('held'),
@@ -35,12 +35,12 @@ export function healthOf({ state, parts }: Rank): Health {
 }
 
 /** Every command may be repeated. */
-export async function obey(rank: Rank, probes: Probes, command: Command): Promise<Answer> {
+export async function runCommand(rank: Rank, probes: Probes, command: Command): Promise<CommandAnswer> {
   switch (command.action) {
     case 'start':
       return start(rank, command.generation);
     case 'quiesce':
-      rank.update((state) => quiesce(state, now()));
+      rank.update((state) => expectStop(state, monotonicNow()));
       return DONE;
     case 'stop':
       return stop(rank);
@@ -54,7 +54,7 @@ export async function obey(rank: Rank, probes: Probes, command: Command): Promis
   }
 }
 
-function start(rank: Rank, generation: string): Answer {
+function start(rank: Rank, generation: string): CommandAnswer {
   const objection = objectionToStart(rank.state, generation, rank.parts.marks.held);
   if (objection) return refusal(objection);
   if (rank.state.intent === 'run') return DONE;
@@ -66,7 +66,7 @@ function start(rank: Rank, generation: string): Answer {
 }
 
 /** Answers at once: the model may take its time, and the rank's health says when it has gone. */
-function stop(rank: Rank): Answer {
+function stop(rank: Rank): CommandAnswer {
   // Many programs take a second SIGTERM as an order to quit without finishing.
   if (rank.state.intent === 'none' || rank.state.intent === 'stop') return DONE;
   rank.update((state) => ({ ...state, intent: 'stop' }));
@@ -74,12 +74,14 @@ function stop(rank: Rank): Answer {
     .then(() => rank.parts.model.stop())
     .catch((error) => {
       rank.parts.log.error(`the planned stop failed, and may be asked for again: ${messageOf(error)}`);
-      rank.update((state) => (state.intent === 'stop' ? quiesce({ ...state, intent: 'run' }, now()) : state));
+      rank.update((state) =>
+        state.intent === 'stop' ? expectStop({ ...state, intent: 'run' }, monotonicNow()) : state,
+      );
     });
   return DONE;
 }
 
-function reset(rank: Rank, generation: string): Answer {
+function reset(rank: Rank, generation: string): CommandAnswer {
   const { phase } = rank.state;
   if (rank.state.generation !== generation || phase === 'disarmed') return DONE;
   if (phase !== 'failed') return refusal(`it is ${phase}`);
@@ -87,9 +89,9 @@ function reset(rank: Rank, generation: string): Answer {
   return DONE;
 }
 
-async function graceStop(rank: Rank, probes: Probes, generation: string): Promise<Answer> {
-  if (judgeGraceStop(rank.state, generation, now()) === 'probe') await probes.probeLatches();
-  const answer = judgeGraceStop(rank.state, generation, now());
+async function graceStop(rank: Rank, probes: Probes, generation: string): Promise<CommandAnswer> {
+  if (judgeGraceStop(rank.state, generation, monotonicNow()) === 'probe') await probes.probeLatches();
+  const answer = judgeGraceStop(rank.state, generation, monotonicNow());
   // Only a latch that reached its bound while the probe ran is left undecided, and the agent's own timer has that.
   return answer === 'probe' ? { ...refusal('its own latch is being confirmed'), remaining_ms: 0 } : answer;
 }

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import type { Argv } from '../../core/mesh/objects.js';
-import { seconds } from '../../core/mesh/timing.js';
+import { formatSeconds } from '../../core/mesh/timing.js';
 import { runProgram } from '../../drivers/run-program.js';
 import type { Dial } from '../protocol/client.js';
 
@@ -20,7 +20,7 @@ export const linuxHost: Host = {
   // A wedged driver can block a read for ever, and no signal would end it.
   readSysfs: (path) =>
     new Promise((resolve, reject) => {
-      const giveUp = (): void => reject(new Error(`${path} was not read within ${seconds(PROBE_TIMEOUT_MS)}`));
+      const giveUp = (): void => reject(new Error(`${path} was not read within ${formatSeconds(PROBE_TIMEOUT_MS)}`));
       const timer = setTimeout(giveUp, PROBE_TIMEOUT_MS);
       void readFile(path, 'utf8')
         .then(resolve, (cause) => reject(new Error(`cannot read ${path}`, { cause })))

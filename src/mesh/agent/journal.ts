@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { hex } from '../../core/mesh/documents.js';
+import { hexDigits } from '../../core/mesh/config-files.js';
 import type { NetworkObject } from '../../core/mesh/objects.js';
 import { digest } from '../protocol/signing.js';
-import { Stored } from './store.js';
+import { DurableJsonFile } from './state-files.js';
 
 const SCHEMA = 'mnme-mesh-journal/v1';
 
@@ -14,18 +14,18 @@ export type Ownership = z.infer<typeof ownership>;
 const journalSchema = z.strictObject({
   schema: z.literal(SCHEMA),
   rank: z.int(),
-  plan_sha256: hex(64),
+  plan_sha256: hexDigits(64),
   objects: z.record(z.string(), ownership),
 });
 
 /** Which network objects this rank made, and so may remove. */
 export class Journal {
-  private readonly file: Stored<z.infer<typeof journalSchema>>;
+  private readonly file: DurableJsonFile<z.infer<typeof journalSchema>>;
   private readonly header: { schema: typeof SCHEMA; rank: number; plan_sha256: string };
   private readonly entries: Map<string, Ownership>;
 
   constructor(stateDir: string, rank: number, objects: readonly NetworkObject[]) {
-    this.file = new Stored(join(stateDir, 'network', `network-r${rank}.json`), journalSchema);
+    this.file = new DurableJsonFile(join(stateDir, 'network', `network-r${rank}.json`), journalSchema);
     this.header = { schema: SCHEMA, rank, plan_sha256: digest(objects.map(({ add }) => add)) };
     const found = this.file.read() ?? { ...this.header, objects: {} };
     this.entries = new Map(Object.entries(found.objects));

@@ -4,26 +4,34 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Argv } from '../../core/mesh/objects.js';
-import { seconds } from '../../core/mesh/timing.js';
+import { formatSeconds } from '../../core/mesh/timing.js';
 import { clip } from '../../core/text.js';
 import type { RankConfig } from '../protocol/config.js';
-import { allPids, argvOf, endGroup, isAlive, launch, processSchema, type ProcessId } from './processes.js';
-import { Stored } from './store.js';
+import {
+  allPids,
+  argvOf,
+  isAlive,
+  processIdSchema,
+  signalGroupAndWait,
+  startDetached,
+  type ProcessId,
+} from './processes.js';
+import { DurableJsonFile } from './state-files.js';
 
 const SCHEMA = 'mnme-mesh-markers/v1';
 const ATTACH_TIMEOUT_MS = 10_000;
 
-const markersSchema = z.strictObject({ schema: z.literal(SCHEMA), markers: z.record(z.string(), processSchema) });
+const markersSchema = z.strictObject({ schema: z.literal(SCHEMA), markers: z.record(z.string(), processIdSchema) });
 const attachedSchema = z.object({ attached: z.literal(true), managed: z.literal(true), lifetime_seconds: z.null() });
 
 /** A marker holds the NIC rule that tags packets for a two-hop path. The rule lives as long as its process. */
 export class Markers {
-  private readonly file: Stored<z.infer<typeof markersSchema>>;
+  private readonly file: DurableJsonFile<z.infer<typeof markersSchema>>;
   /** By RDMA device. At first, those that an agent before us left behind. */
   private markers: Record<string, ProcessId>;
 
   constructor(private readonly config: RankConfig) {
-    this.file = new Stored(join(config.stateDir, 'markers.json'), markersSchema);
+    this.file = new DurableJsonFile(join(config.stateDir, 'markers.json'), markersSchema);
     this.markers = this.file.read()?.markers ?? {};
   }
 
@@ -49,7 +57,7 @@ export class Markers {
       const match = ['--device', rdmaDevice, '--source-port', `${plan.markedSourcePort}`];
       const argv: Argv = [marker.binary, ...match, '--replacement-ethertype', '0x88b5', '--attach', '--managed'];
       const logFile = join(stateDir, `marker-${rdmaDevice}.log`);
-      const started = await launch(argv, logFile);
+      const started = await startDetached(argv, logFile);
       await this.keep({ ...this.markers, [rdmaDevice]: started });
       await untilAttached(started, logFile, `the marker on ${rdmaDevice}`);
     }
@@ -65,7 +73,10 @@ export class Markers {
   async stop(): Promise<string[]> {
     const markers = Object.entries(this.markers);
     const ended = await Promise.all(
-      markers.map(async ([, marker]) => (await endGroup(marker, 'SIGTERM', 5000)) || endGroup(marker, 'SIGKILL', 2000)),
+      markers.map(
+        async ([, marker]) =>
+          (await signalGroupAndWait(marker, 'SIGTERM', 5000)) || signalGroupAndWait(marker, 'SIGKILL', 2000),
+      ),
     );
     const left = markers.filter((_, index) => !ended[index]);
     await this.keep(Object.fromEntries(left));
@@ -95,7 +106,7 @@ async function untilAttached(marker: ProcessId, logFile: string, name: string): 
     const said = readFileSync(logFile, 'utf8').trim();
     if (alive && saysAttached(said)) return;
     if (!alive || performance.now() >= deadline) {
-      const what = alive ? `did not attach within ${seconds(ATTACH_TIMEOUT_MS)}` : 'exited at its start';
+      const what = alive ? `did not attach within ${formatSeconds(ATTACH_TIMEOUT_MS)}` : 'exited at its start';
       throw new Error(`${name} ${what}${said && `: ${clip(said, 200)}`}`);
     }
     await sleep(25);

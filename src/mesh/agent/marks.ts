@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { operationSchema } from '../../core/mesh/control.js';
+import { operationIdSchema } from '../../core/mesh/commands.js';
 import type { RankConfig } from '../protocol/config.js';
-import { Stored } from './store.js';
+import { DurableJsonFile } from './state-files.js';
 
 const SCHEMA = 'mnme-mesh-marks/v1';
 const MARKS_MAX = 32;
@@ -13,18 +13,18 @@ type MarkState = z.infer<typeof markState>;
 
 const marksSchema = z.strictObject({
   schema: z.literal(SCHEMA),
-  marks: z.array(z.strictObject({ operation: operationSchema, state: markState })),
+  marks: z.array(z.strictObject({ operation: operationIdSchema, state: markState })),
 });
 type Mark = z.infer<typeof marksSchema>['marks'][number];
 
 /** The maintenance operations that hold this rank. They are kept on disk, because maintenance reboots the host. */
 export class Marks {
-  private readonly file: Stored<z.infer<typeof marksSchema>>;
+  private readonly file: DurableJsonFile<z.infer<typeof marksSchema>>;
   private marks: Mark[];
   private lastChange: Promise<void> = Promise.resolve();
 
   constructor({ marksDir, rank }: Pick<RankConfig, 'marksDir' | 'rank'>) {
-    this.file = new Stored(join(marksDir, `marks-r${rank}.json`), marksSchema);
+    this.file = new DurableJsonFile(join(marksDir, `marks-r${rank}.json`), marksSchema);
     this.marks = this.file.read()?.marks ?? [];
   }
 

@@ -4,14 +4,14 @@ import { MODEL_START_MS, MODEL_STOP_MS } from '../../core/mesh/timing.js';
 import { messageOf } from '../../core/text.js';
 import type { ModelConfig, RankConfig } from '../protocol/config.js';
 import type { Host } from './host.js';
-import { endGroup, isAlive, launch, processSchema } from './processes.js';
-import { Stored } from './store.js';
+import { isAlive, processIdSchema, signalGroupAndWait, startDetached } from './processes.js';
+import { DurableJsonFile } from './state-files.js';
 
 const SCHEMA = 'mnme-mesh-model/v1';
 const DOCKER_TIMEOUT_MS = 5000;
 
-const launchSchema = z.strictObject({ schema: z.literal(SCHEMA), process: processSchema.optional() });
-type LaunchFile = Stored<z.infer<typeof launchSchema>>;
+const launchSchema = z.strictObject({ schema: z.literal(SCHEMA), process: processIdSchema.optional() });
+type LaunchFile = DurableJsonFile<z.infer<typeof launchSchema>>;
 
 /** This rank's part of the model. */
 export interface Model {
@@ -26,12 +26,12 @@ export interface Model {
 }
 
 /** Present from a launch until the model is known to be gone, so that a clean-up ends only what an agent started. */
-export function launchFile(stateDir: string): LaunchFile {
-  return new Stored(join(stateDir, 'model.json'), launchSchema);
+export function modelLaunchFile(stateDir: string): LaunchFile {
+  return new DurableJsonFile(join(stateDir, 'model.json'), launchSchema);
 }
 
 export function createModel({ model, stateDir }: RankConfig, host: Host): Model {
-  const file = launchFile(stateDir);
+  const file = modelLaunchFile(stateDir);
   return model.kind === 'docker' ? containerModel(model, file, host) : commandModel(model, file, stateDir);
 }
 
@@ -91,7 +91,7 @@ function commandModel({ argv, cwd }: ModelConfig & { kind: 'command' }, file: La
   let leader = file.read()?.process;
   const end = async (signal: NodeJS.Signals, waitMs: number): Promise<boolean> => {
     const ending = leader;
-    if (ending && (await endGroup(ending, signal, waitMs)) && leader === ending) leader = undefined;
+    if (ending && (await signalGroupAndWait(ending, signal, waitMs)) && leader === ending) leader = undefined;
     return leader === undefined;
   };
 
@@ -102,12 +102,13 @@ function commandModel({ argv, cwd }: ModelConfig & { kind: 'command' }, file: La
       return (leader !== undefined && isAlive(leader)) || !(await end('SIGKILL', 2000));
     },
     async start() {
-      leader = await launch(argv, join(stateDir, 'model.log'), cwd);
+      leader = await startDetached(argv, join(stateDir, 'model.log'), cwd);
       await file.write({ schema: SCHEMA, process: leader });
     },
     async stop() {
       const stopping = leader;
-      if (stopping && !(await endGroup(stopping, 'SIGTERM', MODEL_STOP_MS))) await endGroup(stopping, 'SIGKILL', 2000);
+      if (stopping && !(await signalGroupAndWait(stopping, 'SIGTERM', MODEL_STOP_MS)))
+        await signalGroupAndWait(stopping, 'SIGKILL', 2000);
     },
     async kill() {
       await end('SIGKILL', 2000);

@@ -1,12 +1,12 @@
 import {
+  activeMtuFault,
   addressesOf,
   interfacesSchema,
+  judgeManagementAddress,
   linkFault,
   rdmaFault,
-  readManagement,
-  verbsFault,
-  type Interface,
   type ManagementIdentity,
+  type NetworkInterface,
 } from '../../core/mesh/links.js';
 import { networkObjects, type Argv, type NetworkObject, type ObjectReading } from '../../core/mesh/objects.js';
 import type { FabricPort } from '../../core/mesh/plan.js';
@@ -64,7 +64,7 @@ export class Network {
       // The fabric comes first, always: an absent address earns a grace only if nothing else is wrong.
       await this.checkLinks(interfaces, full);
       await this.checkObjects();
-      const management = readManagement(interfaces, validated);
+      const management = judgeManagementAddress(interfaces, validated);
       if (management.state === 'present') return { result: 'passed' };
       const result = management.state === 'absent' ? 'address_absent' : 'management_mismatch';
       return { result, detail: management.detail };
@@ -108,14 +108,14 @@ export class Network {
     await this.journal.set(object.key, undefined);
   }
 
-  private managementIdentity(interfaces: Interface[]): ManagementIdentity {
+  private managementIdentity(interfaces: NetworkInterface[]): ManagementIdentity {
     const { address, plan } = this.config;
     const known = addressesOf(interfaces, plan.managementNetdev);
     if (known.includes(address)) return { netdev: plan.managementNetdev, address, known };
     throw new Error(`the management address ${address} is absent from ${plan.managementNetdev}`);
   }
 
-  private async checkLinks(interfaces: Interface[], full: boolean): Promise<void> {
+  private async checkLinks(interfaces: NetworkInterface[], full: boolean): Promise<void> {
     const { plan } = this.config;
     for (const port of plan.ports) {
       const fault = linkFault(interfaces, port, plan) ?? (await this.rdmaFault(port, full));
@@ -135,7 +135,7 @@ export class Network {
     };
     const fault = rdmaFault(reading, port, plan);
     if (fault || !full) return fault;
-    return verbsFault(await this.host.run(['ibv_devinfo', '-d', port.rdmaDevice, '-i', '1']), port, plan);
+    return activeMtuFault(await this.host.run(['ibv_devinfo', '-d', port.rdmaDevice, '-i', '1']), port, plan);
   }
 
   private async checkObjects(): Promise<void> {
@@ -147,7 +147,7 @@ export class Network {
     }
   }
 
-  private async interfaces(): Promise<Interface[]> {
+  private async interfaces(): Promise<NetworkInterface[]> {
     return interfacesSchema.parse(await this.json(['ip', '-j', 'addr', 'show']));
   }
 

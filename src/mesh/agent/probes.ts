@@ -1,13 +1,13 @@
 // Each probe keeps its own cadence, so neither a slow command nor a silent peer can hold up the others.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Poll } from '../../core/mesh/health.js';
-import { fail, isLive, nextBound, peerFault, type NetworkCheck, type Observation } from '../../core/mesh/rank.js';
+import type { PollResult } from '../../core/mesh/health.js';
+import { fail, isLive, nextDeadline, peerFault, type NetworkCheck, type Observation } from '../../core/mesh/rank.js';
 import { messageOf } from '../../core/text.js';
-import { now, type Rank } from './rank.js';
+import { monotonicNow, type Rank } from './rank.js';
 
 export class Probes {
   private lastCheck: Promise<unknown> = Promise.resolve();
-  private lastFullCheckAt = now();
+  private lastFullCheckAt = monotonicNow();
 
   constructor(private readonly rank: Rank) {}
 
@@ -84,12 +84,12 @@ export class Probes {
     }
   };
 
-  private async pollPeers(): Promise<{ peers: Poll[]; held: boolean }> {
+  private async pollPeers(): Promise<{ peers: PollResult[]; held: boolean }> {
     const { peers, config, marks } = this.rank.parts;
     return { peers: await peers.poll(peers.ranks.filter((rank) => rank !== config.rank)), held: marks.held };
   }
 
-  private opensOutage(polls: Poll[]): boolean {
+  private opensOutage(polls: PollResult[]): boolean {
     const { state } = this.rank;
     if (state.phase !== 'armed' || state.latches.peer || polls.some((poll) => peerFault(state, poll))) return false;
     return polls.some(({ kind }) => kind === 'silent');
@@ -99,8 +99,8 @@ export class Probes {
   private checkNetwork(): Promise<NetworkCheck> {
     const { network, config } = this.rank.parts;
     const check = this.lastCheck.then(() => {
-      const full = now() - this.lastFullCheckAt >= config.mesh.timing.fullCheckMs;
-      if (full) this.lastFullCheckAt = now();
+      const full = monotonicNow() - this.lastFullCheckAt >= config.mesh.timing.fullCheckMs;
+      if (full) this.lastFullCheckAt = monotonicNow();
       return network.check(full);
     });
     this.lastCheck = check;
@@ -109,7 +109,7 @@ export class Probes {
 
   private untilBound(only?: 'management'): number {
     const { latches, graceMs } = this.rank.state;
-    return (nextBound(only ? { [only]: latches[only] } : latches, graceMs)?.deadline ?? Infinity) - now();
+    return (nextDeadline(only ? { [only]: latches[only] } : latches, graceMs)?.deadline ?? Infinity) - monotonicNow();
   }
 
   /** A rank that cannot be watched must not serve. */

@@ -6,8 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Argv } from '../../core/mesh/objects.js';
 
-export const processSchema = z.strictObject({ pid: z.int().min(2), start_ticks: z.int(), boot_id: z.string() });
-export type ProcessId = z.infer<typeof processSchema>;
+export const processIdSchema = z.strictObject({ pid: z.int().min(2), start_ticks: z.int(), boot_id: z.string() });
+export type ProcessId = z.infer<typeof processIdSchema>;
 
 function readProc(path: string): string | undefined {
   try {
@@ -35,7 +35,7 @@ export function argvOf(pid: number): string[] {
 }
 
 /** Starts a program in a process group of its own, so that neither Ctrl-C nor the agent's death ends it out of turn. */
-export async function launch([program, ...args]: Argv, logFile: string, cwd?: string): Promise<ProcessId> {
+export async function startDetached([program, ...args]: Argv, logFile: string, cwd?: string): Promise<ProcessId> {
   // Only the agent speaks to systemd.
   const { NOTIFY_SOCKET, WATCHDOG_USEC, WATCHDOG_PID, ...env } = process.env;
   const output = openSync(logFile, 'w', 0o600);
@@ -70,7 +70,7 @@ function isGroupAlive(leader: ProcessId): boolean {
 }
 
 /** Signals the group and waits for it to empty. Returns whether it did. */
-export async function endGroup(leader: ProcessId, signal: NodeJS.Signals, waitMs: number): Promise<boolean> {
+export async function signalGroupAndWait(leader: ProcessId, signal: NodeJS.Signals, waitMs: number): Promise<boolean> {
   if (!isGroupAlive(leader)) return true;
   try {
     process.kill(-leader.pid, signal);

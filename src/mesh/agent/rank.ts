@@ -9,9 +9,9 @@ import type { Model } from './model.js';
 import type { Network } from './network.js';
 
 /** The agent's clock. It is monotonic, so a step of the wall clock neither shortens a grace nor stretches it. */
-export const now = (): number => performance.now();
+export const monotonicNow = (): number => performance.now();
 
-export interface Parts {
+export interface AgentParts {
   config: RankConfig;
   log: Logger;
   network: Network;
@@ -29,7 +29,7 @@ export class Rank {
 
   constructor(
     public state: RankState,
-    readonly parts: Parts,
+    readonly parts: AgentParts,
   ) {}
 
   update(change: (state: RankState) => RankState): void {
@@ -40,9 +40,10 @@ export class Rank {
   /** Runs a probe and takes in what it found, unless the rank has started anew in the meantime. */
   async probe(look: () => Promise<Observation>): Promise<void> {
     const { generation } = this.state;
-    const probedAt = now();
+    const probedAt = monotonicNow();
     const seen = await look();
-    if (this.state.generation === generation) this.update((state) => observe(state, { probedAt, ...seen }, now()));
+    if (this.state.generation === generation)
+      this.update((state) => observe(state, { probedAt, ...seen }, monotonicNow()));
   }
 
   onChange(listener: () => void): void {

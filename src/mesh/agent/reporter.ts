@@ -1,14 +1,14 @@
-// Tells the ranks' workflows what has changed. Nothing waits for it: without Temporal the notices only queue up.
+// Tells the ranks' workflows what has changed. Nothing waits for it: without Temporal the reports only queue up.
 import { Client, Connection } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NOTICES_MAX, type Notice, type Report, type Witness } from '../../core/mesh/notices.js';
-import { modelOf, runningLatches, type RankState } from '../../core/mesh/rank.js';
-import { NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId } from '../../core/mesh/record.js';
+import { reportedModelState, runningLatches, type RankState } from '../../core/mesh/rank.js';
+import { RANK_WORKFLOW, rankWorkflowId, REPORTS_SIGNAL } from '../../core/mesh/record.js';
+import { REPORTS_MAX, type PeerReport, type RankReport, type Report } from '../../core/mesh/reports.js';
 import { FIRST_TASK_QUEUE } from '../../core/names.js';
 import { messageOf } from '../../core/text.js';
 import { connectionOptions, type TemporalTarget } from '../../drivers/temporal.js';
 import { randomId } from '../protocol/signing.js';
-import { now, type Rank } from './rank.js';
+import { monotonicNow, type Rank } from './rank.js';
 
 const CALL_TIMEOUT_MS = 3000;
 
@@ -18,7 +18,7 @@ export class Reporter {
   private readonly run = randomId();
   private readonly options: ReturnType<typeof connectionOptions>;
   /** By the rank that they are about. */
-  private readonly outbox = new Map<number, Notice[]>();
+  private readonly outbox = new Map<number, Report[]>();
   private sequence = 0;
   private reported = '';
   private witnessed: readonly number[] = [];
@@ -48,14 +48,20 @@ export class Reporter {
 
   private note(state: RankState): void {
     const { generation, phase, failure, view, silentPeers } = state;
-    const model = modelOf(state);
+    const model = reportedModelState(state);
     const running = runningLatches(state.latches);
     const summary = JSON.stringify([generation, phase, model, running]);
     if (summary !== this.reported) {
       this.reported = summary;
-      const onWallClock = (time: number): number => Math.round(Date.now() - (now() - time));
+      const onWallClock = (time: number): number => Math.round(Date.now() - (monotonicNow() - time));
       const latches = running.map(([name, { since, detail }]) => [name, { since: onWallClock(since), detail }]);
-      const report = { generation, phase, model, failure, latches: Object.fromEntries(latches) as Report['latches'] };
+      const report = {
+        generation,
+        phase,
+        model,
+        failure,
+        latches: Object.fromEntries(latches) as RankReport['latches'],
+      };
       this.post(this.rank.parts.config.rank, { kind: 'report', ...report });
     }
 
@@ -69,12 +75,12 @@ export class Reporter {
     this.witnessed = silentPeers;
   }
 
-  private post(about: number, content: Content<Report> | Content<Witness>): void {
+  private post(about: number, content: Content<RankReport> | Content<PeerReport>): void {
     const { state, parts } = this.rank;
     const envelope = { from: parts.config.rank, run: this.run, sequence: ++this.sequence, graceMs: state.graceMs };
-    // Each notice states the whole of its subject, so when the queue is full the oldest can go.
+    // Each report states the whole of its subject, so when the queue is full the oldest can go.
     const queued = [...(this.outbox.get(about) ?? []), { ...content, ...envelope, at: Date.now() }];
-    this.outbox.set(about, queued.slice(-NOTICES_MAX));
+    this.outbox.set(about, queued.slice(-REPORTS_MAX));
     this.sending ??= this.drain();
   }
 
@@ -82,7 +88,7 @@ export class Reporter {
     const { log, config } = this.rank.parts;
     while (this.outbox.size > 0) {
       try {
-        for (const [about, notices] of this.outbox) await this.send(about, notices);
+        for (const [about, reports] of this.outbox) await this.send(about, reports);
         if (!this.reachable) log.info('Temporal has been told what happened in the meantime');
         this.reachable = true;
       } catch (error) {
@@ -97,7 +103,7 @@ export class Reporter {
     this.sending = undefined;
   }
 
-  private async send(about: number, notices: Notice[]): Promise<void> {
+  private async send(about: number, reports: Report[]): Promise<void> {
     const ref = { mesh: this.rank.parts.config.mesh.id, rank: about };
     const client = (this.client ??= this.connect());
     await client.withDeadline(Date.now() + CALL_TIMEOUT_MS, () =>
@@ -106,11 +112,11 @@ export class Reporter {
         taskQueue: FIRST_TASK_QUEUE,
         args: [ref],
         staticSummary: `Rank ${about} of mesh ${ref.mesh}`,
-        signal: NOTICES_SIGNAL,
-        signalArgs: [notices],
+        signal: REPORTS_SIGNAL,
+        signalArgs: [reports],
       }),
     );
-    const unsent = this.outbox.get(about)?.filter((notice) => !notices.includes(notice)) ?? [];
+    const unsent = this.outbox.get(about)?.filter((report) => !reports.includes(report)) ?? [];
     if (unsent.length > 0) this.outbox.set(about, unsent);
     else this.outbox.delete(about);
   }

@@ -3,14 +3,14 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server } from 'node:http';
 import type { Socket } from 'node:net';
 import { z } from 'zod';
-import { commandSchema, type Answer, type Command } from '../../core/mesh/control.js';
-import { hex } from '../../core/mesh/documents.js';
-import type { Health } from '../../core/mesh/health.js';
+import { commandSchema, type Command, type CommandAnswer } from '../../core/mesh/commands.js';
+import { hexDigits } from '../../core/mesh/config-files.js';
+import type { RankHealth } from '../../core/mesh/health.js';
 import { clip, messageOf } from '../../core/text.js';
-import { readBounded } from '../protocol/client.js';
+import { readLimitedBody } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
-import { AUTH_HEADER, canonical, isSigned, PROTOCOL, sign } from '../protocol/signing.js';
-import { now } from './rank.js';
+import { AUTH_HEADER, canonicalJson, hasValidSignature, PROTOCOL, sign } from '../protocol/signing.js';
+import { monotonicNow } from './rank.js';
 import { Tickets } from './tickets.js';
 
 const HEADER_BYTES_MAX = 4096;
@@ -18,15 +18,15 @@ const REQUEST_TIMEOUT_MS = 2000;
 const CONNECTIONS_PER_ADDRESS = 32;
 const CONNECTIONS_FROM_STRANGERS = 256;
 
-export interface Handlers {
-  health(): Health;
-  command(command: Command): Promise<Answer>;
+export interface ProtocolHandlers {
+  health(): RankHealth;
+  command(command: Command): Promise<CommandAnswer>;
 }
 
 /** A status code alone is a refusal. */
 type Reply = number | Record<string, unknown>;
 
-export async function serveProtocol(config: RankConfig, handlers: Handlers): Promise<() => Promise<void>> {
+export async function serveProtocol(config: RankConfig, handlers: ProtocolHandlers): Promise<() => Promise<void>> {
   const { rank, address, mesh } = config;
   const { key, epoch, identity, port } = mesh;
   const tickets = new Tickets();
@@ -35,26 +35,26 @@ export async function serveProtocol(config: RankConfig, handlers: Handlers): Pro
     protocol: z.literal(PROTOCOL),
     identity: z.literal(identity),
     rank: z.literal(rank),
-    nonce: hex(32),
+    nonce: hexDigits(32),
     ticket: z.string(),
     command: commandSchema,
   });
 
   const health = (request: IncomingMessage, nonce: string): Reply => {
-    if (!isSigned(key, canonical({ nonce, protocol: PROTOCOL }), request.headers[AUTH_HEADER])) return 403;
-    return { ...handlers.health(), nonce, ticket: tickets.issue(now()) };
+    if (!hasValidSignature(key, canonicalJson({ nonce, protocol: PROTOCOL }), request.headers[AUTH_HEADER])) return 403;
+    return { ...handlers.health(), nonce, ticket: tickets.issue(monotonicNow()) };
   };
 
   const control = async (request: IncomingMessage): Promise<Reply> => {
-    const body = await readBounded(request);
+    const body = await readLimitedBody(request);
     if (!body) return 413;
-    if (!isSigned(key, body, request.headers[AUTH_HEADER])) return 403;
+    if (!hasValidSignature(key, body, request.headers[AUTH_HEADER])) return 403;
     const parsed = controlSchema.safeParse(JSON.parse(body.toString()));
     if (!parsed.success) return 400;
     const { nonce, ticket, command } = parsed.data;
-    if (!tickets.redeem(ticket, nonce, now())) return 409;
+    if (!tickets.redeem(ticket, nonce, monotonicNow())) return 409;
     clearTimeout(deadlines.get(request.socket));
-    const refuse = (error: unknown): Answer => ({ done: false, detail: clip(messageOf(error), 300) });
+    const refuse = (error: unknown): CommandAnswer => ({ done: false, detail: clip(messageOf(error), 300) });
     return { ...(await handlers.command(command).catch(refuse)), nonce };
   };
 
@@ -72,7 +72,7 @@ export async function serveProtocol(config: RankConfig, handlers: Handlers): Pro
       if (typeof reply === 'number') return void response.writeHead(reply).end();
       const body = { ...reply, protocol: PROTOCOL, rank, epoch, identity };
       response.setHeader('content-type', 'application/json');
-      response.end(JSON.stringify({ body, signature: sign(key, canonical(body)) }));
+      response.end(JSON.stringify({ body, signature: sign(key, canonicalJson(body)) }));
     };
     route(request).then(answer, () => answer(400));
   });

@@ -2,12 +2,20 @@
 import { request, type IncomingMessage, type RequestOptions } from 'node:http';
 import { connect, type Socket, type TcpNetConnectOpts } from 'node:net';
 import { z } from 'zod';
-import { answerSchema, type Answer, type Command } from '../../core/mesh/control.js';
-import { healthSchema, type Poll } from '../../core/mesh/health.js';
-import { seconds } from '../../core/mesh/timing.js';
+import { commandAnswerSchema, type Command, type CommandAnswer } from '../../core/mesh/commands.js';
+import { rankHealthSchema, type PollResult } from '../../core/mesh/health.js';
+import { formatSeconds } from '../../core/mesh/timing.js';
 import { messageOf } from '../../core/text.js';
-import type { Mesh } from './config.js';
-import { AUTH_HEADER, canonical, isSigned, MESSAGE_BYTES_MAX, PROTOCOL, randomId, sign } from './signing.js';
+import type { MeshConfig } from './config.js';
+import {
+  AUTH_HEADER,
+  canonicalJson,
+  hasValidSignature,
+  MESSAGE_BYTES_MAX,
+  PROTOCOL,
+  randomId,
+  sign,
+} from './signing.js';
 
 /** An order to stop is answered only after a fresh probe. */
 const COMMAND_TIMEOUT_MS = 10_000;
@@ -18,25 +26,25 @@ export type Dial = (options: TcpNetConnectOpts) => Socket;
 class Untrusted extends Error {}
 
 const envelopeSchema = z.object({ body: z.record(z.string(), z.unknown()), signature: z.string() });
-const healthReplySchema = healthSchema.extend({ ticket: z.string() });
+const healthReplySchema = rankHealthSchema.extend({ ticket: z.string() });
 
 export class MeshClient {
   readonly ranks: number[];
 
   constructor(
-    readonly mesh: Mesh,
+    readonly mesh: MeshConfig,
     private readonly dial: Dial = connect,
   ) {
     this.ranks = [...mesh.addresses.keys()];
   }
 
   /** Asks the ranks side by side. It never throws: each rank gets a verdict of its own. */
-  poll(ranks: readonly number[] = this.ranks): Promise<Poll[]> {
+  poll(ranks: readonly number[] = this.ranks): Promise<PollResult[]> {
     return Promise.all(
       ranks.map((rank) =>
         this.health(rank, this.mesh.timing.peerTimeoutMs).then(
-          ({ ticket, ...health }): Poll => ({ rank, kind: 'answered', health }),
-          (error): Poll => ({
+          ({ ticket, ...health }): PollResult => ({ rank, kind: 'answered', health }),
+          (error): PollResult => ({
             rank,
             kind: error instanceof Untrusted ? 'untrusted' : 'silent',
             error: messageOf(error),
@@ -47,13 +55,13 @@ export class MeshClient {
   }
 
   /** A command carries a ticket that the agent has just issued, so a recording of it is of no use later. */
-  async command(rank: number, command: Command): Promise<Answer> {
+  async command(rank: number, command: Command): Promise<CommandAnswer> {
     try {
       const { ticket } = await this.health(rank, COMMAND_TIMEOUT_MS);
       const nonce = randomId();
-      const body = canonical({ protocol: PROTOCOL, identity: this.mesh.identity, rank, nonce, ticket, command });
+      const body = canonicalJson({ protocol: PROTOCOL, identity: this.mesh.identity, rank, nonce, ticket, command });
       const reply = await this.exchange(rank, { method: 'POST', path: '/control' }, body, COMMAND_TIMEOUT_MS);
-      return this.verified(reply, rank, nonce, answerSchema);
+      return this.verified(reply, rank, nonce, commandAnswerSchema);
     } catch (error) {
       const place = `rank ${rank} at ${this.mesh.addresses[rank]}:${this.mesh.port}`;
       throw new Error(`${place} did not take "${command.action}": ${messageOf(error)}`, { cause: error });
@@ -63,7 +71,7 @@ export class MeshClient {
   private async health(rank: number, timeoutMs: number): Promise<z.infer<typeof healthReplySchema>> {
     const nonce = randomId();
     const options = { method: 'GET', path: `/health?nonce=${nonce}` };
-    const signed = canonical({ nonce, protocol: PROTOCOL });
+    const signed = canonicalJson({ nonce, protocol: PROTOCOL });
     const reply = await this.exchange(rank, options, signed, timeoutMs);
     return this.verified(reply, rank, nonce, healthReplySchema);
   }
@@ -78,7 +86,7 @@ export class MeshClient {
 
     let timer: NodeJS.Timeout;
     return new Promise<string>((resolve, reject) => {
-      timer = setTimeout(() => reject(new Error(`no answer in ${seconds(timeoutMs)}`)), timeoutMs);
+      timer = setTimeout(() => reject(new Error(`no answer in ${formatSeconds(timeoutMs)}`)), timeoutMs);
       outgoing.on('error', (error: NodeJS.ErrnoException) => {
         reject(error.code?.startsWith('HPE_') ? new Untrusted('its answer is not HTTP') : error);
       });
@@ -107,7 +115,7 @@ export class MeshClient {
 function openEnvelope(reply: string, key: Buffer): { body: Record<string, unknown>; signed: boolean } {
   try {
     const { body, signature } = envelopeSchema.parse(JSON.parse(reply));
-    return { body, signed: isSigned(key, canonical(body), signature) };
+    return { body, signed: hasValidSignature(key, canonicalJson(body), signature) };
   } catch {
     throw new Untrusted('its answer is malformed');
   }
@@ -116,13 +124,13 @@ function openEnvelope(reply: string, key: Buffer): { body: Record<string, unknow
 async function readReply(response: IncomingMessage): Promise<string> {
   if (response.statusCode === 403) throw new Untrusted('it refuses our signature, so the keys differ');
   if (response.statusCode !== 200) throw new Untrusted(`it answered with status ${response.statusCode}`);
-  const reply = await readBounded(response);
+  const reply = await readLimitedBody(response);
   if (!reply) throw new Untrusted(`its answer is longer than ${MESSAGE_BYTES_MAX} bytes`);
   return reply.toString();
 }
 
 /** The body of a request or a reply, or nothing if it is past the protocol's limit. */
-export async function readBounded(message: IncomingMessage): Promise<Buffer | undefined> {
+export async function readLimitedBody(message: IncomingMessage): Promise<Buffer | undefined> {
   let body = Buffer.alloc(0);
   for await (const chunk of message.iterator({ destroyOnReturn: false })) {
     body = Buffer.concat([body, chunk as Buffer]);

@@ -1,7 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
-import { serviceSchema, siteSchema, type ServiceDocument } from '../../core/mesh/documents.js';
+import { meshSiteSchema, serviceConfigSchema, type ServiceConfig } from '../../core/mesh/config-files.js';
 import type { Argv } from '../../core/mesh/objects.js';
 import { planRank, ringPaths, type RankPlan } from '../../core/mesh/plan.js';
 import { ringSchema, type Ring } from '../../core/mesh/ring.js';
@@ -15,7 +15,7 @@ const DOCUMENT_BYTES_MAX = 1024 * 1024;
 const KEY_BYTES = 32;
 
 /** What all ranks share, and all that is needed to talk to them. */
-export interface Mesh {
+export interface MeshConfig {
   /** The container prefix and the start of the epoch, which together tell one installation from another. */
   id: string;
   /** In rank order. */
@@ -32,7 +32,7 @@ export type ModelConfig =
   { kind: 'docker'; id: string; image: string; name: string } | { kind: 'command'; argv: Argv; cwd: string };
 
 export interface RankConfig {
-  mesh: Mesh;
+  mesh: MeshConfig;
   rank: number;
   address: string;
   plan: RankPlan;
@@ -46,12 +46,12 @@ export interface RankConfig {
 
 /** Reads a rank's service config and the three files that it leads to. It changes nothing. */
 export function loadRankConfig(file: string): RankConfig {
-  const service = readDocument(file, serviceSchema);
+  const service = readJsonFile(file, serviceConfigSchema);
   const beside = (path: string): string => resolve(dirname(file), path);
   const siteFile = beside(service.site_path);
-  const site = readDocument(siteFile, siteSchema, `${file}: site_path`);
+  const site = readJsonFile(siteFile, meshSiteSchema, `${file}: site_path`);
   const ringFile = resolve(dirname(siteFile), site.topology_file);
-  const ring = readDocument(ringFile, ringSchema, `${siteFile}: topology_file`);
+  const ring = readJsonFile(ringFile, ringSchema, `${siteFile}: topology_file`);
   refuseUnusedOverrides(ring, ringFile);
 
   const { rank, epoch, health_port: port, container_id: id = '', container_image: image = '', temporal } = service;
@@ -80,7 +80,7 @@ export function loadRankConfig(file: string): RankConfig {
 }
 
 /** Reads a JSON file. `namedBy` is the field that led to it, to blame if it is not there. */
-export function readDocument<T>(file: string, schema: z.ZodType<T>, namedBy?: string): T {
+export function readJsonFile<T>(file: string, schema: z.ZodType<T>, namedBy?: string): T {
   let text: string;
   try {
     const stat = statSync(file);
@@ -134,7 +134,7 @@ function readKey(file: string, namedBy: string): Buffer {
 }
 
 function temporalTarget(
-  { address, namespace, tls, api_key_file }: NonNullable<ServiceDocument['temporal']>,
+  { address, namespace, tls, api_key_file }: NonNullable<ServiceConfig['temporal']>,
   beside: (path: string) => string,
 ): TemporalTarget {
   const file = (path: string | undefined): string | undefined => path && beside(path);

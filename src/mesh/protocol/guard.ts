@@ -1,9 +1,9 @@
-import { describePoll, type Health, type Poll } from '../../core/mesh/health.js';
+import { describePoll, type PollResult, type RankHealth } from '../../core/mesh/health.js';
 import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
 import type { NodeRef } from '../../core/site/node.js';
 import type { Guard, GuardReport } from '../../drivers/guards/guard.js';
 import type { MeshClient } from './client.js';
-import { askModelToStop, healthOf, readGate, releaseMarks, tell, type Gate } from './operations.js';
+import { askModelToStop, commandRanks, healthOf, readGate, releaseMarks, type GateReading } from './operations.js';
 import type { SiteMesh } from './site-mesh.js';
 
 /** How long one call to `release` waits for the gate. The call is repeated until it opens. */
@@ -24,7 +24,7 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
     marksWithoutDraining: false,
 
     guard: (operation, nodes) =>
-      withRanks(nodes, (client, ranks) => tell(client, ranks, () => ({ action: 'mark', operation }))),
+      withRanks(nodes, (client, ranks) => commandRanks(client, ranks, () => ({ action: 'mark', operation }))),
 
     async status(operation, nodes) {
       const reports = await withRanks(nodes, async (client, ranks) => {
@@ -47,7 +47,7 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
   };
 }
 
-function reportOn(rank: number, operation: string, { polls, objections }: Gate): Omit<GuardReport, 'id'> {
+function reportOn(rank: number, operation: string, { polls, objections }: GateReading): Omit<GuardReport, 'id'> {
   const health = healthOf(polls[rank]);
   if (!health) {
     // The mark is on the rank's disk, so until the rank answers it must be taken to be there.
@@ -62,20 +62,20 @@ function reportOn(rank: number, operation: string, { polls, objections }: Gate):
   if (!health.held.includes(operation)) return { state: 'serving', marked: false, blocker: user, alerts };
 
   // Ranks disarm only once the model is gone from all of them, so one that reboots later does not unguard the rest.
-  const atRest = ({ phase }: Health): boolean => phase === 'disarmed' || phase === 'failed';
+  const atRest = ({ phase }: RankHealth): boolean => phase === 'disarmed' || phase === 'failed';
   const restless = polls.find((poll) => poll.kind === 'answered' && !atRest(poll.health));
   const blocker = user ?? (restless && `the mesh has yet to disarm: ${describePoll(restless)}`);
   return { state: blocker ? 'draining' : 'guarded', marked: true, blocker, alerts };
 }
 
-function userOf(polls: readonly Poll[]): string | undefined {
+function userOf(polls: readonly PollResult[]): string | undefined {
   const busy = polls.filter((poll) => poll.kind === 'answered' && poll.health.model !== 'stopped');
   if (busy.length === 0) return undefined;
   return `the model on ${busy.length > 1 ? 'ranks' : 'rank'} ${busy.map(({ rank }) => rank).join(', ')}`;
 }
 
 /** Under a mark a failure is no news: the release starts the rank anew, and finds out then whether it can. */
-function alertsOf(health: Health): Alert[] {
+function alertsOf(health: RankHealth): Alert[] {
   if (health.reason && health.held.length === 0) return [{ id: 'MeshFailed', classifications: ['Mesh'] }];
   const degraded = health.latches.length > 0 || health.docker_status_degraded;
   return degraded ? [{ id: 'MeshDegraded', classifications: ['Mesh'] }] : [];

@@ -1,7 +1,7 @@
 // What an operator does to a whole mesh. Each step reaches every rank before the next begins.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Command } from '../../core/mesh/control.js';
-import { describePoll, gateObjections, type Health, type Poll } from '../../core/mesh/health.js';
+import type { Command } from '../../core/mesh/commands.js';
+import { describePoll, gateObjections, type PollResult, type RankHealth } from '../../core/mesh/health.js';
 import { MODEL_START_MS, MODEL_STOP_MS } from '../../core/mesh/timing.js';
 import { messageOf } from '../../core/text.js';
 import type { MeshClient } from './client.js';
@@ -9,18 +9,18 @@ import { digest } from './signing.js';
 
 const POLL_MS = 250;
 
-export interface Gate {
+export interface GateReading {
   open: boolean;
   objections: string[];
   viewDigest: string;
-  polls: Poll[];
+  polls: PollResult[];
 }
 
-export function healthOf(poll: Poll | undefined): Health | undefined {
+export function healthOf(poll: PollResult | undefined): RankHealth | undefined {
   return poll?.kind === 'answered' ? poll.health : undefined;
 }
 
-export async function readGate(client: MeshClient): Promise<Gate> {
+export async function readGate(client: MeshClient): Promise<GateReading> {
   const polls = await client.poll();
   const viewDigest = digest(Object.fromEntries(polls.map((poll) => [poll.rank, healthOf(poll)?.generation])));
   const objections = gateObjections(polls, viewDigest);
@@ -28,7 +28,11 @@ export async function readGate(client: MeshClient): Promise<Gate> {
 }
 
 /** Polls until `done`, or until the time is up. Either way it returns what it saw last. */
-async function watch(client: MeshClient, timeoutMs: number, done: (gate: Gate) => boolean): Promise<Gate> {
+async function watch(
+  client: MeshClient,
+  timeoutMs: number,
+  done: (gate: GateReading) => boolean,
+): Promise<GateReading> {
   const deadline = performance.now() + timeoutMs;
   for (;;) {
     const gate = await readGate(client);
@@ -37,16 +41,16 @@ async function watch(client: MeshClient, timeoutMs: number, done: (gate: Gate) =
   }
 }
 
-export function waitForGate(client: MeshClient, timeoutMs: number): Promise<Gate> {
+export function waitForGate(client: MeshClient, timeoutMs: number): Promise<GateReading> {
   return watch(client, timeoutMs, ({ open }) => open);
 }
 
-export function requireOpen({ open, objections }: Gate): void {
+export function requireOpenGate({ open, objections }: GateReading): void {
   if (!open) throw new Error(`the gate is closed: ${objections.join('; ')}`);
 }
 
 /** Tells the ranks side by side. One that fails does not keep the others from hearing. */
-export async function tell(
+export async function commandRanks(
   client: MeshClient,
   ranks: readonly number[],
   commandFor: (rank: number) => Command,
@@ -62,23 +66,23 @@ export async function tell(
   if (failures.length > 0) throw new Error(failures.join('; '));
 }
 
-function generationOf({ polls }: Gate, rank: number): string {
+function generationOf({ polls }: GateReading, rank: number): string {
   return healthOf(polls[rank])?.generation ?? '';
 }
 
-const hasFailed = (poll: Poll): boolean => healthOf(poll)?.reason !== undefined;
+const hasFailed = (poll: PollResult): boolean => healthOf(poll)?.reason !== undefined;
 
 /** Passes the gate, and starts the model on every rank or on none. */
 export async function startModel(client: MeshClient, timeoutMs: number): Promise<void> {
   const gate = await waitForGate(client, timeoutMs);
-  requireOpen(gate);
+  requireOpenGate(gate);
   const idle = client.ranks.filter((rank) => healthOf(gate.polls[rank])?.model === 'stopped');
   try {
-    await tell(client, client.ranks, (rank) => ({ action: 'start', generation: generationOf(gate, rank) }));
+    await commandRanks(client, client.ranks, (rank) => ({ action: 'start', generation: generationOf(gate, rank) }));
   } catch (error) {
     // Part of a model serves nobody. Only what this call launched is taken back.
-    await tell(client, idle, () => ({ action: 'quiesce' })).catch(() => undefined);
-    await tell(client, idle, () => ({ action: 'stop' })).catch(() => undefined);
+    await commandRanks(client, idle, () => ({ action: 'quiesce' })).catch(() => undefined);
+    await commandRanks(client, idle, () => ({ action: 'stop' })).catch(() => undefined);
     throw error;
   }
   await waitForModel(client, 'running', MODEL_START_MS, hasFailed);
@@ -86,8 +90,8 @@ export async function startModel(client: MeshClient, timeoutMs: number): Promise
 
 /** Asks for a planned stop. When one rank's part exits the others' may too, so all are warned first. */
 export async function askModelToStop(client: MeshClient): Promise<void> {
-  await tell(client, client.ranks, () => ({ action: 'quiesce' }));
-  await tell(client, client.ranks, () => ({ action: 'stop' }));
+  await commandRanks(client, client.ranks, () => ({ action: 'quiesce' }));
+  await commandRanks(client, client.ranks, () => ({ action: 'stop' }));
 }
 
 export async function stopModel(client: MeshClient): Promise<void> {
@@ -99,9 +103,9 @@ async function waitForModel(
   client: MeshClient,
   wanted: 'running' | 'stopped',
   allowedMs: number,
-  hopeless: (poll: Poll) => boolean,
+  hopeless: (poll: PollResult) => boolean,
 ): Promise<void> {
-  const lagging = (poll: Poll): boolean => healthOf(poll)?.model !== wanted;
+  const lagging = (poll: PollResult): boolean => healthOf(poll)?.model !== wanted;
   const { polls } = await watch(
     client,
     allowedMs + 10_000,
@@ -117,21 +121,21 @@ async function waitForModel(
  */
 export async function recoverMesh(client: MeshClient, timeoutMs: number): Promise<number[]> {
   const deadline = performance.now() + timeoutMs;
-  const inPhase = (polls: Poll[], ...phases: string[]): number[] =>
+  const inPhase = (polls: PollResult[], ...phases: string[]): number[] =>
     polls.filter((poll) => phases.includes(healthOf(poll)?.phase ?? '')).map(({ rank }) => rank);
 
   // A failure takes a round to reach every rank, and one that was reset sooner would only be failed again.
-  const spreading = ({ polls }: Gate): boolean =>
+  const spreading = ({ polls }: GateReading): boolean =>
     polls.some(hasFailed) && inPhase(polls, 'armed', 'stopping').length > 0;
   const before = await watch(client, timeoutMs, (gate) => !spreading(gate));
   const missing = before.polls.filter(({ kind }) => kind !== 'answered');
   if (missing.length > 0) throw new Error(`every agent must answer, but ${missing.map(describePoll).join('; ')}`);
 
   const failed = inPhase(before.polls, 'failed');
-  await tell(client, failed, (rank) => ({ action: 'reset', generation: generationOf(before, rank) }));
+  await commandRanks(client, failed, (rank) => ({ action: 'reset', generation: generationOf(before, rank) }));
 
-  const hopeless = (poll: Poll): boolean => hasFailed(poll) || Boolean(healthOf(poll)?.held.length);
-  requireOpen(await watch(client, deadline - performance.now(), ({ open, polls }) => open || polls.some(hopeless)));
+  const hopeless = (poll: PollResult): boolean => hasFailed(poll) || Boolean(healthOf(poll)?.held.length);
+  requireOpenGate(await watch(client, deadline - performance.now(), ({ open, polls }) => open || polls.some(hopeless)));
   return failed;
 }
 
@@ -142,12 +146,12 @@ export async function releaseMarks(
   operation: string,
   timeoutMs: number,
 ): Promise<void> {
-  await tell(client, ranks, () => ({ action: 'release', operation }));
+  await commandRanks(client, ranks, () => ({ action: 'release', operation }));
   const answers = (await client.poll()).map(healthOf);
   // A silent rank may still be under a mark. If it is not, the agents come back by themselves once it answers.
   const isLast = answers.every((health) => health?.held.length === 0);
   const wasOurs = answers.some((health) => health?.releasing.includes(operation));
   const wentAway = answers.some((health) => health?.phase !== 'armed');
   if (isLast && wasOurs && wentAway) await recoverMesh(client, timeoutMs);
-  await tell(client, ranks, () => ({ action: 'forget', operation }));
+  await commandRanks(client, ranks, () => ({ action: 'forget', operation }));
 }

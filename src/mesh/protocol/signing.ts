@@ -5,26 +5,26 @@ export const AUTH_HEADER = 'x-mesh-auth';
 export const MESSAGE_BYTES_MAX = 8192;
 
 /** JSON with sorted keys, no spaces and only ASCII: the one spelling that gets signed. */
-export function canonical(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(canonical).join(',')}]`;
+export function canonicalJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
   if (typeof value === 'object' && value !== null) {
     const entries = Object.entries(value).filter(([, member]) => member !== undefined);
     entries.sort(([one], [other]) => (one < other ? -1 : 1));
-    return `{${entries.map(([key, member]) => `${canonical(key)}:${canonical(member)}`).join(',')}}`;
+    return `{${entries.map(([key, member]) => `${canonicalJson(key)}:${canonicalJson(member)}`).join(',')}}`;
   }
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return JSON.stringify(value).replace(/[\u007f-\uffff]/g, escape);
 }
 
 export function digest(value: unknown): string {
-  return createHash('sha256').update(canonical(value)).digest('hex');
+  return createHash('sha256').update(canonicalJson(value)).digest('hex');
 }
 
 export function sign(key: Buffer, message: string | Buffer): string {
   return createHmac('sha256', key).update(message).digest('hex');
 }
 
-export function isSigned(key: Buffer, message: string | Buffer, signature: unknown): boolean {
+export function hasValidSignature(key: Buffer, message: string | Buffer, signature: unknown): boolean {
   if (typeof signature !== 'string' || !/^[0-9a-f]{64}$/.test(signature)) return false;
   return timingSafeEqual(Buffer.from(signature), Buffer.from(sign(key, message)));
 }

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { conditionOf, type LatchName, type ModelState, type Poll } from '../../core/mesh/health.js';
+import { conditionOf, type LatchName, type ModelState, type PollResult } from '../../core/mesh/health.js';
 import { deadlineOf, runningLatches } from '../../core/mesh/rank.js';
 import { conditionOfRecord, latchesOf, rankWorkflowId, RECORD_QUERY, type RankRecord } from '../../core/mesh/record.js';
 import type { MeshClient } from './client.js';
@@ -56,7 +56,7 @@ async function queryRecord(temporal: () => Promise<Client>, workflowId: string):
   }
 }
 
-function statusFrom(poll: Poll, record?: RankRecord): Omit<RankStatus, 'rank' | 'address' | 'workflowId'> {
+function statusFrom(poll: PollResult, record?: RankRecord): Omit<RankStatus, 'rank' | 'address' | 'workflowId'> {
   if (poll.kind === 'answered') {
     const { phase, model, held, reason, error, waiting_for } = poll.health;
     const latches = poll.health.latches.map(({ remaining_ms, ...latch }) => ({ ...latch, remainingMs: remaining_ms }));

@@ -47,7 +47,7 @@ echo "started $$" >> "$1"
 while :; do sleep 3600 & wait; done
 `;
 
-export function writeRing({ folder, addresses, service, routeStrategy }: RingOptions): SimulatedRank[] {
+export function writeRingFiles({ folder, addresses, service, routeStrategy }: RingOptions): SimulatedRank[] {
   const write = (name: string, content: string | Buffer, mode = 0o600): string => {
     writeFileSync(join(folder, name), content, { mode });
     return join(folder, name);
@@ -90,7 +90,7 @@ export interface ModelRecord {
 }
 
 /** What the stand-in model's own log and the kernel say of it. */
-export function modelRecord(folder: string, rank: number): ModelRecord {
+export function readModelRecord(folder: string, rank: number): ModelRecord {
   const file = join(folder, `model-${rank}.log`);
   const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n') : [];
   const pids = lines.filter((line) => line.startsWith('started ')).map((line) => Number(line.split(' ')[1]));

@@ -1,6 +1,6 @@
 import { connect, type Socket, type TcpNetConnectOpts } from 'node:net';
 import { MANAGEMENT_NETDEV, MTU, type SimulatedRank } from './files.js';
-import { after, devinfo, flowerRows, sysfsEntries } from './nic.js';
+import { flowerFilterRows, ibvDevinfoOutput, sysfsEntries, wordAfter } from './nic.js';
 
 type Row = Record<string, unknown>;
 
@@ -79,12 +79,12 @@ export class SimulatedHost {
 
   async run(argv: readonly string[]): Promise<string> {
     const [program, ...words] = argv.filter((word) => !['-j', '-4', '-s'].includes(word));
-    if (program === 'ibv_devinfo') return devinfo(this.activeMtu);
+    if (program === 'ibv_devinfo') return ibvDevinfoOutput(this.activeMtu);
     if (program !== 'ip' && program !== 'tc') throw new Error(`${program} could not be started (ENOENT)`);
     const [kind = '', verb, ...args] = words;
     if (kind === 'addr') return JSON.stringify(this.interfaces());
 
-    const key = `${kind} ${program === 'tc' ? after(args, 'dev') : args.find((word) => /^\d/.test(word))}`;
+    const key = `${kind} ${program === 'tc' ? wordAfter(args, 'dev') : args.find((word) => /^\d/.test(word))}`;
     if (verb === 'show') return JSON.stringify(args.includes('egress') ? [] : (this.objects.get(key) ?? []));
     if (this.objects.has(key) === (verb === 'add')) {
       throw new Error(`${program} exited with code 2: ${verb === 'add' ? 'File exists' : 'No such file or directory'}`);
@@ -108,9 +108,10 @@ export class SimulatedHost {
 
 function rowsOf(kind: string, args: string[]): Row[] {
   const dst = args[0]?.replace('/32', '');
-  if (kind === 'filter') return flowerRows(args);
+  if (kind === 'filter') return flowerFilterRows(args);
   if (kind === 'qdisc') return [{ kind: args.at(-1), handle: 'ffff:', parent: 'ffff:fff1', options: {} }];
-  if (kind === 'neigh') return [{ dst, lladdr: after(args, 'lladdr'), state: [after(args, 'nud')?.toUpperCase()] }];
-  const [gateway, dev, scope, prefsrc] = ['via', 'dev', 'scope', 'src'].map((name) => after(args, name));
+  if (kind === 'neigh')
+    return [{ dst, lladdr: wordAfter(args, 'lladdr'), state: [wordAfter(args, 'nud')?.toUpperCase()] }];
+  const [gateway, dev, scope, prefsrc] = ['via', 'dev', 'scope', 'src'].map((name) => wordAfter(args, name));
   return [{ dst, gateway, dev, scope, prefsrc, flags: [] }];
 }

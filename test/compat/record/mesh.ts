@@ -10,7 +10,7 @@ import { WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
 import { Marks } from '../../../src/mesh/agent/marks.js';
 import { Network } from '../../../src/mesh/agent/network.js';
 import { startEmbeddedTemporal } from '../../../src/server/dev/embedded-temporal.js';
-import { rankWorkflow } from '../../mesh/notices.js';
+import { rankWorkflow } from '../../mesh/rank-workflow.js';
 import { simulatedRank } from '../../mesh/simulated-rank.js';
 import { keep, keepHistory, version } from './keep.js';
 

@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { rankWorkflowId, RECORD_QUERY, type RankRecord } from '../../../src/core/mesh/record.js';
 import { MeshClient } from '../../../src/mesh/protocol/client.js';
 import { loadRankConfig } from '../../../src/mesh/protocol/config.js';
-import { MANAGEMENT_NETDEV, modelRecord, RANKS, writeRing } from '../../../src/sim/mesh/files.js';
+import { MANAGEMENT_NETDEV, RANKS, readModelRecord, writeRingFiles } from '../../../src/sim/mesh/files.js';
 import { ADDRESSES, fakeNic, FOLDER, inRank, ip, mountScratch, wire } from './rig.js';
 import { startTemporal, TEMPORAL_ADDRESS } from './temporal.js';
 import { Timeline } from './timeline.js';
@@ -39,7 +39,7 @@ export class Drill {
 
   private constructor(graceSeconds: number) {
     const service = { grace_seconds: graceSeconds, temporal: { address: TEMPORAL_ADDRESS } };
-    this.ranks = writeRing({ folder: FOLDER, addresses: ADDRESSES, service });
+    this.ranks = writeRingFiles({ folder: FOLDER, addresses: ADDRESSES, service });
     wire(this.ranks);
     this.paths = this.ranks.map(fakeNic);
     this.timing = this.client.mesh.timing;
@@ -54,13 +54,13 @@ export class Drill {
   async serve() {
     await Promise.all(RANKS.filter((rank) => !this.agentRuns(rank)).map((rank) => this.startAgent(rank)));
     await this.until('the agents answer', async () => (await this.client.poll()).every((p) => p.kind === 'answered'));
-    if (!RANKS.every((rank) => modelRecord(FOLDER, rank).alive)) {
+    if (!RANKS.every((rank) => readModelRecord(FOLDER, rank).alive)) {
       await this.operator('recover');
       await this.operator('start');
     }
     this.logged = [];
     this.stoppedAt = [];
-    this.models = RANKS.map((rank) => modelRecord(FOLDER, rank));
+    this.models = RANKS.map((rank) => readModelRecord(FOLDER, rank));
     this.assertServing();
   }
 
@@ -161,7 +161,7 @@ export class Drill {
   /** The very processes that ran when the scenario began still run. */
   assertServing() {
     assert.deepEqual(
-      RANKS.map((rank) => modelRecord(FOLDER, rank)),
+      RANKS.map((rank) => readModelRecord(FOLDER, rank)),
       this.models.map((model) => ({ ...model, alive: true })),
     );
   }
@@ -171,7 +171,7 @@ export class Drill {
     const failures = () => this.logs(rank).filter(({ event }) => event === 'mesh_failure');
     await this.until(`the model of rank ${rank} stops`, () => this.stoppedAt[rank] && failures().length > 0, limitMs);
     assert.equal(failures().length, 1);
-    assert.equal(modelRecord(FOLDER, rank).starts, this.models[rank].starts);
+    assert.equal(readModelRecord(FOLDER, rank).starts, this.models[rank].starts);
     return { at: this.stoppedAt[rank], reason: failures()[0].reason, message: failures()[0].msg };
   }
 
@@ -188,7 +188,7 @@ export class Drill {
 
   private watchModels() {
     for (const rank of this.models.keys()) {
-      if (this.stoppedAt[rank] || modelRecord(FOLDER, rank).alive) continue;
+      if (this.stoppedAt[rank] || readModelRecord(FOLDER, rank).alive) continue;
       this.stoppedAt[rank] = Date.now();
       this.timeline.say(`model ${rank}`, 'its process is gone');
     }

@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import which from 'which';
 import { MANAGEMENT_NETDEV, MTU, type SimulatedPort, type SimulatedRank } from '../../../src/sim/mesh/files.js';
-import { devinfo, sysfsEntries } from '../../../src/sim/mesh/nic.js';
+import { ibvDevinfoOutput, sysfsEntries } from '../../../src/sim/mesh/nic.js';
 
 export const FOLDER = '/run/drill';
 export const SWITCH_ADDRESS = '10.20.0.1';
@@ -58,10 +58,10 @@ export function fakeNic({ rank, ports }: SimulatedRank) {
   const bin = join(FOLDER, `nic-${rank}`);
   const nic = new URL('../../../dist/sim/mesh/nic.js', import.meta.url);
   for (const [path, text] of ports.flatMap(sysfsEntries)) write(join('/sys/class/infiniband', path), text);
-  write(join(bin, 'ibv_devinfo'), `#!/bin/sh\nprintf '%s' '${devinfo(4096)}'\n`, 0o755);
+  write(join(bin, 'ibv_devinfo'), `#!/bin/sh\nprintf '%s' '${ibvDevinfoOutput(4096)}'\n`, 0o755);
   write(
     join(bin, 'flower.mjs'),
-    `import { flowerRows } from ${JSON.stringify(nic)};\nconsole.log(JSON.stringify(flowerRows(process.argv.slice(2))));`,
+    `import { flowerFilterRows } from ${JSON.stringify(nic)};\nconsole.log(JSON.stringify(flowerFilterRows(process.argv.slice(2))));`,
   );
   write(
     join(bin, 'tc'),

@@ -6,7 +6,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readGate } from '../../../src/mesh/protocol/operations.js';
-import { modelRecord, MTU, RANKS } from '../../../src/sim/mesh/files.js';
+import { MTU, RANKS, readModelRecord } from '../../../src/sim/mesh/files.js';
 import type { Drill } from './drill.js';
 import { FOLDER, ip, kernelObjects, plug } from './rig.js';
 
@@ -74,7 +74,7 @@ async function restartAgent(drill: Drill, rank: number, config?: string) {
   await drill.agentExit(rank, 'SIGKILL');
   cleanup.stdin.end();
   assert.deepEqual(await once(cleanup, 'exit'), [0, null]);
-  assert.equal(modelRecord(FOLDER, rank).alive, false);
+  assert.equal(readModelRecord(FOLDER, rank).alive, false);
   assert.deepEqual(kernelObjects(rank), []);
   drill.timeline.say('drill', `it has been cleaned up after, and is started again${config ? ' with another key' : ''}`);
   await drill.startAgent(rank, successor);

@@ -1,4 +1,4 @@
-import { NOTICES_SIGNAL, RANK_WORKFLOW, rankWorkflowId, RECORD_QUERY } from '../../src/core/mesh/record.js';
+import { RANK_WORKFLOW, rankWorkflowId, RECORD_QUERY, REPORTS_SIGNAL } from '../../src/core/mesh/record.js';
 
 export const GENERATION = '1'.repeat(32);
 
@@ -10,7 +10,7 @@ export function rankWorkflow(client, mesh, rank, taskQueue = 'mnme') {
   const notify = (notice) => {
     const envelope = { from: rank, run: '2'.repeat(32), sequence: ++sequence, at: Date.now(), graceMs: 300_000 };
     const signalArgs = [[{ ...envelope, generation: GENERATION, ...notice }]];
-    const options = { workflowId, taskQueue, args: [{ mesh, rank }], signal: NOTICES_SIGNAL, signalArgs };
+    const options = { workflowId, taskQueue, args: [{ mesh, rank }], signal: REPORTS_SIGNAL, signalArgs };
     return client.workflow.signalWithStart(RANK_WORKFLOW, options);
   };
   const record = () => handle.query(RECORD_QUERY);

@@ -1,11 +1,11 @@
 import { describePoll } from '../../core/mesh/health.js';
 import { runningLatches, type RankState } from '../../core/mesh/rank.js';
-import { healthOf } from './commands.js';
+import { currentHealth } from './commands.js';
 import type { Rank } from './rank.js';
 
 /** "rank 1 is peer_degraded (no answer from rank 2), model running" */
-export function summary(rank: Rank): string {
-  const health = healthOf(rank);
+export function describeRank(rank: Rank): string {
+  const health = currentHealth(rank);
   return `${describePoll({ rank: rank.parts.config.rank, kind: 'answered', health })}, model ${health.model}`;
 }
 
@@ -16,7 +16,7 @@ export function logChanges(rank: Rank): void {
   const logIfNew = (): void => {
     const { failure, generation, phase } = rank.state;
     const latches = runningLatches(rank.state.latches).map(([name]) => name);
-    const line = summary(rank);
+    const line = describeRank(rank);
     // How a connection to a silent peer fails changes from one poll to the next, and is no news.
     const gist = `${latches} ${line.replace(/is silent \(.*\)/, '')}`;
     if (gist === last.gist) return;

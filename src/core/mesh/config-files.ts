@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { RING_SIZE } from './ring.js';
 import { DEFAULT_GRACE_SECONDS } from './timing.js';
 
-export function hex(length: number): z.ZodString {
+export function hexDigits(length: number): z.ZodString {
   return z.string().regex(new RegExp(`^[0-9a-f]{${length}}$`), `expected ${length} lowercase hex digits`);
 }
 
@@ -29,7 +29,7 @@ const temporal = z.strictObject({
   api_key_file: path.optional(),
 });
 
-export const serviceSchema = z
+export const serviceConfigSchema = z
   .strictObject({
     schema: z.literal('sparkring-managed-mesh/v1'),
     site_path: path,
@@ -38,10 +38,10 @@ export const serviceSchema = z
       .min(0)
       .max(RING_SIZE - 1),
     key_file: path,
-    epoch: hex(32),
+    epoch: hexDigits(32),
     health_port: z.int().min(1024).max(65535).default(9975),
     state_dir: absolutePath,
-    container_id: hex(64).optional(),
+    container_id: hexDigits(64).optional(),
     container_image: z
       .string()
       .regex(/^sha256:[0-9a-f]{64}$/, 'expected sha256: and 64 lowercase hex digits')
@@ -59,9 +59,9 @@ export const serviceSchema = z
     }
   });
 
-export type ServiceDocument = z.infer<typeof serviceSchema>;
+export type ServiceConfig = z.infer<typeof serviceConfigSchema>;
 
-export const siteSchema = z.strictObject({
+export const meshSiteSchema = z.strictObject({
   schema: z.string(),
   topology_file: path,
   management_addresses: z
@@ -70,7 +70,7 @@ export const siteSchema = z.strictObject({
     .refine((addresses) => new Set(addresses).size === addresses.length, 'an address is repeated'),
   container_prefix: z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'expected a container name of up to 100 characters'),
   marker_binary: absolutePath,
-  marker_binary_sha256: hex(64),
+  marker_binary_sha256: hexDigits(64),
   model_roots: z.array(absolutePath).length(RING_SIZE),
   cache_roots: z.array(absolutePath).length(RING_SIZE),
   bundle_root: absolutePath,

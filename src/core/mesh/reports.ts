@@ -1,9 +1,9 @@
 // What an agent tells a rank's workflow: a report on its own rank, or what it has witnessed of a peer.
 import { z } from 'zod';
-import { hex } from './documents.js';
+import { hexDigits } from './config-files.js';
 import { LATCHES, MODEL_STATES, PHASES } from './health.js';
 
-export const NOTICES_MAX = 200;
+export const REPORTS_MAX = 200;
 
 /** Milliseconds since 1970 on the sender's clock. */
 const time = z.number().min(0).max(1e14);
@@ -12,14 +12,14 @@ const latchSchema = z.object({ since: time, detail: text });
 const envelope = {
   from: z.int().min(0).max(1023),
   /** Names the agent's process, within which `sequence` only grows. */
-  run: hex(32),
+  run: hexDigits(32),
   sequence: z.int(),
   at: time,
-  /** Of the rank that the notice is about. */
-  generation: hex(32),
+  /** Of the rank that the report is about. */
+  generation: hexDigits(32),
   graceMs: z.number().positive().max(86_400_000),
 };
-const reportSchema = z.object({
+const rankReportSchema = z.object({
   ...envelope,
   kind: z.literal('report'),
   phase: z.enum(PHASES),
@@ -27,14 +27,14 @@ const reportSchema = z.object({
   latches: z.partialRecord(z.enum(LATCHES), latchSchema),
   failure: z.object({ reason: text, detail: text }).optional(),
 });
-const witnessSchema = z.object({ ...envelope, kind: z.literal('witness'), silent: z.boolean() });
-const noticesSchema = z.array(z.discriminatedUnion('kind', [reportSchema, witnessSchema])).max(NOTICES_MAX);
+const peerReportSchema = z.object({ ...envelope, kind: z.literal('witness'), silent: z.boolean() });
+const reportsSchema = z.array(z.discriminatedUnion('kind', [rankReportSchema, peerReportSchema])).max(REPORTS_MAX);
 
-export type Report = z.infer<typeof reportSchema>;
-export type Witness = z.infer<typeof witnessSchema>;
-export type Notice = Report | Witness;
+export type RankReport = z.infer<typeof rankReportSchema>;
+export type PeerReport = z.infer<typeof peerReportSchema>;
+export type Report = RankReport | PeerReport;
 
 /** The schema stays private: a worker freezes what its workflows' modules export, and zod cannot run frozen. */
-export function parseNotices(payload: unknown): Notice[] | undefined {
-  return noticesSchema.safeParse(payload).data;
+export function parseReports(payload: unknown): Report[] | undefined {
+  return reportsSchema.safeParse(payload).data;
 }

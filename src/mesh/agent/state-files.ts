@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { z } from 'zod';
-import { readDocument } from '../protocol/config.js';
+import { readJsonFile } from '../protocol/config.js';
 
 const STICKY = 0o1000;
 
@@ -39,14 +39,14 @@ export function lockFolder(folder: string): () => void {
 }
 
 /** A small JSON file that is whole or absent, also after a power cut. It takes one write at a time. */
-export class Stored<T> {
+export class DurableJsonFile<T> {
   constructor(
     readonly path: string,
     private readonly schema: z.ZodType<T>,
   ) {}
 
   read(): T | undefined {
-    return fs.existsSync(this.path) ? readDocument(this.path, this.schema) : undefined;
+    return fs.existsSync(this.path) ? readJsonFile(this.path, this.schema) : undefined;
   }
 
   async write(value: T): Promise<void> {
