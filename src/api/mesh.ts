@@ -22,18 +22,34 @@ export function meshRpcs(backend: Backend): Rpcs<wire.MeshService> {
 }
 
 async function statusOf({ temporal }: Backend, { nodes, open }: SiteMesh): Promise<wire.MeshStatus> {
-  const { mesh, graceMs, gateOpen, objections, ranks } = await meshStatus(open(), () => Promise.resolve(temporal));
+  const {
+    mesh,
+    graceMs,
+    gateOpen,
+    objections,
+    problems,
+    needsPerson = '',
+    ranks,
+  } = await meshStatus(open(), () => Promise.resolve(temporal));
   return {
     id: mesh,
     graceSeconds: graceMs / 1000,
     gateOpen,
     gateObjections: objections,
-    ranks: ranks.map(({ latches, reason = '', detail = '', ...rank }) => ({
+    problems,
+    needsPerson,
+    ranks: ranks.map(({ latches, reason = '', detail = '', recovery, plannedOutage, ...rank }) => ({
       ...rank,
       nodeId: nodes[rank.rank] ?? '',
       latches: latches.map(({ remainingMs, ...latch }) => ({ ...latch, remainingSeconds: remainingMs / 1000 })),
       reason,
       detail,
+      recoveryState: recovery?.state ?? '',
+      recoveryDetail: recovery?.detail ?? '',
+      plannedOutage: plannedOutage && {
+        reason: plannedOutage.reason,
+        remainingSeconds: plannedOutage.remainingMs / 1000,
+      },
     })),
   };
 }

@@ -1,6 +1,6 @@
 import * as workflow from '@temporalio/workflow';
 import type { RankActivities } from '../activities/rank.js';
-import { deadlineOf, runningLatches } from '../core/mesh/rank.js';
+import { deadlineOf, runningLatches } from '../core/mesh/rank-state.js';
 import * as records from '../core/mesh/record.js';
 import type { RankRecord, RankRef, StopOrder } from '../core/mesh/record.js';
 import { parseReports } from '../core/mesh/reports.js';
@@ -82,12 +82,20 @@ function clock(time: number): string {
 /** For the Web UI: how the rank is now, then what led to it, newest first. */
 function describe(record: RankRecord): string {
   const latches = runningLatches(records.latchesOf(record)).map(([name, latch]) => {
-    const bound = `The grace of ${formatSeconds(record.graceMs)} ends at ${clock(deadlineOf(latch, record.graceMs))}.`;
+    const bound = `The grace of ${formatSeconds(record.graceMs)} ends at ${clock(deadlineOf(latch, record))}.`;
     return `- **${name} latch**: ${markdown(latch.detail)}. ${bound}`;
   });
+  const { recovery, plannedOutage } = record.report ?? {};
+  const notes = [
+    ...latches,
+    ...(recovery && recovery.state !== 'ready' ? [`- **Recovery**: ${markdown(recovery.detail)}.`] : []),
+    ...(plannedOutage
+      ? [`- **Planned outage** until ${clock(plannedOutage.until)}: ${markdown(plannedOutage.reason)}.`]
+      : []),
+  ];
   return [
     `Rank ${record.rank} of ${markdown(record.mesh)} is **${markdown(records.conditionOfRecord(record))}**.`,
-    ['', ...latches, ''].join('\n'),
+    ['', ...notes, ''].join('\n'),
     'Latest first:\n',
     ...record.events.toReversed().map(({ at, text }) => `- \`${clock(at)}\` ${markdown(text)}`),
   ].join('\n');

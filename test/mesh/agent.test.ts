@@ -8,9 +8,22 @@ import { expect, onTestFinished, vi } from 'vitest';
 import { startAgent } from '../../src/mesh/agent/agent.js';
 import { argvOf } from '../../src/mesh/agent/processes.js';
 import { loadRankConfig } from '../../src/mesh/protocol/config.js';
-import { readGate, recoverMesh, startModel, stopModel, waitForGate } from '../../src/mesh/protocol/operations.js';
+import { readGate, waitForGate } from '../../src/mesh/protocol/gate.js';
+import { recoverMesh } from '../../src/mesh/protocol/recover.js';
+import { startModel, stopModel } from '../../src/mesh/protocol/start-stop.js';
 import { meshStatus } from '../../src/mesh/protocol/status.js';
-import { alive, each, editJson, fourTimes, idleMesh, linuxTest, PATIENCE_MS, quiet, servingMesh } from './support.js';
+import {
+  alive,
+  each,
+  editJson,
+  fourTimes,
+  idleMesh,
+  linuxTest,
+  PATIENCE_MS,
+  quiet,
+  serve,
+  servingMesh,
+} from './support.js';
 
 const markerPids = (host) =>
   Object.values(JSON.parse(readFileSync(join(host.spec.stateDir, 'markers.json'), 'utf8')).markers).map(
@@ -24,7 +37,7 @@ function intercept(host, run) {
 }
 
 linuxTest('an outage closes the gate and shows its time left, and the model serves through it', async () => {
-  const mesh = await servingMesh({ grace_seconds: 300 });
+  const mesh = await servingMesh();
   const before = mesh.models();
   mesh.host(1).dropAddress();
   await expect.poll(() => each(mesh, 'peer_health_degraded')).toEqual([true, undefined, true, true]);
@@ -41,11 +54,11 @@ linuxTest('an outage closes the gate and shows its time left, and the model serv
 });
 
 linuxTest('a lasting outage stops the model, never early, and recovery brings the mesh back', async () => {
-  const mesh = await servingMesh();
+  const mesh = await servingMesh({ grace_seconds: 1 });
   const began = performance.now();
   mesh.host(1).dropAddress();
   await expect.poll(() => alive(mesh)).toContain(false);
-  expect(performance.now() - began).toBeGreaterThanOrEqual(2000);
+  expect(performance.now() - began).toBeGreaterThanOrEqual(1000);
   await expect.poll(() => alive(mesh)).toEqual(fourTimes(false));
   await expect(recoverMesh(mesh.client, 0)).rejects.toThrow('rank 1 is silent');
 
@@ -58,7 +71,7 @@ linuxTest('a lasting outage stops the model, never early, and recovery brings th
 });
 
 linuxTest('a fabric fault in an outage stops the model before the forwarding, and recovery names it', async () => {
-  const mesh = await servingMesh({ grace_seconds: 4 });
+  const mesh = await servingMesh();
   const host = mesh.host(2);
   const markers = markerPids(host);
   const seenAtRemovals = new Set();
@@ -134,7 +147,11 @@ linuxTest('a model that cannot be launched on one rank runs on none', async () =
 });
 
 linuxTest('an agent that is told to exit takes the model down everywhere, without a grace', async () => {
-  const mesh = await servingMesh({ grace_seconds: 5 });
+  const mesh = await idleMesh();
+  // It stays for two of its own rounds, in which a peer on a busy machine has to poll it.
+  await mesh.start([1, 2, 3]);
+  mesh.timing.roundMs = 300;
+  await serve(mesh, [0]);
   expect(await mesh.stop([0])).toEqual([true]);
   expect(mesh.host(0).objects.size).toBe(0);
   await expect.poll(() => alive(mesh)).toEqual(fourTimes(false));

@@ -2,7 +2,8 @@
 import { expect } from 'vitest';
 import { cleanUp } from '../../src/mesh/agent/agent.js';
 import { loadRankConfig } from '../../src/mesh/protocol/config.js';
-import { readGate, startModel, stopModel } from '../../src/mesh/protocol/operations.js';
+import { passGate, readGate } from '../../src/mesh/protocol/gate.js';
+import { startModel, stopModel } from '../../src/mesh/protocol/start-stop.js';
 import { each, fourTimes, idleMesh, linuxTest, PATIENCE_MS, quiet } from './support.js';
 
 const IMAGE = `sha256:${'a'.repeat(64)}`;
@@ -68,6 +69,22 @@ linuxTest('a model that runs before the agent does is left alone, also by the cl
   await expect(mesh.start([0])).rejects.toThrow('running already');
   expect(await cleanUp(loadRankConfig(host.spec.config), host, quiet)).toEqual([expect.stringMatching(/no agent/)]);
   expect([mesh.containers[0].running, host.changes]).toEqual([true, []]);
+});
+
+linuxTest('a container that is changed after the agent has started closes the very next gate', async () => {
+  const mesh = await containerMesh();
+  mesh.timing.checkMs = PATIENCE_MS;
+  await mesh.start();
+  await passGate(mesh.client, PATIENCE_MS);
+  const { about } = mesh.containers[2];
+  about.Name = '/other';
+  await expect(passGate(mesh.client, 0)).rejects.toThrow(/rank 2 has the wrong container .*named other/);
+  about.Name = '/ring-r2';
+  await mesh.client.command(2, { action: 'inspect' });
+  await passGate(mesh.client, PATIENCE_MS);
+  about.HostConfig.RestartPolicy.Name = 'always';
+  await expect(startModel(mesh.client, 0)).rejects.toThrow('restart policy "always"');
+  expect(mesh.containers).toMatchObject(fourTimes({ running: false, endings: [] }));
 });
 
 linuxTest.each([

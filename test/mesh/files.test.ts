@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { networkObjects } from '../../src/core/mesh/objects.js';
 import { loadRankConfig } from '../../src/mesh/protocol/config.js';
+import { describeIgnoredKeys } from '../../src/mesh/protocol/json-file.js';
 import { scratchDir } from '../support/scratch.js';
 import { editJson } from './support.js';
 
@@ -57,6 +58,45 @@ test('ranks agree on the identity however their files are laid out, but not if t
   expect(load().mesh.identity).not.toBe(identity);
 });
 
+test("keys of other tools are ignored with a warning, and neither they nor ours change the mesh's identity", () => {
+  const { at, load } = example();
+  const { identity } = load().mesh;
+  const siteKeys = [
+    'api_keys_file',
+    'liveness_output_seconds',
+    'runtime_profile',
+    'cache_diagnostics',
+    'nccl_debug',
+    'r33_profile_contract_roots',
+    'runtime_tuning',
+    'target_model_variant',
+  ];
+  const ours = { auto_recover: true, before_start: ['free'], liveness: ['probe'], max_planned_outage_seconds: 60 };
+  editJson(at('mesh.json'), (service) => Object.assign(service, ours, { deployment_name: 'blue' }));
+  editJson(at('site.json'), (site) => siteKeys.forEach((key) => (site[key] = 1)));
+  const config = load();
+  expect(config).toMatchObject({ mesh: { identity }, recovery: { maxTries: 3 }, beforeStart: { argv: ['free'] } });
+  expect(describeIgnoredKeys(config.ignoredKeys)).toEqual([
+    `${at('mesh.json')}: supervision does not use, and ignores: deployment_name`,
+    `${at('site.json')}: supervision does not use, and ignores: ${siteKeys.join(', ')}`,
+  ]);
+});
+
+test.each([
+  ['mesh.json', 'grace', 'grace_seconds'],
+  ['mesh.json', 'graceSeconds', 'grace_seconds'],
+  ['mesh.json', 'auto-recovery', 'auto_recover'],
+  ['mesh.json', 'livness', 'liveness'],
+  ['mesh.json', 'liveness_probe', 'liveness'],
+  ['topology.json', 'endpoint_route_stratgey', 'endpoint_route_strategy'],
+])('in %s, "%s" is taken for a misspelling of "%s"', (file, key, meant) => {
+  const { at, load } = example();
+  editJson(at(file), (document) => (document[key] = 1));
+  expect(describeIgnoredKeys(load().ignoredKeys)).toEqual([
+    `${at(file)}: "${key}" is ignored; did you mean "${meant}"?`,
+  ]);
+});
+
 const port = (ring) => ring.ranks[1].ports.clockwise[0];
 const PORT = 'ranks[1].ports.clockwise[0]';
 const UNUSED = 'rank0-to-rank2-diagonal-clockwise-via-rank1-function1';
@@ -64,7 +104,17 @@ const UNUSED = 'rank0-to-rank2-diagonal-clockwise-via-rank1-function1';
 test.each([
   ['mesh.json', 'rank: Too big', (s) => (s.rank = 4)],
   ['mesh.json', 'epoch: required', (s) => delete s.epoch],
-  ['mesh.json', 'Unrecognized key: "grace"', (s) => (s.grace = 4)],
+  ['mesh.json', 'temporal: Unrecognized key: "tsl"', (s) => (s.temporal.tsl = {})],
+  ['mesh.json', 'auto_recover: Unrecognized key: "tries"', (s) => (s.auto_recover = { tries: 1 })],
+  ['mesh.json', 'liveness.run: expected a list', (s) => (s.liveness = { run: 'curl localhost' })],
+  [
+    'mesh.json',
+    'auto_recover.stable_seconds: must be over the 1050 s',
+    (s) => Object.assign(s, { liveness: ['probe'], auto_recover: { stable_seconds: 600 } }),
+  ],
+  ['mesh.json', 'schema: Invalid input', (s) => (s.schema = 'sparkring-managed-mesh/v2')],
+  ['site.json', 'schema: expected a site', (s) => (s.schema = 'sparkring-cx7-hardware-diagonal-fabric/v1')],
+  ['topology.json', 'schema: expected a topology', (r) => (r.schema = 'sparkring-cx7-hardware-diagonal-plan/v1')],
   ['mesh.json', 'health_port: Too small', (s) => (s.health_port = 80)],
   ['mesh.json', 'state_dir: expected an absolute path', (s) => (s.state_dir = '/')],
   ['mesh.json', 'container_id: not allowed beside model_command', (s) => (s.model_command = ['serve'])],

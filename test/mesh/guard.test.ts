@@ -1,8 +1,9 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { Marks } from '../../src/mesh/agent/marks.js';
+import { waitForGate } from '../../src/mesh/protocol/gate.js';
 import { createMeshGuard } from '../../src/mesh/protocol/guard.js';
-import { startModel, waitForGate } from '../../src/mesh/protocol/operations.js';
+import { startModel } from '../../src/mesh/protocol/start-stop.js';
 import { scratchDir } from '../support/scratch.js';
 import { alive, each, fourTimes, linuxTest, PATIENCE_MS, servingMesh } from './support.js';
 
@@ -24,8 +25,12 @@ linuxTest('a running model is a user: it drains until evicted, and giving up lea
   const { mesh, guard } = await guardedMesh();
   const before = mesh.models();
   expect(await guard.status('a', [{ id: 'stranger', kind: 'compute' }])).toEqual([]);
+  const givenUp = () => Promise.reject(new Error('given up'));
+  await expect(guard.guard('late', NODES, givenUp)).rejects.toThrow('given up');
   await guard.guard('a', NODES);
-  const draining = { state: 'draining', marked: true, blocker: 'the model on ranks 0, 1, 2, 3' };
+  await expect(guard.evict('a', NODES, givenUp)).rejects.toThrow('given up');
+  await expect(guard.release('a', NODES, givenUp)).rejects.toThrow('given up');
+  const draining = { state: 'draining', marked: true, blocker: 'the model on ranks 0, 1, 2, 3', operations: ['a'] };
   await expect.poll(() => guard.status('a', NODES)).toMatchObject(fourTimes(draining));
 
   await guard.release('a', NODES);

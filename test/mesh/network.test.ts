@@ -1,4 +1,5 @@
-import { existsSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Network } from '../../src/mesh/agent/network.js';
 import { scratchDir } from '../support/scratch.js';
@@ -17,6 +18,13 @@ async function up() {
 }
 
 const rdma = (host, entry, text) => host.sysfs.set(`${host.spec.ports[0].rdmaDevice}/ports/1/${entry}`, `${text}\n`);
+function moveGid(host, index) {
+  for (const entry of ['gids', 'gid_attrs/ndevs', 'gid_attrs/types']) {
+    const path = `${host.spec.ports[0].rdmaDevice}/ports/1/${entry}`;
+    host.sysfs.set(`${path}/${index}`, host.sysfs.get(`${path}/3`)).delete(`${path}/3`);
+  }
+  rdma(host, 'gids/3', '0000:0000:0000:0000:0000:0000:0000:0000');
+}
 const rule = (host) => host.objects.get(`filter ${PORT}`)[1].options;
 
 test.each([
@@ -46,6 +54,10 @@ describe.each([
     ['not ::ffff:10.70.1.1', (host) => rdma(host, 'gids/3', '0000:0000:0000:0000:0000:0000:0000:0000')],
     ['belongs to eth9', (host) => rdma(host, 'gid_attrs/ndevs/3', 'eth9')],
     ['not RoCE v2', (host) => rdma(host, 'gid_attrs/types/3', 'IB/RoCE v1')],
+    [
+      `has moved from index 3 to index 5; to put it back, with the model stopped, run "ip addr del 10.70.1.1/24 dev ${PORT};`,
+      (host) => moveGid(host, 5),
+    ],
     ['cannot read', (host) => host.sysfs.clear()],
     ['active MTU 1024', (host) => (host.activeMtu = 1024)],
     ['route 10.70.2.2 is missing', (host) => host.objects.delete(ROUTE)],
@@ -131,4 +143,21 @@ test('a journal of another topology is refused', async () => {
   await network().up();
   const changed = { ...config, plan: { ...config.plan, viaGateway: true } };
   expect(() => new Network(changed, host)).toThrow('another rank or topology');
+});
+
+test("sparkring's journal and the objects that it left stay as they are, and ours come and go beside them", async () => {
+  const { host, network, journal } = rank();
+  const theirs = JSON.stringify({
+    schema: 'sparkring-managed-network/v1',
+    rank: 1,
+    objects: { 'qdisc:enp1s0f1np1': 'owned' },
+  });
+  mkdirSync(dirname(journal), { recursive: true });
+  writeFileSync(journal, theirs);
+  await host.run(['tc', 'qdisc', 'add', 'dev', 'enp1s0f1np1', 'clsact']);
+  await network().up();
+  expect([host.objects.size, network().sparkringJournal]).toEqual([8, expect.stringContaining("sparkring's journal")]);
+  expect(await network().down()).toEqual([]);
+  expect([...host.objects.keys()]).toEqual(['qdisc enp1s0f1np1']);
+  expect([readdirSync(dirname(journal)), readFileSync(journal, 'utf8')]).toEqual([['network-r1.json'], theirs]);
 });

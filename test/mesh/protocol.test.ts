@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { TICKET_LIFE_MS, Tickets } from '../../src/mesh/agent/tickets.js';
 import { MeshClient } from '../../src/mesh/protocol/client.js';
-import { readGate } from '../../src/mesh/protocol/operations.js';
+import { readGate } from '../../src/mesh/protocol/gate.js';
 import { canonicalJson, digest, PROTOCOL, randomId, sign } from '../../src/mesh/protocol/signing.js';
 import { alive, each, fourTimes, linuxTest, servingMesh } from './support.js';
 
@@ -53,7 +53,7 @@ async function commandFor(mesh, rank, command) {
 }
 
 linuxTest('bad requests are refused, a command works only once, and the rank serves through it all', async () => {
-  const ring = await servingMesh({ grace_seconds: 5 });
+  const ring = await servingMesh();
   const { mesh } = ring.client;
   const health = `/health?nonce=${randomId()}`;
   const stop = await commandFor(mesh, 0, { action: 'stop' });

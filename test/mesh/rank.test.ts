@@ -1,29 +1,26 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { judgeGraceStop, objectionToStart } from '../../src/core/mesh/commands.js';
+import { judgeGraceStop, objectionToOutage, objectionToStart } from '../../src/core/mesh/commands.js';
 import { gateObjections } from '../../src/core/mesh/health.js';
-import { disarm, expectStop, initialState, mayStartAnew, observe } from '../../src/core/mesh/rank.js';
-
-const generation = (rank) => `${rank}`.repeat(32);
-const HEALTH = { phase: 'armed', local_ready: true, model: 'running', view_digest: 'view', held: [], latches: [] };
-const answer = (rank, health = {}) => ({
-  rank,
-  kind: 'answered',
-  health: { ...HEALTH, generation: generation(rank), ...health },
-});
-const silent = (rank) => ({ rank, kind: 'silent', error: 'timed out' });
-const untrusted = (rank) => ({ rank, kind: 'untrusted', error: 'its signature is wrong' });
-const all = (health = {}) => [1, 2, 3].map((rank) => answer(rank, health));
-
-const HEARD = { peers: all() };
-const SILENCE = { peers: [silent(1), answer(2), answer(3)] };
-const PASSED = { network: { result: 'passed' } };
-const ABSENT = { network: { result: 'address_absent', detail: '10.20.0.11 is absent from enP7s7' } };
-
-const ready = (graceMs = 300_000) => ({ ...initialState(generation(0), graceMs), ready: true });
-const serving = (graceMs = 300_000) => ({ ...observe(ready(graceMs), HEARD, 0), intent: 'run', model: 'running' });
-const after = (state, ...steps) => steps.reduce((current, [now, seen]) => observe(current, seen, now), state);
-const outcome = (state) => state.failure?.reason ?? state.phase;
+import { beginLaunch, beginPlannedStop, cancelExpectedStop, expectStop } from '../../src/core/mesh/model.js';
+import { callOffOutage, planOutage } from '../../src/core/mesh/planned-outage.js';
+import { disarm } from '../../src/core/mesh/rank-state.js';
+import { mayStartAnew, observe } from '../../src/core/mesh/rank.js';
+import {
+  ABSENT,
+  after,
+  all,
+  answer,
+  generation,
+  HEARD,
+  outcome,
+  PASSED,
+  ready,
+  serving,
+  SILENCE,
+  silent,
+  untrusted,
+} from './rank-states.js';
 
 describe.each([4000, 300_000])('with a grace of %i ms', (grace) => {
   const T = 1000;
@@ -60,7 +57,8 @@ describe.each([4000, 300_000])('with a grace of %i ms', (grace) => {
     });
 
     test('is left alone by a round that did not look at it', () => {
-      expect(after(degraded, [T + grace, { ...otherRecovery, model: 'running' }])).toEqual(degraded);
+      const { phase, latches } = after(degraded, [T + grace, { ...otherRecovery, model: 'running' }]);
+      expect([phase, latches]).toEqual(['armed', degraded.latches]);
     });
 
     test('is not ended by a probe that began before the bound', () => {
@@ -173,8 +171,155 @@ test.each([2, 4, 7])('the gate of %i ranks is open only when every one of them i
     { docker_status_degraded: true },
     { view_digest: 'another' },
     { held: ['operation'] },
+    { container_fault: 'renamed' },
   ];
   for (const unfit of [silent(0), untrusted(0), ...flaws.map((flaw) => answer(0, flaw))]) {
     expect(gateObjections([unfit, ...others], 'view')).toEqual([expect.stringMatching(/^rank 0 /)]);
   }
+});
+
+test('the gate is closed to a model that is half running', () => {
+  expect(gateObjections([answer(0, { model: 'stopped' }), ...all()], 'view')).toEqual([
+    expect.stringMatching(/half running.* rank 0 only/),
+  ]);
+  expect(gateObjections([answer(0, { model: 'starting' }), ...all()], 'view')).toEqual([]);
+  expect(gateObjections(all({ model: 'stopped' }), 'view')).toEqual([]);
+});
+
+describe('a model that is gone from a peer', () => {
+  const gone = (health = {}) => ({ peers: [answer(1, { model: 'stopped', ...health }), answer(2), answer(3)] });
+
+  test('is a fault at once if it was seen there, and otherwise once the start has had time to arrive', () => {
+    expect(outcome(after(serving(), [1, HEARD], [2, gone()]))).toBe('model_incomplete');
+    expect(outcome(after(serving(), [1, gone()], [29_999, gone()]))).toBe('armed');
+    expect(outcome(after(serving(), [1, gone()], [30_000, gone()]))).toBe('model_incomplete');
+  });
+
+  test('is followed with a planned stop if that is how it went', () => {
+    const state = after(serving(), [1, HEARD], [2, SILENCE], [3, gone({ model_wanted: 'stopped' })]);
+    expect(state).toMatchObject({ phase: 'armed', intent: 'stop', wanted: 'stopped' });
+  });
+
+  test('is not judged by a poll from before the launch', () => {
+    const relaunched = beginLaunch(serving(), 10);
+    const early = gone({ model_wanted: 'stopped' });
+    expect(after(relaunched, [11, { ...HEARD, probedAt: 9 }], [12, early])).toMatchObject({
+      phase: 'armed',
+      intent: 'run',
+    });
+  });
+});
+
+test('an exit is excused only by a planned stop that really comes, whatever was announced', () => {
+  const step = fc.record({
+    gap: fc.integer({ min: 1, max: 20_000 }),
+    event: fc.constantFrom('warn', 'take back', 'exit', 'stop', 'look'),
+  });
+  const property = fc.property(fc.array(step, { maxLength: 8 }), (steps) => {
+    let [state, now, exited, stopped] = [serving(), 0, false, false];
+    const look = () => (state = observe(state, { model: exited ? 'stopped' : 'running' }, now));
+    for (const { gap, event } of steps) {
+      now += gap;
+      exited ||= event === 'exit';
+      stopped ||= event === 'stop' && !state.failure;
+      if (event === 'warn') state = expectStop(state, now);
+      if (event === 'take back') state = cancelExpectedStop(state);
+      if (event === 'stop') state = beginPlannedStop(state);
+      look();
+    }
+    now += 10_000;
+    look();
+    expect(outcome(state)).toBe(exited && !stopped ? 'model_exit' : 'armed');
+  });
+  fc.assert(property, { seed: 19, numRuns: 300 });
+});
+
+describe('liveness', () => {
+  const watched = () => serving(300_000, { livenessRules: { afterMs: 1000, failuresInARow: 3 } });
+  const DEAD = { liveness: { fault: 'no answer' } };
+
+  test('does not count while the model loads or is being stopped', () => {
+    expect(
+      outcome(after(watched(), [1, DEAD], [2, DEAD], [1001, { ...DEAD, probedAt: 999 }], [1002, DEAD], [1003, DEAD])),
+    ).toBe('armed');
+    expect(outcome(after(expectStop(watched(), 0), [1001, DEAD], [1002, DEAD], [1003, DEAD]))).toBe('armed');
+  });
+
+  test('stops the mesh exactly when three runs in a row have failed with no outage during any of them', () => {
+    const peerDegraded = { peers: [answer(1, { latches: [{ latch: 'peer' }] }), answer(2), answer(3)] };
+    const run = fc.record({
+      fails: fc.boolean(),
+      outage: fc.constantFrom(null, null, null, SILENCE, ABSENT, peerDegraded),
+      endsFirst: fc.boolean(),
+    });
+    const property = fc.property(fc.array(run, { maxLength: 20, size: 'max' }), (runs) => {
+      let [state, inARow] = [watched(), 0];
+      for (const [index, { fails, outage, endsFirst }] of runs.entries()) {
+        const began = 1000 + 10 * index;
+        const mended = { ...HEARD, ...PASSED };
+        const result = { probedAt: began, liveness: fails ? DEAD.liveness : {} };
+        state = after(
+          state,
+          [began + 1, outage ?? mended],
+          [began + 2, endsFirst ? mended : {}],
+          [began + 3, result],
+          [began + 4, mended],
+        );
+        inARow = fails && !outage ? inARow + 1 : 0;
+        expect(outcome(state)).toBe(inARow === 3 ? 'model_wedged' : 'armed');
+        if (state.failure) return;
+      }
+    });
+    fc.assert(property, { seed: 19, numRuns: 200 });
+  });
+});
+
+describe('a planned outage', () => {
+  const ID = 'a'.repeat(32);
+  const planned = (forMs) => planOutage(serving(4000), ID, 'a new switch', forMs, 0);
+  const agreeing = { planned_outage: { id: ID } };
+  const CUT_OFF = { peers: [silent(1), answer(2, agreeing), answer(3, agreeing)] };
+
+  test('ends a grace at the later of its own end and the usual bound, or at the usual bound once called off', () => {
+    const time = fc.integer({ min: 1, max: 100_000 });
+    const property = fc.property(
+      time,
+      time,
+      fc.constantFrom(CUT_OFF, ABSENT),
+      fc.boolean(),
+      (forMs, since, outage, calledOff) => {
+        let state = after(planned(forMs), [since, outage]);
+        state = calledOff
+          ? callOffOutage(state, ID)
+          : planOutage(callOffOutage(state, 'another'), ID, 'again', forMs, since);
+        const bound = Math.max(since + 4000, calledOff ? 0 : forMs);
+        expect(outcome(after(state, [bound - 1, outage]))).toBe('armed');
+        expect(outcome(after(state, [bound - 1, outage], [bound, outage]))).toMatch(/_outage$/);
+      },
+    );
+    fc.assert(property, { seed: 19, numRuns: 200 });
+  });
+
+  test('gives a fabric fault no grace', () => {
+    const fault = { network: { result: 'fabric_fault', detail: 'MTU' } };
+    expect(outcome(after(planned(60_000), [1, CUT_OFF], [2, fault]))).toBe('fabric_fault');
+  });
+
+  test('is dropped if a peer turns out not to have it', () => {
+    expect(after(planned(60_000), [29_999, HEARD], [30_000, CUT_OFF]).plannedOutage).toBeDefined();
+    expect(after(planned(60_000), [30_000, HEARD]).plannedOutage).toBeUndefined();
+  });
+
+  test.each([
+    [undefined, {}],
+    [undefined, { ...agreeing, latches: [{}] }],
+    ['release 0.1.0', { revision: undefined }],
+    ['has no max_planned_outage_seconds', { planned_outage_limit_ms: 0 }],
+    ['allows 59 s', { planned_outage_limit_ms: 59_000 }],
+    ['planned already', { planned_outage: { id: 'another' } }],
+    ['in an outage already', { latches: [{}] }],
+  ])('meets the objection %s on a rank with %j', (objection, change) => {
+    const { health } = answer(1, { revision: 2, planned_outage_limit_ms: 60_000, ...change });
+    expect(objectionToOutage(health, ID, 60_000)).toEqual(objection && expect.stringContaining(objection));
+  });
 });

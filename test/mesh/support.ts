@@ -2,7 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { pino } from 'pino';
 import { onTestFinished, test } from 'vitest';
 import { LoopbackMesh } from '../../src/cli/mesh/loopback.js';
-import { healthOf, startModel } from '../../src/mesh/protocol/operations.js';
+import { healthOf } from '../../src/mesh/protocol/gate.js';
+import { startModel } from '../../src/mesh/protocol/start-stop.js';
 import { scratchDir } from '../support/scratch.js';
 
 /** The agent needs /proc and flock. */
@@ -10,12 +11,13 @@ export const linuxTest = test.runIf(process.platform === 'linux');
 export const quiet = pino({ level: 'silent' });
 export const PATIENCE_MS = 45_000;
 
-/** A ring's files and simulated hosts, with no agent running yet. The short grace makes every round quick. */
+/** A ring's files and simulated hosts, with no agent running yet. The probes are quick, whatever the grace. */
 export async function idleMesh(service = {}, routeStrategy = undefined) {
-  const options = { folder: scratchDir(), service: { grace_seconds: 2, ...service }, routeStrategy };
+  const options = { folder: scratchDir(), service, routeStrategy };
   const mesh = await LoopbackMesh.create(options, quiet);
-  // The tests' own polls must not take a busy machine for an outage. A simulated one fails them at once.
-  mesh.client.mesh.timing.peerTimeoutMs = PATIENCE_MS;
+  // No poll may take a busy machine for an outage. A simulated one fails them at once.
+  mesh.timing = { roundMs: 75, checkMs: 150, peerTimeoutMs: PATIENCE_MS };
+  Object.assign(mesh.client.mesh.timing, mesh.timing);
   onTestFinished(async () => void (await mesh.stop()));
   return Object.assign(mesh, { folder: options.folder });
 }
@@ -26,8 +28,8 @@ export async function servingMesh(service = {}) {
   return mesh;
 }
 
-export async function serve(mesh) {
-  await mesh.start();
+export async function serve(mesh, ranks = undefined) {
+  await mesh.start(ranks);
   await startModel(mesh.client, PATIENCE_MS);
   // The model's process exists a moment before it has written its first line.
   while (alive(mesh).includes(false)) await new Promise((resolve) => setTimeout(resolve, 20));

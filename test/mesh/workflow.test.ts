@@ -6,13 +6,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { createRankActivities } from '../../src/activities/rank.js';
-import { initialState } from '../../src/core/mesh/rank.js';
+import { initialState } from '../../src/core/mesh/rank-state.js';
 import { log } from '../../src/drivers/log.js';
 import { connectTemporal, WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
 import { runCommand } from '../../src/mesh/agent/commands.js';
 import { Probes } from '../../src/mesh/agent/probes.js';
 import { monotonicNow, Rank } from '../../src/mesh/agent/rank.js';
 import { MeshClient } from '../../src/mesh/protocol/client.js';
+import { announceOutage, callOffPlannedOutage } from '../../src/mesh/protocol/planned-outage.js';
 import { meshStatus } from '../../src/mesh/protocol/status.js';
 import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
 import { startMetrics } from '../../src/server/metrics.js';
@@ -52,7 +53,7 @@ async function startWorker(activities, taskQueue = 'mnme') {
 /** An agent whose own timer never fires, so that only an order can stop it. Its latch began `ageMs` ago. */
 function agentWithoutTimer(graceMs, ageMs, check) {
   const latches = { management: { since: monotonicNow() - ageMs, detail: 'the address is absent' } };
-  const state = { ...initialState(GENERATION, graceMs), phase: 'armed', ready: true, latches };
+  const state = { ...initialState(GENERATION, { rank: 0, graceMs }), phase: 'armed', ready: true, latches };
   const parts = {
     config: { mesh: { timing: { fullCheckMs: Infinity } } },
     network: { check: async () => check },
@@ -70,7 +71,7 @@ function agentWithoutTimer(graceMs, ageMs, check) {
 const ABSENT = { result: 'address_absent', detail: 'the address is absent' };
 
 linuxTest("for a rank that is cut off, its peers start the workflow's timer, which orders the stop", async () => {
-  const mesh = await idleMesh({ temporal: { address } });
+  const mesh = await idleMesh({ grace_seconds: 1, temporal: { address } });
   editJson(mesh.host(1).spec.config, (service) => delete service.temporal);
   // The worker reaches the agents by another way than the simulated switch.
   await startWorker(createRankActivities([{ open: () => new MeshClient(mesh.client.mesh) }]));
@@ -84,6 +85,25 @@ linuxTest("for a rank that is cut off, its peers start the workflow's timer, whi
   await expect.poll(rankWorkflow(client, mesh.client.mesh.id, 0).story).toMatch(/armed[^]*peer_degraded[^]*failed/);
   const status = async () => (await meshStatus(mesh.client, async () => client)).ranks[1];
   await expect.poll(status).toMatchObject({ source: 'workflow', latches: [{ latch: 'peer', remainingMs: 0 }] });
+});
+
+linuxTest("the workflow's timer follows a planned outage, and its calling off", async () => {
+  const mesh = await idleMesh({ temporal: { address }, max_planned_outage_seconds: 7200 });
+  await startWorker({});
+  await serve(mesh);
+  await announceOutage(mesh.client, 3_600_000, 'a new switch');
+  mesh.host(1).dropAddress();
+  const timersInMinutes = async (rank) =>
+    (
+      await rankWorkflow(client, mesh.client.mesh.id, rank)
+        .events('timerStartedEventAttributes')
+        .catch(() => [])
+    ).map((event) => Math.ceil(Number(event.timerStartedEventAttributes.startToFireTimeout.seconds) / 300) * 5);
+  const latest = () => Promise.all([0, 1].map(async (rank) => (await timersInMinutes(rank)).at(-1)));
+  await expect.poll(latest).toEqual([60, 60]);
+
+  await expect(callOffPlannedOutage(mesh.client)).rejects.toThrow('rank 1 is silent');
+  await expect.poll(async () => (await latest())[0]).toBe(5);
 });
 
 linuxTest('a late order is declined, and the model lives', async () => {
@@ -142,17 +162,17 @@ test("a worker's death in mid-grace does not move the deadline", async () => {
   await expect.poll(workflow.story).toMatch(/armed/);
 
   const since = Date.now();
-  await workflow.report({ graceMs: 4000, latches: { peer: { since, detail: 'no answer' } } });
+  await workflow.report({ graceMs: 2000, latches: { peer: { since, detail: 'no answer' } } });
   await expect.poll(() => workflow.events('timerStartedEventAttributes')).toHaveLength(1);
   doomed.kill('SIGKILL');
   await once(doomed, 'exit');
   const orders = [];
   const orderGraceStop = async (_, order) => orders.push({ ...order, at: Date.now() }) && { done: true, detail: '' };
-  await workflow.report({ graceMs: 4000, latches: { peer: { since: since + 900, detail: 'still no answer' } } });
+  await workflow.report({ graceMs: 2000, latches: { peer: { since: since + 900, detail: 'still no answer' } } });
   await startWorker({ orderGraceStop }, 'death');
 
-  await expect.poll(() => orders).toMatchObject([{ latch: 'peer', deadline: since + 4000 }]);
-  expect(orders[0].at).toBeGreaterThanOrEqual(since + 4000);
+  await expect.poll(() => orders).toMatchObject([{ latch: 'peer', deadline: since + 2000 }]);
+  expect(orders[0].at).toBeGreaterThanOrEqual(since + 2000);
   expect(await workflow.events('timerStartedEventAttributes')).toHaveLength(1);
 });
 
@@ -178,7 +198,7 @@ test('it continues as new with its deadline and its story, and drops what is rep
 linuxTest('a running latch shows in the metrics, with its time left', async () => {
   // There is no ledger here, which every scrape would warn of.
   log.level = 'error';
-  const mesh = await idleMesh({ grace_seconds: 300 });
+  const mesh = await idleMesh();
   await mesh.start();
   await expect.poll(() => each(mesh, 'phase')).toEqual(fourTimes('armed'));
   const backend = { temporal: client, meshes: [{ open: () => mesh.client }] };

@@ -1,21 +1,23 @@
 import type { Client } from '@temporalio/client';
+import { nameRanks } from '../../core/mesh/health.js';
+import { formatSeconds } from '../../core/mesh/timing.js';
+import { printable } from '../../core/text.js';
 import { log } from '../../drivers/log.js';
 import { cleanUp, startAgent } from '../../mesh/agent/agent.js';
 import { linuxHost } from '../../mesh/agent/host.js';
 import { MeshClient } from '../../mesh/protocol/client.js';
-import { loadRankConfig } from '../../mesh/protocol/config.js';
-import {
-  healthOf,
-  recoverMesh,
-  releaseMarks,
-  requireOpenGate,
-  startModel,
-  stopModel,
-  waitForGate,
-} from '../../mesh/protocol/operations.js';
+import { loadRankConfig, type RankConfig } from '../../mesh/protocol/config.js';
+import { healthOf, passGate } from '../../mesh/protocol/gate.js';
+import { describeIgnoredKeys } from '../../mesh/protocol/json-file.js';
+import { announceOutage, callOffPlannedOutage } from '../../mesh/protocol/planned-outage.js';
+import { recoverMesh, releaseMarks } from '../../mesh/protocol/recover.js';
+import { startModel, stopModel } from '../../mesh/protocol/start-stop.js';
 import { meshStatus } from '../../mesh/protocol/status.js';
+import { EXIT, ExitError } from '../exit.js';
+import { printJson } from '../json.js';
+import { checkRank } from './check.js';
 import { runDemo } from './demo.js';
-import { statusText } from './status-text.js';
+import { findingsText, nextStepAfter, statusText } from './status-text.js';
 
 /** Each command declares those that it uses. */
 export interface MeshOptions {
@@ -24,9 +26,22 @@ export interface MeshOptions {
   grace: number;
   operation: string;
   json?: boolean;
+  check?: boolean;
+  reachable?: boolean;
+  for?: number;
+  reason?: string;
+  cancel?: boolean;
 }
 
-const clientOf = (config: string): MeshClient => new MeshClient(loadRankConfig(config).mesh);
+/** Keys of other tools are named by `run` and `check` alone, and a likely misspelling of ours by every command. */
+function loadConfig(file: string): RankConfig {
+  const config = loadRankConfig(file);
+  const misspelt = config.ignoredKeys.filter(({ resembles }) => resembles);
+  for (const warning of describeIgnoredKeys(misspelt)) console.error(`mnme: warning: ${printable(warning)}`);
+  return config;
+}
+
+const clientOf = (file: string): MeshClient => new MeshClient(loadConfig(file).mesh);
 
 /** The handlers stay in place, so that a second signal cannot cut the shutdown short. */
 function interruption(): Promise<unknown> {
@@ -35,6 +50,7 @@ function interruption(): Promise<unknown> {
 
 export async function run(options: MeshOptions): Promise<void> {
   const config = loadRankConfig(options.config);
+  for (const warning of describeIgnoredKeys(config.ignoredKeys)) log.warn(warning);
   if (process.geteuid?.() !== 0) throw new Error('the agent must run as root: it adds routes and tc rules');
   const interrupted = interruption();
   const agent = await startAgent(config, linuxHost, log.child({ mesh: config.mesh.id, rank: config.rank }));
@@ -47,25 +63,34 @@ export async function cleanup({ config }: MeshOptions): Promise<void> {
   if (warnings.length > 0) throw new Error(warnings.join('; '));
 }
 
-export async function status({ config, json }: MeshOptions): Promise<void> {
-  const { mesh, temporal } = loadRankConfig(config);
+export async function check({ config, json }: MeshOptions): Promise<void> {
+  const findings = await checkRank(config, linuxHost);
+  const healthy = findings.every(({ status }) => status !== 'failure');
+  if (json) printJson({ healthy, findings });
+  else console.log(findingsText(findings));
+  process.exitCode = healthy ? EXIT.ok : EXIT.failed;
+}
+
+export async function status({ config, json, check }: MeshOptions): Promise<void> {
+  const { mesh, temporal } = loadConfig(config);
   let connecting: Promise<Client> | undefined;
   const connect = async (target: NonNullable<typeof temporal>): Promise<Client> =>
     (await import('../../drivers/temporal.js')).connectTemporal(target());
   const found = await meshStatus(new MeshClient(mesh), temporal && (() => (connecting ??= connect(temporal))));
-  console.log(json ? JSON.stringify(found, null, 2) : statusText(found));
+  if (json) printJson(found);
+  else console.log(statusText(found));
   await connecting?.then((client) => client.connection.close()).catch(() => undefined);
-  if (!json && found.ranks.some(({ phase }) => phase === 'failed')) {
-    console.error('Once the cause is mended, run: mnme mesh recover');
-  }
+  const nextStep = nextStepAfter(found);
+  if (!json && nextStep) console.error(nextStep);
+  if (check && found.problems.length > 0) throw new Error(found.problems.join('; '));
+  if (check && found.ranks.some(({ heldBy }) => heldBy.length > 0)) process.exitCode = EXIT.held;
 }
 
 export async function gate({ config, timeout }: MeshOptions): Promise<void> {
   const client = clientOf(config);
-  const found = await waitForGate(client, timeout * 1000);
+  const found = await passGate(client, timeout * 1000);
   const ranks = found.polls.map((poll) => ({ rank: poll.rank, generation: healthOf(poll)?.generation }));
-  requireOpenGate(found);
-  console.log(JSON.stringify({ ready: true, identity: client.mesh.identity, view_digest: found.viewDigest, ranks }));
+  printJson({ ready: true, identity: client.mesh.identity, view_digest: found.viewDigest, ranks }, 0);
 }
 
 export async function start({ config, timeout }: MeshOptions): Promise<void> {
@@ -73,9 +98,24 @@ export async function start({ config, timeout }: MeshOptions): Promise<void> {
   console.log('The model is running on every rank.');
 }
 
-export async function stop({ config }: MeshOptions): Promise<void> {
-  await stopModel(clientOf(config));
-  console.log('The model is stopped on every rank.');
+export async function stop({ config, reachable }: MeshOptions): Promise<void> {
+  const client = clientOf(config);
+  const stopped = await stopModel(client, reachable);
+  const missed = client.ranks.filter((rank) => !stopped.includes(rank));
+  if (missed.length === 0) return console.log('The model is stopped on every rank.');
+  console.log(`The model is stopped on ${nameRanks(stopped)}, and may still run on ${nameRanks(missed)}.`);
+  console.log('An agent that is cut off stops its part when it hears from its peers again, or when its grace ends.');
+}
+
+export async function expectOutage({ config, for: forMs, reason, cancel }: MeshOptions): Promise<void> {
+  if (cancel) {
+    const wasPlanned = await callOffPlannedOutage(clientOf(config));
+    return console.log(wasPlanned ? 'Every rank has the usual grace again.' : 'No outage was planned.');
+  }
+  if (!forMs || !reason) throw new ExitError(EXIT.refused, 'give both --for and --reason, or give --cancel');
+  await announceOutage(clientOf(config), forMs, reason);
+  console.log(`For the next ${formatSeconds(forMs)}, no outage of the management network stops the model.`);
+  console.log('To end that sooner, run: mnme mesh expect-outage --cancel');
 }
 
 export async function recover({ config, timeout }: MeshOptions): Promise<void> {

@@ -1,4 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
+import parseDuration from 'parse-duration';
+import { OUTAGE_REASON_LENGTH } from '../../core/mesh/commands.js';
+import { nonEmpty } from '../options.js';
 import type * as actions from './actions.js';
 
 /** Everything past parsing is loaded on use, so that `mnme --help` starts at once. */
@@ -13,21 +16,42 @@ function secondsOption(flags: string, description: string, fallback: number, lea
   });
 }
 
+function duration(text: string): number {
+  const milliseconds = /^(\d{1,6}(\.\d+)?[smhd])+$/i.test(text) && parseDuration(text);
+  if (milliseconds) return milliseconds;
+  throw new InvalidArgumentError('Expected a duration such as 90s, 20m or 1h30m.');
+}
+
+function outageReason(text: string): string {
+  if (text.length <= OUTAGE_REASON_LENGTH) return nonEmpty(text);
+  throw new InvalidArgumentError(`It may have ${OUTAGE_REASON_LENGTH} characters.`);
+}
+
 export function meshCommand(): Command {
   const mesh = new Command('mesh').description('supervise the ranks of a RoCE inference mesh');
   const command = (name: Exclude<keyof typeof actions, 'demo'>, description: string): Command =>
     mesh
-      .command(name)
+      .command(name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`))
       .description(description)
       .option('--config <file>', "a rank's service config", '/etc/mnme/mesh.json')
       .action(lazily(name));
   const timeout = (): Option => secondsOption('--timeout <seconds>', 'how long to wait for the gate', 60, 0, 900);
 
   command('run', "run this rank's agent");
-  command('status', "show each rank's phase, latches and time left").option('--json', 'print JSON');
+  command('check', "check this rank's files and host, and change nothing").option('--json', 'print JSON');
+  command('status', "show each rank's phase, latches and time left")
+    .option('--json', 'print JSON')
+    .option('--check', 'exit 1 if anything is amiss, and 3 if the mesh is held for maintenance');
   command('gate', 'wait until a model may start; exit 1 if it may not').addOption(timeout());
   command('start', 'pass the gate, and start the model on every rank').addOption(timeout());
-  command('stop', 'stop the model on every rank, leaving the mesh armed');
+  command('stop', 'stop the model on every rank, leaving the mesh armed').option(
+    '--reachable',
+    'stop it on the ranks that answer, although some do not',
+  );
+  command('expectOutage', 'lengthen the grace once, for a planned outage of the management network')
+    .option('--for <duration>', 'how long from now the outage may last, such as 20m', duration)
+    .option('--reason <text>', 'what is going on', outageReason)
+    .addOption(new Option('--cancel', 'call the planned outage off').conflicts(['for', 'reason']));
   command('recover', 'start a failed mesh anew, and wait for the gate').addOption(timeout());
   command('release', 'take off a maintenance mark that a forced release could not reach')
     .requiredOption('--operation <id>', 'the operation whose mark it is')

@@ -1,6 +1,7 @@
 import getPort from 'get-port';
 import { randomInt } from 'node:crypto';
 import type { Logger } from 'pino';
+import type { Timing } from '../../core/mesh/timing.js';
 import { startAgent, type Agent } from '../../mesh/agent/agent.js';
 import { MeshClient } from '../../mesh/protocol/client.js';
 import { loadRankConfig } from '../../mesh/protocol/config.js';
@@ -13,6 +14,8 @@ export class LoopbackMesh {
   readonly hosts: SimulatedHost[];
   /** An operator's view, from another port of the management switch. */
   readonly client: MeshClient;
+  /** Overrides the probes' cadence for agents that start from now on. */
+  timing: Partial<Timing> = {};
   private readonly agents = new Map<number, Agent>();
 
   /** Writes the files. No agent runs until `start`. */
@@ -39,10 +42,15 @@ export class LoopbackMesh {
   }
 
   async start(ranks: readonly number[] = RANKS): Promise<void> {
-    for (const rank of ranks) {
+    const starts = ranks.map(async (rank) => {
       const host = this.host(rank);
-      this.agents.set(rank, await startAgent(loadRankConfig(host.spec.config), host, this.log.child({ rank })));
-    }
+      const config = loadRankConfig(host.spec.config);
+      Object.assign(config.mesh.timing, this.timing);
+      this.agents.set(rank, await startAgent(config, host, this.log.child({ rank })));
+    });
+    // All must have ended before a failure is passed on, or `stop` would miss those that are still starting.
+    await Promise.allSettled(starts);
+    await Promise.all(starts);
   }
 
   /** Resolves to whether each ended well. */

@@ -1,16 +1,58 @@
 import { formatSeconds } from '../../core/mesh/timing.js';
 import { printable } from '../../core/text.js';
 import type { MeshStatus, RankStatus } from '../../mesh/protocol/status.js';
+import type { Finding } from '../doctor/finding.js';
 
-export function statusText({ mesh, graceMs, gateOpen, ranks }: MeshStatus): string {
+export function statusText({ mesh, graceMs, gateOpen, objections, ranks }: MeshStatus): string {
   const rows = [
     ['RANK', 'ADDRESS', 'STATE', 'MODEL', 'GRACE LEFT', 'DETAIL'],
     ...ranks.map((rank) => [`${rank.rank}`, rank.address, rank.condition, rank.model, graceLeft(rank), detail(rank)]),
-  ].map((row) => row.map(printable));
-  const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(width(column))).join('  '));
+  ];
   const summary = `Mesh ${mesh}, grace ${formatSeconds(graceMs)}: the gate is ${gateOpen ? 'open' : 'closed'}.`;
-  return [summary, ...lines.map((line) => line.trimEnd())].join('\n');
+  // The rows already say why a rank that is not armed closes the gate.
+  const unexplained = ranks.every(({ condition }) => condition === 'armed') ? objections : [];
+  const notes = [...unexplained.map((objection) => `The gate is closed: ${objection}.`), ...notesOn(ranks)];
+  return [summary, ...alignColumns(rows), ...notes.map(printable)].join('\n');
+}
+
+export function findingsText(findings: readonly Finding[]): string {
+  const rows = findings.flatMap(({ status, check, detail, fix }) => [
+    [status, check, detail],
+    ...(fix ? [['', '', `fix: ${fix}`]] : []),
+  ]);
+  return alignColumns(rows).join('\n');
+}
+
+function alignColumns(cells: readonly string[][]): string[] {
+  const rows = cells.map((row) => row.map(printable));
+  const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  return rows.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(width(column)))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+function notesOn(ranks: readonly RankStatus[]): string[] {
+  const planned = ranks.find(({ plannedOutage }) => plannedOutage)?.plannedOutage;
+  const recoveries = ranks.flatMap(({ recovery }) => recovery ?? []);
+  const stuck = recoveries.find(({ state }) => state === 'needs_person');
+  const underWay = !stuck && recoveries.find(({ state }) => state === 'recovering');
+  return [
+    planned && `An outage is planned for another ${formatSeconds(planned.remainingMs)}: ${planned.reason}`,
+    stuck && `The mesh will not come back by itself: ${stuck.detail}`,
+    underWay && `The mesh is recovering by itself, ${underWay.detail}`,
+  ].filter((note) => typeof note === 'string');
+}
+
+/** The command for a person to run, if one has to. */
+export function nextStepAfter({ ranks, needsPerson }: MeshStatus): string | undefined {
+  const failed = ranks.filter(({ phase }) => phase === 'failed');
+  if (failed.some(({ condition }) => needsPerson || condition !== 'recovering')) {
+    return 'Once the cause is mended, run: mnme mesh recover';
+  }
+  return needsPerson && 'Once the cause is mended, run: mnme mesh start';
 }
 
 function graceLeft({ latches }: RankStatus): string {

@@ -12,7 +12,25 @@ export type LatchName = (typeof LATCHES)[number];
 export const MODEL_STATES = ['stopped', 'starting', 'running', 'unknown'] as const;
 export type ModelState = (typeof MODEL_STATES)[number];
 
-/** Fields that a later release adds are ignored. */
+/** What the latest start or planned stop asked for. */
+const wantedModelSchema = z.enum(['running', 'stopped']);
+export type WantedModel = z.infer<typeof wantedModelSchema>;
+
+export const RECOVERY_STATES = ['ready', 'recovering', 'needs_person'] as const;
+export type RecoveryState = (typeof RECOVERY_STATES)[number];
+
+const recoveryStatusSchema = z.object({
+  state: z.enum(RECOVERY_STATES),
+  detail: z.string(),
+  failures: z.int(),
+  host_fit: z.boolean(),
+});
+export type RecoveryStatus = z.infer<typeof recoveryStatusSchema>;
+
+/** Rises when agents learn new commands. An agent of release 0.1.0 gives none. */
+export const PROTOCOL_REVISION = 2;
+
+/** Fields that a later release adds are ignored, and those after `error` are unknown to release 0.1.0. */
 export const rankHealthSchema = z.object({
   generation: hexDigits(32),
   phase: z.enum(PHASES),
@@ -30,20 +48,44 @@ export const rankHealthSchema = z.object({
   waiting_for: z.string().optional(),
   reason: z.string().optional(),
   error: z.string().optional(),
+  revision: z.int().optional(),
+  model_wanted: wantedModelSchema.optional(),
+  container_fault: z.string().optional(),
+  /** Given by a rank that has `auto_recover`. */
+  recovery: recoveryStatusSchema.optional(),
+  planned_outage: z.object({ id: z.string(), reason: z.string(), remaining_ms: z.number() }).optional(),
+  planned_outage_limit_ms: z.number().optional(),
 });
 export type RankHealth = z.infer<typeof rankHealthSchema>;
 
+export interface AnsweredPoll {
+  rank: number;
+  kind: 'answered';
+  health: RankHealth;
+}
+
 export type PollResult =
-  | { rank: number; kind: 'answered'; health: RankHealth }
+  | AnsweredPoll
   /** A transport error, which says nothing about the rank itself. */
   | { rank: number; kind: 'silent'; error: string }
   /** Something answered, and it is not this mesh's rank: a wrong key, other files, or not our protocol. */
   | { rank: number; kind: 'untrusted'; error: string };
 
-/** The phase, or for a rank that serves through an outage, the latch that explains it. */
-export function conditionOf(phase: Phase, running: readonly LatchName[]): string {
+export function answersIn(polls: readonly PollResult[]): AnsweredPoll[] {
+  return polls.filter((poll) => poll.kind === 'answered');
+}
+
+/** "rank 1", "ranks 1, 3" */
+export function nameRanks(ranks: readonly (number | string)[]): string {
+  return `${ranks.length > 1 ? 'ranks' : 'rank'} ${ranks.join(', ')}`;
+}
+
+/** The one word that says most about a rank: its phase, unless a latch runs or a recovery has something to say. */
+export function conditionOf(phase: Phase, running: readonly LatchName[], recovery?: RecoveryState): string {
+  if (recovery === 'needs_person') return recovery;
   const latch = LATCHES.find((name) => running.includes(name));
-  return latch ? `${latch}_degraded` : phase;
+  if (latch) return `${latch}_degraded`;
+  return recovery === 'recovering' ? recovery : phase;
 }
 
 /** "rank 2 is silent (timed out)", "rank 1 has failed (fabric_fault: ...)" */
@@ -61,14 +103,23 @@ export function describePoll(poll: PollResult): string {
 /** Why no model may start. The gate is open when there is no reason. `viewDigest` is of the generations just seen. */
 export function gateObjections(polls: readonly PollResult[], viewDigest: string): string[] {
   const everyoneAnswered = polls.every(({ kind }) => kind === 'answered');
-  return polls.flatMap((poll) => {
+  const objections = polls.flatMap((poll) => {
     if (poll.kind !== 'answered') return describePoll(poll);
     const { rank, health } = poll;
     if (health.held.length > 0) return `rank ${rank} is held for maintenance ${health.held.join(', ')}`;
     const degraded = health.peer_health_degraded || health.management_degraded;
     if (health.phase !== 'armed' || !health.local_ready || degraded) return describePoll(poll);
     if (health.docker_status_degraded) return `rank ${rank} cannot tell whether its model runs`;
+    if (health.container_fault) return `rank ${rank} has the wrong container (${health.container_fault})`;
     if (everyoneAnswered && health.view_digest !== viewDigest) return `rank ${rank} was armed with other peers`;
     return [];
   });
+  return objections.length > 0 ? objections : halfRunning(polls);
+}
+
+function halfRunning(polls: readonly PollResult[]): string[] {
+  const idle = answersIn(polls).filter(({ health }) => health.model === 'stopped');
+  if (idle.length === 0 || idle.length === polls.length) return [];
+  const ranks = nameRanks(idle.map(({ rank }) => rank));
+  return [`the model is half running: it is stopped on ${ranks} only, and "mnme mesh stop" stops the rest`];
 }

@@ -9,7 +9,9 @@ export const interfacesSchema = z.array(
     flags: z.array(z.string()),
     mtu: z.number(),
     address: z.string().optional(),
-    addr_info: z.array(z.object({ family: z.string().optional(), local: z.string().optional() })).default([]),
+    addr_info: z
+      .array(z.object({ family: z.string(), local: z.string(), prefixlen: z.number() }).partial())
+      .default([]),
   }),
 );
 export type NetworkInterface = z.infer<typeof interfacesSchema>[number];
@@ -62,22 +64,38 @@ export function linkFault(
   return undefined;
 }
 
-/** The sysfs entries of an RDMA port, at the configured GID index. */
-export interface RdmaReading {
-  state: string;
-  gid: string;
-  gidNetdev: string;
-  gidType: string;
+/** Judges the sysfs entry `state` of an RDMA port. */
+export function portStateFault(state: string, { rdmaDevice }: FabricPort): string | undefined {
+  return state.endsWith(': ACTIVE') ? undefined : `the port of ${rdmaDevice} is not active (${state})`;
 }
 
-export function rdmaFault(reading: RdmaReading, port: FabricPort, plan: RankPlan): string | undefined {
-  const { state, gid, gidNetdev, gidType } = reading;
-  const slot = `GID ${plan.gidIndex} of ${port.rdmaDevice}`;
-  if (!state.endsWith(': ACTIVE')) return `the port of ${port.rdmaDevice} is not active (${state})`;
+/** One entry of an RDMA port's GID table. An unused one has no attributes. */
+export interface GidEntry {
+  index: number;
+  gid: string;
+  netdev?: string;
+  type?: string;
+}
+
+export function gidFault({ index, gid, netdev, type }: GidEntry, port: FabricPort): string | undefined {
+  const slot = `GID ${index} of ${port.rdmaDevice}`;
   if (mappedAddress(gid) !== port.address) return `${slot} is ${gid}, not ::ffff:${port.address}`;
-  if (gidNetdev !== port.netdev) return `${slot} belongs to ${gidNetdev}, not ${port.netdev}`;
-  if (gidType !== 'RoCE v2') return `${slot} is ${gidType}, not RoCE v2`;
+  if (netdev !== port.netdev) return `${slot} belongs to ${netdev ?? 'no netdev'}, not ${port.netdev}`;
+  if (type !== 'RoCE v2') return `${slot} is ${type ?? 'of no type'}, not RoCE v2`;
   return undefined;
+}
+
+/** The kernel gives an address the first free entries of the table, so adding it again fills the gap. */
+export function describeMovedGid(
+  interfaces: readonly NetworkInterface[],
+  { rdmaDevice, netdev, address }: FabricPort,
+  from: number,
+  to: number,
+): string {
+  const entries = interfaces.find(({ ifname }) => ifname === netdev)?.addr_info;
+  const target = `${address}/${entries?.find(({ local }) => local === address)?.prefixlen ?? 'PREFIX'} dev ${netdev}`;
+  const cure = `with the model stopped, run "ip addr del ${target}; ip addr add ${target}"`;
+  return `the GID of ${rdmaDevice} has moved from index ${from} to index ${to}; to put it back, ${cure}`;
 }
 
 /** The IPv4 address inside an IPv4-mapped IPv6 one, written in full or shortened. */

@@ -1,7 +1,7 @@
 // What a rank's workflow knows: the rank's own reports, what its peers have witnessed, and the orders it has given.
 import type { CommandAnswer } from './commands.js';
-import { conditionOf, type LatchName } from './health.js';
-import { isLive, nextDeadline, runningLatches, type Latches } from './rank.js';
+import { conditionOf, nameRanks, type LatchName } from './health.js';
+import { isLive, nextDeadline, runningLatches, type Latches } from './rank-state.js';
 import type { PeerReport, RankReport, Report } from './reports.js';
 import { formatSeconds } from './timing.js';
 
@@ -50,18 +50,20 @@ export function latchesOf({ report, witnesses }: RankRecord): Latches {
   const own = report?.latches ?? {};
   const ranks = Object.keys(witnesses);
   if (own.peer || ranks.length === 0) return own;
-  const detail = `silent toward ${ranks.length > 1 ? 'ranks' : 'rank'} ${ranks.join(', ')}`;
+  const detail = `silent toward ${nameRanks(ranks)}`;
   return { ...own, peer: { since: Math.min(...Object.values(witnesses)), detail } };
 }
 
 export function conditionOfRecord(record: RankRecord): string {
   const running = runningLatches(latchesOf(record)).map(([name]) => name);
-  return record.report || running.length > 0 ? conditionOf(record.report?.phase ?? 'armed', running) : 'unknown';
+  const { report } = record;
+  if (!report && running.length === 0) return 'unknown';
+  return conditionOf(report?.phase ?? 'armed', running, report?.recovery?.state);
 }
 
 /** The order that falls due next, if the outage lasts. */
 export function nextStopOrder(record: RankRecord): StopOrder | undefined {
-  const bound = nextDeadline(latchesOf(record), record.graceMs);
+  const bound = nextDeadline(latchesOf(record), record);
   return bound && record.generation && !record.ordered ? { generation: record.generation, ...bound } : undefined;
 }
 
@@ -92,14 +94,21 @@ function withOwnReport(record: RankRecord, report: RankReport): RankRecord {
     witnesses: sameLife ? record.witnesses : {},
     ordered: false,
   };
-  const { phase, model, failure } = report;
+  return withEvent(next, report.at, describeReport(report));
+}
+
+function describeReport({ phase, model, latches, failure, recovery, plannedOutage }: RankReport): string {
   const running = runningLatches(latches);
   const condition = conditionOf(
     phase,
     running.map(([name]) => name),
   );
   const why = failure ? `${failure.reason}: ${failure.detail}` : running.map(([, { detail }]) => detail).join('; ');
-  return withEvent(next, report.at, `${condition}, model ${model}${why && ` (${why})`}`);
+  return [
+    `${condition}, model ${model}${why && ` (${why})`}`,
+    ...(recovery && recovery.state !== 'ready' ? [`${recovery.state}: ${recovery.detail}`] : []),
+    ...(plannedOutage ? [`an outage is planned: ${plannedOutage.reason}`] : []),
+  ].join('; ');
 }
 
 function withPeerReport(record: RankRecord, { from, at, generation, silent }: PeerReport): RankRecord {

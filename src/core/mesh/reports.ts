@@ -1,9 +1,10 @@
 // What an agent tells a rank's workflow: a report on its own rank, or what it has witnessed of a peer.
 import { z } from 'zod';
 import { hexDigits } from './config-files.js';
-import { LATCHES, MODEL_STATES, PHASES } from './health.js';
+import { LATCHES, MODEL_STATES, PHASES, RECOVERY_STATES } from './health.js';
 
 export const REPORTS_MAX = 200;
+export const GRACE_MS_MAX = 86_400_000;
 
 /** Milliseconds since 1970 on the sender's clock. */
 const time = z.number().min(0).max(1e14);
@@ -17,7 +18,8 @@ const envelope = {
   at: time,
   /** Of the rank that the report is about. */
   generation: hexDigits(32),
-  graceMs: z.number().positive().max(86_400_000),
+  /** From the latch's start to its deadline, so a planned outage lengthens it. */
+  graceMs: z.number().positive().max(GRACE_MS_MAX),
 };
 const rankReportSchema = z.object({
   ...envelope,
@@ -26,6 +28,8 @@ const rankReportSchema = z.object({
   model: z.enum(MODEL_STATES),
   latches: z.partialRecord(z.enum(LATCHES), latchSchema),
   failure: z.object({ reason: text, detail: text }).optional(),
+  recovery: z.object({ state: z.enum(RECOVERY_STATES), detail: text }).optional(),
+  plannedOutage: z.object({ until: time, reason: text }).optional(),
 });
 const peerReportSchema = z.object({ ...envelope, kind: z.literal('witness'), silent: z.boolean() });
 const reportsSchema = z.array(z.discriminatedUnion('kind', [rankReportSchema, peerReportSchema])).max(REPORTS_MAX);

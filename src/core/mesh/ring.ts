@@ -32,8 +32,10 @@ const portPair = z
   .length(2)
   .refine((ports) => ports[0]?.function !== ports[1]?.function, 'expected one port for each of functions 0 and 1');
 
-const shape = z.strictObject({
-  schema: z.string(),
+const shape = z.object({
+  schema: z
+    .string()
+    .regex(/^sparkring-.*fabric\/v1$/, 'expected a topology, such as sparkring-cx7-hardware-diagonal-fabric/v1'),
   status: z.string(),
   group_id: z.int(),
   bounded_runtime_seconds: z.int(),
@@ -69,7 +71,7 @@ const shape = z.strictObject({
 });
 export type Ring = z.infer<typeof shape>;
 
-export const ringSchema: z.ZodType<Ring> = shape.superRefine((ring, context) => {
+export const ringSchema: typeof shape = shape.superRefine((ring, context) => {
   for (const [path, message] of cablingMistakes(ring)) context.addIssue({ code: 'custom', path, message });
 });
 

@@ -9,6 +9,12 @@ export const MODEL_STOP_MS = 30_000;
 /** How long the warning of a planned stop holds. */
 export const STOP_WARNING_MS = 60_000;
 
+/** How long after the model's exit the planned stop that excuses it may arrive. */
+export const STOP_AFTER_EXIT_MS = 10_000;
+
+/** By this time a command that was sent to all ranks at once has reached each of them, or never will. */
+export const ALL_RANKS_TOLD_MS = 30_000;
+
 export interface Timing {
   /** The bound that both latches share. */
   graceMs: number;

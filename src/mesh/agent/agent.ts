@@ -1,22 +1,34 @@
 // The life of a rank's agent: come up, serve, stand down in the one safe order, and start anew when all ranks may.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { beginExit, disarm, fail, finishStopping, initialState, isLive, mayStartAnew } from '../../core/mesh/rank.js';
+import {
+  disarm,
+  fail,
+  finishStopping,
+  initialState,
+  isLive,
+  nextGeneration,
+  type RankSettings,
+} from '../../core/mesh/rank-state.js';
+import { beginExit, mayStartAnew } from '../../core/mesh/rank.js';
 import { messageOf } from '../../core/text.js';
 import { MeshClient } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
 import { randomId } from '../protocol/signing.js';
-import { currentHealth, runCommand } from './commands.js';
+import { BeforeStart } from './check-programs.js';
+import { runCommand } from './commands.js';
+import { currentHealth } from './health.js';
 import type { Host } from './host.js';
 import { describeRank, logChanges } from './log-changes.js';
 import { Markers } from './markers.js';
 import { Marks } from './marks.js';
+import { carryOutPlannedStops, startModelAfterRecovery } from './model-duties.js';
 import { createModel, modelLaunchFile } from './model.js';
 import { Network } from './network.js';
 import { Probes } from './probes.js';
 import { Rank, type AgentParts } from './rank.js';
 import { serveProtocol } from './server.js';
-import { ensurePrivateFolder, lockFolder } from './state-files.js';
+import { lockFolder, requirePrivateFolder } from './state-files.js';
 import { notifySystemd } from './systemd.js';
 
 export interface Agent {
@@ -29,14 +41,17 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
   const unlock = takeStateFolder(config);
   let closeServer: (() => Promise<void>) | undefined;
   try {
-    const rank = new Rank(initialState(randomId(), config.mesh.timing.graceMs), assemble(config, host, log));
+    const rank = new Rank(initialState(randomId(), settingsOf(config)), assemble(config, host, log));
     const probes = new Probes(rank);
     const reporter = config.temporal && new (await import('./reporter.js')).Reporter(rank, config.temporal());
+    if (rank.parts.network.sparkringJournal) log.warn(rank.parts.network.sparkringJournal);
     await refuseUnfitHost(rank.parts);
     closeServer = await serveProtocol(config, {
       health: () => currentHealth(rank),
       command: (command) => {
-        log.info({ command }, `told to ${command.action}`);
+        // These two come with every gate, and the second is repeated until it has a result.
+        const isRoutine = command.action === 'inspect' || command.action === 'prepare';
+        log[isRoutine ? 'debug' : 'info']({ command }, `told to ${command.action}`);
         return runCommand(rank, probes, command);
       },
     });
@@ -51,6 +66,8 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
       notifySystemd(host, () => describeRank(rank), log, gone.signal),
     ]);
     const life = live(rank, leaving.signal);
+    void carryOutPlannedStops(rank, leaving.signal);
+    void startModelAfterRecovery(rank, leaving.signal);
 
     const stop = async (): Promise<boolean> => {
       const watched = rank.state.phase === 'armed';
@@ -88,9 +105,13 @@ export async function cleanUp(config: RankConfig, host: Host, log: Logger): Prom
 }
 
 function takeStateFolder({ stateDir, marksDir }: RankConfig): () => void {
-  ensurePrivateFolder(stateDir, 'state_dir');
-  ensurePrivateFolder(marksDir, 'marks_dir');
+  requirePrivateFolder(stateDir, 'state_dir', { create: true });
+  requirePrivateFolder(marksDir, 'marks_dir', { create: true });
   return lockFolder(stateDir);
+}
+
+function settingsOf({ rank, mesh, recovery, liveness }: RankConfig): RankSettings {
+  return { rank, graceMs: mesh.timing.graceMs, recoveryRules: recovery, livenessRules: liveness };
 }
 
 function assemble(config: RankConfig, host: Host, log: Logger): AgentParts {
@@ -101,6 +122,7 @@ function assemble(config: RankConfig, host: Host, log: Logger): AgentParts {
     markers: new Markers(config),
     model: createModel(config, host),
     marks: new Marks(config),
+    beforeStart: new BeforeStart(config.beforeStart),
     // From our own address only, or another NIC's default route would make a cut-off rank believe that all is well.
     peers: new MeshClient(config.mesh, (options) => host.dial({ ...options, localAddress: config.address })),
   };
@@ -147,7 +169,7 @@ async function live(rank: Rank, leaving: AbortSignal): Promise<boolean> {
       rank.update(finishStopping);
       return clean;
     }
-    rank.update(({ graceMs }) => initialState(randomId(), graceMs));
+    rank.update((state) => nextGeneration(state, randomId()));
     await comeUp(rank).catch((error) => rank.update((state) => fail(state, 'start_failed', messageOf(error))));
   }
 }

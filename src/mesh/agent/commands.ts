@@ -1,83 +1,89 @@
 // What the agent does for a request that has proved its right to ask.
-import { judgeGraceStop, objectionToStart, type Command, type CommandAnswer } from '../../core/mesh/commands.js';
-import type { RankHealth } from '../../core/mesh/health.js';
-import { deadlineOf, disarm, expectStop, fail, reportedModelState, runningLatches } from '../../core/mesh/rank.js';
+import {
+  judgeGraceStop,
+  objectionToOutage,
+  objectionToStart,
+  type Command,
+  type CommandAnswer,
+} from '../../core/mesh/commands.js';
+import { beginLaunch, beginPlannedStop, cancelExpectedStop, expectStop } from '../../core/mesh/model.js';
+import { callOffOutage, planOutage } from '../../core/mesh/planned-outage.js';
+import { fail, type RankState } from '../../core/mesh/rank-state.js';
+import { resetByHand } from '../../core/mesh/rank.js';
+import { awaitsAutomaticStart, forgetFailures } from '../../core/mesh/recovery.js';
 import { messageOf } from '../../core/text.js';
-import { digest } from '../protocol/signing.js';
+import { currentHealth } from './health.js';
 import type { Probes } from './probes.js';
 import { monotonicNow, type Rank } from './rank.js';
 
 const DONE: CommandAnswer = { done: true, detail: '' };
 const refusal = (detail: string): CommandAnswer => ({ done: false, detail });
 
-export function currentHealth({ state, parts }: Rank): RankHealth {
-  const { generation, phase, ready, view, latches, graceMs, failure } = state;
-  return {
-    generation,
-    phase,
-    local_ready: ready,
-    view_digest: phase === 'armed' ? digest({ ...view, [parts.config.rank]: generation }) : null,
-    peer_health_degraded: latches.peer !== undefined,
-    management_degraded: latches.management !== undefined,
-    docker_status_degraded: state.model === 'unknown',
-    model: reportedModelState(state),
-    latches: runningLatches(latches).map(([latch, running]) => ({
-      latch,
-      remaining_ms: Math.max(0, Math.round(deadlineOf(running, graceMs) - monotonicNow())),
-      detail: running.detail,
-    })),
-    held: parts.marks.operations('held'),
-    releasing: parts.marks.operations('releasing'),
-    waiting_for: state.waitingFor,
-    reason: failure?.reason,
-    error: failure?.detail,
-  };
-}
+type CommandOf<Action> = Extract<Command, { action: Action }>;
 
 /** Every command may be repeated. */
 export async function runCommand(rank: Rank, probes: Probes, command: Command): Promise<CommandAnswer> {
+  const change = (transition: (state: RankState, now: number) => RankState): CommandAnswer => {
+    rank.update(transition);
+    return DONE;
+  };
   switch (command.action) {
-    case 'start':
-      return start(rank, command.generation);
-    case 'quiesce':
-      rank.update((state) => expectStop(state, monotonicNow()));
+    case 'inspect':
+      await probes.inspectContainer();
       return DONE;
+    case 'prepare':
+      return prepare(rank, command);
+    case 'start':
+      return start(rank, command);
+    case 'quiesce':
+      return change(expectStop);
+    case 'unquiesce':
+      return change(cancelExpectedStop);
     case 'stop':
-      return stop(rank);
+      return change(beginPlannedStop);
     case 'reset':
       return reset(rank, command.generation);
     case 'grace-stop':
       return graceStop(rank, probes, command.generation);
+    case 'expect-outage': {
+      const { id, reason, for_ms } = command;
+      const objection = objectionToOutage(currentHealth(rank), id, for_ms);
+      return objection ? refusal(objection) : change((state, now) => planOutage(state, id, reason, for_ms, now));
+    }
+    case 'call-off-outage':
+      return change((state) => callOffOutage(state, command.id));
     default:
       await rank.parts.marks[command.action](command.operation);
       return DONE;
   }
 }
 
-function start(rank: Rank, generation: string): CommandAnswer {
-  const objection = objectionToStart(rank.state, generation, rank.parts.marks.held);
+/** Answers at once, as the program may take longer than a command may. */
+function prepare({ state, parts }: Rank, { generation, attempt }: CommandOf<'prepare'>): CommandAnswer {
+  const objection = objectionToStart(state, generation, parts.marks.held);
   if (objection) return refusal(objection);
-  if (rank.state.intent === 'run') return DONE;
-  rank.launch = rank.launch
-    .then(() => rank.parts.model.start())
-    .catch((error) => rank.update((state) => fail(state, 'model_exit', `the launch failed: ${messageOf(error)}`)));
-  rank.update((state) => ({ ...state, intent: 'run' }));
-  return DONE;
+  // The memory that the program asks for is gone once the model runs.
+  if (state.intent === 'run') return DONE;
+  const result = parts.beforeStart.runFor(generation, attempt);
+  if (!result) return { ...refusal('before_start is running'), pending: true };
+  return result.fault ? refusal(`before_start failed: ${result.fault}`) : DONE;
 }
 
-/** Answers at once: the model may take its time, and the rank's health says when it has gone. */
-function stop(rank: Rank): CommandAnswer {
-  // Many programs take a second SIGTERM as an order to quit without finishing.
-  if (rank.state.intent === 'none' || rank.state.intent === 'stop') return DONE;
-  rank.update((state) => ({ ...state, intent: 'stop' }));
-  rank.launch
-    .then(() => rank.parts.model.stop())
-    .catch((error) => {
-      rank.parts.log.error(`the planned stop failed, and may be asked for again: ${messageOf(error)}`);
-      rank.update((state) =>
-        state.intent === 'stop' ? expectStop({ ...state, intent: 'run' }, monotonicNow()) : state,
-      );
-    });
+function start(rank: Rank, { generation, attempt, automatic }: CommandOf<'start'>): CommandAnswer {
+  const { marks, model, beforeStart } = rank.parts;
+  const objection = objectionToStart(rank.state, generation, marks.held);
+  if (objection) return refusal(objection);
+  if (rank.state.intent !== 'run') {
+    if (automatic && !awaitsAutomaticStart(rank.state)) return refusal('it is no longer recovering');
+    if (!beforeStart.hasPassed(generation, attempt)) {
+      return refusal('before_start has not passed for this start, as happens with the mnme of release 0.1.0');
+    }
+    rank.launch = rank.launch
+      .then(() => model.start())
+      .catch((error) => rank.update((state) => fail(state, 'model_exit', `the launch failed: ${messageOf(error)}`)));
+    rank.update(beginLaunch);
+  }
+  if (!automatic) rank.update(forgetFailures);
   return DONE;
 }
 
@@ -85,7 +91,7 @@ function reset(rank: Rank, generation: string): CommandAnswer {
   const { phase } = rank.state;
   if (rank.state.generation !== generation || phase === 'disarmed') return DONE;
   if (phase !== 'failed') return refusal(`it is ${phase}`);
-  rank.update(disarm);
+  rank.update(resetByHand);
   return DONE;
 }
 

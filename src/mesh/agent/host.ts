@@ -29,3 +29,12 @@ export const linuxHost: Host = {
 
   dial: connect,
 };
+
+export async function runForJson(host: Host, argv: Argv): Promise<unknown> {
+  const output = await host.run(argv);
+  try {
+    return JSON.parse(output);
+  } catch (error) {
+    throw new Error(`"${argv.join(' ')}" did not print JSON`, { cause: error });
+  }
+}

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { hexDigits } from '../../core/mesh/config-files.js';
@@ -18,14 +19,27 @@ const journalSchema = z.strictObject({
   objects: z.record(z.string(), ownership),
 });
 
+/** sparkring keeps its journal at the same path as ours, and leaves it there when it stops. */
+function isSparkringJournal(path: string): boolean {
+  const { schema } = new DurableJsonFile(path, z.object({ schema: z.string() })).read() ?? {};
+  return schema !== undefined && schema.startsWith('sparkring');
+}
+
 /** Which network objects this rank made, and so may remove. */
 export class Journal {
+  readonly sparkringNote?: string;
   private readonly file: DurableJsonFile<z.infer<typeof journalSchema>>;
   private readonly header: { schema: typeof SCHEMA; rank: number; plan_sha256: string };
   private readonly entries: Map<string, Ownership>;
 
   constructor(stateDir: string, rank: number, objects: readonly NetworkObject[]) {
-    this.file = new DurableJsonFile(join(stateDir, 'network', `network-r${rank}.json`), journalSchema);
+    const usual = join(stateDir, 'network', `network-r${rank}.json`);
+    const beside = join(stateDir, 'network', `mnme-network-r${rank}.json`);
+    if (isSparkringJournal(usual)) {
+      this.sparkringNote = `${usual} is sparkring's journal: it and the objects in it are left alone, and ours is ${beside}`;
+    }
+    // Ours stays where it was begun, also if sparkring's has been deleted since.
+    this.file = new DurableJsonFile(this.sparkringNote || existsSync(beside) ? beside : usual, journalSchema);
     this.header = { schema: SCHEMA, rank, plan_sha256: digest(objects.map(({ add }) => add)) };
     const found = this.file.read() ?? { ...this.header, objects: {} };
     this.entries = new Map(Object.entries(found.objects));

@@ -19,6 +19,8 @@ export interface Model {
   verify(): Promise<void>;
   /** Throws when it cannot tell, which must never be taken for an exit. */
   isRunning(): Promise<boolean>;
+  /** The same answer, without ending what an exited command has left behind. */
+  peek(): Promise<boolean>;
   start(): Promise<void>;
   /** SIGTERM, and SIGKILL if that is not enough. */
   stop(): Promise<void>;
@@ -60,6 +62,7 @@ function containerModel({ id, image, name }: ModelConfig & { kind: 'docker' }, f
 
   return {
     isRunning,
+    peek: isRunning,
     async verify() {
       const output = await docker(['inspect']).catch((cause) => {
         throw new Error('container_id: cannot inspect the container', { cause });
@@ -97,6 +100,7 @@ function commandModel({ argv, cwd }: ModelConfig & { kind: 'command' }, file: La
 
   return {
     verify: () => Promise.resolve(),
+    peek: () => Promise.resolve(leader !== undefined && isAlive(leader)),
     async isRunning() {
       // As in a container, whatever the command started goes when the command does.
       return (leader !== undefined && isAlive(leader)) || !(await end('SIGKILL', 2000));

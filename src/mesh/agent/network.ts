@@ -1,20 +1,11 @@
-import {
-  activeMtuFault,
-  addressesOf,
-  interfacesSchema,
-  judgeManagementAddress,
-  linkFault,
-  rdmaFault,
-  type ManagementIdentity,
-  type NetworkInterface,
-} from '../../core/mesh/links.js';
-import { networkObjects, type Argv, type NetworkObject, type ObjectReading } from '../../core/mesh/objects.js';
-import type { FabricPort } from '../../core/mesh/plan.js';
-import type { NetworkCheck } from '../../core/mesh/rank.js';
+import { judgeManagementAddress, type ManagementIdentity, type NetworkInterface } from '../../core/mesh/links.js';
+import { networkObjects, type NetworkObject, type ObjectReading } from '../../core/mesh/objects.js';
+import type { NetworkCheck } from '../../core/mesh/rank-state.js';
 import { messageOf } from '../../core/text.js';
 import type { RankConfig } from '../protocol/config.js';
-import type { Host } from './host.js';
+import { runForJson, type Host } from './host.js';
 import { Journal } from './journal.js';
+import { managementIdentity, portFault, readInterfaces } from './links.js';
 
 /** A rank's links, which are only ever checked, and its network objects, which are added and removed. */
 export class Network {
@@ -31,17 +22,15 @@ export class Network {
     this.journal = new Journal(config.stateDir, config.rank, this.objects);
   }
 
+  /** A note for the operator, if sparkring has left its journal here. */
+  get sparkringJournal(): string | undefined {
+    return this.journal.sparkringNote;
+  }
+
   /** Adds what is missing and adopts what is already exact. It never replaces, and a conflict stops it unchanged. */
   async up(): Promise<void> {
     this.validated = undefined;
-    const interfaces = await this.interfaces();
-    const identity = this.managementIdentity(interfaces);
-    await this.checkLinks(interfaces, true);
-
-    const readings = await Promise.all(this.objects.map((object) => this.read(object)));
-    const conflict = this.objects.find((_, index) => readings[index]?.state === 'conflicting');
-    if (conflict) throw new Error(`${conflict.key} is taken by something else; see "${conflict.show.join(' ')}"`);
-
+    const { identity, readings } = await this.checkBeforeUp();
     for (const [index, object] of this.objects.entries()) {
       if (readings[index]?.state === 'absent') await this.add(object);
       else if (this.journal.get(object.key) !== 'owned') await this.journal.set(object.key, 'adopted');
@@ -50,9 +39,24 @@ export class Network {
     this.validated = identity;
   }
 
+  /** Throws unless the links are right and nothing is in the way of the objects. It changes nothing. */
+  async checkBeforeUp(): Promise<{ identity: ManagementIdentity; readings: ObjectReading[] }> {
+    const interfaces = await readInterfaces(this.host);
+    const identity = managementIdentity(interfaces, this.config);
+    await this.checkLinks(interfaces, true);
+    return { identity, readings: await this.readWithoutConflict() };
+  }
+
+  async readWithoutConflict(): Promise<ObjectReading[]> {
+    const readings = await Promise.all(this.objects.map((object) => this.read(object)));
+    const conflict = this.objects.find((_, index) => readings[index]?.state === 'conflicting');
+    if (conflict) throw new Error(`${conflict.key} is taken by something else; see "${conflict.show.join(' ')}"`);
+    return readings;
+  }
+
   /** Throws unless the management address is there. */
   async checkManagement(): Promise<void> {
-    this.managementIdentity(await this.interfaces());
+    managementIdentity(await readInterfaces(this.host), this.config);
   }
 
   /** Repairs nothing, and never throws. A `full` check also asks the verbs library. */
@@ -60,7 +64,7 @@ export class Network {
     try {
       const { validated } = this;
       if (!validated) throw new Error('the network has not passed its start-up checks');
-      const interfaces = await this.interfaces();
+      const interfaces = await readInterfaces(this.host);
       // The fabric comes first, always: an absent address earns a grace only if nothing else is wrong.
       await this.checkLinks(interfaces, full);
       await this.checkObjects();
@@ -101,41 +105,19 @@ export class Network {
       if (ownership === 'pending') throw new Error('it may not be ours');
       if (state === 'conflicting') throw new Error('someone has changed it');
       for (const listing of object.dependants ?? []) {
-        if (JSON.stringify(await this.json(listing)) !== '[]') throw new Error('it still holds filters');
+        if (JSON.stringify(await runForJson(this.host, listing)) !== '[]') throw new Error('it still holds filters');
       }
       await this.host.run(object.remove);
     }
     await this.journal.set(object.key, undefined);
   }
 
-  private managementIdentity(interfaces: NetworkInterface[]): ManagementIdentity {
-    const { address, plan } = this.config;
-    const known = addressesOf(interfaces, plan.managementNetdev);
-    if (known.includes(address)) return { netdev: plan.managementNetdev, address, known };
-    throw new Error(`the management address ${address} is absent from ${plan.managementNetdev}`);
-  }
-
   private async checkLinks(interfaces: NetworkInterface[], full: boolean): Promise<void> {
     const { plan } = this.config;
     for (const port of plan.ports) {
-      const fault = linkFault(interfaces, port, plan) ?? (await this.rdmaFault(port, full));
+      const fault = await portFault(this.host, interfaces, port, plan, full);
       if (fault) throw new Error(fault);
     }
-  }
-
-  private async rdmaFault(port: FabricPort, full: boolean): Promise<string | undefined> {
-    const { plan } = this.config;
-    const entry = async (name: string): Promise<string> =>
-      (await this.host.readSysfs(`/sys/class/infiniband/${port.rdmaDevice}/ports/1/${name}`)).trim();
-    const reading = {
-      state: await entry('state'),
-      gid: await entry(`gids/${plan.gidIndex}`),
-      gidNetdev: await entry(`gid_attrs/ndevs/${plan.gidIndex}`),
-      gidType: await entry(`gid_attrs/types/${plan.gidIndex}`),
-    };
-    const fault = rdmaFault(reading, port, plan);
-    if (fault || !full) return fault;
-    return activeMtuFault(await this.host.run(['ibv_devinfo', '-d', port.rdmaDevice, '-i', '1']), port, plan);
   }
 
   private async checkObjects(): Promise<void> {
@@ -147,20 +129,7 @@ export class Network {
     }
   }
 
-  private async interfaces(): Promise<NetworkInterface[]> {
-    return interfacesSchema.parse(await this.json(['ip', '-j', 'addr', 'show']));
-  }
-
   private async read(object: NetworkObject): Promise<ObjectReading> {
-    return object.read(await this.json(object.show));
-  }
-
-  private async json(argv: Argv): Promise<unknown> {
-    const output = await this.host.run(argv);
-    try {
-      return JSON.parse(output);
-    } catch (error) {
-      throw new Error(`"${argv.join(' ')}" did not print JSON`, { cause: error });
-    }
+    return object.read(await runForJson(this.host, object.show));
   }
 }

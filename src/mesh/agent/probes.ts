@@ -1,30 +1,45 @@
 // Each probe keeps its own cadence, so neither a slow command nor a silent peer can hold up the others.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PollResult } from '../../core/mesh/health.js';
-import { fail, isLive, nextDeadline, peerFault, type NetworkCheck, type Observation } from '../../core/mesh/rank.js';
+import { hasHadTimeToLoad } from '../../core/mesh/model.js';
+import { fail, isLive, nextDeadline, type NetworkCheck, type Observation } from '../../core/mesh/rank-state.js';
+import { peerFault } from '../../core/mesh/rank.js';
+import { recoveryStatusOf } from '../../core/mesh/recovery.js';
 import { messageOf } from '../../core/text.js';
+import type { CheckProgram } from '../protocol/config.js';
+import { resultOf, runCheckProgram } from './check-programs.js';
 import { monotonicNow, type Rank } from './rank.js';
 
 export class Probes {
   private lastCheck: Promise<unknown> = Promise.resolve();
+  private lastInspection: Promise<void> = Promise.resolve();
   private lastFullCheckAt = monotonicNow();
 
   constructor(private readonly rank: Rank) {}
 
   /** Runs until `signal` aborts. */
   async run(signal: AbortSignal): Promise<void> {
-    const { roundMs, checkMs } = this.rank.parts.config.mesh.timing;
+    const { mesh, liveness } = this.rank.parts.config;
+    const { roundMs, checkMs } = mesh.timing;
     const repeat = async (pauseMs: () => number, step: () => Promise<void>): Promise<void> => {
       while (!signal.aborted) {
         await step().catch((error) => this.failClosed(error));
         await sleep(pauseMs(), undefined, { signal }).catch(() => undefined);
       }
     };
+    // The site's program may run for minutes, and the agent's exit does not wait for it.
+    if (liveness)
+      void repeat(
+        () => liveness.everyMs,
+        () => this.watchLiveness(liveness),
+      );
     await Promise.all([
       repeat(() => roundMs, this.watchPeers),
       repeat(() => checkMs, this.watchNetwork),
       repeat(() => roundMs, this.watchMarkers),
       repeat(() => roundMs, this.watchModel),
+      repeat(() => checkMs, this.inspectContainer),
+      repeat(() => checkMs, this.watchFailedHost),
       repeat(() => Math.min(roundMs, Math.max(1, this.untilBound())), this.watchBound),
     ]);
   }
@@ -38,6 +53,39 @@ export class Probes {
       return { network, ...(await this.pollPeers()) };
     });
   }
+
+  /** One look at a time, so that an older result never lands after a newer one. */
+  readonly inspectContainer = (): Promise<void> => {
+    const { rank } = this;
+    const look = (): Promise<void> =>
+      rank.probe(async () => ({ container: await resultOf(rank.parts.model.verify()) }));
+    return (this.lastInspection = this.lastInspection.then(look));
+  };
+
+  private async watchLiveness(program: CheckProgram): Promise<void> {
+    const { rank } = this;
+    if (!hasHadTimeToLoad(rank.state, monotonicNow())) return;
+    await rank.probe(async () => {
+      const liveness = await runCheckProgram(program);
+      if (liveness.fault) {
+        rank.parts.log.warn(`liveness failed: ${liveness.fault}`);
+        // The program may have run into an outage before the other probes have noticed it.
+        if (rank.state.phase === 'armed') await this.probeLatches();
+      }
+      return { liveness };
+    });
+  }
+
+  private readonly watchFailedHost = async (): Promise<void> => {
+    const { state, parts } = this.rank;
+    if (state.phase !== 'failed' || recoveryStatusOf(state)?.state !== 'recovering') return;
+    const checkHost = async (): Promise<void> => {
+      await parts.network.checkBeforeUp();
+      await parts.model.verify();
+      parts.markers.verify();
+    };
+    await this.rank.probe(async () => ({ host: await resultOf(checkHost()), ...(await this.pollPeers()) }));
+  };
 
   private readonly watchBound = async (): Promise<void> => {
     if (this.untilBound() <= 0) await this.probeLatches();
@@ -108,8 +156,11 @@ export class Probes {
   }
 
   private untilBound(only?: 'management'): number {
-    const { latches, graceMs } = this.rank.state;
-    return (nextDeadline(only ? { [only]: latches[only] } : latches, graceMs)?.deadline ?? Infinity) - monotonicNow();
+    const { state } = this.rank;
+    return (
+      (nextDeadline(only ? { [only]: state.latches[only] } : state.latches, state)?.deadline ?? Infinity) -
+      monotonicNow()
+    );
   }
 
   /** A rank that cannot be watched must not serve. */

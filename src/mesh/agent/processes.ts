@@ -34,10 +34,15 @@ export function argvOf(pid: number): string[] {
   return readProc(`${pid}/cmdline`)?.split('\0').slice(0, -1) ?? [];
 }
 
+/** Only the agent speaks to systemd. */
+export function childEnvironment(): NodeJS.ProcessEnv {
+  const { NOTIFY_SOCKET, WATCHDOG_USEC, WATCHDOG_PID, ...env } = process.env;
+  return env;
+}
+
 /** Starts a program in a process group of its own, so that neither Ctrl-C nor the agent's death ends it out of turn. */
 export async function startDetached([program, ...args]: Argv, logFile: string, cwd?: string): Promise<ProcessId> {
-  // Only the agent speaks to systemd.
-  const { NOTIFY_SOCKET, WATCHDOG_USEC, WATCHDOG_PID, ...env } = process.env;
+  const env = childEnvironment();
   const output = openSync(logFile, 'w', 0o600);
   try {
     const child = spawn(program, args, { cwd, env, detached: true, stdio: ['ignore', output, output] });

@@ -1,8 +1,10 @@
 import { EventEmitter, once } from 'node:events';
 import type { Logger } from 'pino';
-import { observe, type Observation, type RankState } from '../../core/mesh/rank.js';
+import type { Observation, RankState } from '../../core/mesh/rank-state.js';
+import { observe } from '../../core/mesh/rank.js';
 import type { MeshClient } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
+import { BeforeStart } from './check-programs.js';
 import type { Markers } from './markers.js';
 import type { Marks } from './marks.js';
 import type { Model } from './model.js';
@@ -18,6 +20,7 @@ export interface AgentParts {
   markers: Markers;
   model: Model;
   marks: Marks;
+  beforeStart: BeforeStart;
   peers: MeshClient;
 }
 
@@ -32,8 +35,8 @@ export class Rank {
     readonly parts: AgentParts,
   ) {}
 
-  update(change: (state: RankState) => RankState): void {
-    this.state = change(this.state);
+  update(change: (state: RankState, now: number) => RankState): void {
+    this.state = change(this.state, monotonicNow());
     this.changes.emit('change');
   }
 
@@ -42,8 +45,7 @@ export class Rank {
     const { generation } = this.state;
     const probedAt = monotonicNow();
     const seen = await look();
-    if (this.state.generation === generation)
-      this.update((state) => observe(state, { probedAt, ...seen }, monotonicNow()));
+    if (this.state.generation === generation) this.update((state, now) => observe(state, { probedAt, ...seen }, now));
   }
 
   onChange(listener: () => void): void {

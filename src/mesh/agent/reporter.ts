@@ -1,9 +1,12 @@
 // Tells the ranks' workflows what has changed. Nothing waits for it: without Temporal the reports only queue up.
 import { Client, Connection } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { reportedModelState, runningLatches, type RankState } from '../../core/mesh/rank.js';
+import { reportedModelState } from '../../core/mesh/model.js';
+import { currentPlannedOutage } from '../../core/mesh/planned-outage.js';
+import { runningLatches, type PlannedOutage, type RankState } from '../../core/mesh/rank-state.js';
 import { RANK_WORKFLOW, rankWorkflowId, REPORTS_SIGNAL } from '../../core/mesh/record.js';
-import { REPORTS_MAX, type PeerReport, type RankReport, type Report } from '../../core/mesh/reports.js';
+import { recoveryStatusOf } from '../../core/mesh/recovery.js';
+import { GRACE_MS_MAX, REPORTS_MAX, type PeerReport, type RankReport, type Report } from '../../core/mesh/reports.js';
 import { FIRST_TASK_QUEUE } from '../../core/names.js';
 import { messageOf } from '../../core/text.js';
 import { connectionOptions, type TemporalTarget } from '../../drivers/temporal.js';
@@ -12,7 +15,15 @@ import { monotonicNow, type Rank } from './rank.js';
 
 const CALL_TIMEOUT_MS = 3000;
 
-type Content<N> = Omit<N, 'from' | 'run' | 'sequence' | 'at' | 'graceMs'>;
+type Content<N> = Omit<N, 'from' | 'run' | 'sequence' | 'at'>;
+
+/**
+ * A planned outage reaches the workflows as a longer grace for the latch that began at `since`. Their timers then
+ * follow it on a worker of any release.
+ */
+function graceFrom(since: number, { graceMs, plannedOutage }: RankState): number {
+  return Math.min(GRACE_MS_MAX, Math.max(graceMs, Math.ceil((plannedOutage?.until ?? since) - since)));
+}
 
 export class Reporter {
   private readonly run = randomId();
@@ -22,6 +33,7 @@ export class Reporter {
   private sequence = 0;
   private reported = '';
   private witnessed: readonly number[] = [];
+  private plannedOutage?: PlannedOutage;
   private client?: Client;
   private reachable = true;
   private sending?: Promise<void>;
@@ -47,37 +59,47 @@ export class Reporter {
   }
 
   private note(state: RankState): void {
-    const { generation, phase, failure, view, silentPeers } = state;
-    const model = reportedModelState(state);
-    const running = runningLatches(state.latches);
-    const summary = JSON.stringify([generation, phase, model, running]);
-    if (summary !== this.reported) {
-      this.reported = summary;
-      const onWallClock = (time: number): number => Math.round(Date.now() - (monotonicNow() - time));
-      const latches = running.map(([name, { since, detail }]) => [name, { since: onWallClock(since), detail }]);
-      const report = {
-        generation,
-        phase,
-        model,
-        failure,
-        latches: Object.fromEntries(latches) as RankReport['latches'],
-      };
-      this.post(this.rank.parts.config.rank, { kind: 'report', ...report });
-    }
+    const now = monotonicNow();
+    const planned = currentPlannedOutage(state, now);
+    this.noteOwnRank(state, now, planned);
 
     // A rank that has stopped polling has not heard from anyone again; it just has nothing more to say.
-    const peers = phase === 'armed' ? Object.entries(view) : [];
+    const peers = state.phase === 'armed' ? Object.entries(state.view) : [];
     for (const [peer, generation] of peers) {
-      const silent = silentPeers.includes(Number(peer));
-      const changed = silent !== this.witnessed.includes(Number(peer));
-      if (changed) this.post(Number(peer), { kind: 'witness', generation, silent });
+      const silent = state.silentPeers.includes(Number(peer));
+      const isNews = silent !== this.witnessed.includes(Number(peer)) || (silent && planned !== this.plannedOutage);
+      if (isNews) this.post(Number(peer), { kind: 'witness', generation, silent, graceMs: graceFrom(now, state) });
     }
-    this.witnessed = silentPeers;
+    this.witnessed = state.silentPeers;
+    this.plannedOutage = planned;
+  }
+
+  private noteOwnRank(state: RankState, now: number, planned?: PlannedOutage): void {
+    const { generation, phase, failure } = state;
+    const model = reportedModelState(state);
+    const running = runningLatches(state.latches);
+    const status = recoveryStatusOf(state);
+    const summary = JSON.stringify([generation, phase, model, running, status?.state, status?.failures, planned?.id]);
+    if (summary === this.reported) return;
+    this.reported = summary;
+
+    const onWallClock = (time: number): number => Math.round(Date.now() - (now - time));
+    const latches = running.map(([name, { since, detail }]) => [name, { since: onWallClock(since), detail }]);
+    this.post(state.rank, {
+      kind: 'report',
+      generation,
+      phase,
+      model,
+      failure,
+      latches: Object.fromEntries(latches) as RankReport['latches'],
+      graceMs: graceFrom(Math.min(now, ...running.map(([, { since }]) => since)), state),
+      recovery: status && { state: status.state, detail: status.detail },
+      plannedOutage: planned && { reason: planned.reason, until: onWallClock(planned.until) },
+    });
   }
 
   private post(about: number, content: Content<RankReport> | Content<PeerReport>): void {
-    const { state, parts } = this.rank;
-    const envelope = { from: parts.config.rank, run: this.run, sequence: ++this.sequence, graceMs: state.graceMs };
+    const envelope = { from: this.rank.state.rank, run: this.run, sequence: ++this.sequence };
     // Each report states the whole of its subject, so when the queue is full the oldest can go.
     const queued = [...(this.outbox.get(about) ?? []), { ...content, ...envelope, at: Date.now() }];
     this.outbox.set(about, queued.slice(-REPORTS_MAX));

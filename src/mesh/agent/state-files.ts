@@ -4,14 +4,15 @@ import * as fs from 'node:fs';
 import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { z } from 'zod';
-import { readJsonFile } from '../protocol/config.js';
+import { readJsonFile } from '../protocol/json-file.js';
 
 const STICKY = 0o1000;
 
-/** `field` is the key of the service config that names the folder. */
-export function ensurePrivateFolder(folder: string, field: string): void {
+/** `field` is the key of the service config that names the folder. One that is absent passes. */
+export function requirePrivateFolder(folder: string, field: string, { create }: { create: boolean }): void {
   try {
-    fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+    if (create) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+    else if (!fs.existsSync(folder)) return;
     if (fs.lstatSync(folder).isSymbolicLink()) throw new Error('it is a symbolic link');
     const real = fs.realpathSync(folder);
     for (let path = real; path !== dirname(path); path = dirname(path)) {
@@ -35,7 +36,7 @@ export function lockFolder(folder: string): () => void {
   if (status === 0) return () => fs.closeSync(descriptor);
   fs.closeSync(descriptor);
   if (error) throw new Error('the mesh agent needs Linux, with flock from util-linux', { cause: error });
-  throw new Error(`another agent is using ${folder}`);
+  throw new Error(`another agent, or sparkring's supervisor, is using ${folder}`);
 }
 
 /** A small JSON file that is whole or absent, also after a power cut. It takes one write at a time. */

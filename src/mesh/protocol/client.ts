@@ -68,6 +68,21 @@ export class MeshClient {
     }
   }
 
+  /** Tells the ranks side by side, and throws if one refuses. One that fails does not keep the others from hearing. */
+  async commandAll(ranks: readonly number[], commandFor: (rank: number) => Command): Promise<CommandAnswer[]> {
+    const results = await Promise.allSettled(
+      ranks.map(async (rank) => {
+        const command = commandFor(rank);
+        const answer = await this.command(rank, command);
+        if (answer.done || answer.pending) return answer;
+        throw new Error(`rank ${rank} refused "${command.action}": ${answer.detail}`);
+      }),
+    );
+    const failures = results.flatMap((result) => (result.status === 'rejected' ? [messageOf(result.reason)] : []));
+    if (failures.length > 0) throw new Error(failures.join('; '));
+    return results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
+  }
+
   private async health(rank: number, timeoutMs: number): Promise<z.infer<typeof healthReplySchema>> {
     const nonce = randomId();
     const options = { method: 'GET', path: `/health?nonce=${nonce}` };

@@ -1,17 +1,15 @@
-import { closeSync, constants, fstatSync, openSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import type { z } from 'zod';
 import { meshSiteSchema, serviceConfigSchema, type ServiceConfig } from '../../core/mesh/config-files.js';
 import type { Argv } from '../../core/mesh/objects.js';
 import { planRank, ringPaths, type RankPlan } from '../../core/mesh/plan.js';
+import type { LivenessRules, RecoveryRules } from '../../core/mesh/rank-state.js';
 import { ringSchema, type Ring } from '../../core/mesh/ring.js';
 import { timingFor, type Timing } from '../../core/mesh/timing.js';
-import { clip, messageOf, someOf } from '../../core/text.js';
-import { decodeText } from '../../drivers/decode-text.js';
 import type { TemporalTarget } from '../../drivers/temporal.js';
+import { readSharedJsonFile, type IgnoredKey } from './json-file.js';
 import { digest, PROTOCOL } from './signing.js';
 
-const DOCUMENT_BYTES_MAX = 1024 * 1024;
 const KEY_BYTES = 32;
 
 /** What all ranks share, and all that is needed to talk to them. */
@@ -31,6 +29,13 @@ export interface MeshConfig {
 export type ModelConfig =
   { kind: 'docker'; id: string; image: string; name: string } | { kind: 'command'; argv: Argv; cwd: string };
 
+/** A program that the service config names. It runs in that file's folder. */
+export interface CheckProgram {
+  argv: Argv;
+  cwd: string;
+  timeoutMs: number;
+}
+
 export interface RankConfig {
   mesh: MeshConfig;
   rank: number;
@@ -40,18 +45,27 @@ export interface RankConfig {
   marksDir: string;
   marker: { binary: string; sha256: string };
   model: ModelConfig;
+  recovery?: RecoveryRules;
+  beforeStart?: CheckProgram;
+  liveness?: CheckProgram & LivenessRules & { everyMs: number };
+  plannedOutageLimitMs: number;
+  ignoredKeys: IgnoredKey[];
   /** Read only on demand: a server that merely guards the mesh does not have the agent's credentials. */
   temporal?: () => TemporalTarget;
 }
 
 /** Reads a rank's service config and the three files that it leads to. It changes nothing. */
 export function loadRankConfig(file: string): RankConfig {
-  const service = readJsonFile(file, serviceConfigSchema);
+  const { content: service, ignored } = readSharedJsonFile(file, serviceConfigSchema);
   const beside = (path: string): string => resolve(dirname(file), path);
   const siteFile = beside(service.site_path);
-  const site = readJsonFile(siteFile, meshSiteSchema, `${file}: site_path`);
+  const { content: site, ignored: ignoredInSite } = readSharedJsonFile(siteFile, meshSiteSchema, `${file}: site_path`);
   const ringFile = resolve(dirname(siteFile), site.topology_file);
-  const ring = readJsonFile(ringFile, ringSchema, `${siteFile}: topology_file`);
+  const { content: ring, ignored: ignoredInRing } = readSharedJsonFile(
+    ringFile,
+    ringSchema,
+    `${siteFile}: topology_file`,
+  );
   refuseUnusedOverrides(ring, ringFile);
 
   const { rank, epoch, health_port: port, container_id: id = '', container_image: image = '', temporal } = service;
@@ -63,6 +77,7 @@ export function loadRankConfig(file: string): RankConfig {
       port,
       key: readKey(beside(service.key_file), `${file}: key_file`),
       epoch,
+      // Nothing may be added to it: ranks of another release, or with an edited file, would be taken for strangers.
       identity: digest({ protocol: PROTOCOL, site, topology: ring, epoch, port, image, grace_ms: graceMs }),
       timing: timingFor(graceMs),
     },
@@ -75,38 +90,34 @@ export function loadRankConfig(file: string): RankConfig {
     model: service.model_command
       ? { kind: 'command', argv: service.model_command, cwd: beside('.') }
       : { kind: 'docker', id, image, name: `${site.container_prefix}-r${rank}` },
+    ...optionalFeatures(service, beside('.')),
+    ignoredKeys: [...ignored, ...ignoredInSite, ...ignoredInRing],
     temporal: temporal && (() => temporalTarget(temporal, beside)),
   };
 }
 
-/** Reads a JSON file. `namedBy` is the field that led to it, to blame if it is not there. */
-export function readJsonFile<T>(file: string, schema: z.ZodType<T>, namedBy?: string): T {
-  let text: string;
-  try {
-    const stat = statSync(file);
-    if (!stat.isFile()) throw new Error('it is not a regular file');
-    if (stat.size > DOCUMENT_BYTES_MAX) throw new Error('it is larger than 1 MiB');
-    text = decodeText(readFileSync(file));
-  } catch (error) {
-    throw new Error(`${namedBy ? `${namedBy}: ` : ''}cannot read ${file}`, { cause: error });
-  }
-  let json: unknown;
-  try {
-    json = JSON.parse(text);
-  } catch (error) {
-    // Some of the parser's messages quote the file, which may be a key given in the wrong place.
-    const [position = ''] = / at position \d+/.exec(messageOf(error)) ?? [];
-    // eslint-disable-next-line preserve-caught-error
-    throw new Error(`${file} is not valid JSON${position}`);
-  }
-  const parsed = schema.safeParse(json, { error: ({ input }) => (input === undefined ? 'required' : undefined) });
-  if (parsed.success) return parsed.data;
-  throw new Error(`${file}: ${someOf(parsed.error.issues.map(describeIssue), 3, '; ')}`);
-}
-
-function describeIssue({ path, message }: z.core.$ZodIssue): string {
-  const field = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`)).join('');
-  return clip(field ? `${field.replace(/^\./, '')}: ${message}` : message, 300);
+function optionalFeatures(
+  { auto_recover, before_start, liveness, max_planned_outage_seconds }: ServiceConfig,
+  cwd: string,
+): Pick<RankConfig, 'recovery' | 'beforeStart' | 'liveness' | 'plannedOutageLimitMs'> {
+  return {
+    recovery: auto_recover && {
+      maxTries: auto_recover.max_tries,
+      backoffMs: auto_recover.backoff_seconds * 1000,
+      settleMs: auto_recover.settle_seconds * 1000,
+      stableMs: auto_recover.stable_seconds * 1000,
+    },
+    beforeStart: before_start && { argv: before_start.run, cwd, timeoutMs: before_start.timeout_seconds * 1000 },
+    liveness: liveness && {
+      argv: liveness.run,
+      cwd,
+      timeoutMs: liveness.timeout_seconds * 1000,
+      afterMs: liveness.after_seconds * 1000,
+      everyMs: liveness.every_seconds * 1000,
+      failuresInARow: liveness.failures,
+    },
+    plannedOutageLimitMs: max_planned_outage_seconds * 1000,
+  };
 }
 
 function refuseUnusedOverrides(ring: Ring, file: string): void {

@@ -1,10 +1,12 @@
-import { describePoll, type PollResult, type RankHealth } from '../../core/mesh/health.js';
+import { describePoll, nameRanks, type PollResult, type RankHealth } from '../../core/mesh/health.js';
 import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
 import type { NodeRef } from '../../core/site/node.js';
 import type { Guard, GuardReport } from '../../drivers/guards/guard.js';
 import type { MeshClient } from './client.js';
-import { askModelToStop, commandRanks, healthOf, readGate, releaseMarks, type GateReading } from './operations.js';
+import { healthOf, readGate, type GateReading } from './gate.js';
+import { releaseMarks } from './recover.js';
 import type { SiteMesh } from './site-mesh.js';
+import { askModelToStop } from './start-stop.js';
 
 /** How long one call to `release` waits for the gate. The call is repeated until it opens. */
 const COMEBACK_MS = 20_000;
@@ -23,27 +25,38 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
     name: `mesh of ${mesh.nodes[0]}`,
     marksWithoutDraining: false,
 
-    guard: (operation, nodes) =>
-      withRanks(nodes, (client, ranks) => commandRanks(client, ranks, () => ({ action: 'mark', operation }))),
+    guard: (operation, nodes, checkWanted) =>
+      withRanks(nodes, async (client, ranks) => {
+        await checkWanted?.();
+        await client.commandAll(ranks, () => ({ action: 'mark', operation }));
+      }),
 
     async status(operation, nodes) {
       const reports = await withRanks(nodes, async (client, ranks) => {
         const gate = await readGate(client);
-        return ranks.map((rank) => ({ id: mesh.nodes[rank] ?? '', ...reportOn(rank, operation, gate) }));
+        return ranks.map((rank) => {
+          const health = healthOf(gate.polls[rank]);
+          const operations = health && [...health.held, ...health.releasing];
+          return { id: mesh.nodes[rank] ?? '', ...reportOn(rank, operation, gate), operations };
+        });
       });
       return reports ?? [];
     },
 
-    evict: (operation, nodes) =>
+    evict: (operation, nodes, checkWanted) =>
       withRanks(nodes, async (client, ranks) => {
         const polls = await client.poll(ranks);
+        await checkWanted?.();
         // Without this operation's mark, a late call would stop a model that was started after its release.
         if (polls.some((poll) => healthOf(poll)?.held.includes(operation))) await askModelToStop(client);
         else if (polls.some((poll) => !healthOf(poll))) throw new Error(polls.map(describePoll).join('; '));
       }),
 
-    release: (operation, nodes) =>
-      withRanks(nodes, (client, ranks) => releaseMarks(client, ranks, operation, COMEBACK_MS)),
+    release: (operation, nodes, checkWanted) =>
+      withRanks(nodes, async (client, ranks) => {
+        await checkWanted?.();
+        await releaseMarks(client, ranks, operation, COMEBACK_MS);
+      }),
   };
 }
 
@@ -71,7 +84,7 @@ function reportOn(rank: number, operation: string, { polls, objections }: GateRe
 function userOf(polls: readonly PollResult[]): string | undefined {
   const busy = polls.filter((poll) => poll.kind === 'answered' && poll.health.model !== 'stopped');
   if (busy.length === 0) return undefined;
-  return `the model on ${busy.length > 1 ? 'ranks' : 'rank'} ${busy.map(({ rank }) => rank).join(', ')}`;
+  return `the model on ${nameRanks(busy.map(({ rank }) => rank))}`;
 }
 
 /** Under a mark a failure is no news: the release starts the rank anew, and finds out then whether it can. */

@@ -1,9 +1,16 @@
 import type { Client } from '@temporalio/client';
-import { conditionOf, type LatchName, type ModelState, type PollResult } from '../../core/mesh/health.js';
-import { deadlineOf, runningLatches } from '../../core/mesh/rank.js';
+import {
+  conditionOf,
+  type LatchName,
+  type ModelState,
+  type PollResult,
+  type RecoveryState,
+} from '../../core/mesh/health.js';
+import { meshProblems } from '../../core/mesh/problems.js';
+import { deadlineOf, runningLatches } from '../../core/mesh/rank-state.js';
 import { conditionOfRecord, latchesOf, rankWorkflowId, RECORD_QUERY, type RankRecord } from '../../core/mesh/record.js';
 import type { MeshClient } from './client.js';
-import { readGate } from './operations.js';
+import { readGate } from './gate.js';
 
 const QUERY_TIMEOUT_MS = 2000;
 
@@ -13,7 +20,7 @@ export interface RankStatus {
   /** Who says so: the rank itself, its workflow when the rank does not answer, or nobody. */
   source: 'agent' | 'workflow' | 'none';
   phase: string;
-  /** The phase, or `management_degraded` or `peer_degraded` while a latch runs. */
+  /** The phase, `management_degraded` or `peer_degraded` while a latch runs, `recovering` or `needs_person`. */
   condition: string;
   model: ModelState;
   latches: { latch: LatchName; remainingMs: number; detail: string }[];
@@ -22,6 +29,9 @@ export interface RankStatus {
   reason?: string;
   /** The failure, what the rank waits for, or why it did not answer. */
   detail?: string;
+  /** Given for a rank that has `auto_recover`. */
+  recovery?: { state: RecoveryState; detail: string };
+  plannedOutage?: { reason: string; remainingMs: number };
   workflowId: string;
 }
 
@@ -30,6 +40,10 @@ export interface MeshStatus {
   graceMs: number;
   gateOpen: boolean;
   objections: string[];
+  /** All that is amiss. It is empty for a mesh that is whole, and for one that is held for maintenance. */
+  problems: string[];
+  /** Why automatic recovery has stopped, if it has. */
+  needsPerson?: string;
   ranks: RankStatus[];
 }
 
@@ -37,12 +51,15 @@ export interface MeshStatus {
 export async function meshStatus(client: MeshClient, temporal?: () => Promise<Client>): Promise<MeshStatus> {
   const { id, addresses, timing } = client.mesh;
   const { open, objections, polls } = await readGate(client);
-  const ranks = polls.map(async (poll): Promise<RankStatus> => {
+  const rows = polls.map(async (poll): Promise<RankStatus> => {
     const workflowId = rankWorkflowId({ mesh: id, rank: poll.rank });
     const record = poll.kind === 'answered' || !temporal ? undefined : await queryRecord(temporal, workflowId);
     return { rank: poll.rank, address: addresses[poll.rank] ?? '', ...statusFrom(poll, record), workflowId };
   });
-  return { mesh: id, graceMs: timing.graceMs, gateOpen: open, objections, ranks: await Promise.all(ranks) };
+  const ranks = await Promise.all(rows);
+  const problems = meshProblems(polls, objections);
+  const needsPerson = ranks.find(({ recovery }) => recovery?.state === 'needs_person')?.recovery?.detail;
+  return { mesh: id, graceMs: timing.graceMs, gateOpen: open, objections, problems, needsPerson, ranks };
 }
 
 async function queryRecord(temporal: () => Promise<Client>, workflowId: string): Promise<RankRecord | undefined> {
@@ -58,13 +75,25 @@ async function queryRecord(temporal: () => Promise<Client>, workflowId: string):
 
 function statusFrom(poll: PollResult, record?: RankRecord): Omit<RankStatus, 'rank' | 'address' | 'workflowId'> {
   if (poll.kind === 'answered') {
-    const { phase, model, held, reason, error, waiting_for } = poll.health;
+    const { phase, model, held, reason, error, waiting_for, recovery, planned_outage: planned } = poll.health;
     const latches = poll.health.latches.map(({ remaining_ms, ...latch }) => ({ ...latch, remainingMs: remaining_ms }));
     const condition = conditionOf(
       phase,
       latches.map(({ latch }) => latch),
+      recovery?.state,
     );
-    return { source: 'agent', phase, condition, model, latches, heldBy: held, reason, detail: error ?? waiting_for };
+    return {
+      source: 'agent',
+      phase,
+      condition,
+      model,
+      latches,
+      heldBy: held,
+      reason,
+      detail: error ?? waiting_for,
+      recovery: recovery && { state: recovery.state, detail: recovery.detail },
+      plannedOutage: planned && { reason: planned.reason, remainingMs: planned.remaining_ms },
+    };
   }
 
   const unheard = { model: 'unknown' as const, heldBy: [], detail: `${poll.kind}: ${poll.error}` };
@@ -76,9 +105,10 @@ function statusFrom(poll: PollResult, record?: RankRecord): Omit<RankStatus, 'ra
     latches: runningLatches(latchesOf(record)).map(([latch, running]) => ({
       latch,
       detail: running.detail,
-      remainingMs: Math.max(0, Math.round(deadlineOf(running, record.graceMs) - Date.now())),
+      remainingMs: Math.max(0, Math.round(deadlineOf(running, record) - Date.now())),
     })),
     reason: record.report?.failure?.reason,
+    recovery: record.report?.recovery,
     ...unheard,
   };
 }

@@ -1,14 +1,17 @@
 import assert from 'node:assert/strict';
 import { execFile, spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { rankWorkflowId, RECORD_QUERY, type RankRecord } from '../../../src/core/mesh/record.js';
 import { MeshClient } from '../../../src/mesh/protocol/client.js';
 import { loadRankConfig } from '../../../src/mesh/protocol/config.js';
+import { recoverMesh } from '../../../src/mesh/protocol/recover.js';
+import { startModel } from '../../../src/mesh/protocol/start-stop.js';
 import { MANAGEMENT_NETDEV, RANKS, readModelRecord, writeRingFiles } from '../../../src/sim/mesh/files.js';
-import { ADDRESSES, fakeNic, FOLDER, inRank, ip, mountScratch, wire } from './rig.js';
+import { ADDRESSES, fakeNic, FOLDER, inRank, ip, mountScratch, readJson, wire } from './rig.js';
 import { startTemporal, TEMPORAL_ADDRESS } from './temporal.js';
 import { Timeline } from './timeline.js';
 
@@ -22,6 +25,7 @@ export class Drill {
   readonly ranks;
   readonly timing;
   temporal: Awaited<ReturnType<typeof startTemporal>>;
+  private features?: object;
   private readonly paths;
   private readonly agents: ChildProcess[] = [];
   /** Since the scenario began: what the agents logged, which model processes ran, and when each was first missed. */
@@ -50,14 +54,24 @@ export class Drill {
     return new MeshClient(loadRankConfig(this.ranks[0].config).mesh);
   }
 
-  /** Brings the mesh from wherever the last scenario left it to a running model, as an operator would. */
-  async serve() {
+  /**
+   * Brings the mesh from wherever the last scenario left it to a running model, as an operator would. `features` are
+   * keys for every service config.
+   */
+  async serve(features = this.features) {
+    if (features !== this.features) {
+      await Promise.all(RANKS.filter((rank) => this.agentRuns(rank)).map((rank) => this.agentExit(rank, 'SIGTERM')));
+      for (const { config } of this.ranks) writeFileSync(config, JSON.stringify({ ...readJson(config), ...features }));
+      this.features = features;
+    }
     await Promise.all(RANKS.filter((rank) => !this.agentRuns(rank)).map((rank) => this.startAgent(rank)));
     await this.until('the agents answer', async () => (await this.client.poll()).every((p) => p.kind === 'answered'));
-    if (!RANKS.every((rank) => readModelRecord(FOLDER, rank).alive)) {
-      await this.operator('recover');
-      await this.operator('start');
-    }
+    // A start also has a running mesh count its tries from zero.
+    const { client } = this;
+    client.mesh.timing.peerTimeoutMs = PATIENCE_MS;
+    await recoverMesh(client, PATIENCE_MS);
+    await startModel(client, PATIENCE_MS);
+    await this.until('the model runs', () => RANKS.every((rank) => readModelRecord(FOLDER, rank).alive));
     this.logged = [];
     this.stoppedAt = [];
     this.models = RANKS.map((rank) => readModelRecord(FOLDER, rank));
@@ -101,7 +115,7 @@ export class Drill {
     createInterface(this.agents[rank].stderr).on('line', (line) => {
       const entry = { ...(line.startsWith('{') ? JSON.parse(line) : { msg: line, level: 'error' }), rank };
       this.logged.push(entry);
-      const telling = entry.level !== 'info' || entry.phase === 'armed';
+      const telling = entry.level !== 'info' || (entry.phase === 'armed' && !entry.msg.includes('; recovering'));
       const text = entry.msg.replace(`rank ${rank} `, '').replace(/(will keep trying): .*/, '$1');
       if (telling) this.timeline.say(`rank ${rank}`, text, entry.time && Date.parse(entry.time));
     });
@@ -123,8 +137,8 @@ export class Drill {
     );
   }
 
-  async operator(verb: string) {
-    const { ok, output } = await this.mnme(verb);
+  async operator(verb: string, ...flags: string[]) {
+    const { ok, output } = await this.mnme(verb, ...flags);
     assert(ok, `mnme mesh ${verb} failed: ${output}`);
   }
 
@@ -166,6 +180,14 @@ export class Drill {
     );
   }
 
+  /** For each rank, how often its model has been started since the scenario began, and whether it runs. */
+  restarts() {
+    return this.models.map((before, rank) => {
+      const { starts, alive } = readModelRecord(FOLDER, rank);
+      return { starts: starts - before.starts, alive };
+    });
+  }
+
   /** Waits for a rank's model to end. Returns when it did, and the reason of the one failure that the rank logged. */
   async untilStopped(rank: number, limitMs = PATIENCE_MS) {
     const failures = () => this.logs(rank).filter(({ event }) => event === 'mesh_failure');
@@ -187,8 +209,9 @@ export class Drill {
   }
 
   private watchModels() {
-    for (const rank of this.models.keys()) {
-      if (this.stoppedAt[rank] || readModelRecord(FOLDER, rank).alive) continue;
+    for (const [rank, { pid }] of this.models.entries()) {
+      const model = readModelRecord(FOLDER, rank);
+      if (this.stoppedAt[rank] || (model.alive && model.pid === pid)) continue;
       this.stoppedAt[rank] = Date.now();
       this.timeline.say(`model ${rank}`, 'its process is gone');
     }

@@ -43,7 +43,10 @@ async function enterNamespaces() {
 async function drill() {
   const { Drill } = await import('./drill.js');
   const { scenarios } = await import('./scenarios.js');
-  const chosen = Object.entries(scenarios).filter(([title]) => title.includes(values.only ?? ''));
+  const { FEATURES, recoveryScenarios } = await import('./recovery-scenarios.js');
+  const chosen = Object.entries({ ...scenarios, ...recoveryScenarios }).filter(([title]) =>
+    title.includes(values.only ?? ''),
+  );
   if (chosen.length === 0) {
     console.error(`drill: no scenario has "${values.only}" in its title`);
     return 2;
@@ -55,7 +58,7 @@ async function drill() {
   const began = performance.now();
   for (const [title, scenario] of chosen) {
     try {
-      await drill.serve();
+      await drill.serve(title in recoveryScenarios ? FEATURES : undefined);
       drill.timeline.open(title);
       await scenario(drill);
       drill.timeline.close();

@@ -1,6 +1,6 @@
 // The drill's site. Each rank is a network namespace; the switch and the cables are bridges in the drill's own.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import which from 'which';
 import { MANAGEMENT_NETDEV, MTU, type SimulatedPort, type SimulatedRank } from '../../../src/sim/mesh/files.js';
@@ -10,6 +10,7 @@ export const FOLDER = '/run/drill';
 export const SWITCH_ADDRESS = '10.20.0.1';
 export const ADDRESSES = ['10.20.0.11', '10.20.0.12', '10.20.0.13', '10.20.0.14'];
 
+export const readJson = (file: string) => JSON.parse(readFileSync(file, 'utf8'));
 export const inRank = (rank: number) => ['nsenter', `--net=/run/netns/rank${rank}`];
 
 /** Runs `ip` commands in a rank's namespace, or with no rank in the drill's own. */

@@ -1,97 +1,26 @@
 // Each scenario begins with the model running on all four ranks, and leaves the site's hardware mended.
 import assert from 'node:assert/strict';
-import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { readGate } from '../../../src/mesh/protocol/operations.js';
-import { MTU, RANKS, readModelRecord } from '../../../src/sim/mesh/files.js';
+import { stopModel } from '../../../src/mesh/protocol/start-stop.js';
+import { MTU, RANKS } from '../../../src/sim/mesh/files.js';
 import type { Drill } from './drill.js';
-import { FOLDER, ip, kernelObjects, plug } from './rig.js';
-
-/** What a stop may take on a busy machine, beyond the probes' own cadence. */
-const SLACK_MS = 5000;
-const PORT = 'enp1s0f0np0';
-
-const readJson = (file: string) => JSON.parse(readFileSync(file, 'utf8'));
-const sleepUntil = (time: number) => sleep(Math.max(0, time - Date.now()));
-
-/** The same share of the grace as a switch reboot of 101 s is of 300 s. */
-async function survive(drill: Drill, began: number, latches: [number, string][], mend: () => void) {
-  for (const [rank, latch] of latches) await drill.untilLatched(rank, latch);
-  assert.equal((await readGate(drill.client)).open, false);
-  drill.timeline.say('drill', 'the gate is closed');
-  await sleepUntil(began + (drill.timing.graceMs * 101) / 300);
-  drill.assertServing();
-  mend();
-  await drill.operator('gate');
-  drill.assertServing();
-  drill.timeline.say('drill', 'the gate is open, and the same four model processes are running');
-}
-
-async function expire(drill: Drill, began: number, reasons: string[][]) {
-  const { graceMs, roundMs, peerTimeoutMs } = drill.timing;
-  const latest = graceMs + 2 * (roundMs + peerTimeoutMs) + SLACK_MS;
-  for (const rank of RANKS) {
-    const { at, reason } = await drill.untilStopped(rank, latest + SLACK_MS);
-    assert(at - began >= graceMs, `rank ${rank} stopped early, after ${at - began} ms`);
-    assert(at - began <= latest, `rank ${rank} stopped late, after ${at - began} ms`);
-    assert(reasons[rank].includes(reason), `rank ${rank} gave the reason ${reason}`);
-  }
-}
-
-async function allStop(drill: Drill, ranks = RANKS) {
-  const stops = [];
-  for (const rank of ranks) stops.push(await drill.untilStopped(rank));
-  return stops;
-}
-
-function faultDuringOutage(what: string, strike: () => unknown, expected: RegExp, mend?: () => unknown) {
-  return async (drill: Drill) => {
-    drill.dropAddress(1);
-    await drill.untilLatched(1, 'management');
-    drill.assertServing();
-    const struck = drill.act(what, strike);
-    const { at, reason, message } = await drill.untilStopped(1);
-    assert.equal(reason, 'fabric_fault');
-    assert.match(message, expected);
-    assert(at - struck <= drill.timing.checkMs + SLACK_MS, `the stop took ${at - struck} ms`);
-    drill.restoreAddress(1);
-    await allStop(drill);
-    mend?.();
-  };
-}
-
-function setCable(state: 'up' | 'down') {
-  const ends = [plug(1, { clockwise: true, pciFunction: 0 }), plug(2, { clockwise: false, pciFunction: 0 })];
-  ip(undefined, ...ends.map((end) => `link set ${end} ${state}`));
-}
-
-/** A kill, and what the systemd unit does after one: clean up, and start the agent again. */
-async function restartAgent(drill: Drill, rank: number, config?: string) {
-  const [cleanup, successor] = await Promise.all([drill.onCue(rank, 'cleanup'), drill.onCue(rank, 'run', config)]);
-  await drill.agentExit(rank, 'SIGKILL');
-  cleanup.stdin.end();
-  assert.deepEqual(await once(cleanup, 'exit'), [0, null]);
-  assert.equal(readModelRecord(FOLDER, rank).alive, false);
-  assert.deepEqual(kernelObjects(rank), []);
-  drill.timeline.say('drill', `it has been cleaned up after, and is started again${config ? ' with another key' : ''}`);
-  await drill.startAgent(rank, successor);
-}
-
-async function stopAgents(drill: Drill) {
-  await drill.operator('stop');
-  await Promise.all(RANKS.map((rank) => drill.agentExit(rank, 'SIGTERM')));
-  assert.deepEqual(RANKS.flatMap(kernelObjects), []);
-}
-
-/** The first to notice gives the reason. The others may hear of it from that one. */
-function assertNoticed(stops: { reason: string }[], expected: string) {
-  const reasons = new Set(stops.map(({ reason }) => reason));
-  reasons.delete('peer_not_ready');
-  assert.deepEqual([...reasons], [expected]);
-}
+import { FOLDER, ip, kernelObjects, readJson } from './rig.js';
+import {
+  allStop,
+  assertNoticed,
+  expire,
+  faultDuringOutage,
+  killMarker,
+  killModel,
+  PORT,
+  restartAgent,
+  restartWithWrongKey,
+  setCable,
+  sleepUntil,
+  stopAgents,
+  survive,
+} from './steps.js';
 
 export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
   async 'An address is dropped and restored'(drill) {
@@ -159,11 +88,26 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
   ),
 
   async 'A marker is killed'(drill) {
-    const [{ pid }] = Object.values(readJson(join(drill.ranks[3].stateDir, 'markers.json')).markers);
-    drill.act('a marker of rank 3 is killed', () => process.kill(pid, 'SIGKILL'));
+    killMarker(drill, 3);
     const stops = await allStop(drill);
     assert.equal(stops[3].reason, 'marker_exit');
     assertNoticed(stops, 'marker_exit');
+  },
+
+  async 'A stop fails, and then a model crashes'(drill) {
+    drill.dropAddress(1);
+    await assert.rejects(stopModel(drill.client), /nothing was stopped.*--reachable/);
+    drill.restoreAddress(1);
+    await drill.operator('gate');
+    drill.assertServing();
+    killModel(drill, 2);
+    assertNoticed(await allStop(drill), 'model_exit');
+    const [start, check] = await Promise.all([drill.mnme('start', '--timeout', '0'), drill.mnme('status', '--check')]);
+    assert.deepEqual([start.ok, check.ok], [false, false]);
+    assert.deepEqual(drill.restarts(), Array(4).fill({ starts: 0, alive: false }));
+    await drill.operator('recover');
+    await drill.operator('start');
+    await drill.operator('status', '--check');
   },
 
   async 'A peer is restarted'(drill) {
@@ -172,10 +116,7 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
   },
 
   async 'A peer comes back with a wrong key'(drill) {
-    const config = join(FOLDER, 'wrong.json');
-    writeFileSync(join(FOLDER, 'wrong.key'), randomBytes(32), { mode: 0o600 });
-    writeFileSync(config, JSON.stringify({ ...readJson(drill.ranks[0].config), key_file: 'wrong.key' }));
-    await restartAgent(drill, 0, config);
+    await restartWithWrongKey(drill, 0);
     assertNoticed(await allStop(drill, [1, 2, 3]), 'peer_untrusted');
     const gate = await drill.mnme('gate', '--timeout', '0');
     assert.equal(gate.ok, false);

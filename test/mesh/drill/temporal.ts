@@ -9,8 +9,8 @@ import type { MeshClient } from '../../../src/mesh/protocol/client.js';
 import { startEmbeddedTemporal } from '../../../src/server/dev/embedded-temporal.js';
 import { FOLDER, SWITCH_ADDRESS } from './rig.js';
 
-const PORT = 7233;
-export const TEMPORAL_ADDRESS = `${SWITCH_ADDRESS}:${PORT}`;
+export const TEMPORAL_PORT = 7233;
+export const TEMPORAL_ADDRESS = `${SWITCH_ADDRESS}:${TEMPORAL_PORT}`;
 
 /** A real server and a worker. The ranks reach them only across the management switch. */
 export async function startTemporal(mesh: MeshClient) {
@@ -18,8 +18,8 @@ export async function startTemporal(mesh: MeshClient) {
   let server = await startEmbeddedTemporal(options);
   // It listens in the drill's own namespace, and follows the server to whatever port it comes back on.
   const relay = createServer((socket) => pipeline(socket, connect(server.port, '127.0.0.1'), socket, () => undefined));
-  await once(relay.listen(PORT, '0.0.0.0'), 'listening');
-  const address = `127.0.0.1:${PORT}`;
+  await once(relay.listen(TEMPORAL_PORT, '0.0.0.0'), 'listening');
+  const address = `127.0.0.1:${TEMPORAL_PORT}`;
 
   // The worker's complaints about the outages that the drill makes would bury the timeline.
   Runtime.install({

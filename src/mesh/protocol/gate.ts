@@ -1,0 +1,77 @@
+// Reading the gate, and waiting for it.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { answersIn, gateObjections, type PollResult, type RankHealth } from '../../core/mesh/health.js';
+import type { MeshClient } from './client.js';
+import { digest } from './signing.js';
+
+const POLL_MS = 250;
+
+export interface GateReading {
+  open: boolean;
+  objections: string[];
+  viewDigest: string;
+  polls: PollResult[];
+}
+
+export function healthOf(poll: PollResult | undefined): RankHealth | undefined {
+  return poll?.kind === 'answered' ? poll.health : undefined;
+}
+
+export function generationOf({ polls }: GateReading, rank: number): string {
+  return healthOf(polls[rank])?.generation ?? '';
+}
+
+export function hasFailed(poll: PollResult): boolean {
+  return healthOf(poll)?.reason !== undefined;
+}
+
+/** The ranks that answered, without those of release 0.1.0, which refuse the commands that came later. */
+export function upToDateRanks(polls: readonly PollResult[]): number[] {
+  return answersIn(polls).flatMap(({ rank, health }) => (health.revision ? [rank] : []));
+}
+
+export function pauseBetweenPolls({ mesh }: MeshClient): Promise<void> {
+  return sleep(Math.min(POLL_MS, mesh.timing.roundMs / 2));
+}
+
+export async function readGate(client: MeshClient): Promise<GateReading> {
+  const polls = await client.poll();
+  const viewDigest = digest(Object.fromEntries(polls.map((poll) => [poll.rank, healthOf(poll)?.generation])));
+  const objections = gateObjections(polls, viewDigest);
+  return { open: objections.length === 0, objections, viewDigest, polls };
+}
+
+/** Polls until `done`, or until the time is up. Either way it returns what it saw last. */
+export async function watchGate(
+  client: MeshClient,
+  timeoutMs: number,
+  done: (gate: GateReading) => boolean,
+): Promise<GateReading> {
+  const deadline = performance.now() + timeoutMs;
+  for (;;) {
+    const gate = await readGate(client);
+    if (done(gate) || performance.now() >= deadline) return gate;
+    await pauseBetweenPolls(client);
+  }
+}
+
+export function waitForGate(client: MeshClient, timeoutMs: number): Promise<GateReading> {
+  return watchGate(client, timeoutMs, ({ open }) => open);
+}
+
+export function requireOpenGate({ open, objections }: GateReading): void {
+  if (!open) throw new Error(`the gate is closed: ${objections.join('; ')}`);
+}
+
+/** Waits for the gate and has every container looked at afresh, since a health reply is up to a check old. */
+export async function passGate(client: MeshClient, timeoutMs: number): Promise<GateReading> {
+  const deadline = performance.now() + timeoutMs;
+  for (;;) {
+    const waited = await waitForGate(client, deadline - performance.now());
+    requireOpenGate(waited);
+    await client.commandAll(upToDateRanks(waited.polls), () => ({ action: 'inspect' }));
+    const gate = await readGate(client);
+    if (gate.open) return gate;
+    if (performance.now() >= deadline) requireOpenGate(gate);
+  }
+}

@@ -1,0 +1,166 @@
+// Scenarios for a mesh that has recovery, the site's programs and planned outages switched on.
+import assert from 'node:assert/strict';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { readGate } from '../../../src/mesh/protocol/gate.js';
+import { stopModel } from '../../../src/mesh/protocol/start-stop.js';
+import { meshStatus } from '../../../src/mesh/protocol/status.js';
+import { MTU, RANKS } from '../../../src/sim/mesh/files.js';
+import type { Drill } from './drill.js';
+import { FOLDER, ip, SWITCH_ADDRESS } from './rig.js';
+import {
+  allStop,
+  assertNoticed,
+  expire,
+  faultDuringOutage,
+  killMarker,
+  killModel,
+  PORT,
+  restartWithWrongKey,
+  setCable,
+  sleepUntil,
+} from './steps.js';
+import { TEMPORAL_PORT } from './temporal.js';
+
+const MAX_TRIES = 2;
+const SETTLE_MS = 1000;
+const WEDGED = join(FOLDER, 'wedged');
+/** Like a request to the model's API, it goes over the management network. */
+const LIVENESS = ['bash', '-c', `[ ! -e ${WEDGED} ] && : < /dev/tcp/${SWITCH_ADDRESS}/${TEMPORAL_PORT}`];
+
+export const FEATURES = {
+  auto_recover: { max_tries: MAX_TRIES, backoff_seconds: 0.25, settle_seconds: SETTLE_MS / 1000 },
+  before_start: ['true'],
+  liveness: { run: LIVENESS, after_seconds: 0, every_seconds: 0.5, timeout_seconds: 5, failures: 3 },
+  max_planned_outage_seconds: 86_400,
+};
+
+const serves = (drill: Drill, starts: number) =>
+  isDeepStrictEqual(drill.restarts(), Array(4).fill({ starts, alive: true }));
+const events = (drill: Drill, rank: number, name: string) => drill.logs(rank).filter(({ event }) => event === name);
+const livenessFailures = (drill: Drill, rank: number) =>
+  drill.logs(rank).filter(({ msg }) => msg.startsWith('liveness failed')).length;
+
+async function untilBack(drill: Drill) {
+  await drill.until('the model serves again', () => serves(drill, 1));
+  await drill.until('nothing is amiss', async () => (await meshStatus(drill.client)).problems.length === 0);
+  assert(serves(drill, 1));
+  drill.timeline.say('drill', 'the model serves again unaided, and was started once on each rank');
+}
+
+/** Waits for longer than a recovery would need from here. */
+async function assertStaysDown(drill: Drill, needsMs: number) {
+  await sleep(needsMs + SETTLE_MS + 2 * drill.timing.roundMs);
+  assert.deepEqual(drill.restarts(), Array(4).fill({ starts: 0, alive: false }));
+  drill.timeline.say('drill', 'the model has not been started');
+}
+
+const untilGateOpens = (drill: Drill) => drill.until('the gate opens', async () => (await readGate(drill.client)).open);
+
+export const recoveryScenarios: Record<string, (drill: Drill) => Promise<void>> = {
+  async 'Recovery: an outage lasts past the grace'(drill) {
+    const began = drill.dropAddress(1);
+    const peer = ['peer_outage', 'peer_not_ready'];
+    await expire(drill, began, [peer, ['management_outage'], peer, peer]);
+    drill.restoreAddress(1);
+    await untilBack(drill);
+  },
+
+  async 'Recovery: a link flaps until the mesh gives up'(drill) {
+    const began = Date.now();
+    const hasGivenUp = () => RANKS.every((rank) => events(drill, rank, 'mesh_needs_person').length === 1);
+    for (let flaps = 1; !hasGivenUp(); flaps++) {
+      assert(flaps <= MAX_TRIES + 1, 'it was tried too often');
+      drill.act('the cable between ranks 1 and 2 is pulled', () => setCable('down'));
+      await drill.until('the model stops', () => drill.restarts().every(({ alive }) => !alive));
+      drill.act('the cable is plugged in', () => setCable('up'));
+      await drill.until('it serves or gives up', () => serves(drill, flaps) || hasGivenUp());
+    }
+    assert(drill.restarts().every(({ starts, alive }) => starts > 0 && !alive));
+    const check = await drill.mnme('status', '--check');
+    assert.equal(check.ok, false);
+    assert.match(check.output, /needs_person[^]*gave up after 2 tries/);
+    await drill.untilRecorded(1, /needs_person: gave up/, began);
+  },
+
+  async 'Recovery: a fault comes after a planned stop'(drill) {
+    await stopModel(drill.client);
+    killMarker(drill, 3);
+    await drill.until('rank 3 fails', () => events(drill, 3, 'mesh_failure').length > 0);
+    await untilGateOpens(drill);
+    await assertStaysDown(drill, 0);
+  },
+
+  async 'Recovery: a model crashes under a maintenance mark'(drill) {
+    await drill.client.command(2, { action: 'mark', operation: 'firmware' });
+    killModel(drill, 0);
+    await allStop(drill);
+    await sleep(2 * drill.timing.checkMs);
+    assert.deepEqual(
+      (await meshStatus(drill.client)).ranks.filter(({ phase }) => phase === 'starting' || phase === 'armed'),
+      [],
+    );
+    // Without the reset that a whole release sends, which would hide a recovery that the mark had only put off.
+    for (const action of ['release', 'forget']) await drill.client.command(2, { action, operation: 'firmware' });
+    drill.timeline.say('drill', 'the mark is taken off');
+    await untilGateOpens(drill);
+    await assertStaysDown(drill, 0);
+  },
+
+  async 'Recovery: a peer has a wrong key for a while'(drill) {
+    await restartWithWrongKey(drill, 0);
+    await drill.until('the peers give up', () =>
+      [1, 2, 3].every((rank) => events(drill, rank, 'mesh_needs_person').length > 0),
+    );
+    const successor = await drill.onCue(0, 'run');
+    await drill.agentExit(0, 'SIGTERM');
+    await drill.startAgent(0, successor);
+    await drill.until('rank 0 answers', async () => (await drill.client.poll([0]))[0].kind === 'answered');
+    await assertStaysDown(drill, drill.timing.checkMs);
+    const { gateOpen, needsPerson } = await meshStatus(drill.client);
+    assert.equal(gateOpen, false);
+    assert.match(needsPerson, /untrusted/);
+  },
+
+  async 'Liveness: the model is wedged'(drill) {
+    drill.act('the model stops answering', () => writeFileSync(WEDGED, ''));
+    await drill.until('a rank fails', () => RANKS.some((rank) => events(drill, rank, 'mesh_failure').length > 0));
+    rmSync(WEDGED);
+    assertNoticed(await allStop(drill), 'model_wedged');
+    await untilBack(drill);
+  },
+
+  async 'Liveness: the program fails only during a management outage'(drill) {
+    drill.dropAddress(1);
+    await drill.until(
+      'liveness has failed often enough',
+      () => livenessFailures(drill, 1) > FEATURES.liveness.failures,
+    );
+    drill.restoreAddress(1);
+    await untilGateOpens(drill);
+    drill.assertServing();
+  },
+
+  async 'A planned outage lasts twice the grace, and then a fabric fault comes inside it'(drill) {
+    const { graceMs } = drill.timing;
+    await drill.operator('expect-outage', '--for', `${(20 * graceMs) / 1000}s`, '--reason', 'a new switch');
+    const began = drill.setSwitch('down');
+    await sleepUntil(began + 2 * graceMs);
+    drill.assertServing();
+    drill.setSwitch('up');
+    await untilGateOpens(drill);
+    drill.assertServing();
+    drill.timeline.say('drill', 'the gate is open, and the same four model processes are running');
+    await drill.untilRecorded(1, /^peer_degraded.*an outage is planned: a new switch/, began);
+
+    await faultDuringOutage(
+      `${PORT} of rank 1 drops to MTU 1500`,
+      () => ip(1, `link set ${PORT} mtu 1500`),
+      /has MTU 1500/,
+      () => ip(1, `link set ${PORT} mtu ${MTU}`),
+    )(drill);
+    await drill.operator('expect-outage', '--cancel');
+  },
+};
