@@ -1,19 +1,51 @@
 // The fault drill: four real agents in network namespaces, judged by their models' processes.
-//   npm run drill -- [--grace SECONDS] [--only WORDS]
-import { spawnSync } from 'node:child_process';
+//   npm run drill -- [--grace SECONDS] [--only WORDS] [--previous CHECKOUT]
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { PassThrough } from 'node:stream';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../../../src/core/text.js';
 import { findTemporalCli } from '../../../src/server/dev/temporal-cli.js';
+import { FEATURES, recoveryScenarios } from './recovery-scenarios.js';
+import { scenarios } from './scenarios.js';
+import { upgradeScenarios } from './upgrade-scenarios.js';
 
 const INSIDE = 'MNME_DRILL_INSIDE';
-const { values } = parseArgs({ options: { grace: { type: 'string', default: '10' }, only: { type: 'string' } } });
+const { values } = parseArgs({
+  options: { grace: { type: 'string', default: '10' }, only: { type: 'string' }, previous: { type: 'string' } },
+});
 const graceSeconds = Number(values.grace);
 if (!(graceSeconds >= 10 && graceSeconds <= 3600)) {
   console.error('drill: --grace takes a number of seconds from 10 to 3600');
   process.exit(2);
 }
 
-process.exit(process.env[INSIDE] ? await drill() : await enterNamespaces());
+const previous = values.previous && resolve(values.previous, 'dist/cli/main.js');
+if (previous && !existsSync(previous)) {
+  console.error(`drill: --previous takes a built checkout of release 0.1.0, and ${previous} does not exist`);
+  process.exit(2);
+}
+
+/** Each part has a ring of its own. They mostly wait, so they run side by side. */
+const parts = (
+  previous
+    ? [{ all: upgradeScenarios(previous) }]
+    : [{ all: scenarios }, { all: recoveryScenarios, features: FEATURES }]
+)
+  .map(({ all, features }) => ({
+    features,
+    chosen: Object.entries(all).filter(([title]) => title.includes(values.only ?? '')),
+  }))
+  .filter(({ chosen }) => chosen.length > 0);
+if (parts.length === 0) {
+  console.error(`drill: no scenario has "${values.only}" in its title`);
+  process.exit(2);
+}
+
+if (process.env[INSIDE]) process.exit(await drill(parts[Number(process.env[INSIDE])]));
+process.exitCode = await enterNamespaces();
 
 /** The drill gets a network, mounts and processes of its own: it cannot touch the host's, and leaves nothing. */
 async function enterNamespaces() {
@@ -36,29 +68,31 @@ async function enterNamespaces() {
     return 0;
   }
   const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
-  const inside = { ...env, [INSIDE]: 'yes', MNME_TEMPORAL_CLI: await findTemporalCli() };
-  return spawnSync('unshare', [...unshare, ...again], { env: inside, stdio: 'inherit' }).status ?? 1;
+  const inside = { ...env, MNME_TEMPORAL_CLI: await findTemporalCli() };
+  const began = performance.now();
+  const runs = parts.map((_, index) => {
+    const options = { env: { ...inside, [INSIDE]: `${index}` }, stdio: ['ignore', 'pipe', 'inherit'] };
+    const child = spawn('unshare', [...unshare, ...again], options);
+    // A later part's timeline waits here for its turn.
+    return { output: child.stdout.pipe(new PassThrough({ highWaterMark: 2 ** 26 })), exit: once(child, 'exit') };
+  });
+  for (const { output } of runs) for await (const chunk of output) process.stdout.write(chunk);
+  if ((await Promise.all(runs.map(({ exit }) => exit))).some(([code]) => code !== 0)) return 1;
+
+  const total = parts.flatMap(({ chosen }) => chosen).length;
+  const took = Math.round((performance.now() - began) / 1000);
+  console.log(`\n${total} of ${total} scenarios held, with a grace of ${graceSeconds} s, in ${took} s.`);
+  return 0;
 }
 
-async function drill() {
+async function drill({ chosen, features }) {
   const { Drill } = await import('./drill.js');
-  const { scenarios } = await import('./scenarios.js');
-  const { FEATURES, recoveryScenarios } = await import('./recovery-scenarios.js');
-  const chosen = Object.entries({ ...scenarios, ...recoveryScenarios }).filter(([title]) =>
-    title.includes(values.only ?? ''),
-  );
-  if (chosen.length === 0) {
-    console.error(`drill: no scenario has "${values.only}" in its title`);
-    return 2;
-  }
-
   const drill = await Drill.begin(graceSeconds);
   // The first process of a namespace gets only the signals that it handles.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
-  const began = performance.now();
   for (const [title, scenario] of chosen) {
     try {
-      await drill.serve(title in recoveryScenarios ? FEATURES : undefined);
+      await drill.serve(features);
       drill.timeline.open(title);
       await scenario(drill);
       drill.timeline.close();
@@ -67,9 +101,5 @@ async function drill() {
       return 1;
     }
   }
-  const took = Math.round((performance.now() - began) / 1000);
-  console.log(
-    `\n${chosen.length} of ${chosen.length} scenarios held, with a grace of ${graceSeconds} s, in ${took} s.`,
-  );
   return 0;
 }

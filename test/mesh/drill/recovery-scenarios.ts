@@ -138,6 +138,8 @@ export const recoveryScenarios: Record<string, (drill: Drill) => Promise<void>> 
       'liveness has failed often enough',
       () => livenessFailures(drill, 1) > FEATURES.liveness.failures,
     );
+    // Or a poll that is yet to time out would close the gate again, in the next scenario.
+    for (const rank of [0, 2, 3]) await drill.untilLatched(rank, 'peer');
     drill.restoreAddress(1);
     await untilGateOpens(drill);
     drill.assertServing();
