@@ -45,3 +45,16 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'Mesh {{ $labels.mesh }} will stop its model if its {{ $labels.latch }} outage outlasts the grace.'
+
+      - alert: MnmeMeshDown
+        expr: max by (job, mesh) (mnme_mesh_ok) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Mesh {{ $labels.mesh }} is not whole. "mnme mesh status" says why.'
+
+      - alert: MnmeMeshNeedsPerson
+        expr: max by (job, mesh) (mnme_mesh_needs_person) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: 'Mesh {{ $labels.mesh }} will not come back by itself. "mnme mesh status" says why.'

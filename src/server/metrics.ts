@@ -117,8 +117,10 @@ async function reportBudget(backend: Backend, report: Report): Promise<void> {
 
 async function reportMeshes({ meshes, temporal }: Backend, report: Report): Promise<void> {
   const polls = meshes.map(async ({ open }) => {
-    const { mesh, gateOpen, ranks } = await meshStatus(open(), () => Promise.resolve(temporal));
+    const { mesh, gateOpen, problems, needsPerson, ranks } = await meshStatus(open(), () => Promise.resolve(temporal));
     report('mnme_mesh_gate_open', 'Whether a model may start', gateOpen, { mesh });
+    report('mnme_mesh_ok', 'Whether it is whole, or held for maintenance', problems.length === 0, { mesh });
+    report('mnme_mesh_needs_person', 'Whether automatic recovery has given up', needsPerson !== undefined, { mesh });
     for (const { rank, source, phase, latches } of ranks) {
       report('mnme_mesh_rank_up', "Whether the rank's agent answered", source === 'agent', { mesh, rank });
       report('mnme_mesh_rank_failed', 'Whether the rank has failed', phase === 'failed', { mesh, rank });
