@@ -27,10 +27,18 @@ export function watchMarks(drivers: Drivers, pollMs: number): () => void {
   const complain = (error: unknown): void => {
     if (!signal.aborted) log.warn(`cannot watch the marks: ${messageOf(error)}`);
   };
-  const attempt = <T>(work: () => Promise<T>): Promise<T | void> =>
-    drivers.temporal
-      .withAbortSignal(signal, () => drivers.temporal.withDeadline(Date.now() + ANSWER_MS, work))
-      .catch(complain);
+  // The SDK never removes its listeners from a signal, so each attempt has one of its own.
+  const underWay = new Set<AbortController>();
+  async function attempt<T>(work: () => Promise<T>): Promise<T | void> {
+    const own = new AbortController();
+    const { temporal } = drivers;
+    if (signal.aborted) return undefined;
+    underWay.add(own);
+    return temporal
+      .withAbortSignal(own.signal, () => temporal.withDeadline(Date.now() + ANSWER_MS, work))
+      .catch(complain)
+      .finally(() => underWay.delete(own));
+  }
 
   async function keepWatch(): Promise<never> {
     let known = new Map<string, Sighting>();
@@ -56,7 +64,7 @@ export function watchMarks(drivers: Drivers, pollMs: number): () => void {
   }
 
   keepWatch().catch(complain);
-  return () => stopping.abort();
+  return () => [stopping, ...underWay].forEach((controller) => controller.abort());
 }
 
 interface Sighting {

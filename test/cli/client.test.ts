@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { manifestFor } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
-import { exampleSite } from '../support/example-site.js';
+import { exampleSite, tray } from '../support/example-site.js';
+import { power } from '../support/operator.js';
 import { scratchDir } from '../support/scratch.js';
 import { startStack, writeSiteFile } from '../support/stack.js';
 
@@ -179,5 +180,33 @@ describe('mnme doctor', () => {
     const { code, stdout } = await run('doctor --site', file);
     expect(stdout).toMatch(/^failure +site file .*budgett: unknown key.*\n +fix: .*\n\n1 failure, 0 warnings\n$/);
     expect(code).toBe(1);
+  });
+});
+
+describe.concurrent('for scripts and for typing', () => {
+  test.for([
+    ['plan nowhere --power', 2, 'NOT_FOUND'],
+    ['plan r1-t1 --no-such-flag', 2, 'INVALID_ARGUMENT'],
+    ['list --api 127.0.0.1:1', 5, 'UNAVAILABLE'],
+  ])('"%s --json" ends with a line of JSON', async ([line, exitCode, code]) => {
+    const { stderr } = await run(`${line} --json`);
+    expect(JSON.parse(stderr.trim().split('\n').at(-1))).toEqual({
+      error: { code, exitCode, message: expect.any(String) },
+    });
+  });
+
+  test('an id may be cut short while only one begins so', async () => {
+    const later = { startTime: new Date('2100-01-01'), reason: 'a\u009b\u202eb' };
+    // The ids of these two tokens share their first four characters.
+    const [one, other] = await Promise.all(
+      ['t69', 't219'].map((idempotencyToken) => site.schedule(tray('r4-t3'), [power], { ...later, idempotencyToken })),
+    );
+    await expect
+      .poll(async () => (await run('status', one.slice(0, 4))).stderr)
+      .toContain([one, other].sort().join(', '));
+    const { stdout } = await run('cancel --json', one.slice(0, 8));
+    expect(JSON.parse(stdout)).toMatchObject({ id: { value: one }, status: { state: 'Cancelled' } });
+    expect(stdout).toContain('a\\u009b\\u202eb');
+    await site.cancel(other);
   });
 });
