@@ -22,6 +22,7 @@ const AT_ONCE = { concurrency: 8 };
 
 /** Returns how to stop. */
 export function watchMarks(drivers: Drivers, pollMs: number): () => void {
+  const roundMs = Math.max(pollMs, ROUND_MS_MIN);
   const stopping = new AbortController();
   const { signal } = stopping;
   const complain = (error: unknown): void => {
@@ -40,25 +41,41 @@ export function watchMarks(drivers: Drivers, pollMs: number): () => void {
       .finally(() => underWay.delete(own));
   }
 
+  /** An operation that is slow to answer is left to finish by itself, so that it delays the watch on no other. */
+  async function forEach(operations: readonly Watched[], work: (one: Watched) => Promise<unknown>): Promise<void> {
+    const free = operations.filter(({ isBusy }) => !isBusy);
+    for (const one of free) one.isBusy = true;
+    const done = pMap(free, (one) => attempt(() => work(one)).finally(() => (one.isBusy = false)), AT_ONCE);
+    await Promise.race([done, sleep(roundMs, undefined, { ref: false })]);
+  }
+
+  let watched = new Map<string, Watched>();
+  async function makeRound(): Promise<void> {
+    const ids = (await attempt(() => listStarted(drivers.temporal))) ?? watched.keys();
+    watched = new Map([...ids].map((id) => [id, watched.get(id) ?? { id, rounds: 0, isBusy: false }]));
+    const all = [...watched.values()];
+    // Most operations are asked first in their second round, and a quick one never.
+    const due = all.filter(
+      ({ rounds, out }) => rounds > 0 && (!out?.keptClosed.length || rounds % ROUNDS_REMEMBERED === 0),
+    );
+    for (const one of all) one.rounds++;
+    await forEach(due, async (one) => (one.out = await readNodesOut(drivers.temporal, one.id)));
+    const suspects = await findSuspects(
+      drivers,
+      all.flatMap(({ out }) => out ?? []),
+    );
+    await forEach(
+      suspects.flatMap((id) => watched.get(id) ?? []),
+      ({ id }) => restoreMarks(drivers, id),
+    );
+  }
+
   async function keepWatch(): Promise<never> {
-    let known = new Map<string, Sighting>();
     for (let tookMs = 0; ;) {
       // On a large site a round takes long, and the guards must not be read without rest.
-      await sleep(Math.max(pollMs, ROUND_MS_MIN, tookMs), undefined, { signal, ref: false });
+      await sleep(Math.max(roundMs, tookMs), undefined, { signal, ref: false });
       const startedAt = performance.now();
-      const look = async (id: string): Promise<[string, Sighting]> => {
-        // Most operations are asked first in their second round, and a quick one never.
-        const { rounds = 0, out } = known.get(id) ?? {};
-        const isDue = rounds > 0 && (!out?.keptClosed.length || rounds % ROUNDS_REMEMBERED === 0);
-        const fresh = isDue ? await attempt(() => readNodesOut(drivers.temporal, id)) : undefined;
-        return [id, { rounds: rounds + 1, out: fresh ?? out }];
-      };
-      known = new Map(await pMap((await attempt(() => listStarted(drivers.temporal))) ?? [], look, AT_ONCE));
-      const suspects = await findSuspects(
-        drivers,
-        [...known.values()].flatMap(({ out }) => out ?? []),
-      );
-      await pMap(suspects, (id) => attempt(() => restoreMarks(drivers, id)), AT_ONCE);
+      await makeRound().catch(complain);
       tookMs = performance.now() - startedAt;
     }
   }
@@ -67,8 +84,10 @@ export function watchMarks(drivers: Drivers, pollMs: number): () => void {
   return () => [stopping, ...underWay].forEach((controller) => controller.abort());
 }
 
-interface Sighting {
+interface Watched {
+  id: string;
   rounds: number;
+  isBusy: boolean;
   out?: NodesOut;
 }
 

@@ -24,7 +24,10 @@ test("a program's stray mark is found and removed, and the mark that a repair re
   const failed = await site.schedule(tray('r1-t1'));
   await site.until(failed, 'Held');
   const letGo = site.sim.holdJob('r1-t1');
-  const repair = await site.schedule(tray('r1-t1'), [firmware()], { repairs: [{ value: failed }] });
+  const repair = await site.schedule(tray('r1-t1'), [firmware()], {
+    repairs: [{ value: failed }],
+    dangerSkipSafeguarding: true,
+  });
   await site.until(failed, 'Failed');
   mkdirSync(dirname(markOf('r1-t2', failed)), { recursive: true });
   writeFileSync(markOf('r1-t2', failed), '');

@@ -108,6 +108,21 @@ test('a lookup by ids answers for the others when one operation is stuck', async
   }
 });
 
+test('an operation that does not answer delays the watch on no other', async ({ onTestFinished }) => {
+  const mute = await site.temporal.workflow.start('maintenance', {
+    workflowId: `maintenance-${crypto.randomUUID()}`,
+    taskQueue: 'nobody',
+    searchAttributes: { MnmeState: ['Held'] },
+  });
+  onTestFinished(() => mute.terminate());
+  const [, tray] = site.nextRack().trays;
+  await held(tray);
+  for (let time = 0; time < 2; time++) {
+    site.sim.reopen(tray.id);
+    await expect.poll(() => isMarked(tray), soon).toBe(true);
+  }
+});
+
 test('a malformed claim is recorded and dropped, and the ledger goes on', async () => {
   for (const payload of [null, 7, { kind: 'want' }]) await workflow('admission').signal('claim', payload);
   await site.until(await site.schedule(site.nextRack().trays[1], [firmware()]), 'Completed', 20_000);
