@@ -21,7 +21,10 @@ const mayImport = {
   // Workflows run in a sandbox. They take only their messages from `app`, and only types from `activities`.
   workflows: ['core'],
   api: ['core', 'gen', 'drivers', 'mesh', 'app'],
-  server: ['core', 'sim', 'drivers', 'config', 'mesh', 'app', 'activities', 'workflows', 'api'],
+  web: ['core', 'gen', 'mesh', 'app', 'api'],
+  // It runs in a browser.
+  page: ['core'],
+  server: ['core', 'sim', 'drivers', 'config', 'mesh', 'app', 'activities', 'workflows', 'api', 'web'],
   cli: ['core', 'gen', 'sim', 'drivers', 'client', 'config', 'mesh', 'rehearsal', 'app', 'server'],
 };
 
@@ -48,7 +51,7 @@ export default defineConfig(
   ts.configs.recommended,
   { rules: { 'no-undef': 'off', '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.{ts,tsx}'],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],

@@ -1,7 +1,9 @@
-// Generates the protobuf types, compiles the source and bundles the workflows. Type errors are `npm run lint`'s job.
+// Generates the protobuf types, compiles the source, and bundles the fleet page and the workflows.
+// Type errors are `npm run lint`'s job.
 import { DefaultLogger, bundleWorkflowCode } from '@temporalio/worker';
+import { buildSync } from 'esbuild';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 
 const run = (tool, ...args) => execFileSync(resolve('node_modules/.bin', tool), args, { stdio: ['ignore', 2, 2] });
@@ -17,6 +19,16 @@ run('buf', 'build', '--as-file-descriptor-set', '--output', 'dist/descriptors.bi
 const quick = process.argv.includes('--quick') ? ['--declaration', 'false', '--noResolve'] : [];
 run('tsc', '--noCheck', '--incremental', 'false', '--tsBuildInfoFile', 'null', ...quick);
 chmodSync('dist/cli/main.js', 0o755);
+
+buildSync({
+  entryPoints: ['main.tsx', 'main.css', 'index.html', 'icon.svg'].map((name) => `src/page/${name}`),
+  outdir: 'dist/page',
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  footer: { js: `/* This file includes Preact.\n\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+});
 
 const workflowsPath = resolve('dist/workflows/index.js');
 const { code } = await bundleWorkflowCode({

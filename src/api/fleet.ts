@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { findHeldRollouts } from '../app/held-rollouts.js';
 import { claimsQuery, OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
 import { readStatusPage } from '../app/runs.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';
@@ -10,6 +11,7 @@ import type { State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { nameSchema, setOf } from '../core/request/schema.js';
 import { CELLS, healthCondition, reservedConditions, type Condition } from '../core/site/fleet.js';
+import { markedByOthers } from '../core/site/guarding.js';
 import { describeAlert, type Alert } from '../core/site/health.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
 import { messageOf, someOf } from '../core/text.js';
@@ -31,27 +33,40 @@ interface Reading {
   /** In the order of the map. */
   racks: Map<string, SiteNode[]>;
   alerts: Map<string, Alert[]>;
+  /** The cordons and drains that are not mnme's. */
+  closures: Map<string, string>;
   problems: string[];
   healthTime?: Date;
 }
 
-const filter = z.object({ racks: setOf(nameSchema, LIMITS.pageSize) });
+/** The empty name stands for the nodes that are in no rack. */
+const filter = z.object({ racks: setOf(nameSchema.or(z.literal('')), LIMITS.pageSize) });
 
-export function createFleetMapper(backend: Backend): (request: wire.GetFleetMapRequest) => Promise<wire.FleetMap> {
-  const latestReading = createSiteReader(backend);
+export type FleetMapper = (request: wire.GetFleetMapRequest) => Promise<wire.FleetMap>;
+
+/** The site is read at most once in `restMs`. */
+export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
+  const latestReading = createSiteReader(backend, restMs);
   return async (request) => {
     const wanted = parseOrRefuse(filter, request).racks;
-    const { racks, alerts, problems, healthTime } = await latestReading();
+    const { racks, alerts, closures, problems, healthTime } = await latestReading();
     const unknown = wanted.filter((rack) => racks.size > 0 && !racks.has(rack));
     if (unknown.length > 0) throw new Refusal('NOT_FOUND', `racks: there is no rack ${someOf(unknown, 50)}`);
 
-    const [site, claims, queuedOperations] = await Promise.all([
+    const [site, claims, queuedOperations, heldRollouts] = await Promise.all([
       siteStatus(backend),
       backend.temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true }),
       countOperations(backend, 'Scheduled'),
+      findHeldRollouts(backend.temporal),
     ]);
     const reserved = reservedConditions(claims);
-    const conditionOf = ({ id }: SiteNode): Condition => reserved.get(keyOf(id)) ?? healthCondition(alerts.get(id));
+    const conditionOf = ({ id }: SiteNode): Condition =>
+      reserved.get(keyOf(id)) ?? healthCondition(alerts.get(id), closures.has(id));
+    const mapped = (node: SiteNode): wire.MappedNode => ({
+      node: nodeToWire(node),
+      condition: conditionOf(node),
+      notes: [alerts.get(node.id)?.map(describeAlert) ?? [], closures.get(node.id) ?? []].flat(),
+    });
     const shown = [...racks].filter(([rack]) => wanted.length === 0 || wanted.includes(rack));
     const unhealthy = shown.flatMap(([, nodes]) =>
       nodes.filter((node) => alerts.get(node.id)?.length && conditionOf(node) === 'unhealthy'),
@@ -61,12 +76,24 @@ export function createFleetMapper(backend: Backend): (request: wire.GetFleetMapR
       racks: shown.map(([id, nodes]) => {
         const cells = (kind: NodeKind): string =>
           nodes.map((node) => (node.kind === kind ? CELLS[conditionOf(node)] : '')).join('');
-        return { id, trays: cells('compute'), switches: cells('switch'), powerShelves: cells('power_shelf') };
+        return {
+          id,
+          trays: cells('compute'),
+          switches: cells('switch'),
+          powerShelves: cells('power_shelf'),
+          nodes: request.withNodes ? nodes.map(mapped) : [],
+        };
       }),
       unhealthyNodes: unhealthy
         .slice(0, UNHEALTHY_LISTED)
         .map((node) => ({ node: nodeToWire(node), alerts: alerts.get(node.id)?.map(describeAlert) ?? [] })),
       operations: await someOperations(backend, claims),
+      heldRollouts: heldRollouts.map(({ id, summary, reason }) => ({
+        id: { value: id },
+        state: 'Held',
+        summary,
+        reason,
+      })),
       // Temporal's lists lag a moment behind the ledger.
       queuedOperations: Math.max(queuedOperations, site.waitingOperations),
       problems,
@@ -75,7 +102,7 @@ export function createFleetMapper(backend: Backend): (request: wire.GetFleetMapR
   };
 }
 
-function openIn(state: State): string {
+export function openIn(state: State): string {
   return `${OPERATION_TYPES} AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = '${state}'`;
 }
 
@@ -111,8 +138,8 @@ async function someOperations({ temporal }: Backend, claims: readonly ClaimView[
 }
 
 /** Callers share one reading at a time. If it is slow they get the one before, or as much of it as there is. */
-function createSiteReader(backend: Backend): () => Promise<Reading> {
-  let latest: Reading = { racks: new Map(), alerts: new Map(), problems: [] };
+function createSiteReader(backend: Backend, restMs: number): () => Promise<Reading> {
+  let latest: Reading = { racks: new Map(), alerts: new Map(), closures: new Map(), problems: [] };
   let staleAt = 0;
   let reading: Promise<void> | undefined;
 
@@ -125,9 +152,9 @@ function createSiteReader(backend: Backend): () => Promise<Reading> {
       (error: unknown) => (problems.push(`inventory: ${messageOf(error)}`), latest.racks),
     );
     latest = { ...latest, racks };
-    const alerts = await readAlerts(backend, [...racks.values()].flat(), problems);
-    latest = { racks, alerts, problems, healthTime: new Date(startedAt) };
-    staleAt = Date.now() + Math.min(REUSE_MS_MAX, REUSE * (Date.now() - startedAt));
+    const health = await readAlerts(backend, [...racks.values()].flat(), problems);
+    latest = { racks, ...health, problems, healthTime: new Date(startedAt) };
+    staleAt = Date.now() + Math.min(REUSE_MS_MAX, Math.max(restMs, REUSE * (Date.now() - startedAt)));
   }
 
   return async () => {
@@ -145,7 +172,7 @@ async function readAlerts(
   backend: Backend,
   nodes: readonly SiteNode[],
   problems: string[],
-): Promise<Reading['alerts']> {
+): Promise<Pick<Reading, 'alerts' | 'closures'>> {
   const { inventory, guards } = healthSources(backend);
   const excuse = <T>(source: string, answer: Promise<T>, nothing: T): Promise<T> =>
     answer.catch((error: unknown) => (problems.push(`health from ${source}: ${messageOf(error)}`), nothing));
@@ -156,10 +183,10 @@ async function readAlerts(
       status: (id, asked) => excuse(guard.name, guard.status(id, asked), []),
     })),
   };
-  const { alerts } = await readHealth(lenient, NO_OPERATION, nodes);
+  const { alerts, answers } = await readHealth(lenient, NO_OPERATION, nodes);
   // Silence from a source that is down is no bill of health.
   if (problems.length > 0) for (const [id, found] of alerts) if (found.length === 0) alerts.delete(id);
-  return alerts;
+  return { alerts, closures: new Map(markedByOthers(nodes, answers).map(({ id, note }) => [id, note])) };
 }
 
 /** r2 comes before r10. */

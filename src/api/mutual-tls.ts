@@ -5,10 +5,15 @@ import { log } from '../drivers/log.js';
 import { readPem, type TlsFiles } from '../drivers/tls.js';
 
 /** Admits only clients whose certificate the CA signed. New files take effect at the next connection. */
-export function createMutualTlsListener(files: TlsFiles, admit: (socket: Socket) => void): Server {
+export function createMutualTlsListener(files: TlsFiles, admit: (socket: Socket) => void, protocol = 'h2'): Server {
   let current = read(files);
   // The check is made below, where a refusal can be logged with its reason.
-  const listener = createServer({ ...current, requestCert: true, rejectUnauthorized: false, ALPNProtocols: ['h2'] });
+  const listener = createServer({
+    ...current,
+    requestCert: true,
+    rejectUnauthorized: false,
+    ALPNProtocols: [protocol],
+  });
 
   listener.prependListener('connection', () => {
     try {

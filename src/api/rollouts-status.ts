@@ -63,7 +63,11 @@ async function readInput({ temporal }: Backend, id: string): Promise<RolloutInpu
 }
 
 /** Returns `known` itself if nothing has changed. */
-async function readProgress({ temporal }: Backend, input: RolloutInput, known?: RolloutRecord): Promise<RolloutRecord> {
+export async function readProgress(
+  { temporal }: Backend,
+  input: RolloutInput,
+  known?: RolloutRecord,
+): Promise<RolloutRecord> {
   const handle = temporal.workflow.getHandle(rolloutWorkflowId(input.id));
   const run = await handle.describe();
   const answer = await handle

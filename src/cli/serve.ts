@@ -1,4 +1,4 @@
-import { Command, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { setFlagsFromString } from 'node:v8';
 import { DEFAULT_API } from '../config/defaults.js';
 import { address, hostAndPort } from './options.js';
@@ -10,6 +10,8 @@ interface ServeFlags {
   namespace: string;
   listen: { host: string; port: number };
   metrics?: { host: string; port: number };
+  web?: { host: string; port: number };
+  temporalUi?: string;
   role: 'api' | 'worker' | 'both';
 }
 
@@ -26,6 +28,8 @@ export function serveCommand(): Command {
     )
     .addOption(new Option('--role <role>', 'what this process runs').choices(['api', 'worker', 'both']).default('both'))
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
+    .option('--web <host:port>', 'serve the fleet page there', hostAndPort)
+    .option('--temporal-ui <url>', "where a browser finds Temporal's Web UI, for the fleet page's links", webAddress)
     .action(async ({ role, listen, ...flags }: ServeFlags) => {
       // On a large host V8 lets a heap grow fourfold between collections, and a worker has three heaps.
       setFlagsFromString('--heap-growing-percent=40');
@@ -35,10 +39,15 @@ export function serveCommand(): Command {
       ]);
       await stayUp(
         () => startService({ ...flags, listen: role === 'worker' ? undefined : listen, worker: role !== 'api' }),
-        ({ apiAddress, metricsUrl }) => {
-          log.info({ role, api: apiAddress, metrics: metricsUrl, temporal: flags.temporal }, 'serving');
+        ({ apiAddress, metricsUrl, webUrl }) => {
+          log.info({ role, api: apiAddress, metrics: metricsUrl, web: webUrl, temporal: flags.temporal }, 'serving');
           return FOREVER;
         },
       );
     });
+}
+
+function webAddress(value: string): string {
+  if (/^https?:\/\/[^?#@]+$/.test(value) && URL.canParse(value)) return value;
+  throw new InvalidArgumentError('expected an address such as https://temporal.example.com');
 }

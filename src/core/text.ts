@@ -24,6 +24,14 @@ export function splitAtCommands(reason: string): string[] {
   return reason.split(/[.;] (?="mnme )/);
 }
 
+/** NICo's ids are 59 characters, of which the first 14 tell nodes apart. `mnme status` has them whole. */
+export function shortenIds(text: string): string {
+  return text.replace(
+    /\b([a-z]{2}100[a-z\d]{9})[a-z\d]{45}\b( \[([^\]\s]+)\])?/g,
+    (_, start: string, __, hostname?: string) => hostname ?? `${start}…`,
+  );
+}
+
 /** Other people's text, made safe for one line of a terminal: control and direction characters are spelled out. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u2028\u2029\p{Bidi_Control}]/gu, spellOut);

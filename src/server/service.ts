@@ -4,6 +4,7 @@ import { liveSiteFile } from '../config/live-site-file.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import { connectTemporal } from '../drivers/temporal.js';
+import { startWeb } from '../web/server.js';
 import { backendOf, policyOf } from './backend.js';
 import { Closers } from './closers.js';
 import { keepLedger } from './keep-ledger.js';
@@ -22,9 +23,14 @@ export interface ServiceOptions {
   worker: boolean;
   /** Where Prometheus may scrape. */
   metrics?: { host: string; port: number };
+  /** Where the fleet page is served. */
+  web?: { host: string; port: number };
+  /** Temporal's Web UI, for the page's links. */
+  temporalUi?: string;
 }
 
 export interface Service {
+  webUrl?: string;
   apiAddress?: string;
   metricsUrl?: string;
   /** Rejects if a worker dies. */
@@ -38,6 +44,8 @@ export async function startService(options: ServiceOptions): Promise<Service> {
   const file = latest();
   const listen = options.listen && { ...options.listen, tls: file.api.tls };
   if (listen) checkListen(listen);
+  const web = options.web && { ...options.web, tls: file.api.tls, temporalUi: options.temporalUi };
+  if (web) checkListen(web);
   const target = {
     address: options.temporal,
     namespace: options.namespace,
@@ -62,10 +70,13 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     if (api) closers.add(api.close);
     const metrics = options.metrics && (await startMetrics(backend, options.metrics));
     if (metrics) closers.add(metrics.close);
+    const page = web && (await startWeb(backend, web));
+    if (page) closers.add(page.close);
 
     warnOfOutages(site);
     return {
       apiAddress: api?.address,
+      webUrl: page?.url,
       metricsUrl: metrics?.url,
       running: workers?.running ?? new Promise(() => undefined),
       stop: () => closers.close(),

@@ -3,6 +3,7 @@ import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import { Client, credentials } from '@grpc/grpc-js';
 import { randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { Agent, request } from 'undici';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
 import { Closers } from '../../src/server/closers.js';
@@ -38,7 +39,7 @@ beforeAll(async () => {
   for (const name of ['stranger', 'only-bypass', 'viewer', 'admin', 'bypass'])
     identities[name] = await authority.client(name);
   tls = writeIdentity(ground.dir, 'api', await authority.server(['127.0.0.1']));
-  service = await serve(writeRoles(ROLES), ground.server.address);
+  service = await serve(writeRoles(ROLES), ground.server.address, { args: ['--web', '127.0.0.1:0'] });
   closers.add(service.stop);
 });
 afterAll(() => closers.close());
@@ -69,6 +70,23 @@ function clientFor(name) {
 }
 
 const expectLogged = (line) => expect.poll(service.log).toContainEqual(expect.objectContaining(line));
+
+test('the fleet page gives nothing without the viewer role, and takes no order even from an admin', async () => {
+  const { web } = JSON.parse(service.found[0]);
+  const ask = async (identity, path, method = 'GET') => {
+    const dispatcher = new Agent({ connect: identity });
+    onTestFinished(() => dispatcher.destroy());
+    const { statusCode, body } = await request(`${web}${path}`, { dispatcher, method });
+    return `${statusCode} ${await body.text()}`;
+  };
+  for (const path of ['/', '/main.js', '/overview', '/rack?name=r1', '/node?name=r1']) {
+    expect(await ask(identities.viewer, path)).toMatch(/^200 /);
+    expect(await ask(identities.stranger, path)).toMatch(/^403 the fleet page needs the viewer role[^{<]*$/);
+    await expect(ask({ ca: authority.ca }, path)).rejects.toThrow();
+  }
+  for (const method of ['POST', 'PUT', 'PATCH', 'DELETE'])
+    expect(await ask(identities.bypass, '/overview', method)).toMatch(/^405 /);
+});
 
 test('no RPC answers plaintext, no certificate or a foreign one, and each attempt is logged', async () => {
   const foreign = { ...(await (await createAuthority()).client('admin')), ca: authority.ca };

@@ -33,12 +33,22 @@ test('mnme dev keeps 90 days, and Ctrl-C leaves no process', { timeout: 180_000 
 });
 
 test('mnme dev takes the ports that it is given, and says so if one is taken', { timeout: 180_000 }, async () => {
-  const [api, temporal, ui] = [await getPort(), await getPort(), await getPort()];
-  const ports = ['--api-port', `${api}`, '--temporal-port', `${temporal}`, '--ui-port', `${ui}`];
+  const [api, temporal, ui, web] = [await getPort(), await getPort(), await getPort(), await getPort()];
+  const ports = [
+    '--api-port',
+    `${api}`,
+    '--temporal-port',
+    `${temporal}`,
+    '--ui-port',
+    `${ui}`,
+    '--web-port',
+    `${web}`,
+  ];
   const dev = await launch(['dev', '--data', scratchDir(), ...ports], /Ctrl-C/);
   onTestFinished(() => dev.stop('SIGINT'));
   expect((await mnme(['list', '--api', `127.0.0.1:${api}`])).code).toBe(0);
   expect((await fetch(`http://127.0.0.1:${ui}`)).status).toBe(200);
+  expect((await (await fetch(`http://127.0.0.1:${web}/overview`)).json()).workflowsUrl).toContain(`:${ui}/`);
   expect(await mnme(['demo', ...ports])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining(`port ${temporal} is taken`),

@@ -44,7 +44,8 @@ export function writeSiteFile(dir, sim, overrides = {}) {
 /**
  * A real Temporal server, a simulated site, and mnme's worker and API, talking over loopback sockets. `site` is the
  * site file's overrides, or a function of `{ dir, sim }` that returns them. `before` runs ahead of mnme's start.
- * With `worker: false`, the test brings its own. `database` is an archive of the one to start from.
+ * With `worker: false`, the test brings its own. `database` is an archive of the one to start from. `web` adds
+ * the fleet page.
  */
 export function startStack({
   sim: simOptions = {},
@@ -53,6 +54,7 @@ export function startStack({
   before = undefined,
   worker = true,
   database = undefined,
+  web = false,
 } = {}) {
   return Closers.guard(async (closers) => {
     const dir = mkdtempSync(join(tmpdir(), 'mnme-test-'));
@@ -68,7 +70,12 @@ export function startStack({
 
     const siteFile = writeSiteFile(dir, sim, typeof site === 'function' ? await site({ dir, sim }) : site);
     const options = { site: siteFile, temporal: server.address, namespace: 'default' };
-    const service = await startService({ ...options, listen: { host: '127.0.0.1', port: 0 }, worker });
+    const service = await startService({
+      ...options,
+      listen: { host: '127.0.0.1', port: 0 },
+      worker,
+      ...(web && { web: { host: '127.0.0.1', port: 0 }, temporalUi: server.uiUrl }),
+    });
     closers.add(service.stop);
     const api = connect({ address: service.apiAddress, tls: clientTls });
     closers.add(api.close);
@@ -81,6 +88,7 @@ export function startStack({
       temporal,
       siteFile,
       apiAddress: service.apiAddress,
+      webUrl: service.webUrl,
       api,
       ...operatorOf(api),
       /** A rack that no other test of this stack has had. */

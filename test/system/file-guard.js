@@ -8,7 +8,7 @@ const has = (name) => existsSync(join(folder, name));
 mkdirSync(folder, { recursive: true });
 
 function report({ id }) {
-  const blocker = has(`busy ${id}`) ? 'a job' : undefined;
+  const blocker = has(`busy ${id}`) ? readFileSync(join(folder, `busy ${id}`), 'utf8') || 'a job' : undefined;
   const closed = blocker ? 'draining' : 'guarded';
   return { id, state: has(`mark ${id} ${operationId}`) ? closed : 'serving', blocker };
 }

@@ -8,8 +8,8 @@ export function fileGuard(dir, name) {
   return {
     config: { kind: 'command', run: [process.execPath, resolve('test/system/file-guard.js'), folder] },
     /** Returns how to end it. */
-    set(fact) {
-      writeFileSync(join(folder, fact), '');
+    set(fact, detail = '') {
+      writeFileSync(join(folder, fact), detail);
       return () => rmSync(join(folder, fact));
     },
     marksOn: (id) => readdirSync(folder).filter((file) => file.startsWith(`mark ${id} `)).length,

@@ -19,3 +19,17 @@ export async function openBrowser() {
   );
   return { page, close: () => browser.close() };
 }
+
+/** The elements that reach past the right edge of a phone's screen. */
+export async function tooWideForPhone(page) {
+  const before = page.viewportSize();
+  await page.setViewportSize({ width: 390, height: 844 });
+  const wide = await page.evaluate(`[
+    ...(document.documentElement.scrollWidth > 390 ? ['the page'] : []),
+    ...[...document.body.querySelectorAll('*')]
+      .filter((element) => element.getBoundingClientRect().right > 391 && !element.closest('.lane, .name'))
+      .map((element) => element.outerHTML.slice(0, 80)),
+  ]`);
+  await page.setViewportSize(before);
+  return wide;
+}

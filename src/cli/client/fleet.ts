@@ -14,7 +14,9 @@ export function fleetCommand(): Command {
       withApi(flags, async (api) => {
         const racks = (await scopeOf(api, [], flags.rack)).racks.map(({ id }) => id);
         const everything = flags.all || racks.length > 0;
-        print(flags, FleetMap, await api.getFleetMap({ racks }), (map) => fleetView(map, screenOf(), everything));
+        print(flags, FleetMap, await api.getFleetMap({ racks, withNodes: flags.json }), (map) =>
+          fleetView(map, screenOf(), everything),
+        );
       }),
     );
 }

@@ -13,12 +13,13 @@ function withPorts(command: Command): Command {
   return command
     .option('--api-port <port>', "the API's port, or 0 for any free one (default: 7070 if it is free)", port)
     .option('--temporal-port <port>', "Temporal's port (default: 7233 if it is free)", port)
-    .option('--ui-port <port>', "the port of Temporal's Web UI (default: 8233 if it is free)", port);
+    .option('--ui-port <port>', "the port of Temporal's Web UI (default: 8233 if it is free)", port)
+    .option('--web-port <port>', "the fleet page's port (default: 7080 if it is free)", port);
 }
 
 export function devCommand(): Command {
   return withPorts(new Command('dev'))
-    .description('run an embedded Temporal with its Web UI, a worker and the API, on loopback')
+    .description('run an embedded Temporal with its Web UI, a worker, the API and the fleet page, on loopback')
     .option('--site <file>', 'the site file (default: a simulated site)')
     .option('--data <folder>', 'where the database is kept', '.mnme')
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)

@@ -4,10 +4,11 @@ import type { Dev } from '../../server/dev/dev.js';
 
 /** Where things are, and what to type next. */
 export function nextSteps(
-  { apiAddress, metricsUrl, temporalAddress, uiUrl, site, playground }: Dev,
+  { apiAddress, metricsUrl, temporalAddress, uiUrl, webUrl, site, playground }: Dev,
   staysUp: boolean,
 ): string {
-  if (!staysUp) return `To explore, run "npx mnme dev". It stays up, with Temporal's Web UI, and suggests commands.`;
+  if (!staysUp)
+    return `To explore, run "npx mnme dev". It stays up, with the fleet page and Temporal's Web UI, and suggests commands.`;
   const commands = [
     ...(apiAddress.endsWith(`:${DEFAULT_API.port}`) ? [] : [`export MNME_API=${apiAddress}`]),
     'npx mnme fleet',
@@ -21,6 +22,7 @@ export function nextSteps(
       : ['npx mnme nodes', 'npx mnme plan NODE --firmware MANIFEST']),
   ];
   return [
+    `${colors.bold('Fleet page')} ${webUrl}`,
     `${colors.bold('Web UI')}     ${uiUrl}`,
     `${colors.bold('API')}        ${apiAddress}`,
     `${colors.bold('Temporal')}   ${temporalAddress}`,

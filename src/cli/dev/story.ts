@@ -7,7 +7,7 @@ import { manifestFor, type SimulatedSite } from '../../sim/site.js';
 import { Board } from '../views/board.js';
 
 /** The demo. It uses the API as any client would, and is judged by what the simulated site recorded. */
-export async function tellStory({ apiAddress, uiUrl, playground }: Dev): Promise<void> {
+export async function tellStory({ apiAddress, webUrl, uiUrl, playground }: Dev): Promise<void> {
   if (!playground) throw new Error('the demo needs the simulated site');
   const { sim } = playground;
   const api = connect({ address: apiAddress });
@@ -19,6 +19,7 @@ export async function tellStory({ apiAddress, uiUrl, playground }: Dev): Promise
   const nvswitch = switches[0]?.id ?? '';
 
   board.print(`A simulated site of ${sim.racks.length} GB200 NVL72 racks. Racks r1 and r2 form one NVLink domain.`);
+  board.print(`Watch it on the fleet page: ${webUrl}`);
   board.print(`Every step is in Temporal's Web UI: ${uiUrl}`);
 
   say('1. Two trays of rack r1 get new firmware, side by side. Their tenants leave first.');

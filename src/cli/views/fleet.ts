@@ -17,6 +17,7 @@ const PAINT: Record<Condition, (text: string) => string> = {
   out: colors.blue,
   draining: colors.yellow,
   unhealthy: (text) => colors.bold(colors.magenta(text)),
+  closed: colors.magenta,
   unknown: colors.dim,
   serving: colors.green,
 };
@@ -27,7 +28,7 @@ export function fleetView(map: FleetMap, screen: Screen, everything = false): st
     headOf(map, screen),
     map.racks.length > 0 ? [...rackRows(map.racks, everything), '', ...legendOf(map.racks, screen)] : [],
     unhealthyRows(map, everything),
-    map.operations.flatMap(operationRows),
+    [...map.heldRollouts, ...map.operations].flatMap(operationRows),
   ];
   return sections
     .filter((lines) => lines.length > 0)
@@ -124,7 +125,7 @@ function troubleIn(cells: string): string {
 /** The key to the cells, which is also the count of each. */
 function legendOf(racks: readonly RackMap[], { columns }: Screen): string[] {
   const entries = countsOf(racks.map(cellsOf).join(''))
-    .filter(([condition, amount]) => condition !== 'unknown' || amount > 0)
+    .filter(([condition, amount]) => !['unknown', 'closed'].includes(condition) || amount > 0)
     .reverse()
     .map(([condition, amount]) => `${CELLS[condition]}_${amountOf(amount)}_${condition}`);
   return wrap(entries.join('   '), columns).map((line) =>

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from 'node:util';
 import colors from 'picocolors';
 import prettyMs from 'pretty-ms';
 import type { MultiNodeMaintenanceStatus } from '../../client/index.js';
-import { clip, printable } from '../../core/text.js';
+import { clip, printable, shortenIds } from '../../core/text.js';
 
 const PAINT: Record<string, (text: string) => string> = {
   Scheduled: colors.yellow,
@@ -77,13 +77,7 @@ export function screenOf({ isTTY, columns, rows }: NodeJS.WriteStream = process.
   return isTTY ? { columns: columns || 80, rows: rows || 24 } : { columns: Infinity, rows: Infinity };
 }
 
-/** NICo's ids are 59 characters, of which the first 14 tell nodes apart. `mnme status` has them whole. */
-export function shortenIds(text: string): string {
-  return text.replace(
-    /\b([a-z]{2}100[a-z\d]{9})[a-z\d]{45}\b( \[([^\]\s]+)\])?/g,
-    (_, start: string, __, hostname?: string) => hostname ?? `${start}…`,
-  );
-}
+export { shortenIds };
 
 export function nameOf({ nodeId, hostname }: { nodeId: string; hostname: string }): string {
   return clip(shortenIds(hostname || nodeId), 32);

@@ -9,6 +9,7 @@ export const CELLS = {
   out: 'o',
   draining: 'd',
   unhealthy: '!',
+  closed: 'x',
   unknown: '?',
   serving: '.',
 } as const;
@@ -30,7 +31,8 @@ export function reservedConditions(claims: readonly ClaimView[]): Map<string, Co
 }
 
 /** Of a node that no operation has. Under one, a reboot would look like sickness. */
-export function healthCondition(alerts: readonly Alert[] = [UNKNOWN_HEALTH]): Condition {
-  if (alerts.length === 0) return 'serving';
-  return alerts.every(({ id }) => id === UNKNOWN_HEALTH.id) ? 'unknown' : 'unhealthy';
+export function healthCondition(alerts: readonly Alert[] = [UNKNOWN_HEALTH], isClosedByOthers = false): Condition {
+  if (alerts.some(({ id }) => id !== UNKNOWN_HEALTH.id)) return 'unhealthy';
+  if (isClosedByOthers) return 'closed';
+  return alerts.length > 0 ? 'unknown' : 'serving';
 }

@@ -19,6 +19,7 @@ export interface DevOptions {
   apiPort?: number;
   temporalPort?: number;
   uiPort?: number;
+  webPort?: number;
 }
 
 export interface Dev {
@@ -26,6 +27,7 @@ export interface Dev {
   metricsUrl?: string;
   temporalAddress: string;
   uiUrl: string;
+  webUrl: string;
   site: string;
   /** Unless a site file was given. */
   playground?: Playground;
@@ -33,8 +35,8 @@ export interface Dev {
   stop(): Promise<void>;
 }
 
-/** Everything in one process tree, on loopback: Temporal with its Web UI, a worker, the API and perhaps a site. */
-export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort }: DevOptions): Promise<Dev> {
+/** Everything in one process tree, on loopback: Temporal with its Web UI, a worker, the API, the fleet page and perhaps a site. */
+export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort, webPort }: DevOptions): Promise<Dev> {
   return Closers.guard(async (closers) => {
     if (site && readSiteFile(site).temporal.tls)
       throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
@@ -62,6 +64,8 @@ export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort }:
       listen,
       worker: true,
       metrics,
+      web: { host: DEFAULT_API.host, port: await choosePort(webPort, 7080) },
+      temporalUi: temporal.uiUrl,
     });
     closers.add(service.stop);
     const died = once(temporal.process, 'exit').then(() =>
@@ -72,6 +76,7 @@ export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort }:
       metricsUrl: service.metricsUrl,
       temporalAddress: temporal.address,
       uiUrl: temporal.uiUrl,
+      webUrl: service.webUrl ?? '',
       site: siteFile,
       playground,
       running: Promise.race([service.running, died]),
