@@ -47,6 +47,7 @@ test('what is left out, or left empty, has its default', () => {
     credentials: {},
     guards: [],
     safeguard: {
+      drain: 'now',
       graceMs: 4 * HOUR,
       onGraceExpiry: 'fail',
       pollIntervalMs: 10_000,

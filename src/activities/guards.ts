@@ -1,10 +1,25 @@
 import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard, guardsFor, removeLateMarks, withEachGuard } from '../app/marks.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
+import { useOf } from '../app/use.js';
+import type { Patience } from '../core/drain/patience.js';
+import type { Hold } from '../core/drain/terms.js';
+import { weighHold } from '../core/drain/weigh.js';
 import type { GuardsSeen } from '../core/operation/drain.js';
+import { USERS_NAMED } from '../core/operation/evictions.js';
 import type { OperationRef } from '../core/operation/input.js';
 import type { HealthSeen, MarksSeen } from '../core/operation/release.js';
-import { markedByOthers, notBootedSince, noteOn, openingsIn, stillMarked, unguarded } from '../core/site/guarding.js';
+import {
+  errorsIn,
+  evictableUsers,
+  markedByOthers,
+  notBootedSince,
+  noteOn,
+  openingsIn,
+  stillMarked,
+  unguarded,
+  type Note,
+} from '../core/site/guarding.js';
 import { alertsSince, describeAlert } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
@@ -19,12 +34,20 @@ interface Subject<Node = NodeRef> {
   nodes: Node[];
 }
 
+export interface DrainSubject extends Subject {
+  namesUsers?: true;
+  /** For second thoughts. */
+  patient?: { patience: Patience; hold: Hold };
+}
+
 export interface GuardActivities {
+  /** Resolves to the nodes that cannot be booked. */
+  bookNodes(ticket: OperationRef, nodes: NodeRef[], from: number): Promise<Note[]>;
   guardNodes(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
   evictUsers(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
   /** Removes the marks of these operations, and nobody else's. */
   releaseNodes(ticket: OperationRef, nodes: NodeRef[], owners: string[]): Promise<void>;
-  lookAtGuards(subject: Subject, polling?: PollOptions): Promise<GuardsSeen & WithDigest>;
+  lookAtGuards(subject: DrainSubject, polling?: PollOptions): Promise<GuardsSeen & WithDigest>;
   /** Finds the nodes with an alert that they lacked at the grant, or that are still to boot. */
   lookAtHealth(
     subject: Subject<NodeRef & { baseline?: string; oldBoots?: string }>,
@@ -49,15 +72,26 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
     await withEachGuard(guards, (guard) => act(guard, checkWanted));
   }
 
+  async function mark(ticket: OperationRef, nodes: NodeRef[], act: Parameters<typeof write>[2]): Promise<void> {
+    const startedAt = Date.now();
+    try {
+      await write(ticket, guardsFor(drivers, ticket), act);
+    } finally {
+      // A worker may also freeze between its last check and the write.
+      if (Date.now() - startedAt > MAY_HAVE_FROZEN_MS) await removeLateMarks(drivers, ticket, nodes);
+    }
+  }
+
   return {
-    async guardNodes(ticket, nodes) {
-      const startedAt = Date.now();
-      try {
-        await write(ticket, guardsFor(drivers, ticket), (guard, check) => guard.guard(ticket.id, nodes, check));
-      } finally {
-        // A worker may also freeze between its last check and the write.
-        if (Date.now() - startedAt > MAY_HAVE_FROZEN_MS) await removeLateMarks(drivers, ticket, nodes);
-      }
+    guardNodes: (ticket, nodes) => mark(ticket, nodes, (guard, check) => guard.guard(ticket.id, nodes, check)),
+
+    async bookNodes(ticket, nodes, from) {
+      const refused: Note[] = [];
+      await mark(ticket, nodes, async (guard, check) => {
+        for (const { id, note } of (await guard.book?.(ticket.id, nodes, from, check)) ?? [])
+          refused.push(noteOn(id, [`${guard.name}: ${note}`]));
+      });
+      return refused;
     },
 
     evictUsers: (ticket, nodes) =>
@@ -68,14 +102,25 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         for (const owner of owners) await guard.release(owner, nodes, check);
       }),
 
-    lookAtGuards({ ticket, nodes }, polling) {
+    lookAtGuards({ ticket, nodes, namesUsers, patient }, polling) {
       refuseIfReset(ticket);
       const missingGuard = findMissingGuard(drivers, ticket);
       const look = async (): Promise<GuardsSeen> => {
         const answers = await askGuards(guardsFor(drivers, ticket), ticket.id, nodes);
-        return { unguarded: unguarded(nodes, answers), openings: openingsIn(nodes, answers), missingGuard };
+        const seen: GuardsSeen = {
+          unguarded: unguarded(nodes, answers),
+          openings: openingsIn(nodes, answers),
+          missingGuard,
+        };
+        if (errorsIn(answers).length > 0) return seen;
+        if (namesUsers) seen.evictable = evictableUsers(nodes, answers).slice(0, USERS_NAMED);
+        if (patient) {
+          const use = useOf(drivers.guards, answers, nodes, patient.patience.gpusPerTray, Date.now());
+          seen.isTooDear = weighHold(use, patient, Date.now()).action === 'give-back';
+        }
+        return seen;
       };
-      return poll(polling, look, (seen) => seen.unguarded.length === 0 || missingGuard !== undefined);
+      return poll(polling, look, (seen) => seen.unguarded.length === 0 || Boolean(missingGuard ?? seen.isTooDear));
     },
 
     lookAtHealth({ ticket, nodes }, polling) {

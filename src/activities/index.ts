@@ -5,23 +5,33 @@ import { HEARTBEAT_MS } from './current-run.js';
 import { createGuardActivities, type GuardActivities } from './guards.js';
 import { createHardwareActivities, type HardwareActivities } from './hardware.js';
 import { createLedgerActivities, type LedgerActivities } from './ledger.js';
+import { createPatienceActivities, type PatienceActivities } from './patience.js';
 import { createRankActivities, type RankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
+import { createRoundActivities, type RoundActivities } from './rollout-round.js';
 import { createRolloutActivities, type RolloutActivities } from './rollout.js';
 
-export type OperationActivities = AssessActivities & GuardActivities & HardwareActivities & RecordActivities;
+export type OperationActivities = AssessActivities &
+  GuardActivities &
+  HardwareActivities &
+  PatienceActivities &
+  RecordActivities;
 
+/** `clock` is the time at which drains are priced. */
 export function createActivities(
   drivers: Drivers,
-): OperationActivities & LedgerActivities & RankActivities & RolloutActivities {
+  clock: () => number = Date.now,
+): OperationActivities & LedgerActivities & RankActivities & RolloutActivities & RoundActivities {
   const { submitChange, ...hardware } = createHardwareActivities(drivers);
   const beating = withHeartbeats({
     ...createAssessActivities(drivers),
     ...createGuardActivities(drivers),
     ...hardware,
+    ...createPatienceActivities(drivers, clock),
     ...createRecordActivities(drivers),
     ...createLedgerActivities(drivers),
     ...createRolloutActivities(drivers),
+    ...createRoundActivities(drivers, clock),
     ...createRankActivities(drivers.meshes),
   });
   // Its heartbeats carry a record, so it sends them itself.

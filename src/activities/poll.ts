@@ -18,11 +18,12 @@ export interface WithDigest {
   digest: string;
 }
 
-/** Looks until the wait is over, something has changed, or the time is up. */
+/** Looks until the wait is over, something has changed, or the time is up. Only a change of its `gist` counts as one. */
 export async function poll<Sight extends object>(
   polling: PollOptions | undefined,
   look: () => Promise<Sight>,
   isOver: (sight: Sight) => boolean,
+  gistOf: (sight: Sight) => object = (sight) => sight,
 ): Promise<Sight & WithDigest> {
   const startedAt = performance.now();
   const elapsed = (): number => performance.now() - startedAt;
@@ -32,7 +33,7 @@ export async function poll<Sight extends object>(
       await Context.current().sleep(Math.ceil(Math.max(1, Math.min(pause, polling.forMs - elapsed()))));
     }
     const sight = await look();
-    const digest = digestOf(sight);
+    const digest = digestOf(gistOf(sight));
     const isNews = polling && digest !== polling.seen && elapsed() >= polling.quietMs;
     if (!polling || isNews || isOver(sight) || elapsed() >= polling.forMs) return { ...sight, digest };
   }

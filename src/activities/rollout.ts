@@ -24,7 +24,12 @@ export type TrackedUnit = UnitProgress & { unit: number };
 
 export interface RolloutActivities {
   /** Gives the candidates their turn, in order, until `room` of them have needed an operation. */
-  startUnits(id: string, candidates: TrackedUnit[], room: number): Promise<{ news: UnitNews[]; problem?: string }>;
+  startUnits(
+    id: string,
+    candidates: TrackedUnit[],
+    room: number,
+    turns?: number,
+  ): Promise<{ news: UnitNews[]; problem?: string }>;
   /** Returns as soon as there is news, or with none when the time is up. */
   watchOperations(id: string, open: TrackedUnit[], forMs: number): Promise<UnitNews[]>;
   /** An operation may object, as one that has just started does to `cancel`. The news says what came of it. */
@@ -37,7 +42,7 @@ const AT_ONCE = { concurrency: 8 };
 export function createRolloutActivities(drivers: Drivers): RolloutActivities {
   const { temporal } = drivers;
   return {
-    async startUnits(id, candidates, room) {
+    async startUnits(id, candidates, room, turns) {
       const checkWanted = stillWanted(temporal);
       // Read from the rollout's first event, so that no step copies the manifests into its history.
       const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
@@ -49,7 +54,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 
       for (const candidate of candidates.filter((_, at) => !found[at])) {
         if (news.filter(({ without }) => without !== 'skipped').length >= room) break;
-        const turn = (await exists(candidate)) ? undefined : await prepareTurn(drivers, rollout, candidate);
+        const turn = (await exists(candidate)) ? undefined : await prepareTurn(drivers, rollout, candidate, turns);
         if (turn && 'problem' in turn) return { news, problem: turn.problem };
         if (turn && 'impact' in turn) await checkWanted().then(() => startOnce(temporal, turn, id));
         news.push(turn && 'unit' in turn ? turn : { unit: candidate.unit, state: 'Scheduled' });
@@ -79,10 +84,11 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 }
 
 /** The operation that a unit needs, or why it gets none, for good or for now. */
-async function prepareTurn(
+export async function prepareTurn(
   { inventory, updater }: Drivers,
   rollout: RolloutInput,
   tracked: TrackedUnit,
+  turns?: number,
 ): Promise<OperationInput | UnitNews | { problem: string }> {
   const { unit } = tracked;
   try {
@@ -90,7 +96,7 @@ async function prepareTurn(
     const targets = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
     const { left, newer } = await nodesNeedingWork(updater, topology, rollout.work, targets);
     if (left.length === 0) return { unit, state: 'Completed', without: 'skipped', reason: newer[0] };
-    return operationFor(rollout, topology, left, { id: operationIdFor(rollout.id, tracked), at: Date.now() });
+    return operationFor(rollout, topology, left, { id: operationIdFor(rollout.id, tracked), at: Date.now(), turns });
   } catch (error) {
     const reason = clip(messageOf(error), LIMITS.detailLength);
     return error instanceof Refusal ? { unit, state: 'Failed', without: 'refused', reason } : { problem: reason };
@@ -103,7 +109,7 @@ async function startOnce(temporal: Client, operation: OperationInput, rolloutId:
   });
 }
 
-async function newsOf(drivers: Drivers, id: string, open: readonly TrackedUnit[]): Promise<UnitNews[]> {
+export async function newsOf(drivers: Drivers, id: string, open: readonly TrackedUnit[]): Promise<UnitNews[]> {
   // A reason costs a query, so of those that queue only the first is asked what it waits for.
   const first = open.find(({ state }) => state === 'Scheduled');
   const look = async (known: TrackedUnit): Promise<UnitNews[]> => {
@@ -131,6 +137,7 @@ async function lookAtOperation(temporal: Client, id: string, known: UnitProgress
   if (['Scheduled', 'In Progress', 'Completed'].includes(state)) return { state };
 
   const record = await readRecord(temporal, run);
+  if (record?.gaveWay) return { state, gaveWayAt: record.changedAt };
   const repair = state === 'Failed' && record ? repairOf(record) : undefined;
   if (repair) return { state: 'Held', reason: `waiting for repair ${repair}`, repair };
   return { state, reason: clip(record?.reason ?? '', LIMITS.detailLength) };

@@ -4,11 +4,15 @@ import { STATES, type State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import type { ActivityRequest, Request, Scope } from '../core/request/request.js';
 import { idSchema, reasonSchema, requestSchema, tokenSchema } from '../core/request/schema.js';
-import type { MaintenanceScope, ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
+import type {
+  DrainOptions,
+  MaintenanceScope,
+  ScheduleMultiNodeMaintenanceRequest,
+} from '../gen/mnme/v1/maintenance.js';
 import type { UUID } from '../gen/nico/common.js';
 import type { MaintenanceActivityConfig } from '../gen/nico/forge.js';
 
-export function requestFrom(wire: ScheduleMultiNodeMaintenanceRequest): Request {
+export function requestFrom(wire: ScheduleMultiNodeMaintenanceRequest, drain?: DrainOptions): Request {
   return parseOrRefuse(requestSchema, {
     ...wire,
     scope: scopeFrom(wire.scope),
@@ -17,6 +21,10 @@ export function requestFrom(wire: ScheduleMultiNodeMaintenanceRequest): Request 
     repairs: wire.repairs.map(({ value }) => value),
     startTime: wire.startTime?.getTime(),
     expireTime: wire.expireTime?.getTime(),
+    drain: drain?.mode || undefined,
+    finishBy: drain?.finishBy?.getTime(),
+    graceSeconds: drain?.graceSeconds,
+    onGraceExpiry: drain?.onGraceExpiry || undefined,
   });
 }
 

@@ -43,11 +43,17 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
         maintenanceId: { value: await schedule(backend, requestFrom(wire), tokenFrom(wire), access) },
       }),
     },
+    scheduleMaintenanceWithDrain: {
+      role: 'admin',
+      answer: async ({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain }, access) => ({
+        maintenanceId: { value: await schedule(backend, requestFrom(request, drain), tokenFrom(request), access) },
+      }),
+    },
     planMultiNodeMaintenance: {
       role: 'viewer',
-      async answer({ request = ScheduleMultiNodeMaintenanceRequest.create() }, { caller }) {
+      async answer({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain }, { caller }) {
         tokenFrom(request);
-        return plan(backend, await prepare(backend, NO_OPERATION, requestFrom(request), caller));
+        return plan(backend, await prepare(backend, NO_OPERATION, requestFrom(request, drain), caller));
       },
     },
     findMultiNodeMaintenanceOperationIds: { role: 'viewer', answer: (filter) => findOperations(backend, filter) },

@@ -12,6 +12,7 @@ import { blockingAlerts, describeAlert } from '../core/site/health.js';
 import { count, messageOf, someOf } from '../core/text.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
+import { estimateOf } from './estimate.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
 
 /** What an operation would take out of service, and what keeps it from starting now. It only reads. */
@@ -30,6 +31,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
     ...impactToWire(backend, input, health),
     blockers: [...queue, ...(health ? healthBlockers(input, health) : []), ...blockers],
     skippedActivities: skippedToWire(work.skipped),
+    estimate: health && estimateOf(backend, input, [impact], health.answers),
   };
 }
 

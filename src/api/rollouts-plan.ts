@@ -1,15 +1,20 @@
 import pMap from 'p-map';
 import { nodesNeedingWork } from '../app/outdated.js';
-import { NO_OPERATION } from '../app/site-reads.js';
+import { askGuards, NO_OPERATION } from '../app/site-reads.js';
+import { useOf } from '../app/use.js';
+import { costOf } from '../core/drain/cost.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { rolloutSummary, type RolloutInput, type Unit } from '../core/rollout/input.js';
 import { wavesOf, type UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
+import { errorsIn, type GuardAnswer } from '../core/site/guarding.js';
+import { impactOf } from '../core/site/impact.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
 import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
+import { estimateOf } from './estimate.js';
 import { impactToWire, plan } from './plan.js';
 import { traysLimit } from './schedule.js';
 import { orUnavailable } from './service.js';
@@ -28,7 +33,17 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
     const read = timeUp.aborted ? undefined : await Promise.race([readUnit(backend, rollout, topology, targets), late]);
     return { ...(read ?? sketch(backend, dryRun(rollout, topology, targets))), label: unit.label };
   };
-  const units = await pMap(rollout.units, planUnit, { concurrency: 8 });
+  const impacts = rollout.units.map((unit) =>
+    [...impactOf(topology, targetsOf(topology, unit, rollout.work)).values()].map(({ node }) => node),
+  );
+  const [planned, answers] = await Promise.all([
+    pMap(rollout.units, planUnit, { concurrency: 8 }),
+    Promise.race([askGuards(backend.guards, NO_OPERATION, impacts.flat()), late]),
+  ]);
+  const isRead = answers !== undefined && errorsIn(answers).length === 0;
+  const drained = planned.map(({ nodes }) => nodes.flatMap(({ node }) => topology.nodes.get(node?.id ?? '') ?? []));
+  const atOnce = { trays: traysLimit(backend, topology) ?? Infinity, units: rollout.pace.waveSize };
+  const units = isRead && rollout.patience ? cheapestFirst(backend, planned, drained, answers) : planned;
 
   const progress = units.map(({ skipped }): UnitProgress => ({
     state: 'Scheduled',
@@ -44,7 +59,32 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
     traysLimit: traysLimit(backend, topology),
     ...rollout.pace,
     skippedActivities: skippedToWire(rollout.work.skipped),
+    estimate: isRead
+      ? estimateOf(
+          backend,
+          rollout,
+          drained.filter((nodes) => nodes.length > 0),
+          answers,
+          atOnce,
+        )
+      : undefined,
   };
+}
+
+/** The order in which a patient rollout would take them if nobody came or left. */
+function cheapestFirst(
+  { guards, gpusPerTray }: Backend,
+  units: readonly PlannedUnit[],
+  drained: readonly SiteNode[][],
+  answers: readonly GuardAnswer[],
+): PlannedUnit[] {
+  const now = Date.now();
+  const offers = units.map((unit, at) => {
+    const { trays, canBook } = useOf(guards, answers, drained[at] ?? [], gpusPerTray, now);
+    return { unit, perTray: costOf(trays, canBook, now).gpuHours / (trays.length || 1) };
+  });
+  const isBlocked = ({ blockers }: PlannedUnit): number => Number(blockers.length > 0);
+  return offers.sort((a, b) => isBlocked(a.unit) - isBlocked(b.unit) || a.perTray - b.perTray).map(({ unit }) => unit);
 }
 
 function dryRun(rollout: RolloutInput, topology: Topology, targets: readonly SiteNode[]): OperationInput {

@@ -19,15 +19,18 @@ import {
 import { planUnits } from '../core/rollout/units.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
-import type { StartRolloutRequest } from '../gen/mnme/v1/rollout.js';
+import { StartRolloutRequest, type StartRolloutWithDrainRequest } from '../gen/mnme/v1/rollout.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
-import { fingerprintOf, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
+import { fingerprintOf, prepareDrain, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
 import { orUnavailable } from './service.js';
 
 /** A rollout as it was sent, so that it still equals itself if a default changes. */
-export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean };
+export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean; byTray: boolean };
+
+/** As many trays as ten racks have. */
+const TRAYS_PER_WAVE = 180;
 
 const units = (least: number): z.ZodOptional<z.ZodNumber> => {
   const range = `must be from ${least} to ${ROLLOUT_LIMITS.waveSize}`;
@@ -40,29 +43,38 @@ const rolloutSchema = z
     canary: units(0),
     waveSize: units(1),
     maxFailures: units(0),
+    unit: z.enum(['', 'domain', 'tray'], 'must be domain or tray'),
   })
   .refine(({ scope, allRacks }) => allRacks !== namesIn(scope).length > 0, {
     path: ['scope'],
     message: 'either name some nodes or racks, or set all_racks',
   });
 
-export function rolloutFrom({ request: sent, ...wire }: StartRolloutRequest): RolloutRequest {
-  const own = parseOrRefuse(rolloutSchema, { ...wire, scope: scopeFrom(sent?.scope) });
+export function rolloutFrom({ rollout, drain, ...more }: StartRolloutWithDrainRequest): RolloutRequest {
+  const { request: sent, ...wire } = rollout ?? StartRolloutRequest.create();
+  const { unit, ...own } = parseOrRefuse(rolloutSchema, { ...wire, ...more, scope: scopeFrom(sent?.scope) });
   // The rest is checked as an operation's request, whose limit on the scope does not hold here.
-  const request = requestFrom(ScheduleMultiNodeMaintenanceRequest.create({ ...sent, scope: { racks: [{ id: '-' }] } }));
+  const request = requestFrom(
+    ScheduleMultiNodeMaintenanceRequest.create({ ...sent, scope: { racks: [{ id: '-' }] } }),
+    drain,
+  );
   const misfit = Object.entries({
     repairs: request.repairs.length > 0,
     extra_safeguard_nodes: namesIn(request.extraSafeguardNodes).length > 0,
     danger_skip_conflict_exclusion: request.dangerSkipConflictExclusion,
   }).find(([, isSet]) => isSet);
   if (misfit) throw new Refusal('INVALID_ARGUMENT', `${misfit[0]}: it is for a single operation, not for a rollout`);
-  return { ...request, ...own };
+  return { ...request, ...own, byTray: unit === 'tray' };
 }
 
 /** Accepts a rollout, or finds that its token has been accepted before, and returns its id. */
-export async function startRollout(backend: Backend, wire: StartRolloutRequest, visitor: Access): Promise<string> {
+export async function startRollout(
+  backend: Backend,
+  wire: StartRolloutWithDrainRequest,
+  visitor: Access,
+): Promise<string> {
   const request = rolloutFrom(wire);
-  const token = tokenFrom({ idempotencyToken: wire.request?.idempotencyToken ?? '' });
+  const token = tokenFrom({ idempotencyToken: wire.rollout?.request?.idempotencyToken ?? '' });
   requireBypassGrant(request, visitor);
   const id = idFromToken('rollout', token || randomUUID());
   const fingerprint = fingerprintOf(request);
@@ -82,7 +94,16 @@ export async function startRollout(backend: Backend, wire: StartRolloutRequest, 
 export async function prepareRollout(
   backend: Backend,
   id: string,
-  { activities, scope, allRacks, canary = 1, waveSize = 10, maxFailures = 0, ...request }: RolloutRequest,
+  {
+    activities,
+    scope,
+    allRacks,
+    byTray,
+    canary = 1,
+    waveSize = byTray ? TRAYS_PER_WAVE : 10,
+    maxFailures = 0,
+    ...request
+  }: RolloutRequest,
   caller: Caller,
 ): Promise<RolloutInput> {
   const at = Date.now();
@@ -92,9 +113,15 @@ export async function prepareRollout(
   const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
   const [named = []] = resolveScopes(topology, { scope: { ...scope, racks } });
   const work = planWork(activities, named, backend.workDefaults, scope);
+  const drain = await prepareDrain(
+    backend,
+    { ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) },
+    at,
+  );
 
   const values = {
-    ...valuesOf({ ...request, scope }, work),
+    ...valuesOf({ ...request, scope }, work, drain),
+    ...(byTray && { unit: 'tray' }),
     ...(allRacks && { scope: 'all racks' }),
     pace: `canary ${canary}, waves of ${waveSize}, max failures ${maxFailures}`,
   };
@@ -103,9 +130,9 @@ export async function prepareRollout(
     id,
     request,
     work,
-    units: planUnits(topology, named, new Set(racks), work, traysLimit(backend, topology)),
+    units: planUnits(topology, named, new Set(racks), work, traysLimit(backend, topology), byTray),
     pace: { canary, waveSize, maxFailures },
-    timings: backend.timings,
+    ...drain,
     accepted: { at, caller, action: 'rollout', values, reason: request.reason },
   };
   if (work.nmx)

@@ -23,6 +23,7 @@ import { withTemporalDeadline } from './service.js';
 import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';
 
 const WATCH_MS = 500;
+const EARLIER_OPERATIONS = 20;
 
 export async function getRollout(backend: Backend, id: string): Promise<RolloutStatus> {
   const input = await readInput(backend, id);
@@ -84,7 +85,7 @@ function rolloutToWire(input: RolloutInput, record: RolloutRecord): RolloutStatu
   const hasEnded = isFinal(record.state);
   const waves = wavesOf(record, pace);
   const units = record.units.map((progress, unit): RolloutUnit => {
-    const { state, without, attempt, repair, reason = '' } = progress;
+    const { state, without, attempt = 0, repair, reason = '' } = progress;
     const skipped = without === 'skipped';
     const hasOperation = !isPending(progress) && !without;
     return {
@@ -93,6 +94,9 @@ function rolloutToWire(input: RolloutInput, record: RolloutRecord): RolloutStatu
       operationId: hasOperation ? { value: operationIdFor(id, { unit, attempt }) } : undefined,
       skipped,
       repairId: repair ? { value: repair } : undefined,
+      earlierOperationIds: Array.from({ length: Math.min(attempt, EARLIER_OPERATIONS) }, (_, back) => ({
+        value: operationIdFor(id, { unit, attempt: attempt - 1 - back }),
+      })),
       state,
       reason: reason || (skipped ? 'already matches the manifest' : ''),
       ...(isPending(progress) &&

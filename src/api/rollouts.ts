@@ -3,12 +3,7 @@ import { NO_OPERATION } from '../app/site-reads.js';
 import { isFinal } from '../core/operation/record.js';
 import { parseOrRefuse } from '../core/refusal.js';
 import type { RolloutOrder } from '../core/rollout/record.js';
-import {
-  StartRolloutRequest,
-  type ListRolloutsRequest,
-  type ListRolloutsResponse,
-  type RolloutsService,
-} from '../gen/mnme/v1/rollout.js';
+import type { ListRolloutsRequest, ListRolloutsResponse, RolloutsService } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { anyReason, idFrom, stateFrom } from './from-wire.js';
 import { summaryOf } from './lists.js';
@@ -31,12 +26,18 @@ export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
   return {
     startRollout: {
       role: 'admin',
+      answer: async (rollout, visitor) => ({
+        rolloutId: { value: await startRollout(backend, { rollout, drain: undefined, unit: '' }, visitor) },
+      }),
+    },
+    startRolloutWithDrain: {
+      role: 'admin',
       answer: async (wire, visitor) => ({ rolloutId: { value: await startRollout(backend, wire, visitor) } }),
     },
     planRollout: {
       role: 'viewer',
-      async answer({ rollout = StartRolloutRequest.create() }, { caller }) {
-        return planRollout(backend, await prepareRollout(backend, NO_OPERATION, rolloutFrom(rollout), caller));
+      async answer(wire, { caller }) {
+        return planRollout(backend, await prepareRollout(backend, NO_OPERATION, rolloutFrom(wire), caller));
       },
     },
     getRollout: { role: 'viewer', answer: ({ rolloutId }) => getRollout(backend, idFrom(rolloutId, ID)) },

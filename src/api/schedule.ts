@@ -1,13 +1,15 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { createHash, randomUUID } from 'node:crypto';
+import prettyMs from 'pretty-ms';
 import { statementQuery, type Memo } from '../app/messages.js';
 import { describeRun, findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
-import { workflowIdOf } from '../core/names.js';
+import { LEDGER_ID, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { Refusal } from '../core/refusal.js';
+import { chooseDrain } from '../core/request/drain-choice.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { bypassesOf, canonicalForm, namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, type ImpactedNode } from '../core/request/scope.js';
@@ -94,8 +96,9 @@ export async function prepare(
   if (request.repairs.length > 0) await checkRepairs(backend, request.repairs, impact);
   else await checkBudget(backend, topology, impact);
 
-  const accepted = { at, caller, action: 'schedule', values: valuesOf(request, work), reason: request.reason };
-  const input: OperationInput = { version: 2, id, request, work, impact, timings: backend.timings, accepted };
+  const drain = await prepareDrain(backend, request, at);
+  const accepted = { at, caller, action: 'schedule', values: valuesOf(request, work, drain), reason: request.reason };
+  const input: OperationInput = { version: 2, id, request, work, impact, ...drain, accepted };
   if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
   throw new Refusal(
     'INVALID_ARGUMENT',
@@ -103,9 +106,30 @@ export async function prepare(
   );
 }
 
+type Drain = Pick<OperationInput, 'timings' | 'patience'>;
+
+/** Under the first rules a worker of 0.1.0 may recover a terminated operation, and would leave its booking behind. */
+export async function prepareDrain(
+  backend: Backend,
+  request: Omit<Request, 'activities' | 'scope'>,
+  at: number,
+): Promise<Drain> {
+  const drain = chooseDrain(request, backend, at);
+  const ledger = drain.patience && (await describeRun(backend.temporal, LEDGER_ID));
+  if (!ledger || ((ledger.memo as Memo | undefined)?.rules ?? 1) > 1) return drain;
+  throw new Refusal(
+    'FAILED_PRECONDITION',
+    'drain: patient work needs the ledger\'s newer rules; when no worker of 0.1.0 is left, run "mnme raise-rules"',
+  );
+}
+
 /** What the audit keeps of a request. The whole of it is the workflow's input. */
-export function valuesOf(request: Omit<Request, 'activities'>, work: Work): Record<string, string> {
-  const { scope, extraSafeguardNodes, startTime, expireTime } = request;
+export function valuesOf(
+  request: Omit<Request, 'activities'>,
+  work: Work,
+  { patience }: Drain,
+): Record<string, string> {
+  const { scope, extraSafeguardNodes, startTime, expireTime, finishBy, graceSeconds } = request;
   const extra = someOf(namesIn(extraSafeguardNodes), 10);
   return {
     scope: someOf(namesIn(scope), 10),
@@ -113,6 +137,9 @@ export function valuesOf(request: Omit<Request, 'activities'>, work: Work): Reco
     ...(extra && { extra_safeguard_nodes: extra }),
     ...(startTime !== undefined && { start_time: new Date(startTime).toISOString() }),
     ...(expireTime !== undefined && { expire_time: new Date(expireTime).toISOString() }),
+    ...(patience && { drain: 'patient' }),
+    ...(finishBy !== undefined && { finish_by: new Date(finishBy).toISOString() }),
+    ...(graceSeconds !== undefined && { grace: prettyMs(graceSeconds * 1000) }),
     ...bypassesOf(request),
   };
 }

@@ -10,6 +10,7 @@ import type { ClaimView, LedgerSummary } from '../core/ledger/views.js';
 import type { OperationInput, OperationRef } from '../core/operation/input.js';
 import type { Order } from '../core/operation/orders.js';
 import type { NodeRecord, OperationHeader, Phase } from '../core/operation/record.js';
+import type { TrayTime } from '../core/operation/tray-time.js';
 import { storedBytes } from '../core/request/request.js';
 import type { Work } from '../core/request/work.js';
 import type { Opening } from '../core/site/guarding.js';
@@ -58,6 +59,9 @@ export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
 export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');
 export const noticeSignal = defineSignal<[Notice]>('notice');
 
+/** For a patient rollout that has a cheaper unit waiting. */
+export const giveWaySignal = defineSignal('giveWay');
+
 /** For the watch on the marks. */
 export const openedSignal = defineSignal<[Opening[]]>('opened');
 
@@ -65,7 +69,7 @@ export interface NodesOut {
   ref: OperationRef;
   workflowId: string;
   keptClosed: NodeRef[];
-  /** The ids of those that are out, and have not been seen closed yet. */
+  /** The ids of those that are booked, or are out and have not been seen closed yet. */
   beingMarked: string[];
   /** Until then it takes no more reports of openings. */
   nextReportAt: number;
@@ -101,7 +105,7 @@ export const statementQuery = defineQuery<Message | null>('statement');
 
 /** A sink leaves nothing in history, and a worker drops its calls during a replay. */
 export interface MetricSinks extends Sinks {
-  metrics: { phasesEnded(entered: [Phase, number][], now: number): void };
+  metrics: { phasesEnded(entered: [Phase, number][], now: number): void; timeSpent(time: TrayTime): void };
 }
 
 // What Temporal's lists show, without running any workflow

@@ -31,10 +31,18 @@ export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+const DURATION = /^(\d{1,6}(\.\d+)?[smhd])+$/;
+
+/** In seconds. */
+export function duration(text: string): number {
+  if (DURATION.test(text)) return (parseDuration(text) ?? 0) / 1000;
+  throw new InvalidArgumentError('Expected a duration with its unit, such as 90m or 2d.');
+}
+
 /** A time with its zone, or a duration from now: forward for a start, backward for a search. */
 export function time(direction: 1 | -1): (text: string) => Date {
   return (text) => {
-    if (/^(\d{1,6}(\.\d+)?[smhd])+$/.test(text)) return new Date(Date.now() + direction * (parseDuration(text) ?? 0));
+    if (DURATION.test(text)) return new Date(Date.now() + direction * (parseDuration(text) ?? 0));
     const [, day] = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/.exec(text) ?? [];
     // JavaScript would take the 31st of February for a day in March.
     if (day && !Number.isNaN(Date.parse(text)) && new Date(day).toISOString().startsWith(day)) return new Date(text);

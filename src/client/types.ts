@@ -7,6 +7,9 @@ export type {
   ActivityResult,
   AuditEntry,
   CancelMultiNodeMaintenanceRequest,
+  DrainCost,
+  DrainEstimate,
+  DrainOptions,
   FindMultiNodeMaintenanceOperationIdsRequest,
   FindMultiNodeMaintenanceOperationIdsResponse,
   FindMultiNodeMaintenanceOperationsByIdsRequest,
@@ -39,6 +42,7 @@ export type {
   CompleteIdResponse,
   ResumeSiteRequest,
   RetryMultiNodeMaintenanceRequest,
+  ScheduleMaintenanceWithDrainRequest,
   ScheduleMultiNodeMaintenanceRequest,
   ScheduleMultiNodeMaintenanceResponse,
   SitePause,
@@ -69,6 +73,7 @@ export type {
   RolloutUnit,
   StartRolloutRequest,
   StartRolloutResponse,
+  StartRolloutWithDrainRequest,
   WatchRolloutRequest,
 } from '../gen/mnme/v1/rollout.js';
 export type { RackId, UUID } from '../gen/nico/common.js';

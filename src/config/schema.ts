@@ -54,10 +54,12 @@ function safeguard(): z.ZodType<SiteFile['safeguard']> {
   return keys({
     grace: duration('4h', '0s', '30d'),
     onGraceExpiry: z.enum(['fail', 'evict'], 'fail or evict').default('fail'),
+    drain: z.enum(['now', 'patient'], 'now or patient').default('now'),
     pollInterval: duration('10s', '10ms', '1h'),
     evictionTimeout: duration('30m', '100ms', '30d'),
     returnTimeout: duration('30m', '100ms', '30d'),
   }).transform((safeguard) => ({
+    drain: safeguard.drain,
     graceMs: safeguard.grace,
     onGraceExpiry: safeguard.onGraceExpiry,
     pollIntervalMs: safeguard.pollInterval,

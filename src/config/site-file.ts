@@ -20,6 +20,7 @@ export interface SiteFile extends UpdaterSettings {
   inventory: InventorySettings;
   guards: GuardSettings[];
   safeguard: {
+    drain: 'now' | 'patient';
     graceMs: number;
     onGraceExpiry: 'fail' | 'evict';
     pollIntervalMs: number;

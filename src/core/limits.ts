@@ -14,6 +14,7 @@ export const LIMITS = {
   reasonLength: 1000,
   accessTokenLength: 4096,
   repairs: 8,
+  graceSeconds: 30 * 86_400,
   /** Text from outside, such as RMS's errors and versions, is cut to this for each node. */
   detailLength: 240,
 } as const;

@@ -31,7 +31,7 @@ export function drainPatiently(options: { finishWithinMs?: number; canBook?: boo
     }
 
     if (rollout.room === 0 && now % 3600e3 !== 0) return;
-    const { startedAt, budget, room, traysDone, workMs } = rollout;
+    const { startedAt, budget, room, workMs } = rollout;
     const waiting = [...rollout.waiting];
     const { take, giveBack } = planRound(
       {
@@ -39,7 +39,6 @@ export function drainPatiently(options: { finishWithinMs?: number; canBook?: boo
         going: [...rollout.emptying.keys(), ...rollout.inWork.keys()],
         room: { trays: room, units: room },
         atOnce: { trays: budget, units: budget },
-        traysDone,
       },
       { waitingSince: startedAt, finishBy: finishWithinMs && startedAt + finishWithinMs, canBook, workMs },
       now,

@@ -11,9 +11,9 @@ import { workDefaultsOf } from './work-defaults.js';
 
 /** Roles, keys and default manifests follow the file as it is edited. Everything else is as it was at the start. */
 export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Client): Backend {
-  const { safeguard, budget, gpusPerTray } = latest();
+  const { safeguard, budget, gpusPerTray, guards } = latest();
   const keyring = createKeyring(() => latest().secrets.keys);
-  const { pollIntervalMs: guardPollMs, ...guarding } = safeguard;
+  const { pollIntervalMs: guardPollMs, drain, ...guarding } = safeguard;
   return {
     ...site,
     temporal,
@@ -23,9 +23,13 @@ export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Clie
     timings: {
       ...guarding,
       guardPollMs,
-      evictionTimeoutMs: guarding.evictionTimeoutMs + longestWarningMs(latest().guards),
+      evictionTimeoutMs: guarding.evictionTimeoutMs + longestWarningMs(guards),
       ...updaterTimings(latest()),
     },
+    drain,
+    evictionBar: guards.some((guard) => guard.kind === 'nico' && !guard.evictionWipesHosts)
+      ? "NICo evicts a tenant by wiping its host, and the site's nico guard does not have evictionWipesHosts"
+      : undefined,
     gpusPerTray,
     workDefaults: workDefaultsOf(latest, keyring),
     roles: () => latest().api,

@@ -3,13 +3,14 @@ import type { InjectedSinks } from '@temporalio/worker';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { Gauge, Histogram, Registry } from 'prom-client';
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
 import { countOperations } from '../api/fleet.js';
 import { traysLimit } from '../api/schedule.js';
 import { summaryQuery, type MetricSinks } from '../app/messages.js';
 import { LEDGER_ID } from '../core/names.js';
 import { OPEN_STATES } from '../core/operation/record.js';
+import { TRAY_USES } from '../core/operation/tray-time.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import { meshStatus } from '../mesh/protocol/status.js';
@@ -25,8 +26,22 @@ const phaseSeconds = new Histogram({
   registers: [],
 });
 
+const traySeconds = new Counter({
+  name: 'mnme_tray_seconds_total',
+  help: "Where compute trays' time under operations went, counted by the worker that saw the operation end",
+  labelNames: ['use'],
+  registers: [],
+});
+for (const use of TRAY_USES) traySeconds.inc({ use }, 0);
+
 export const metricSinks: InjectedSinks<MetricSinks> = {
   metrics: {
+    timeSpent: {
+      callDuringReplay: false,
+      fn(_workflow, time) {
+        for (const use of TRAY_USES) traySeconds.inc({ use }, Math.max(0, time[use]) / 1000);
+      },
+    },
     phasesEnded: {
       callDuringReplay: false,
       fn(_workflow, entered, now) {
@@ -64,6 +79,7 @@ type Report = (name: string, help: string, value: number | boolean, labels?: Rec
 async function scrape(backend: Backend): Promise<string> {
   const registry = new Registry();
   registry.registerMetric(phaseSeconds);
+  registry.registerMetric(traySeconds);
   const report: Report = (name, help, value, labels = {}) => {
     const known = registry.getSingleMetric(name) as Gauge | undefined;
     const gauge = known ?? new Gauge({ name, help, labelNames: Object.keys(labels), registers: [registry] });

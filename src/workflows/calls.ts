@@ -144,7 +144,7 @@ export async function sleepUnless(ms: number, summary: string, interrupted: () =
   await unless(interrupted, () => sleep(Math.max(1, ms, currentQuietMs()), { summary }));
 }
 
-function currentQuietMs(): number {
+export function currentQuietMs(): number {
   return quietMs(workflowInfo().historySize, workflowInfo().historyLength);
 }
 

@@ -123,7 +123,6 @@ describe('a round of a rollout', () => {
     going: named(...going),
     room,
     atOnce: { trays: 12, units: 3 },
-    traysDone: 0,
   });
   const taken = (...input) => planRound(...input, NOW).take.map(({ id }) => id);
 
@@ -153,7 +152,7 @@ describe('a round of a rollout', () => {
   test('by tray, takes each tray that is idle', () => {
     const waiting = domain(job(5, 72), undefined, job(30)).map((one, index) => ({ id: `t${index}`, trays: [one] }));
     const room = { trays: 4, units: 4 };
-    expect(taken({ waiting, going: [], room, atOnce: room, traysDone: 0 }, terms())).toEqual(['t1', 't3']);
+    expect(taken({ waiting, going: [], room, atOnce: room }, terms())).toEqual(['t1', 't3']);
   });
 });
 

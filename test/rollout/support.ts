@@ -11,9 +11,11 @@ export function rolloutsOf({ api }) {
     resume: order('resumeRollout'),
     abort: order('abortRollout'),
 
-    async start(targets, pace = {}, request = {}) {
+    async start(targets, { drain, unit, ...pace }: Record<string, unknown> = {}, request = {}) {
       const sent = { request: { scope: scopeOf(targets), activities: [firmware()], ...request }, ...pace };
-      return (await api.startRollout(sent)).rolloutId.value;
+      const started =
+        drain || unit ? api.startRolloutWithDrain({ rollout: sent, drain, unit }) : api.startRollout(sent);
+      return (await started).rolloutId.value;
     },
 
     /** Waits for a state, or for a test of the status. It fails if the rollout ends first. */

@@ -23,6 +23,8 @@ export function scopeOf(targets) {
   };
 }
 
+export const PATIENT = { drain: { mode: 'patient' } };
+
 export const stateOf = (status) => status.status.state;
 export const reasonOf = (status) => status.status.stateReason.outcomeMsg;
 export const nodeIn = (status, node) => status.results.find(({ nodeId }) => nodeId === node.id);
@@ -44,12 +46,11 @@ export function operatorOf(api) {
     retry: order('retryMultiNodeMaintenance'),
     forceRelease: order('forceReleaseMultiNodeMaintenance'),
 
-    async schedule(targets, activities = [firmware()], rest = {}) {
-      const { maintenanceId } = await api.scheduleMultiNodeMaintenance({
-        scope: scopeOf(targets),
-        activities,
-        ...rest,
-      });
+    async schedule(targets, activities = [firmware()], { drain, ...rest }: Record<string, unknown> = {}) {
+      const request = { scope: scopeOf(targets), activities, ...rest };
+      const { maintenanceId } = await (drain
+        ? api.scheduleMaintenanceWithDrain({ request, drain })
+        : api.scheduleMultiNodeMaintenance(request));
       return maintenanceId.value;
     },
 

@@ -96,6 +96,7 @@ test('a replay does not count a phase again', async () => {
   const before = await scrape();
   // The held tray and its neighbour, and the tray that completed.
   expect(updatesIn(before) - updatesBefore).toBe(3);
+  expect(Number(/^mnme_tray_seconds_total\{use="updating"\} (.*)/m.exec(before)[1])).toBeGreaterThan(0);
   // A closed workflow is replayed to answer a query.
   await site.status(done);
   expect(phaseCounts(await scrape())).toEqual(phaseCounts(before));

@@ -51,7 +51,7 @@ export async function withApi<T>(
 
 /** gRPC's codes for what may work if it is tried again: deadline exceeded, resource exhausted, unavailable. */
 const PASSING = [4, 8, 14];
-const [CANCELLED, UNKNOWN, INTERNAL] = [1, 2, 13];
+const [CANCELLED, UNKNOWN, UNIMPLEMENTED, INTERNAL] = [1, 2, 12, 13];
 
 function isStatus(error: unknown): error is Error & { code: number; details: string } {
   return error instanceof Error && 'details' in error && 'code' in error && typeof error.code === 'number';
@@ -75,6 +75,8 @@ function explain(error: { code: number; details: string }, codeName: string | un
       `cannot reach the API at ${address}${cause ? ` (${cause.trim()})` : ''}; ${hint}`,
     );
   }
+  if (error.code === UNIMPLEMENTED)
+    return new ExitError(EXIT.refused, `the server at ${address} is too old for this: ${error.details}`, codeName);
   if (isPassing(error)) return new ExitError(EXIT.unavailable, error.details, codeName);
   return new ExitError([UNKNOWN, INTERNAL].includes(error.code) ? EXIT.failed : EXIT.refused, error.details, codeName);
 }

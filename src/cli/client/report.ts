@@ -5,7 +5,7 @@ import { messageOf } from '../../core/text.js';
 import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import { jsonText } from '../json.js';
-import { gpuHoursOf, type Report } from '../views/report/figures.js';
+import { gpuHoursOf, splitOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
 import { apiCommand, withApi, type ApiFlags } from './api-command.js';
 import { refused } from '../exit.js';
@@ -33,7 +33,9 @@ async function gather(api: MnmeClient, id: string): Promise<Report> {
   const subject = await findSubject(api, id);
   const { gpusPerTray } = await api.getSiteStatus();
   if (!('units' in subject)) return { subject, operations: [subject], gpusPerTray, now: Date.now() };
-  const ids = subject.units.flatMap(({ operationId, repairId }) => [operationId ?? [], repairId ?? []].flat());
+  const ids = subject.units.flatMap(({ operationId, repairId, earlierOperationIds }) =>
+    [operationId ?? [], repairId ?? [], earlierOperationIds].flat(),
+  );
   const operations = [...(await findOperations(api, ids)).values()];
   return { subject, operations, gpusPerTray, now: Date.now() };
 }
@@ -43,5 +45,6 @@ function toJson(report: Report): object {
     rollout: 'units' in report.subject ? RolloutStatus.toJSON(report.subject) : undefined,
     operations: report.operations.map((operation) => MultiNodeMaintenanceStatus.toJSON(operation)),
     gpuHours: gpuHoursOf(report),
+    gpuHoursByUse: splitOf(report),
   };
 }

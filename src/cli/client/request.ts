@@ -1,16 +1,18 @@
 // From the command line to a request: which nodes, and what to do to them.
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type {
   DeepPartial,
+  DrainOptions,
   MaintenanceScope,
   MnmeClient,
   Node,
   ScheduleMultiNodeMaintenanceRequest,
 } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
+import { DRAIN_MODES } from '../../core/request/request.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { orRefused, refused } from '../exit.js';
-import { nonEmpty, repeated, time } from '../options.js';
+import { duration, nonEmpty, repeated, time } from '../options.js';
 import { completeId, findNodes, findRacks } from './names.js';
 
 interface WorkFlags {
@@ -26,6 +28,10 @@ interface WorkFlags {
   reason?: string;
   token?: string;
   ignoreAlert?: string[];
+  drain?: string;
+  finishBy?: Date;
+  grace?: number;
+  onGraceExpiry?: string;
 }
 
 export interface RequestFlags extends WorkFlags {
@@ -59,6 +65,13 @@ export function withWorkOptions(command: Command): Command {
     .option('--token <text>', 'makes the command safe to repeat: the same token gives the same id', nonEmpty)
     .option('--start <time>', 'not before this time, or this long from now', time(1))
     .option('--expire <time>', 'give up on what has not started by then', time(1))
+    .optionsGroup('How to drain (default: as the site file says):')
+    .addOption(
+      new Option('--drain <when>', 'now, or patient to wait in service for a cheap moment').choices(DRAIN_MODES),
+    )
+    .option('--finish-by <time>', 'be patient, but pay what it takes to end by then', time(1))
+    .option('--grace <duration>', 'how long users may stay', duration)
+    .addOption(new Option('--on-grace-expiry <action>', 'what then; evict is a bypass').choices(['fail', 'evict']))
     .optionsGroup('Bypasses, which need a grant of their own:')
     .option(
       '--ignore-alert <classification>',
@@ -99,6 +112,12 @@ export async function requestOf(
     startTime: flags.start,
     expireTime: flags.expire,
   };
+}
+
+/** Nothing if the site's way will do, and then a server of any release can take the request. */
+export function drainOf({ drain, finishBy, grace, onGraceExpiry }: WorkFlags): DeepPartial<DrainOptions> | undefined {
+  const isOwn = (drain ?? finishBy ?? grace ?? onGraceExpiry) !== undefined;
+  return isOwn ? { mode: drain, finishBy, graceSeconds: grace, onGraceExpiry } : undefined;
 }
 
 function activitiesOf(flags: WorkFlags): DeepPartial<MaintenanceActivityConfig>[] {

@@ -7,7 +7,7 @@ import {
   RolloutPlan,
   RolloutStatus,
   StartRolloutResponse,
-  type StartRolloutRequest,
+  type StartRolloutWithDrainRequest,
 } from '../../gen/mnme/v1/rollout.js';
 import { wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
@@ -16,7 +16,7 @@ import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.
 import { confirm } from './confirm.js';
 import { completeId } from './names.js';
 import { refused } from '../exit.js';
-import { requestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { drainOf, requestOf, withWorkOptions, type RequestFlags } from './request.js';
 import { followOrHint, watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
@@ -24,6 +24,7 @@ export interface RolloutFlags extends RequestFlags {
   canary?: number;
   waveSize?: number;
   maxFailures?: number;
+  unit?: string;
 }
 
 export function withRolloutOptions(command: Command): Command {
@@ -32,8 +33,11 @@ export function withRolloutOptions(command: Command): Command {
     .optionsGroup('For a rollout:')
     .option('--all-racks', 'every node of every rack')
     .option('--canary <units>', 'how many must complete before the first wave (default: 1)', wholeNumber(0, most))
-    .option('--wave-size <units>', 'how many make a wave (default: 10)', wholeNumber(1, most))
+    .option('--wave-size <units>', 'how many make a wave (default: 10, or 180 trays)', wholeNumber(1, most))
     .option('--max-failures <units>', 'how many failures to put up with (default: 0)', wholeNumber(0, most))
+    .addOption(
+      new Option('--unit <unit>', 'tray updates each tray by itself, as it falls idle').choices(['domain', 'tray']),
+    )
     .optionsGroup('Options:');
 }
 
@@ -44,9 +48,11 @@ export function rolloutCommand(): Command {
     .option('--watch', 'follow it until it ends or is held; the exit code tells the outcome')
     .action((nodes: string[], flags: ApiFlags & RolloutFlags & { yes?: boolean; watch?: boolean }) =>
       withApi(flags, async (api) => {
-        const rollout = await rolloutOf(api, nodes, flags);
-        await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout({ rollout })));
-        const response = await api.startRollout(rollout);
+        const wanted = await rolloutOf(api, nodes, flags);
+        await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout(wanted)));
+        const response = await (wanted.drain || wanted.unit
+          ? api.startRolloutWithDrain(wanted)
+          : api.startRollout(wanted.rollout));
         const id = response.rolloutId?.value ?? '';
         if (!flags.watch) print(flags, StartRolloutResponse, response, () => id);
         await followOrHint(id, flags.watch, () => watchRollout(api, id, flags));
@@ -61,18 +67,19 @@ export function rolloutCommand(): Command {
 }
 
 export async function showRolloutPlan(api: MnmeClient, nodes: string[], flags: ApiFlags & RolloutFlags): Promise<void> {
-  print(flags, RolloutPlan, await api.planRollout({ rollout: await rolloutOf(api, nodes, flags) }), rolloutPlanView);
+  print(flags, RolloutPlan, await api.planRollout(await rolloutOf(api, nodes, flags)), rolloutPlanView);
 }
 
 async function rolloutOf(
   api: MnmeClient,
   nodes: string[],
   flags: RolloutFlags,
-): Promise<DeepPartial<StartRolloutRequest>> {
+): Promise<DeepPartial<StartRolloutWithDrainRequest>> {
   const { allRacks = false, canary, waveSize, maxFailures, rack = [] } = flags;
   if (allRacks === nodes.length + rack.length > 0)
     throw refused('either name some nodes or a --rack, or give --all-racks');
-  return { request: await requestOf(api, nodes, { ...flags, rack }), allRacks, canary, waveSize, maxFailures };
+  const request = await requestOf(api, nodes, { ...flags, rack });
+  return { rollout: { request, allRacks, canary, waveSize, maxFailures }, drain: drainOf(flags), unit: flags.unit };
 }
 
 /** `rollout` takes its own options wherever they stand, also those that were meant for a subcommand. */

@@ -7,7 +7,7 @@ import { planView } from '../views/plan.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { refused } from '../exit.js';
-import { requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { drainOf, requestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
 import { followOrHint, watchOperation } from './watch.js';
 
@@ -18,9 +18,12 @@ export function planCommand(): Command {
   return withRolloutOptions(command).action((nodes: string[], flags: ApiFlags & RolloutFlags & { rollout?: boolean }) =>
     withApi(flags, async (api) => {
       if (flags.rollout) return showRolloutPlan(api, nodes, flags);
-      if ((flags.allRacks ?? flags.canary ?? flags.waveSize ?? flags.maxFailures) !== undefined)
-        throw refused('--all-racks, --canary, --wave-size and --max-failures need --rollout');
-      const plan = await api.planMultiNodeMaintenance({ request: await requestOf(api, nodes, flags) });
+      if ((flags.allRacks ?? flags.canary ?? flags.waveSize ?? flags.maxFailures ?? flags.unit) !== undefined)
+        throw refused('--all-racks, --canary, --wave-size, --max-failures and --unit need --rollout');
+      const plan = await api.planMultiNodeMaintenance({
+        request: await requestOf(api, nodes, flags),
+        drain: drainOf(flags),
+      });
       print(flags, PlanMultiNodeMaintenanceResponse, plan, planView);
     }),
   );
@@ -33,8 +36,11 @@ export function scheduleCommand(): Command {
     .action((nodes: string[], flags: ApiFlags & RequestFlags & { yes?: boolean; watch?: boolean }) =>
       withApi(flags, async (api) => {
         const request = await requestOf(api, nodes, flags);
-        await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request })));
-        const response = await api.scheduleMultiNodeMaintenance(request);
+        const drain = drainOf(flags);
+        await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request, drain })));
+        const response = await (drain
+          ? api.scheduleMaintenanceWithDrain({ request, drain })
+          : api.scheduleMultiNodeMaintenance(request));
         const id = response.maintenanceId?.value ?? '';
         if (!flags.watch) print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);
         await followOrHint(id, flags.watch, () => watchOperation(api, id, flags));

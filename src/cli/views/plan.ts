@@ -1,6 +1,7 @@
 import colors from 'picocolors';
-import type { PlanMultiNodeMaintenanceResponse, PlannedNode } from '../../client/index.js';
-import { count, printable } from '../../core/text.js';
+import type { DrainEstimate, PlanMultiNodeMaintenanceResponse, PlannedNode } from '../../client/index.js';
+import { describeGpuHours, toMinute } from '../../core/drain/words.js';
+import { count, printable, someOf } from '../../core/text.js';
 import { table, wordFor } from './style.js';
 
 export function planView({
@@ -10,6 +11,7 @@ export function planView({
   gpus,
   blockers,
   skippedActivities,
+  estimate,
 }: PlanMultiNodeMaintenanceResponse): string {
   const inUse = nodes.filter(({ users }) => users.length > 0).length;
   return [
@@ -18,10 +20,42 @@ export function planView({
     colors.bold(printable(summary)),
     ...skippedActivities.map(({ activity, reason }) => `Skips ${wordFor(activity)}: ${printable(reason)}`),
     `Takes ${count(nodes.length, 'node')} out of service: ${count(trays, 'tray')} with ${count(gpus, 'GPU')}. In use now: ${inUse}.`,
+    ...estimateLines(estimate),
     ...(blockers.length > 0
       ? blockers.map((blocker) => `${colors.yellow('Blocked')}: ${printable(blocker)}`)
-      : ['Nothing blocks it now.']),
+      : allClear(estimate)),
   ].join('\n');
+}
+
+/** Says nothing if it would be untrue to an operator who reads only the last line. */
+export function allClear(estimate: DrainEstimate | undefined): string[] {
+  const { mode, patient, now, warnings = [] } = estimate ?? {};
+  const waits = mode === 'patient' && Number(patient?.startTime) > Number(now?.startTime);
+  if (waits) return [`It would wait, with every node in service, until about ${toMinute(Number(patient?.startTime))}.`];
+  return warnings.length > 0 ? [] : ['Nothing blocks it now.'];
+}
+
+export function estimateLines(estimate: DrainEstimate | undefined): string[] {
+  if (!estimate) return [];
+  const { mode, guess, warnings, evictedUsers } = estimate;
+  const price = (way: 'now' | 'patient'): string => {
+    const { idleGpuHours = 0, endTime } = estimate[way] ?? {};
+    const line = `${`--drain ${way}`.padEnd(15)} idles ${describeGpuHours(idleGpuHours)} and ends about ${toMinute(Number(endTime))}`;
+    return way === mode ? `${line} (this request).` : `${line}.`;
+  };
+  return [
+    price('now'),
+    price('patient'),
+    ...(guess
+      ? ['There is no forecast for users without a time limit, so these figures are a guess from their ages.']
+      : []),
+    ...(evictedUsers.length > 0
+      ? [
+          `${colors.yellow('Would evict')}, if still there when the grace ends: ${printable(someOf(evictedUsers, 20, '; '))}`,
+        ]
+      : []),
+    ...warnings.map((warning) => `${colors.yellow('Warning')}: ${printable(warning)}`),
+  ];
 }
 
 export function plannedNodesTable(nodes: readonly PlannedNode[]): string {

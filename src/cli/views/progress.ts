@@ -129,6 +129,7 @@ function rowOf(node: MultiNodeMaintenanceResult, now: number): string[] {
 }
 
 const PHASE_PAINT: Record<string, (text: string) => string> = {
+  booked: colors.magenta,
   draining: colors.yellow,
   guarded: colors.blue,
   updating: colors.cyan,

@@ -1,7 +1,7 @@
 import colors from 'picocolors';
 import type { PlannedUnit, RolloutPlan, RolloutStatus, RolloutUnit } from '../../client/index.js';
 import { count, printable, someOf } from '../../core/text.js';
-import { plannedNodesTable } from './plan.js';
+import { allClear, estimateLines, plannedNodesTable } from './plan.js';
 import { paintState, table, tally, wordFor } from './style.js';
 
 /** No table is longer than this, however large the site. */
@@ -87,7 +87,10 @@ function skipsOf({ units, skippedActivities }: RolloutPlan): string[] {
   ];
 }
 
-function costsOf({ units, trays, gpus, traysLimit, canary, maxFailures }: RolloutPlan, nodes: number): string[] {
+function costsOf(
+  { units, trays, gpus, traysLimit, canary, maxFailures, estimate }: RolloutPlan,
+  nodes: number,
+): string[] {
   const blocked = new Map<string, string[]>();
   for (const { label, blockers } of units) {
     for (const blocker of blockers) if (!blocked.get(blocker)?.push(label)) blocked.set(blocker, [label]);
@@ -101,7 +104,11 @@ function costsOf({ units, trays, gpus, traysLimit, canary, maxFailures }: Rollou
       ? 'The site has no budget, so a whole wave is out at once.'
       : `The budget lets ${count(traysLimit, 'tray')} be out at once.`,
     `Stops ${canary > 0 ? 'if a canary fails, or ' : ''}once ${count(maxFailures + 1, 'unit has', 'units have')} failed.`,
-    ...(lines.length > 0 ? lines.slice(0, ROWS) : ['Nothing blocks it now.']),
+    ...estimateLines(estimate),
+    ...(estimate?.mode === 'patient'
+      ? ['It takes the cheapest unit next, so the order will change as jobs come and go.']
+      : []),
+    ...(lines.length > 0 ? lines.slice(0, ROWS) : allClear(estimate)),
     ...leftOut(lines.length, 'blocker'),
   ];
 }

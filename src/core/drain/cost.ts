@@ -5,9 +5,10 @@ import { forecastOf, HOUR, leavesAt, type Forecast, type Stay, type TrayUse } fr
 const HELD_SHARE = 0.1;
 /** Short jobs fill a booking's gaps, and leave about this share of them idle. */
 const BOOKED_IDLE_SHARE = 0.1;
-const AGE_TIMES = 2;
-const AGE_PLUS = 4;
-const GUESS_PLUS = 1;
+/** Unless its limit is sooner, even a job that has just started is expected to stay this long. */
+const LEAST_STAY = 4 * HOUR;
+/** A job with a limit is expected to stay at most so many times its age, on top of that. */
+const TIMES_AGE = 2;
 
 export interface Cost {
   forecast: Forecast;
@@ -56,6 +57,6 @@ function isAmong(users: readonly Stay[], { start, end }: Stay): boolean {
 
 function likelyStayMs(user: Stay, now: number): number {
   const age = Math.max(0, now - user.start);
-  if (user.end === undefined) return age + GUESS_PLUS * HOUR;
-  return Math.min(leavesAt(user, now) - now, AGE_TIMES * age + AGE_PLUS * HOUR);
+  if (user.end === undefined) return age + LEAST_STAY;
+  return Math.min(leavesAt(user, now) - now, TIMES_AGE * age + LEAST_STAY);
 }

@@ -4,13 +4,15 @@ import { decideAtCost, type Decision } from './decide.js';
 import type { TrayUse } from './forecast.js';
 import type { Hold, Terms } from './terms.js';
 
-const SWAP_AT = 3;
-const PACE = 0;
+/** A unit makes way if it costs so many times as much as one that waits, plus so many hours for each GPU. */
+const MAKE_WAY_AT = { times: 1.5, plusHours: 0.25 };
 
 export interface UnitUse {
   id: string;
   /** Every tray that the unit impacts. */
   trays: readonly TrayUse[];
+  /** If its guards differ in this from the rollout's terms. */
+  canBook?: boolean;
 }
 
 export interface Room {
@@ -27,8 +29,6 @@ export interface Round {
   room: Room;
   /** What the budget and a full wave allow at once. */
   atOnce: Room;
-  /** The trays of the units that are done. */
-  traysDone: number;
 }
 
 export interface Moves {
@@ -42,7 +42,6 @@ export interface Moves {
 
 export function planRound(round: Round, rolloutTerms: Terms, now: number): Moves {
   const terms = { ...rolloutTerms, turns: turnsLeft(round) };
-  terms.waitingSince += (PACE * 86400e3 * round.traysDone) / round.atOnce.trays;
   const offers = round.waiting.map((unit) => offerOf(unit, terms, now)).sort((a, b) => a.hoursPerGpu - b.hoursPerGpu);
 
   const moves: Moves = { take: [], giveBack: [] };
@@ -50,7 +49,7 @@ export function planRound(round: Round, rolloutTerms: Terms, now: number): Moves
   for (const { unit, cost } of offers) {
     const fits = unit.trays.length <= room.trays && room.units >= 1;
     if (!fits && moves.next) continue;
-    const decision = decideAtCost(cost, terms, now);
+    const decision = decideAtCost(cost, { ...terms, canBook: unit.canBook ?? terms.canBook }, now);
     if (!fits || decision.action === 'wait') {
       moves.next ??= { id: unit.id, decision, terms };
       continue;
@@ -64,14 +63,14 @@ export function planRound(round: Round, rolloutTerms: Terms, now: number): Moves
       .map((unit) => offerOf(unit, terms, now))
       .sort((a, b) => b.hoursPerGpu - a.hoursPerGpu);
     const { cost } = moves.next.decision;
-    if (dearest && dearest.hoursPerGpu > (SWAP_AT * cost.gpuHours) / cost.forecast.gpus + 0.25)
-      moves.giveBack.push(dearest.unit.id);
+    const bar = (MAKE_WAY_AT.times * cost.gpuHours) / (cost.forecast.gpus || 1) + MAKE_WAY_AT.plusHours;
+    if (dearest && dearest.hoursPerGpu > bar) moves.giveBack.push(dearest.unit.id);
   }
   return moves;
 }
 
 function offerOf(unit: UnitUse, { canBook }: Terms, now: number): { unit: UnitUse; cost: Cost; hoursPerGpu: number } {
-  const cost = costOf(unit.trays, canBook, now);
+  const cost = costOf(unit.trays, unit.canBook ?? canBook, now);
   return { unit, cost, hoursPerGpu: cost.gpuHours / (cost.forecast.gpus || 1) };
 }
 

@@ -3,7 +3,7 @@ export interface Terms {
   /** When the wait began. The price rises from then, and giving nodes back does not reset it. */
   waitingSince: number;
   finishBy?: number;
-  /** Whether every guard of the trays can book them. */
+  /** Whether the trays can be booked in place of a drain. */
   canBook: boolean;
   /** How long the work is expected to take once the trays are empty. */
   workMs: number;

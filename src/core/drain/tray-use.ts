@@ -18,7 +18,7 @@ export function trayUseOf(reports: readonly UseReport[], gpus: number, firstSeen
 
 function staysIn(report: UseReport, firstSeenBusy: number): Stay[] {
   const { state, blocker, unanswered, users = [], freeAt, busySince } = report;
-  if (state === 'guarded') return [];
+  if (state === 'guarded' || (report.users?.length === 0 && !unanswered && freeAt === undefined)) return [];
   const start = busySince ?? firstSeenBusy;
   if (users.length > 0) {
     return users.map(({ startedAt = start, endsAt = freeAt, gpus }) => ({

@@ -70,5 +70,6 @@ function replaceImpact(op: Operation, impact: ImpactedNode[]): void {
     return { ...fresh, timeline: timelines.get(node.id) ?? fresh.timeline };
   });
   op.impactDigest = digestOf(impact);
+  op.patient.ids = undefined;
   op.effects.push({ kind: 'impact-changed' });
 }

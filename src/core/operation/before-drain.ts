@@ -4,6 +4,7 @@ import { dependentsOf, recordResult } from './causes.js';
 import { activityOf, type Change, type Observed } from './change-outcome.js';
 import { leaveAlone, type Readings } from './change.js';
 import { halt, type Operation } from './operation.js';
+import { expectToEmpty } from './patience.js';
 import type { NodeRecord, Result } from './record.js';
 
 export interface DeviceRead {
@@ -77,4 +78,10 @@ export function nodesToDrain(
   const extras = record.nodes.filter(({ id, rack }) => extraNames.has(id) || extraNames.has(rack ?? ''));
   const [spared, needed] = [dependentsOf(record, settled), dependentsOf(record, [...working, ...extras])];
   return record.nodes.filter(({ id }) => needed.has(id) || !spared.has(id));
+}
+
+/** Notes what `nodesToDrain` would return. Work that holds no node yet can prove nothing, so this settles no target. */
+export function foreseeDrain(op: Operation, readings: Parameters<typeof nodesToDrain>[1]): void {
+  const record = JSON.parse(JSON.stringify(op.record)) as Operation['record'];
+  expectToEmpty(op, nodesToDrain({ ...op, record, effects: [] }, readings));
 }

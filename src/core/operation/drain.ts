@@ -1,5 +1,8 @@
 // Taking nodes out of service, and waiting for their users to leave.
+import type { Hold } from '../drain/terms.js';
 import type { Opening, Unguarded } from '../site/guarding.js';
+import { recordEvictions } from './evictions.js';
+import { giveBack } from './patience.js';
 import { halt, move, report, type Operation } from './operation.js';
 import { describeNotes } from './reasons.js';
 import { inPhase, nodesOut, setNotes, type NodeRecord } from './record.js';
@@ -9,6 +12,9 @@ export interface GuardsSeen {
   openings?: Opening[];
   /** A guard that may have our marks, and that the site file no longer lists. */
   missingGuard?: string;
+  /** If they were asked for: the users that an eviction would remove, and patient work's second thoughts. */
+  evictable?: string[];
+  isTooDear?: boolean;
 }
 
 /** One wait for all the nodes to be guarded at the same moment. */
@@ -19,6 +25,9 @@ export interface Drain {
   isEvicting: boolean;
   /** While all that is wrong is that a guard gives no answer: how long that is put up with, whatever the grace. */
   silenceEnd?: number;
+  /** Of patient work, which gives the nodes back in place of failing. */
+  hold?: Hold;
+  askedToEvict: Set<string>;
 }
 
 export type DrainStep =
@@ -36,8 +45,8 @@ export function skipDrain(op: Operation, markingError: string | undefined): void
   move(op, 'guarded', nodesOut(op.record));
 }
 
-export function newDrain({ record }: Operation, graceEnd: number): Drain {
-  return { nodes: nodesOut(record), deadline: graceEnd, isEvicting: false };
+export function newDrain({ record }: Operation, graceEnd: number, hold?: Hold): Drain {
+  return { nodes: nodesOut(record), deadline: graceEnd, isEvicting: false, hold, askedToEvict: new Set() };
 }
 
 export function endOf({ deadline, silenceEnd = 0 }: Drain): number {
@@ -48,7 +57,7 @@ export function endOf({ deadline, silenceEnd = 0 }: Drain): number {
 export function advanceDrain(
   op: Operation,
   drain: Drain,
-  { unguarded, openings, missingGuard }: GuardsSeen,
+  { unguarded, openings, missingGuard, evictable, isTooDear }: GuardsSeen,
   error?: string,
 ): DrainStep {
   const { onGraceExpiry, evictionTimeoutMs, returnTimeoutMs } = op.input.timings;
@@ -69,6 +78,7 @@ export function advanceDrain(
     unsettled.filter(({ id }) => late.has(id)),
   );
   const nodes = setNotes(drain.nodes, unguarded);
+  if (evictable) recordEvictions(op, drain.askedToEvict, evictable, false);
   if (unguarded.length === 0) return { kind: 'guarded' };
 
   const open = new Set(openings?.map(({ id }) => id));
@@ -80,11 +90,16 @@ export function advanceDrain(
     Object.assign(drain, { isEvicting: true, deadline: op.now + evictionTimeoutMs });
   const { isEvicting } = drain;
   const deadline = endOf(drain);
+  if (drain.hold && !isEvicting && !isSilence && (isTooDear || op.now >= deadline)) {
+    giveBack(op, isTooDear ? 'cost' : 'grace');
+    return { kind: 'given-up' };
+  }
   if (op.now >= deadline) {
     const what = isEvicting ? 'eviction did not free' : 'the grace ended while waiting for';
     halt(op, 'failed', `${what} ${describeNotes(nodes)}`);
     return { kind: 'given-up' };
   }
+  if (evictable) recordEvictions(op, drain.askedToEvict, evictable, isEvicting);
   report(op, { kind: 'users', nodes, until: deadline, isEvicting, error });
   return {
     kind: 'wait',

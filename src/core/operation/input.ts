@@ -1,4 +1,5 @@
 import type { AuditEntry } from '../audit.js';
+import type { Patience } from '../drain/patience.js';
 import type { ClaimTerms } from '../ledger/claim.js';
 import type { Request } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
@@ -25,6 +26,8 @@ export interface OperationInput {
   work: Work;
   impact: ImpactedNode[];
   timings: Timings;
+  /** Absent if it drains now. */
+  patience?: Patience;
   /** Who asked, when, and for what. */
   accepted: AuditEntry;
 }

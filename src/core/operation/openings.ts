@@ -9,9 +9,11 @@ import { nodesOut, type NodeRecord } from './record.js';
 const PROMPT_REPORTS = 20;
 const MINUTE_MS = 60_000;
 
-/** The nodes that must stay closed. One that is still to be marked, or that a guard has been asked to release, need not. */
+/** The nodes that must stay closed. One that is booked, that is still to be marked, or that a guard has been asked to release, need not. */
 export function nodesToKeepClosed({ record }: Operation): NodeRecord[] {
-  return nodesOut(record).filter(({ phase, wasClosed, stuck }) => !stuck && (phase !== 'draining' || wasClosed));
+  return nodesOut(record).filter(
+    ({ phase, wasClosed, stuck }) => !stuck && phase !== 'booked' && (phase !== 'draining' || wasClosed),
+  );
 }
 
 export function nextOpeningReportAt({ openingReports: { count: reports, lastAt } }: Operation): number {

@@ -6,6 +6,7 @@ import type { Round } from '../ledger/messages.js';
 import type { OperationInput } from './input.js';
 import { explain, type Reason } from './reasons.js';
 import { newRecord, type NodeRecord, type OperationRecord, type Phase, type State } from './record.js';
+import type { TrayTime } from './tray-time.js';
 
 export interface Operation {
   readonly input: OperationInput;
@@ -32,16 +33,22 @@ export interface Operation {
   /** Until then, the ledger's permission to begin is fresh enough to be used, once. */
   mayBeginUntil: number;
   openingReports: { count: number; lastAt: number };
+  /** What patient work has learnt: the ids of the nodes that it must empty, and whether the guards will book them. */
+  patient: { ids?: string[]; mayBook: boolean; hasGivenBack: boolean };
 }
 
 export type Effect =
   | { kind: 'state-changed' | 'reason-changed' | 'audit-changed' | 'impact-changed' | 'forced' }
   /** Each phase that a node has just left, and when it had entered it. */
-  | { kind: 'phases-ended'; phases: [Phase, number][] };
+  | { kind: 'phases-ended'; phases: [Phase, number][] }
+  | { kind: 'time-spent'; trayTime: TrayTime };
 
-/** Why an operation starts nothing new. After `requeue` it gives everything back and waits for admission again. */
+/**
+ * Why an operation starts nothing new. After `requeue` it gives everything back and waits for admission again. After
+ * `gave-way` it ends, and its rollout does that waiting.
+ */
 export interface Stop {
-  kind: 'cancelled' | 'failed' | 'forced' | 'requeue';
+  kind: 'cancelled' | 'failed' | 'forced' | 'requeue' | 'gave-way';
   reason: string;
 }
 
@@ -64,6 +71,7 @@ export function newOperation(input: OperationInput, record: OperationRecord = ne
     hasBegun: false,
     mayBeginUntil: 0,
     openingReports: { count: 0, lastAt: 0 },
+    patient: { mayBook: true, hasGivenBack: false },
   };
 }
 

@@ -1,4 +1,6 @@
 // What an operation can be doing or waiting for, and the one place where that is put into words.
+import { describeOutlook, toMinute } from '../drain/words.js';
+import type { Outlook } from '../drain/weigh.js';
 import { keyOf } from '../ledger/claim.js';
 import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
 import type { Activity } from '../request/request.js';
@@ -16,6 +18,9 @@ export type Reason =
   | { kind: 'requeued' | 'taking-over' | 'ended'; why: string }
   | { kind: 'site'; why: string; until?: number }
   | { kind: 'health' | 'guarding'; nodes: NodeRecord[] }
+  | { kind: 'dear'; outlook: Outlook }
+  | { kind: 'resting'; why: string }
+  | { kind: 'booked'; nodes: NodeRecord[]; until: number; lastUser?: string; unbookable: NodeRecord[]; error?: string }
   | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
   | { kind: 'conflict'; activity: Activity; operation?: string; until: number }
   | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[] }
@@ -25,14 +30,17 @@ export type Reason =
 
 type Subject = { record: OperationRecord; input: OperationInput };
 
-/** The reason in words and, if it is a wait, as data. That a node was opened is said to the end. */
+/** The reason in words and, if it is a wait, as data. Who was evicted, and that a node was opened, is said to the end. */
 export function explain(op: Subject, reason: Reason): { reason: string; wait?: Wait } {
   const explained = explainReason(op, reason);
-  const opened = op.record.nodes.filter((node) => node.opened);
-  if (opened.length === 0) return explained;
+  const { nodes, evicted = [] } = op.record;
+  const remarks = [describeOpenings(nodes, 2), evicted.length > 0 ? `Evicted ${someOf(evicted, 5, '; ')}` : ''].filter(
+    Boolean,
+  );
+  if (remarks.length === 0) return explained;
   const [words, ...commands] = splitAtCommands(explained.reason);
   const offers = commands.length > 0 ? `. ${commands.join('; ')}` : '';
-  return { ...explained, reason: `${words}. ${describeOpenings(opened, 2)}${offers}` };
+  return { ...explained, reason: `${[words, ...remarks].join('. ')}${offers}` };
 }
 
 function explainReason({ record, input }: Subject, reason: Reason): { reason: string; wait?: Wait } {
@@ -70,9 +78,24 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
       return { reason: 'starting' };
     case 'guarding':
       return { reason: `guarding ${count(reason.nodes.length, 'node')}` };
+    case 'dear':
+      return waiting('price', `waiting for a cheaper moment: ${describeOutlook(reason.outlook)}`);
+    case 'resting':
+      return waiting('price', `waiting for a cheaper moment: it gave its nodes back, as ${reason.why}`);
+    case 'booked': {
+      const { nodes, lastUser, unbookable, error } = reason;
+      const parts = [
+        `${count(nodes.length, 'node')} booked from ${toMinute(reason.until)}, and open to jobs that end before then`,
+        lastUser && `the last to leave is ${lastUser}`,
+        unbookable.length > 0 && `drained in place of a booking: ${describeNotes(unbookable)}`,
+        error && `last error: ${error}`,
+      ];
+      return waiting('booking', parts.filter(Boolean).join('; '));
+    }
     case 'users': {
       const { isEvicting, nodes, error } = reason;
-      const then = isEvicting || input.timings.onGraceExpiry === 'fail' ? 'gives up' : 'evicts';
+      const yields = input.patience && !record.touched ? 'gives them back' : 'gives up';
+      const then = isEvicting ? 'gives up' : input.timings.onGraceExpiry === 'fail' ? yields : 'evicts';
       const now = `${isEvicting ? 'evicting' : 'waiting for'} ${describeNotes(nodes)}`;
       return waiting('users', `${now}; it ${then} at ${deadline}${error ? `; last error: ${error}` : ''}`);
     }

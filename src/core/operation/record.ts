@@ -17,9 +17,18 @@ export function isFinal(state: string | undefined): boolean {
   return FINAL_STATES.some((final) => final === state);
 }
 
-/** `moved`: a repair has taken it over. `elsewhere`: not ours, and known only as the source of an inherited cause. */
+/** `booked`: still in service, for jobs that end in time. `moved`: a repair has taken it over. `elsewhere`: not ours, and known only as the source of an inherited cause. */
 export type Phase =
-  'waiting' | 'draining' | 'guarded' | 'updating' | 'returning' | 'returned' | 'held' | 'moved' | 'elsewhere';
+  | 'waiting'
+  | 'booked'
+  | 'draining'
+  | 'guarded'
+  | 'updating'
+  | 'returning'
+  | 'returned'
+  | 'held'
+  | 'moved'
+  | 'elsewhere';
 
 /** `skipped` had nothing to do. `not-run` had, and was kept from it. */
 export type Outcome = 'pending' | 'running' | 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'not-run';
@@ -77,6 +86,8 @@ export interface Wait {
     | 'tray-count'
     | 'site'
     | 'health'
+    | 'price'
+    | 'booking'
     | 'users'
     | 'updater'
     | 'hardware'
@@ -107,6 +118,10 @@ export interface OperationHeader {
   wasReset?: boolean;
   /** The guards that may have its marks, so that one that leaves the site file is missed. */
   guards?: string[];
+  /** The users that have left since the guards were asked to force them off. */
+  evicted?: string[];
+  /** It ended untouched, for its rollout to try again at a cheaper moment. */
+  gaveWay?: true;
 }
 
 export interface OperationRecord extends OperationHeader {
@@ -157,9 +172,9 @@ export function inPhase({ nodes }: OperationRecord, ...phases: Phase[]): NodeRec
   return nodes.filter(({ phase }) => phases.includes(phase));
 }
 
-/** The nodes that are out of service for this operation, and not yet on their way back. */
+/** The nodes that are booked or out of service for this operation, and not yet on their way back. */
 export function nodesOut(record: OperationRecord): NodeRecord[] {
-  return inPhase(record, 'draining', 'guarded', 'updating', 'held');
+  return inPhase(record, 'booked', 'draining', 'guarded', 'updating', 'held');
 }
 
 /** Held for a fault, and not because a guard will not release them. */

@@ -5,6 +5,7 @@ import { dependentsOf, faultyNodes, isUnfinished, recordResult } from './causes.
 import { isForced, move, report, type Operation } from './operation.js';
 import { describeCauses, describeMissingGuard } from './reasons.js';
 import { inPhase, nameOf, nodesOut, setNotes, type NodeRecord, type State } from './record.js';
+import { trayTimeOf } from './tray-time.js';
 
 /** What the guards say of nodes that have been released. */
 export interface MarksSeen {
@@ -44,7 +45,7 @@ export function holdFaultyNodes(op: Operation): void {
 
 /** Out of service, and neither held nor on the way back. */
 function undecided({ record }: Operation): NodeRecord[] {
-  return inPhase(record, 'draining', 'guarded', 'updating');
+  return inPhase(record, 'booked', 'draining', 'guarded', 'updating');
 }
 
 /** A node that is released in spite of its failure is not expected to look well. */
@@ -134,6 +135,8 @@ export interface Ending {
 export function finish(op: Operation): Ending {
   closeResults(op);
   const { state, reason } = endingOf(op);
+  if (op.stop?.kind === 'gave-way') op.record.gaveWay = true;
+  op.effects.push({ kind: 'time-spent', trayTime: trayTimeOf(op.record.nodes, op.now) });
   report(op, { kind: 'ended', why: reason }, state);
   return { state, reason: op.record.reason };
 }
@@ -142,7 +145,7 @@ function endingOf({ stop, record }: Operation): Ending {
   const faults = describeCauses(record.nodes.filter(({ phase }) => phase !== 'elsewhere'));
   const unfinished = record.nodes.filter(({ results }) => results.some(isUnfinished));
   if (stop) {
-    const state = stop.kind === 'cancelled' ? 'Cancelled' : 'Failed';
+    const state = stop.kind === 'cancelled' || stop.kind === 'gave-way' ? 'Cancelled' : 'Failed';
     return { state, reason: faults ? `${stop.reason}. ${faults}` : stop.reason };
   }
   if (faults || unfinished.length > 0)

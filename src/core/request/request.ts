@@ -2,6 +2,9 @@
 export const ACTIVITIES = ['firmware', 'nvos', 'power', 'nmx'] as const;
 export type Activity = (typeof ACTIVITIES)[number];
 
+export const DRAIN_MODES = ['now', 'patient'] as const;
+export type DrainMode = (typeof DRAIN_MODES)[number];
+
 export interface Scope {
   machineIds: string[];
   switchIds: string[];
@@ -29,6 +32,11 @@ export interface Request {
   releaseOnFailure: boolean;
   startTime?: number;
   expireTime?: number;
+  /** These four are the site's, unless the request has its own. */
+  drain?: DrainMode;
+  finishBy?: number;
+  graceSeconds?: number;
+  onGraceExpiry?: 'fail' | 'evict';
 }
 
 export function namesIn({ racks, machineIds, switchIds, powerShelfIds }: Scope): string[] {
@@ -65,5 +73,6 @@ export function bypassesOf(request: Omit<Request, 'activities' | 'scope'>): Reco
     ...(ignored.length > 0 && { ignored_health_alert_classifications: ignored.join(', ') }),
     ...(repairs.length > 0 && { repairs: repairs.join(', ') }),
     ...(request.releaseOnFailure && { release_on_failure: 'true' }),
+    ...(request.onGraceExpiry === 'evict' && { on_grace_expiry: 'evict' }),
   };
 }

@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { LIMITS } from '../limits.js';
+import { isUrgent } from './drain-choice.js';
 import {
   ACTIVITIES,
+  DRAIN_MODES,
   namesIn,
   storedBytes,
   utf8Bytes,
@@ -62,6 +64,8 @@ const activitiesSchema: z.ZodType<ActivityRequest[]> = z
   .refine((list) => new Set(list.map(({ kind }) => kind)).size === list.length, 'each activity may be named once')
   .transform((list) => ACTIVITIES.flatMap((kind) => list.filter((activity) => activity.kind === kind)));
 
+const GRACE_RANGE = 'must be from 0 to 30 days';
+
 export const requestSchema: z.ZodType<Request> = z
   .object({
     scope: scopeSchema(LIMITS.nodes).refine((scope) => namesIn(scope).length > 0, 'name at least one node or rack'),
@@ -75,6 +79,22 @@ export const requestSchema: z.ZodType<Request> = z
     releaseOnFailure: z.boolean(),
     startTime: z.number('must be a valid time').optional(),
     expireTime: z.number('must be a valid time').optional(),
+    drain: z.enum(DRAIN_MODES, 'must be now or patient').optional(),
+    finishBy: z.number('must be a valid time').optional(),
+    graceSeconds: z.number(GRACE_RANGE).min(0, GRACE_RANGE).max(LIMITS.graceSeconds, GRACE_RANGE).optional(),
+    onGraceExpiry: z.enum(['fail', 'evict'], 'must be fail or evict').optional(),
+  })
+  .refine(({ drain, finishBy }) => drain !== 'now' || finishBy === undefined, {
+    path: ['finishBy'],
+    message: 'is for a patient drain, and this one is now',
+  })
+  .refine(({ startTime = -Infinity, finishBy = Infinity }) => startTime < finishBy, {
+    path: ['finishBy'],
+    message: 'must be after start_time',
+  })
+  .refine((request) => !isUrgent(request) || (request.drain !== 'patient' && request.finishBy === undefined), {
+    path: ['drain'],
+    message: 'cannot be patient with repairs, danger_skip_safeguarding or danger_skip_conflict_exclusion',
   })
   .refine((request) => !request.dangerSkipConflictExclusion || request.reason !== '', {
     path: ['reason'],

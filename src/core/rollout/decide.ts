@@ -13,8 +13,9 @@ import {
   type RolloutStop,
   type UnitProgress,
 } from './record.js';
+import { describeRounds } from './rounds.js';
 
-export type Step = 'abort-operations' | 'take-back' | 'open-wave' | 'start' | 'wait' | 'end';
+export type Step = 'abort-operations' | 'take-back' | 'open-wave' | 'start' | 'round' | 'wait' | 'end';
 
 export interface RolloutState {
   state: State;
@@ -37,7 +38,7 @@ export function automaticStop(input: RolloutInput, record: RolloutRecord, now: n
   return { kind: 'paused', caller, reason };
 }
 
-export function nextStep({ stop, units, room, starting }: RolloutRecord): Step {
+export function nextStep({ stop, units, room, starting, rounds }: RolloutRecord): Step {
   if (starting) return 'start';
   const [busy, pending] = [units.some(isBusy), units.some(isPending)];
   if (stop?.kind === 'aborted' && !stop.passedOn) return 'abort-operations';
@@ -46,6 +47,7 @@ export function nextStep({ stop, units, room, starting }: RolloutRecord): Step {
   if (stop && stop.kind !== 'paused') return busy ? 'wait' : 'end';
   if (!pending) return units.some(isOpen) ? 'wait' : 'end';
   if (stop) return 'wait';
+  if (rounds) return 'round';
   if (room > 0) return 'start';
   return busy ? 'wait' : 'open-wave';
 }
@@ -78,8 +80,9 @@ export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): Roll
 
   const stage = `${record.wave === 0 ? 'canary' : `wave ${record.wave}`}: ${tallyOf(record)}`;
   const reading = problem ? `Cannot read the next unit's versions: ${problem}` : "Reading the next units' versions";
+  const doing = step === 'round' ? describeRounds(input, record) : step === 'wait' ? '' : reading;
   const hasBegun = record.state !== 'Scheduled' || units.some(({ state }) => state !== 'Scheduled');
-  return standing(hasBegun ? 'In Progress' : 'Scheduled', stop?.reason, stage, step === 'wait' ? '' : reading, waiting);
+  return standing(hasBegun ? 'In Progress' : 'Scheduled', stop?.reason, stage, doing, waiting);
 }
 
 function tallyOf({ units }: RolloutRecord): string {

@@ -1,4 +1,5 @@
 import type { AuditEntry } from '../audit.js';
+import type { Patience } from '../drain/patience.js';
 import type { OperationInput, Timings } from '../operation/input.js';
 import { describeWork, type Work } from '../request/work.js';
 import { count } from '../text.js';
@@ -36,6 +37,8 @@ export interface RolloutInput {
   units: Unit[];
   pace: Pace;
   timings: Timings;
+  /** Absent if it drains now. */
+  patience?: Patience;
   accepted: AuditEntry;
 }
 

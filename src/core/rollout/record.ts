@@ -1,5 +1,6 @@
 // How far a rollout has come, and how events change that.
 import { withEntry, type AuditEntry, type Caller } from '../audit.js';
+import type { Outlook } from '../drain/weigh.js';
 import { LIMITS } from '../limits.js';
 import { isFinal, type State } from '../operation/record.js';
 import { clip } from '../text.js';
@@ -18,10 +19,16 @@ export interface UnitProgress {
   repair?: string;
   /** An admin resumed the rollout in spite of this failure. */
   excused?: true;
+  /** When its last operation gave way. */
+  gaveWayAt?: number;
 }
 
 /** What has become of the unit at this place in the list. */
-export type UnitNews = Pick<UnitProgress, 'state' | 'reason' | 'without' | 'repair'> & { unit: number };
+export type UnitNews = Pick<UnitProgress, 'state' | 'reason' | 'without' | 'repair'> & {
+  unit: number;
+  /** Its operation has ended untouched, and the unit waits for another turn. */
+  gaveWayAt?: number;
+};
 
 export interface RolloutStop {
   kind: 'paused' | 'aborted' | 'expired';
@@ -46,7 +53,21 @@ export interface RolloutRecord {
   starting?: boolean;
   /** What keeps it from reading the next unit's versions. */
   problem?: string;
+  /** Only of a patient rollout. */
+  rounds?: Rounds;
   units: UnitProgress[];
+}
+
+export interface Rounds {
+  /** Units before this place have been compared with the manifest. */
+  compared: number;
+  /** When the site was last read, and how long that took. */
+  readAt: number;
+  readMs: number;
+  /** The cheapest unit that is left waiting. Without an outlook, it lacks only room. */
+  next?: { unit: number; outlook?: Outlook };
+  /** What keeps it from reading the site. */
+  problem?: string;
 }
 
 export interface RolloutOrder {
@@ -57,7 +78,7 @@ export interface RolloutOrder {
 /** Past this many, a unit's reason is left to its operation, so that the record fits in one payload. */
 const REASONS_KEPT = 400;
 
-export function newRolloutRecord({ units, pace, accepted }: RolloutInput): RolloutRecord {
+export function newRolloutRecord({ units, pace, accepted, patience }: RolloutInput): RolloutRecord {
   return {
     state: 'Scheduled',
     reason: 'waiting for a worker',
@@ -66,6 +87,7 @@ export function newRolloutRecord({ units, pace, accepted }: RolloutInput): Rollo
     audit: [accepted],
     wave: 0,
     room: pace.canary,
+    ...(patience && { rounds: { compared: 0, readAt: 0, readMs: 0 } }),
     units: units.map(() => ({ state: 'Scheduled' })),
   };
 }
@@ -89,9 +111,14 @@ export function openWave(record: RolloutRecord, { canary, waveSize }: Pace): voi
 
 export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): void {
   let reasons = unitsThat(record, ({ reason }) => reason !== undefined).length;
-  for (const { unit: at, state, reason, without, repair } of news) {
+  for (const { unit: at, state, reason, without, repair, gaveWayAt } of news) {
     const unit = record.units[at];
     if (!unit) throw new Error(`there is no unit ${at}`);
+    if (gaveWayAt !== undefined) {
+      record.units[at] = { state: 'Scheduled', attempt: (unit.attempt ?? 0) + 1, gaveWayAt };
+      continue;
+    }
+    delete unit.gaveWayAt;
     if (isPending(unit) && without !== 'skipped') record.room = Math.max(0, record.room - 1);
     const isKept = reason !== undefined && (state === 'Scheduled' || reasons++ < REASONS_KEPT);
     Object.assign(unit, { state, without, repair, reason: isKept ? clip(reason, LIMITS.detailLength) : undefined });
@@ -103,7 +130,7 @@ export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): vo
 /** A unit whose operation the rollout cancelled before it started gets its place back. */
 export function takeBack(record: RolloutRecord, news: readonly UnitNews[]): void {
   recordNews(record, news);
-  for (const { unit } of news.filter(({ state }) => state === 'Cancelled')) {
+  for (const { unit } of news.filter(({ state, gaveWayAt }) => state === 'Cancelled' && !gaveWayAt)) {
     record.units[unit] = { state: 'Scheduled', attempt: (record.units[unit]?.attempt ?? 0) + 1 };
     record.room++;
   }

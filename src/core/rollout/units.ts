@@ -25,6 +25,7 @@ export function planUnits(
   racks: ReadonlySet<string>,
   work: Work,
   traysLimit = Infinity,
+  byTray = false,
 ): Unit[] {
   // A shelf that has nothing to do must not cost its rack a drain.
   const targets = named.filter((node) => hasWork(work, node));
@@ -33,9 +34,14 @@ export function planUnits(
     const problem = `the inventory gives no rack or NVLink domain for ${someOf(adrift, 50)}, so the impact is unknown`;
     throw new Refusal('FAILED_PRECONDITION', problem);
   }
+  const others = byTray ? targets.filter(({ kind }) => kind !== 'compute').map(({ id }) => id) : [];
+  if (others.length > 0) {
+    const problem = `tray is for work on trays alone, and this has work for ${someOf(others)}`;
+    throw new Refusal('INVALID_ARGUMENT', `unit: ${problem}; name only trays, or only their components`);
+  }
 
   const clusterOf = new Map<SiteNode, Cluster>();
-  for (const alike of groupAlike(targets, Math.min(traysLimit, TRAYS_TOGETHER))) {
+  for (const alike of groupAlike(targets, Math.min(traysLimit, byTray ? 1 : TRAYS_TOGETHER))) {
     const reached = [...impactOf(topology, alike).values()].map(({ node }) => node);
     const met = new Set(reached.flatMap((node) => clusterOf.get(node) ?? []));
     const [cluster = { targets: [], impact: new Set<SiteNode>() }, ...others] = met;
@@ -56,7 +62,9 @@ export function planUnits(
     throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}`);
   }
   checkBudget(clusters, traysLimit);
-  const places = groupBy(clusters, (cluster) => placeOf(cluster.targets));
+  const places = groupBy(clusters, ({ targets: own }) =>
+    byTray ? clip(someOf(own.map(({ hostname, id }) => hostname ?? id)), LIMITS.nameLength) : placeOf(own),
+  );
   const { compare } = new Intl.Collator('en', { numeric: true });
   return [...places]
     .flatMap(([place, sharing]) =>
@@ -163,7 +171,7 @@ export function operationFor(
   rollout: RolloutInput,
   topology: Topology,
   targets: readonly SiteNode[],
-  { id, at }: { id: string; at: number },
+  { id, at, turns = 1 }: { id: string; at: number; turns?: number },
 ): OperationInput {
   const request = { ...rollout.request, scope: scopeOf(targets) };
   const work = { ...rollout.work };
@@ -183,6 +191,7 @@ export function operationFor(
     work,
     impact: impactedNodes(topology, request),
     timings: rollout.timings,
+    ...(rollout.patience && { patience: { ...rollout.patience, turns } }),
     accepted,
   };
 }

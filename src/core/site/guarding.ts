@@ -1,3 +1,4 @@
+import { describeUser } from '../drain/words.js';
 import { shortHash } from '../hash.js';
 import { LIMITS } from '../limits.js';
 import { clip } from '../text.js';
@@ -137,4 +138,15 @@ export function notBootedSince(oldBoots: string | undefined, id: string, answers
 
 export function noteOn(id: string, parts: readonly string[]): Note {
   return { id, note: clip(parts.join('; '), LIMITS.detailLength) };
+}
+
+/** In words, each user of these nodes that an eviction would remove. A guard that lists none is quoted. */
+export function evictableUsers(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): string[] {
+  const named = nodes.flatMap(({ id }) =>
+    reportsOn(id, answers).flatMap(({ state, users, blocker }) => {
+      if (users) return users.filter(({ onEviction }) => onEviction !== 'spared').map(describeUser);
+      return state === 'guarded' ? [] : (blocker ?? []);
+    }),
+  );
+  return [...new Set(named.map((user) => clip(user, LIMITS.detailLength)))];
 }

@@ -24,6 +24,8 @@ export interface Guard {
   readonly name: string;
   /** The mark is only an alert, so an operation that skips safeguarding places it too. */
   readonly marksWithoutDraining: boolean;
+  /** Its reports always show a booking, so one that they do not show is gone. */
+  readonly showsBookings?: boolean;
 
   /** Places the mark, or puts it back if someone has opened the node. */
   guard(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;

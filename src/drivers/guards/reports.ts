@@ -2,6 +2,8 @@
 import type { GuardReport, NodeUser } from '../../core/site/guard-report.js';
 import type { Match } from './names.js';
 
+export { toMinute } from '../../core/drain/words.js';
+
 const USERS_MAX = 16;
 
 export function usageOf(users: readonly NodeUser[]): Pick<GuardReport, 'users' | 'freeAt' | 'busySince'> {
@@ -28,10 +30,6 @@ export function lastToLeaveFirst(a: NodeUser, b: NodeUser): number {
 export function withRemarks(subject: string, remarks: readonly (string | false | undefined)[]): string {
   const said = remarks.filter(Boolean).join(', ');
   return said ? `${subject} (${said})` : subject;
-}
-
-export function toMinute(time: number): string {
-  return `${new Date(time).toISOString().slice(0, 16)}Z`;
 }
 
 /** A tray that could be either of two nodes is never guarded, and is marked for as long as either is. */

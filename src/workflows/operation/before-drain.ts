@@ -7,6 +7,12 @@ import { OperationRun } from './run.js';
 
 /** Reads the devices, and returns the nodes that must be drained: none if the work cannot be done, or need not be. */
 export async function checkBeforeDrain(run: OperationRun): Promise<NodeRecord[]> {
+  const readings = await readDevices(run);
+  if (run.isStopped()) return [];
+  return run.has('check-before-drain') ? run.apply(nodesToDrain, readings) : run.op.record.nodes;
+}
+
+export async function readDevices(run: OperationRun): Promise<Map<Change, Map<string, Observed | undefined>>> {
   const { nodes } = run.op.record;
   const isThorough = run.has('check-before-drain');
   const firmwareOnly: DeviceRead = {
@@ -26,6 +32,5 @@ export async function checkBeforeDrain(run: OperationRun): Promise<NodeRecord[]>
     run.apply(stopIfRejected, found);
     if ('nodes' in found) readings.set(change, new Map(found.nodes.map(({ id, observed }) => [id, observed])));
   }
-  if (run.isStopped()) return [];
-  return isThorough ? run.apply(nodesToDrain, readings) : nodes;
+  return readings;
 }

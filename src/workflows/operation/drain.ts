@@ -1,17 +1,21 @@
+import type { Hold } from '../../core/drain/terms.js';
 import { advanceDrain, endOf, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
 import { recordOpenings } from '../../core/operation/openings.js';
 import { refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { count } from '../../core/text.js';
 import { callGuards, keepLooking } from '../calls.js';
+import { bookUntilDue } from './booking.js';
 import { OperationRun } from './run.js';
 
 /** Marks the nodes, which asks their users to leave, and waits until they have. */
 export async function drain(run: OperationRun, nodes: NodeRecord[]): Promise<boolean> {
-  const { request, timings } = run.op.input;
+  const { request, timings, patience } = run.op.input;
+  const hold = patience && (await bookUntilDue(run, nodes, patience));
+  if (patience && !hold) return false;
   run.apply(startDraining, nodes);
   const error = await callGuards('guardNodes', `Guard ${count(nodes.length, 'node')}`, run.ref, refsOf(nodes));
   if (request.dangerSkipSafeguarding) run.apply(skipDrain, error);
-  else await waitUntilGuarded(run, Date.now() + timings.graceMs, run.isStopped);
+  else await waitUntilGuarded(run, (hold?.dueAt ?? Date.now()) + timings.graceMs, run.isStopped, hold);
   return !run.isStopped();
 }
 
@@ -20,15 +24,22 @@ export async function waitUntilGuarded(
   run: OperationRun,
   graceEnd: number,
   interrupted: () => boolean,
+  hold?: Hold,
 ): Promise<boolean> {
-  const wait = newDrain(run.op, graceEnd);
+  const { version, patience, timings } = run.op.input;
+  const wait = newDrain(run.op, graceEnd, hold);
   let hasCallsToRepeat = false;
   let error: string | undefined;
 
   const looks = keepLooking('lookAtGuards', {
     summary: `Wait for users to leave ${count(wait.nodes.length, 'node')}`,
-    input: () => ({ ticket: run.ref, nodes: refsOf(wait.nodes) }),
-    pollMs: run.op.input.timings.guardPollMs,
+    input: () => ({
+      ticket: run.ref,
+      nodes: refsOf(wait.nodes),
+      namesUsers: (version > 1 && timings.onGraceExpiry === 'evict') || undefined,
+      patient: patience && hold && !wait.isEvicting ? { patience, hold } : undefined,
+    }),
+    pollMs: timings.guardPollMs,
     deadline: () => endOf(wait),
     repeats: () => hasCallsToRepeat,
     interrupted,

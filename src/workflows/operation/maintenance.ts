@@ -8,6 +8,7 @@ import { checkBeforeDrain } from './before-drain.js';
 import { drain } from './drain.js';
 import { end } from './end.js';
 import { holdUntilFreed } from './hold.js';
+import { waitForCheapMoment } from './patience.js';
 import { returnNodes } from './release.js';
 import { OperationRun } from './run.js';
 import { supervise } from './supervise.js';
@@ -17,7 +18,8 @@ export async function maintenance(input: OperationInput): Promise<Ending> {
   const run = new OperationRun(newOperation(input));
   await supervise(run, async () => {
     do {
-      const nodes = (await waitForAdmission(run)) ? await checkBeforeDrain(run) : [];
+      const isAdmitted = (await waitForCheapMoment(run)) && (await waitForAdmission(run));
+      const nodes = isAdmitted ? await checkBeforeDrain(run) : [];
       if (nodes.length > 0 && (await drain(run, nodes))) await updateHardware(run);
       await returnNodes(run);
       await holdUntilFreed(run);

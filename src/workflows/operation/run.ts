@@ -93,5 +93,7 @@ function carryOut(effect: Effect, { state, reason, audit, nodes }: OperationReco
     }
     case 'phases-ended':
       return metrics.phasesEnded(effect.phases, Date.now());
+    case 'time-spent':
+      return metrics.timeSpent(effect.trayTime);
   }
 }

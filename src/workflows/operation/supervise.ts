@@ -1,6 +1,7 @@
 import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
 import {
   briefQuery,
+  giveWaySignal,
   inputQuery,
   nodesOutQuery,
   noticeSignal,
@@ -12,6 +13,7 @@ import {
 import type { Notice } from '../../core/ledger/messages.js';
 import { nextOpeningReportAt, nodesToKeepClosed, recordOpenings } from '../../core/operation/openings.js';
 import { addToAudit, report } from '../../core/operation/operation.js';
+import { giveWay } from '../../core/operation/patience.js';
 import { inPhase, refsOf } from '../../core/operation/record.js';
 import { faultIn } from '../../core/signals.js';
 import type { Opening } from '../../core/site/guarding.js';
@@ -35,12 +37,13 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
   };
   setHandler(noticeSignal, takeNotice, { description: 'Only the ledger sends this' });
   setHandler(openedSignal, takeOpenings, { description: 'Only the watch on the marks sends this' });
+  setHandler(giveWaySignal, () => run.apply(giveWay), { description: 'Only a patient rollout sends this' });
   setHandler(inputQuery, () => op.input);
   setHandler(nodesOutQuery, () => ({
     ref: run.ref,
     workflowId: workflowInfo().workflowId,
     keptClosed: refsOf(nodesToKeepClosed(op)),
-    beingMarked: inPhase(op.record, 'draining').map(({ id }) => id),
+    beingMarked: inPhase(op.record, 'booked', 'draining').map(({ id }) => id),
     nextReportAt: nextOpeningReportAt(op),
   }));
   setHandler(statementQuery, () => ledger.statement());

@@ -1,15 +1,12 @@
 import {
-  ActivityCancellationType,
   allHandlersFinished,
   ApplicationFailure,
   CancellationScope,
   condition,
   continueAsNew,
-  proxyActivities,
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { RolloutActivities, TrackedUnit } from '../../activities/rollout.js';
 import { automaticStop, nextStep, type RolloutState } from '../../core/rollout/decide.js';
 import type { RolloutInput } from '../../core/rollout/input.js';
 import {
@@ -21,19 +18,16 @@ import {
   openWave,
   recordNews,
   takeBack,
-  unitsThat,
   type RolloutRecord,
-  type UnitProgress,
 } from '../../core/rollout/record.js';
 import { count } from '../../core/text.js';
 import { unless } from '../calls.js';
+import { activities, cutAtExpiry, READ_AGAIN_MS, tracked, UNITS_PER_STEP, WATCH_MS } from './calls.js';
 import { showState, takeOrders } from './orders.js';
+import { playRound } from './round.js';
 
 /** A run hands over to the next after this many events, so that its history stays quick to replay and to read. */
 const EVENTS_PER_RUN = 500;
-const UNITS_PER_STEP = 20;
-const WATCH_MS = 6 * 3_600_000;
-const READ_AGAIN_MS = 10_000;
 
 /** One request for many racks. Its operations are workflows of their own, which outlive it and obey the ledger. */
 export async function rollout(input: RolloutInput, record = newRolloutRecord(input)): Promise<RolloutState> {
@@ -59,6 +53,7 @@ async function advance(input: RolloutInput, record: RolloutRecord): Promise<void
   const step = nextStep(record);
   if (step === 'open-wave') openWave(record, input.pace);
   else if (step === 'start') await startUnits(input, record);
+  else if (step === 'round' && record.rounds) await playRound(input, record, record.rounds);
   else if (step === 'take-back' && stop) {
     const { orderOperations } = activities('Take back the operations that have not started');
     takeBack(record, await orderOperations(id, tracked(record, isQueued), 'cancel', stop));
@@ -84,34 +79,18 @@ async function startUnits(input: RolloutInput, record: RolloutRecord): Promise<v
 }
 
 /** Returns when an operation has changed, an order has come, the rollout has expired or the time is up. */
-async function waitForNews({ id, request }: RolloutInput, record: RolloutRecord, mostMs: number): Promise<void> {
+async function waitForNews(input: RolloutInput, record: RolloutRecord, mostMs: number): Promise<void> {
   const { stop } = record;
   const open = tracked(record, isOpen);
-  const untilExpiry = (request.expireTime ?? Infinity) - Date.now();
-  const forMs = untilExpiry > 0 ? Math.min(mostMs, untilExpiry) : mostMs;
+  const forMs = cutAtExpiry(input, mostMs);
   const news = await unless(
     () => record.stop !== stop,
     async () => {
       if (open.length > 0)
-        return activities(`Wait for ${count(open.length, 'operation')}`, forMs).watchOperations(id, open, forMs);
+        return activities(`Wait for ${count(open.length, 'operation')}`, forMs).watchOperations(input.id, open, forMs);
       if (forMs > 0) await sleep(forMs, { summary: stop ? 'Wait to be resumed' : 'Wait to read versions again' });
       return [];
     },
   );
   recordNews(record, news ?? []);
-}
-
-function tracked(record: RolloutRecord, test: (unit: UnitProgress) => boolean): TrackedUnit[] {
-  return unitsThat(record, test).map((unit) => ({ unit, state: 'Scheduled', ...record.units[unit] }));
-}
-
-/** Each is safe to repeat and fails only when Temporal does, so each is tried until it works. */
-function activities(summary: string, waitsMs = 0): RolloutActivities {
-  return proxyActivities<RolloutActivities>({
-    summary,
-    startToCloseTimeout: waitsMs + 30 * 60_000,
-    heartbeatTimeout: '20s',
-    cancellationType: ActivityCancellationType.TRY_CANCEL,
-    retry: { maximumInterval: '30s' },
-  });
 }

@@ -1,5 +1,6 @@
 import type { MultiNodeMaintenanceResult, MultiNodeMaintenanceStatus } from '../../../client/index.js';
 import { isFinal } from '../../../core/operation/record.js';
+import { TRAY_USES, trayTimeOf, type TrayTime } from '../../../core/operation/tray-time.js';
 import type { RolloutStatus } from '../../../gen/mnme/v1/rollout.js';
 import { stateOf, wordFor, type Tracked } from '../style.js';
 
@@ -37,7 +38,10 @@ export function spansOf({ timeline }: MultiNodeMaintenanceResult, end: number): 
 
 /** A node is out of service from its mark, when new work can no longer land on it, to its return. */
 export function outOfServiceMs(spans: readonly Span[]): number {
-  return spans.reduce((sum, { phase, from, to }) => (phase === 'waiting' ? sum : sum + to - from), 0);
+  return spans.reduce(
+    (sum, { phase, from, to }) => (phase === 'waiting' || phase === 'booked' ? sum : sum + to - from),
+    0,
+  );
 }
 
 export function gpuHoursOf({ operations, gpusPerTray, now }: Report): number {
@@ -49,7 +53,21 @@ export function gpuHoursOf({ operations, gpusPerTray, now }: Report): number {
   return (trayMs.reduce((sum, ms) => sum + ms, 0) * gpusPerTray) / 3_600_000;
 }
 
-const URGENCY = ['held', 'updating', 'draining', 'guarded', 'returning', 'waiting'];
+/** Where the trays' time went, in GPU-hours. */
+export function splitOf({ operations, gpusPerTray, now }: Report): TrayTime {
+  const times = operations.map((operation) => {
+    const nodes = operation.results.map(({ kind, timeline }) => ({
+      kind: wordFor(kind),
+      timeline: timeline.map(({ phase, time }) => [wordFor(phase), Number(time)] as const),
+    }));
+    return trayTimeOf(nodes, periodOf(operation, now).to);
+  });
+  const gpuHours = (use: keyof TrayTime): number =>
+    (times.reduce((sum, time) => sum + time[use], 0) * gpusPerTray) / 3_600_000;
+  return Object.fromEntries(TRAY_USES.map((use) => [use, gpuHours(use)])) as TrayTime;
+}
+
+const URGENCY = ['held', 'updating', 'draining', 'guarded', 'returning', 'booked', 'waiting'];
 
 /** An operation as one lane: at each moment, the most urgent phase that any of its nodes was in. */
 export function overallSpans(operation: MultiNodeMaintenanceStatus, now: number): Span[] {

@@ -2,13 +2,14 @@ import type { AuditEntry, MultiNodeMaintenanceResult } from '../../../client/ind
 import { isFinal } from '../../../core/operation/record.js';
 import { splitAtCommands } from '../../../core/text.js';
 import { amountOf, durationOf, reasonOf, shortenIds, stateOf, wordFor } from '../style.js';
-import { gpuHoursOf, periodOf, type Report } from './figures.js';
+import { gpuHoursOf, periodOf, splitOf, type Report } from './figures.js';
 import { markup, tableOf, type Content, type Markup } from './html.js';
 import { STYLE } from './style.js';
 import { badge, LEGEND, nodeLanes, unitLanes } from './timeline.js';
 
 /** The fields of a request that need the bypass grant. */
-const BYPASS = /^(danger_skip_\w+|ignored_health_alert_classifications|repairs|release_on_failure|even_if_running)$/;
+const BYPASS =
+  /^(danger_skip_\w+|ignored_health_alert_classifications|repairs|release_on_failure|on_grace_expiry|even_if_running)$/;
 
 /** One page with no script and no outside resource, which its own policy forbids as well. */
 export function reportPage(report: Report): string {
@@ -34,6 +35,7 @@ ${figures(report)}
 ${section('Failures', failures(report))}
 ${section('Bypasses and interventions', interventions(report) || markup`<p>None.</p>`)}
 ${section('Versions', [versions(report) || markup`<p>Nothing was changed.</p>`, skipped])}
+${section("Where the trays' time went", split(report))}
 ${section('Timeline', [LEGEND, lanes])}
 ${section('Request', request && tableOf(['Field', 'Value'], Object.entries(request.values)))}
 <footer><small>Written by mnme at ${utc(now)}. A node is out of service from its mark, when new work can no longer land on it, to its return. A compute tray counts as ${report.gpusPerTray} GPUs.</small></footer>
@@ -65,7 +67,6 @@ function figures(report: Report): Markup {
   const nodes = nodesOf(report);
   const amount = (test: (node: MultiNodeMaintenanceResult) => boolean): string =>
     amountOf(new Set(nodes.filter(test).map(({ nodeId }) => nodeId)).size);
-  const gpuHours = gpuHoursOf(report);
   const all = {
     duration: durationOf(to - from),
     'nodes impacted': amount(() => true),
@@ -74,12 +75,29 @@ function figures(report: Report): Markup {
     ),
     'failed or unknown': amount(hasFailed),
     'still held': amount(isHeld),
-    'GPU-hours out of service': gpuHours.toLocaleString(
-      'en',
-      gpuHours < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 },
-    ),
+    'GPU-hours out of service': gpuHoursText(gpuHoursOf(report)),
   };
   return markup`<div class="figures">${Object.entries(all).map(([name, value]) => markup`<div><b>${value}</b><small>${name}</small></div>`)}</div>`;
+}
+
+function gpuHoursText(gpuHours: number): string {
+  return gpuHours.toLocaleString('en', gpuHours < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
+}
+
+function split(report: Report): Content {
+  const { booked, working, idle, updating, checking, held } = splitOf(report);
+  const rows: [string, number, string][] = [
+    ['Still working', working, 'Closed to new work, with a user still on it'],
+    ['Idle', idle, 'Empty, and waiting for the other trays'],
+    ['Being updated', updating, 'It, or a node that it depends on'],
+    ['Being checked', checking, 'From the end of the work until it was back in service'],
+    ['Held', held, 'After a failure, until someone acted'],
+  ];
+  if (booked > 0) rows.unshift(['Booked', booked, 'In service for short jobs. Any gaps between them are not measured']);
+  return tableOf(
+    ['Tray', 'GPU-hours', 'Meaning'],
+    rows.map(([name, amount, meaning]) => [name, gpuHoursText(amount), meaning]),
+  );
 }
 
 /** Nodes with the same fault share a row: a bad image fails a whole rack in the same words. */
@@ -107,7 +125,13 @@ function failures(report: Report): Content {
 function interventions({ subject, operations }: Report): Content {
   const isBypass = ({ values }: AuditEntry): boolean => Object.keys(values).some((name) => BYPASS.test(name));
   // A rollout's operations repeat its own request.
-  const made = new Set('units' in subject ? subject.units.map(({ operationId }) => operationId?.value) : []);
+  const made = new Set(
+    'units' in subject
+      ? subject.units.flatMap(({ operationId, earlierOperationIds }) =>
+          [operationId, ...earlierOperationIds].map((id) => id?.value),
+        )
+      : [],
+  );
   const entries = [...new Set([subject, ...operations])].flatMap(({ id, audit }) =>
     audit.filter((entry, at) => at > 0 || (isBypass(entry) && !made.has(id?.value))),
   );

@@ -36,6 +36,7 @@ summary .name::before{content:"▸ ";color:#5b6676}
 .legend span{margin-right:14px;font-size:12px;white-space:nowrap}
 .legend i{display:inline-block;width:16px;height:10px;margin-right:5px}
 .waiting{background:#e3e7ed}
+.booked{background:#c9b6ea}
 .draining{background:#f2bd4b}
 .guarded{background:#a9c4ea}
 .updating{background:#2160c4}

@@ -28,7 +28,9 @@ interface Call {
 }
 
 /** Cordons trays, waits for their pods, and evicts through the Eviction API. */
-export function createKubernetesGuard(options: KubernetesGuardOptions): Omit<Required<Guard>, 'book'> {
+export function createKubernetesGuard(
+  options: KubernetesGuardOptions,
+): Omit<Required<Guard>, 'book' | 'showsBookings'> {
   const cluster = connectCluster(options);
   const lookup = createLookup(cluster, options.readSite);
   const rules = { evictAtOnce: options.evictAtOnce, ignore: options.ignore };

@@ -37,6 +37,7 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
   return {
     name: 'slurm',
     marksWithoutDraining: false,
+    showsBookings: true,
 
     async guard(operationId, refs, checkWanted) {
       if (traysAmong(refs).length === 0) return;

@@ -1,0 +1,169 @@
+import { Context } from '@temporalio/activity';
+import { WorkflowNotFoundError } from '@temporalio/client';
+import type { Drivers } from '../app/drivers.js';
+import { giveWaySignal, summaryQuery } from '../app/messages.js';
+import { inputOf } from '../app/runs.js';
+import { NO_OPERATION, readHealth } from '../app/site-reads.js';
+import { operationIdFor } from '../app/start-operation.js';
+import { useOf } from '../app/use.js';
+import { POLLS_PER_LOOK, type Patience } from '../core/drain/patience.js';
+import { LIMITS } from '../core/limits.js';
+import { LEDGER_ID, workflowIdOf } from '../core/names.js';
+import { Refusal } from '../core/refusal.js';
+import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import type { Rounds, UnitNews } from '../core/rollout/record.js';
+import { decideRound, type RoundMoves, type RoundRequest, type UnitSeen } from '../core/rollout/rounds.js';
+import { targetsOf } from '../core/rollout/units.js';
+import { budgetLimit } from '../core/site/budget.js';
+import { reportsOn } from '../core/site/guarding.js';
+import { blockingAlerts } from '../core/site/health.js';
+import { impactOf } from '../core/site/impact.js';
+import type { SiteNode } from '../core/site/node.js';
+import type { Topology } from '../core/site/topology.js';
+import { clip, messageOf } from '../core/text.js';
+import { newsOf, prepareTurn, type TrackedUnit } from './rollout.js';
+
+export interface RoundSeen extends Partial<Pick<RoundMoves, 'take' | 'turns' | 'giveWay'>> {
+  news: UnitNews[];
+  rounds: Rounds;
+}
+
+export interface RoundActivities {
+  /** Reads the site round after round. Returns when there is a move to make or news to tell, or when the time is up. */
+  watchRounds(id: string, request: RoundRequest, known: Rounds, open: TrackedUnit[], forMs: number): Promise<RoundSeen>;
+  /** Compares some waiting units with the manifest, from this place on, so that none waits days only to be skipped. */
+  compareUnits(
+    id: string,
+    standings: string,
+    from: number,
+  ): Promise<{ news: UnitNews[]; to: number; problem?: string }>;
+  askToGiveWay(id: string, unit: TrackedUnit): Promise<void>;
+}
+
+const NEWS_MS = 1000;
+/** However large the site, the guards rest this many times as long as a reading took. */
+const REST_PER_READ = 3;
+/** A change of the cheapest unit is worth an event in history once in so many polls: six hours, by default. */
+const POLLS_PER_OUTLOOK = 2160;
+const COMPARING = { ms: 10_000, news: 500 };
+
+export function createRoundActivities(drivers: Drivers, clock: () => number): RoundActivities {
+  const { temporal } = drivers;
+  return {
+    async watchRounds(id, request, known, open, forMs) {
+      const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+      const { patience, timings } = rollout;
+      if (!patience) throw new Error(`rollout ${id} is not patient`);
+      const startedAt = performance.now();
+      const elapsed = (): number => performance.now() - startedAt;
+      let rounds = known;
+      // Room that has just been made is filled soon.
+      for (let polls = request.room > 0 ? 1 : POLLS_PER_LOOK; ;) {
+        const dueInMs = (): number =>
+          rounds.readAt + Math.max(polls * timings.guardPollMs, REST_PER_READ * rounds.readMs) - Date.now();
+        const news = await newsOf(drivers, id, open);
+        // While news keeps coming, a round that is overdue must still be read.
+        if (news.length > 0 && (request.room === 0 || dueInMs() > 0)) return { news, rounds };
+        if (dueInMs() <= 0) {
+          const readFrom = performance.now();
+          const { next, problem, ...moves } = await readRound(drivers, rollout, patience, request, clock);
+          rounds = { ...known, next, problem, readAt: Date.now(), readMs: Math.round(performance.now() - readFrom) };
+          polls = POLLS_PER_LOOK;
+          const isNews =
+            problem !== known.problem ||
+            !next?.outlook !== !known.next?.outlook ||
+            (next?.unit !== known.next?.unit &&
+              (request.standings[known.next?.unit ?? -1] !== 'w' ||
+                elapsed() > POLLS_PER_OUTLOOK * timings.guardPollMs));
+          if (moves.take?.length || moves.giveWay?.length || isNews || news.length > 0)
+            return { ...moves, news, rounds };
+        }
+        if (elapsed() >= forMs) return { news, rounds };
+        await Context.current().sleep(Math.ceil(Math.max(1, Math.min(NEWS_MS, dueInMs(), forMs - elapsed()))));
+      }
+    },
+
+    async compareUnits(id, standings, from) {
+      const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+      const until = performance.now() + COMPARING.ms;
+      const news: UnitNews[] = [];
+      let unit = from;
+      for (; unit < standings.length && performance.now() < until && news.length < COMPARING.news; unit++) {
+        if (standings[unit] !== 'w') continue;
+        const turn = await prepareTurn(drivers, rollout, { unit, state: 'Scheduled' });
+        if ('problem' in turn) return { news, to: unit, problem: turn.problem };
+        if ('unit' in turn) news.push(turn);
+        // The rollout may stop for it, before a refused login is tried on every other unit.
+        if ('unit' in turn && turn.without === 'refused') return { news, to: unit + 1 };
+      }
+      return { news, to: unit };
+    },
+
+    askToGiveWay: (id, unit) =>
+      temporal.workflow
+        .getHandle(workflowIdOf(operationIdFor(id, unit)))
+        .signal(giveWaySignal)
+        .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error))),
+  };
+}
+
+/** Each guard is asked once, for every unit that waits or is going. */
+async function readRound(
+  drivers: Drivers,
+  rollout: RolloutInput,
+  patience: Patience,
+  request: RoundRequest,
+  clock: () => number,
+): Promise<Partial<RoundMoves> & { problem?: string }> {
+  try {
+    const topology = await drivers.inventory.topology();
+    const impacts = [...impactsOf(rollout, topology).entries()].filter(([unit]) => request.standings[unit] !== '-');
+    const [{ alerts, answers }, budget] = await Promise.all([
+      readHealth(
+        drivers,
+        NO_OPERATION,
+        impacts.flatMap(([, nodes]) => nodes),
+      ),
+      readBudget(drivers, topology),
+    ]);
+    const now = clock();
+    const isBlocked = ({ id }: SiteNode): boolean =>
+      blockingAlerts(alerts.get(id) ?? [], rollout.request.ignoredHealthAlertClassifications).length > 0 ||
+      reportsOn(id, answers).some(({ operations }) => operations?.length);
+    const seen = impacts.map(([unit, nodes]): [number, UnitSeen] => [
+      unit,
+      { ...useOf(drivers.guards, answers, nodes, patience.gpusPerTray, now), isBlocked: nodes.some(isBlocked) },
+    ]);
+    return decideRound(request, new Map(seen), { patience, waveSize: rollout.pace.waveSize, budget }, now);
+  } catch (error) {
+    return { problem: clip(messageOf(error), LIMITS.detailLength) };
+  }
+}
+
+async function readBudget({ budget, temporal }: Drivers, { nodes }: Topology): Promise<{ limit: number; out: number }> {
+  if (!budget) return { limit: Infinity, out: 0 };
+  const ledger = temporal.workflow.getHandle(LEDGER_ID);
+  const { traysOut } = await temporal.withDeadline(Date.now() + 30_000, () => ledger.query(summaryQuery));
+  return {
+    limit: budgetLimit(budget, [...nodes.values()].filter(({ kind }) => kind === 'compute').length),
+    out: traysOut,
+  };
+}
+
+const knownImpacts = new WeakMap<Topology, { id: string; impacts: SiteNode[][] }>();
+
+/** A unit that has left the inventory impacts nothing, so its turn comes at once and says what is wrong. */
+function impactsOf({ id, units, work }: RolloutInput, topology: Topology): SiteNode[][] {
+  const known = knownImpacts.get(topology);
+  if (known?.id === id) return known.impacts;
+  const impacts = units.map((unit) => {
+    try {
+      return [...impactOf(topology, targetsOf(topology, unit, work)).values()].map(({ node }) => node);
+    } catch (error) {
+      if (error instanceof Refusal) return [];
+      throw error;
+    }
+  });
+  knownImpacts.set(topology, { id, impacts });
+  return impacts;
+}
