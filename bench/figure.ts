@@ -11,7 +11,7 @@ export function rowOf(figure) {
     name,
     amount(value),
     amount(baseline),
-    (value / baseline).toFixed(2),
+    (value / baseline).toFixed(value / baseline < 0.2 ? 3 : 2),
     target,
     target && (isMet(figure) ? 'yes' : 'NO'),
   ];

@@ -5,18 +5,24 @@ import { wholeNumber } from '../src/cli/options.js';
 import { table } from '../src/cli/views/style.js';
 import { burst } from './burst.js';
 import { decision } from './decision.js';
+import { drain } from './drain/main.js';
+import { SHAPES } from './drain/traces.js';
 import { isMet, rowOf } from './figure.js';
 import { hold } from './hold.js';
 import { makespan } from './makespan.js';
 import { overhead } from './overhead.js';
 import { siteSize } from './site-size.js';
 
-const BENCHES = { decision, makespan, overhead, 'site-size': siteSize, burst, hold };
+const BENCHES = { decision, drain, makespan, overhead, 'site-size': siteSize, burst, hold };
 const usual = Object.keys(BENCHES).filter((name) => name !== 'hold');
 
-const { check, runs, only } = new Command()
+const { check, runs, only, ...options } = new Command()
   .option('--check', 'exit non-zero if a target is missed')
   .option('--runs <count>', 'each figure is the median of this many', wholeNumber(1, 99), 3)
+  .option('--traces <traces...>', `for drain: job histories by path, or of ${Object.keys(SHAPES).join(', ')}`, [
+    'mixed',
+  ])
+  .option('--chart <file>', 'for drain: draw the last trace in this SVG file')
   .addOption(new Option('--only <names...>', 'run just these').choices(Object.keys(BENCHES)).default(usual))
   .parse()
   .opts();
@@ -26,7 +32,7 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.e
 const figures = [];
 for (const name of only) {
   console.error(`Measuring ${name}...`);
-  figures.push(...(await BENCHES[name](runs)));
+  figures.push(...(await BENCHES[name](runs, options)));
 }
 console.log(`${availableParallelism()} cores, ${cpus()[0].model}, Node ${process.version}; medians of ${runs}\n`);
 console.log(table(['FIGURE', 'MNME', 'BASELINE', 'RATIO', 'TARGET', 'MET'], figures.map(rowOf)));
