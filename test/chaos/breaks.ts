@@ -24,6 +24,12 @@ export const BREAKS = {
     code: "else if (kind === 'unknown')",
     broken: 'else if (false)',
   },
+  unbook: {
+    promise: 'P5',
+    file: 'dist/workflows.bundle.js',
+    code: "(record, 'booked', 'draining', 'guarded', 'updating');",
+    broken: "(record, 'draining', 'guarded', 'updating');",
+  },
 };
 
 export const TRAP_LAYOUT: Layout = { racks: 1, budget: 4, workers: 1, jobTimeout: '10m', onGraceExpiry: 'fail' };
@@ -35,18 +41,24 @@ export function breakProduct(dir: string, { file, code, broken }: { file: string
   writeFileSync(join(dir, file), parts.join(broken));
 }
 
-/** One trap for each rule. Every broken copy meets all three, so it also shows that the rules left in are kept. */
+/** One trap for each rule. Every broken copy meets them all, so it also shows that the rules left in are kept. */
 export async function traps(rig: Rig, requests: Request[]) {
   const [occupied, contested, , unanswered] = rig.sim.rack('r1').trays;
   const until = (id: string, wanted: string | RegExp) => insist(() => rig.operator.until(id, wanted, 180_000));
-  const flash = (tray: typeof occupied) => {
+  const flash = (tray: typeof occupied, options: Request['options'] = {}) => {
     const token = `2.0.${requests.length}`;
-    requests.push({ token, targets: [tray], activities: ['firmware'], force: true, options: {} });
+    requests.push({ token, targets: [tray], activities: ['firmware'], force: true, options });
     return send(rig, requests.at(-1));
   };
 
   rig.sim.loseNextReply('ApplyFirmwareObject');
   await until(await flash(unanswered), 'Completed');
+
+  rig.scheduler.startJob(unanswered.id, { limitMs: 1_800_000, ends: 'never' });
+  const booker = await flash(unanswered, { drain: { mode: 'patient' } });
+  await until(booker, /booked from/);
+  await insist(() => rig.operator.abort(booker));
+  await until(booker, 'Cancelled');
 
   rig.sim.tenantStays(occupied.id);
   const finishJob = rig.sim.holdJob(contested.id);

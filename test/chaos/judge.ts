@@ -39,6 +39,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...checkRecord(budgeted, { budget }).filter(({ rule }) => rule === 'budget'),
     ...oneOperationEach(requests, operations),
     ...operations.flatMap((operation) => [...endedAsItSays(rig, operation)]),
+    ...[...rig.scheduler.bookings.keys()].map((key) => ({ rule: 'P5', message: `the booking of ${key} was left` })),
     ...(await ledgerIsEmpty(rig)),
     ...rig.complaints,
   ];

@@ -1,5 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { HOUR } from '../../src/core/drain/forecast.js';
 import type { SimNode, SimRack } from '../../src/sim/fleet.js';
 import type { SimulatedSite } from '../../src/sim/site.js';
 import { firmware, nmx, nvos, power, scopeOf } from '../support/operator.js';
@@ -23,6 +24,7 @@ export interface Request {
     releaseOnFailure?: boolean;
     extraSafeguardNodes?: ReturnType<typeof scopeOf>;
     repairs?: { value: string }[];
+    drain?: { mode: 'patient'; finishBy?: Date };
   };
   id?: string;
   /** Retries that were sent, and not refused. */
@@ -68,6 +70,23 @@ export function drawRequest(sim: SimulatedSite, dice: Dice, token: string): Requ
   };
 }
 
+/**
+ * Makes it patient, and puts a job in its way: one that is worth a booking, or one to wait for. NICo's tenants have no
+ * limit, and would be waited for for days but for the time to finish by.
+ */
+export function makePatient({ scheduler, sim, count }: Rig, dice: Dice, request: Request) {
+  const { options } = request;
+  if (options.dangerSkipSafeguarding || options.dangerSkipConflictExclusion) return;
+  const { trays } = sim.rack(nodesOf(request)[0].rack);
+  const untenanted = trays.filter((_, at) => at % 2 === 1);
+  const keepsOffTenants = dice.chance(0.7);
+  if (keepsOffTenants) Object.assign(request, { targets: untenanted, activities: ['firmware'] });
+  options.drain = { mode: 'patient', finishBy: keepsOffTenants ? undefined : new Date(Date.now() + 2.9 * HOUR) };
+  const job = dice.chance(0.7) ? { limitMs: HOUR / 2, ends: 'when wanted' } : { limitMs: 72 * HOUR, ends: 'soon' };
+  scheduler.startJob(dice.pick(untenanted).id, job);
+  count('patient request');
+}
+
 /** Sends the request until it is answered. Every answer must name the same operation. */
 export async function send(rig: Rig, request: Request): Promise<string> {
   const { token, targets, activities, force, options } = request;
@@ -85,11 +104,12 @@ export async function send(rig: Rig, request: Request): Promise<string> {
 export async function pursue(rig: Rig, dice: Dice, request: Request) {
   const [id] = await Promise.all([send(rig, request), dice.chance(0.05) && resend(rig, request)]);
   if (dice.chance(0.1)) await resend(rig, request);
-  if (!dice.chance(0.15)) return;
+  if (!dice.chance(request.options.drain ? 0.3 : 0.15)) return;
 
   const order = dice.pick(['cancel', 'abort'] as const);
   // An order would mostly find its operation in the queue. These waits aim it at the start, and at the work.
-  const marks = () => nodesOf(request).flatMap((node) => rig.sim.marksOn(node.id));
+  const bookers = () => [...rig.scheduler.bookings.keys()].flatMap((key) => (key.startsWith(id) ? id : []));
+  const marks = () => [...bookers(), ...nodesOf(request).flatMap((node) => rig.sim.marksOn(node.id))];
   if (order === 'abort' || dice.chance(0.25)) await waitFor(() => marks().includes(id));
   else if (dice.chance(0.7)) await waitFor(() => marks().every((mark) => mark === id));
   await sleep(dice.pick([0, 50, 200, 500, 1500]));

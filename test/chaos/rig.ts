@@ -10,6 +10,7 @@ import { startSimulatedSite, type SimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from '../support/operator.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
+import { startScheduler } from './scheduler.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const OUTAGE_MAX_MS = 180_000;
@@ -47,6 +48,11 @@ export function startRig(dir: string, layout: Layout) {
     closers.add(sim.close);
     const versionsSeen = watchVersions(sim, closers);
 
+    const tally = new Map<string, number>();
+    const count = (what: string) => void tally.set(what, (tally.get(what) ?? 0) + 1);
+    const scheduler = await startScheduler(count);
+    closers.add(scheduler.stop);
+
     const complaints: { rule: string; message: string }[] = [];
     const complain = (rule: string, message: string) => void complaints.push({ rule, message });
     const keep = async (name: string, start: Parameters<typeof keepRunning>[1]) => {
@@ -58,7 +64,14 @@ export function startRig(dir: string, layout: Layout) {
     const temporalPort = await fixedPort();
     const [address, listen] = [temporalPort, await fixedPort()].map((port) => `127.0.0.1:${port}`);
     const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
-    const flags = ['--site', writeSiteFile(dir, sim, settingsFor(layout)), '--temporal', address, '--listen', listen];
+    const flags = [
+      '--site',
+      writeSiteFile(dir, sim, settingsFor(layout, scheduler.guard)),
+      '--temporal',
+      address,
+      '--listen',
+      listen,
+    ];
     const serve = (name: string, role: string) => keep(name, () => startServe(dir, name, [...flags, '--role', role]));
     const [front, ...workers] = await Promise.all([
       serve('api', 'api'),
@@ -70,9 +83,9 @@ export function startRig(dir: string, layout: Layout) {
     const api = connect({ address: listen });
     closers.add(api.close);
 
-    const tally = new Map<string, number>();
     return {
       sim,
+      scheduler,
       versionsSeen,
       temporal,
       api,
@@ -81,16 +94,16 @@ export function startRig(dir: string, layout: Layout) {
       complaints,
       complain,
       tally,
-      count: (what: string) => void tally.set(what, (tally.get(what) ?? 0) + 1),
+      count,
       stop: () => closers.close(),
     };
   });
 }
 
-function settingsFor({ budget, jobTimeout, onGraceExpiry }: Layout) {
+function settingsFor({ budget, jobTimeout, onGraceExpiry }: Layout, scheduler: object) {
   return {
     rms: { pollInterval: '400ms', jobTimeout, unknownTimeout: '3s', verifyTimeout: '4s' },
-    guards: [{ kind: 'nico', evictionWipesHosts: true }],
+    guards: [{ kind: 'nico', evictionWipesHosts: true }, scheduler],
     safeguard: { pollInterval: '400ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
     budget: { maxUnavailable: budget },
     breaker: { failuresInARow: 3 },

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { diceFor } from './dice.js';
 import { scheduleFaults } from './faults.js';
-import { drawRequest, pursue, type Request } from './requests.js';
+import { drawRequest, makePatient, pursue, type Request } from './requests.js';
 import { countOpen, progress, type Layout, type Rig } from './rig.js';
 
 const GAP_MS = 250;
@@ -9,6 +9,7 @@ const WAIT_MAX_MS = 45_000;
 /** Requests wait while so many are open, or one outage would swallow the faults that are meant for work under way. */
 const OPEN_MAX = 45;
 const BATCH = 5;
+const PATIENT_EVERY = 4;
 /** So many bad images in a row, for the breaker. */
 const STREAK = 6;
 
@@ -35,7 +36,7 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
       Object.assign(request, { targets: [plan.pick(plan.pick(rig.sim.racks).trays)], activities: ['firmware'] });
       rig.sim.badImage(token);
       rig.count('bad image');
-    }
+    } else if (n % PATIENT_EVERY === 0) makePatient(rig, diceFor(`${token} patience`), request);
     for (const { name, strike } of faults[n]) {
       rig.count(name);
       begin(name, () => strike(rig, diceFor(`${token} ${name}`), request));

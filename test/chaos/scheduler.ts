@@ -1,0 +1,54 @@
+// A scheduler that can book, behind the `command` guard. NICo cannot, so without it patient work would only drain.
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
+import { createInterface } from 'node:readline';
+
+/** How long a job stays after its tray is booked or marked, and after its start if it ends `soon`. */
+const ENDS_MS = { whenWanted: 3000, soon: 20_000 };
+
+export async function startScheduler(count: (what: string) => void) {
+  const jobs = new Map<string, { freeAt: Date; leavesAt: number; ends: string }>();
+  /** By operation and node. */
+  const marks = new Set<string>();
+  const bookings = new Map<string, string>();
+
+  function act(verb: string, operation: string, id: string, from: string) {
+    const key = `${operation} on ${id}`;
+    if (Date.now() > (jobs.get(id)?.leavesAt ?? Infinity) || verb === 'evict') jobs.delete(id);
+    const job = jobs.get(id);
+    if (job && job.ends !== 'never' && (verb === 'guard' || verb === 'book'))
+      job.leavesAt = Math.min(job.leavesAt, Date.now() + ENDS_MS.whenWanted);
+    if (verb === 'book' && !bookings.has(key)) count('tray booked');
+    if (verb === 'book') bookings.set(key, from);
+    if (verb === 'guard') marks.add(key);
+    if (verb === 'release') [marks, bookings].forEach((kept) => kept.delete(key));
+    const state = !marks.has(key) ? 'serving' : job ? 'draining' : 'guarded';
+    return { id, state, blocker: job && 'a job', freeAt: job?.freeAt, booked: bookings.get(key) };
+  }
+
+  const server = createServer((socket) => {
+    socket.on('error', () => undefined);
+    const lines = createInterface(socket).on('error', () => undefined);
+    lines.once('line', (line) => {
+      const [, verb, input] = /^(\w+) (\{.*\})$/.exec(line) ?? [];
+      if (!input) return socket.destroy();
+      const { operationId, nodes, from } = JSON.parse(input);
+      socket.end(JSON.stringify({ nodes: nodes.map(({ id }) => act(verb, operationId, id, from)) }));
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  // Bash starts in a fraction of the time that Node would, and the guard is run hundreds of times a minute.
+  const relay = `exec 3<>/dev/tcp/127.0.0.1/${(server.address() as AddressInfo).port} && read -r input && echo "$0 $input" >&3 && exec cat <&3`;
+
+  return {
+    guard: { kind: 'command', run: ['bash', '-c', relay], books: true },
+    bookings,
+    /** Not on a marked tray, where no scheduler would start one. */
+    startJob(id: string, { limitMs, ends }: { limitMs: number; ends: string }) {
+      if ([...marks].some((key) => key.endsWith(` on ${id}`))) return;
+      const leavesAt = ends === 'soon' ? Date.now() + ENDS_MS.soon : Infinity;
+      jobs.set(id, { freeAt: new Date(Date.now() + limitMs), leavesAt, ends });
+    },
+    stop: () => void server.close(),
+  };
+}
