@@ -1,10 +1,9 @@
 // How long a day's work takes, with the real impact rules and the real ledger on a virtual clock.
 import { createHash } from 'node:crypto';
-import { decide } from '../src/core/ledger/decide.js';
 import { impactOf, racksOf } from '../src/core/site/impact.js';
 import { indexTopology } from '../src/core/site/topology.js';
 import { buildFleet } from '../src/sim/fleet.js';
-import { ledgerWith, packed } from '../test/core/ledger-model.js';
+import { Crowd } from '../test/core/ledger-model.js';
 import { median, range } from './figure.js';
 
 /** Minutes, give or take a quarter. They are assumptions: RMS publishes only bounds. */
@@ -36,10 +35,10 @@ function daysWork(topology, mix, seed) {
   const jobs = Object.entries(mix).flatMap(([kind, amount]) => {
     const candidates = [...topology.nodes.values()].filter((node) => node.kind === kind);
     return range(amount).map(() => {
-      const impact = [...impactOf(topology, [candidates[Math.floor(random() * candidates.length)]]).values()].map(
-        ({ node }) => node,
-      );
+      const target = candidates[Math.floor(random() * candidates.length)];
+      const impact = [...impactOf(topology, [target]).values()].map(({ node }) => node);
       return {
+        targets: [target.id],
         nodes: impact.map(({ id }) => id),
         racks: racksOf(impact),
         minutes: MINUTES[kind] * (0.75 + random() / 2),
@@ -50,25 +49,25 @@ function daysWork(topology, mix, seed) {
   return jobs.sort((a, b) => a.order - b.order);
 }
 
-/** When the last job ends, if each claims what `claimOf` names. */
-function play(jobs, claimOf) {
-  const ledger = ledgerWith();
-  const running = [];
-  let [now, done] = [0, 0];
-  const tell = (at, statement) => {
-    for (const { to, answer } of decide(ledger, { id: `${at}`, run: 'run', ...statement }, now)) {
-      if (answer.kind === 'granted') running.push({ at: Number(to), endsAt: now + jobs[to].minutes });
+/** When the last job ends, if each claims what `claimOf` names. All drains end at once, as the site is empty. */
+function play(jobs, claimOf, shares = true) {
+  const crowd = new Crowd();
+  const hours = new Map(jobs.map((job) => [crowd.arrive(claimOf(job), { shares }, job.targets), job.minutes / 60]));
+  const endsAt = new Map();
+  let now = 0;
+  for (;;) {
+    for (let [op] = crowd.in('granted'); op; [op] = crowd.in('granted')) {
+      endsAt.set(op, now + hours.get(op));
+      crowd.touch(op);
     }
-  };
-  for (const [at, job] of jobs.entries())
-    tell(at, { seq: 1, kind: 'want', terms: { since: at }, nodes: packed(claimOf(job)) });
-  for (; running.length > 0; done++) {
-    const { at, endsAt } = running.sort((a, b) => b.endsAt - a.endsAt).pop();
-    now = endsAt;
-    tell(at, { seq: 2, kind: 'end' });
+    const [next] = [...endsAt].sort(([, a], [, b]) => a - b);
+    if (!next) break;
+    now = next[1];
+    endsAt.delete(next[0]);
+    crowd.finish(next[0]);
   }
-  if (done !== jobs.length) throw new Error(`${jobs.length - done} jobs never ran`);
-  return now / 60;
+  if (crowd.in('ended').length !== jobs.length) throw new Error('some jobs never ran');
+  return now;
 }
 
 function busiestNode(jobs) {
@@ -84,17 +83,16 @@ export function makespan() {
     const over = (measure) => median(days.map(measure));
     const byNodes = (jobs) => play(jobs, ({ nodes }) => nodes);
     const value = over(byNodes);
-    // The same work, with the large jobs asked for first. It shows how much of the distance to the bound is the order.
-    const sorted = over((jobs) => byNodes(jobs.toSorted((a, b) => b.nodes.length - a.nodes.length)));
+    const unshared = over((jobs) => play(jobs, ({ nodes }) => nodes, false));
     return [
       {
         name: `Makespan, ${name}; a rack at a time`,
         unit: 'h',
         value,
-        baseline: over((jobs) => play(jobs, ({ racks }) => racks)),
+        baseline: over((jobs) => play(jobs, ({ racks }) => racks, false)),
       },
-      { name: `Makespan, ${name}; the busiest node`, unit: 'h', value, baseline: over(busiestNode), atMost: 1.3 },
-      { name: '  with the largest asked for first', unit: 'h', value: sorted, baseline: over(busiestNode) },
+      { name: `Makespan, ${name}; the busiest node`, unit: 'h', value, baseline: over(busiestNode), atMost: 1.15 },
+      { name: '  with no shared drains', unit: 'h', value: unshared, baseline: over(busiestNode) },
     ];
   });
 }

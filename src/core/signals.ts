@@ -7,7 +7,7 @@ import { clip } from './text.js';
 const name = z.string().min(1).max(LIMITS.nameLength);
 const time = z.number();
 const reason = z.string().max(LIMITS.reasonLength);
-const packedNodes = z.string().regex(/^(?:[\w@-]{8}[\da-f])*$/, 'must be packed nodes');
+const packedNodes = z.string().regex(/^(?:[\w@-]{8}[\da-v])*$/, 'must be packed nodes');
 
 const terms = z.object({
   since: time,
@@ -15,6 +15,10 @@ const terms = z.object({
   repairs: z.array(name).max(LIMITS.repairs).optional(),
   startAt: time.optional(),
   expireAt: time.optional(),
+  shares: z.boolean().optional(),
+  priority: z.enum(['urgent', 'low']).optional(),
+  passedAt: time.optional(),
+  groups: z.record(z.string().regex(/^[\w -]{16,200}$/), packedNodes).optional(),
 });
 const round = z.object({ number: z.int(), failed: z.boolean() }).optional();
 const sender = z.object({
@@ -30,6 +34,7 @@ const queueWait = z.discriminatedUnion('for', [
   z.object({ for: z.literal('resume'), cause: z.enum(['admin', 'breaker', 'rebuild']) }),
   z.object({ for: z.enum(['held', 'holder', 'turn']), on: name, node: name }),
   z.object({ for: z.enum(['survey', 'rebuild', 'slot']) }),
+  z.object({ for: z.literal('ride'), on: name }),
   z.object({ for: z.literal('budget'), limit: z.number() }),
 ]);
 const answer = z.discriminatedUnion('kind', [
@@ -38,6 +43,8 @@ const answer = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('denied'), why: z.enum(['expired', 'over-budget', 'nothing-to-repair']) }),
   z.object({ kind: z.literal('full'), claims: z.int() }),
   z.object({ kind: z.literal('go'), inherited: packedNodes.optional() }),
+  z.object({ kind: z.literal('lending'), nodes: packedNodes }),
+  z.object({ kind: z.literal('recalled'), by: name.optional(), passedAt: time.optional() }),
   z.object({ kind: z.literal('busy'), on: name.optional() }),
   z.object({ kind: z.literal('lent'), to: name }),
   z.object({ kind: z.literal('adopted'), nodes: packedNodes, touched: z.boolean() }),
@@ -56,6 +63,7 @@ const PAYLOADS = {
       touched: z.boolean(),
       round,
       touch: z.enum(['first', 'retry', 'next']).optional(),
+      lends: z.boolean().optional(),
     }),
     sender.extend({ kind: z.literal('end'), round }),
     sender.extend({ kind: z.literal('adopt') }),
@@ -65,7 +73,7 @@ const PAYLOADS = {
     failuresInARow: z.int().min(1),
     livenessMs: z.number().min(100).max(86_400_000),
   }),
-  pause: z.object({ paused: z.boolean(), reason }),
+  pause: z.object({ paused: z.boolean(), reason, givesBack: z.boolean().optional() }),
   reason: z.object({ reason }),
   notice: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
   openings: z.array(z.object({ id: name, guard: detail, user: detail.optional() })).max(LIMITS.nodes),

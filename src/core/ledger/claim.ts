@@ -8,6 +8,8 @@ export const FLASHING = 2;
 export const CUTTING = 4;
 /** A job on it may still be running: nobody knows. */
 export const UNKNOWN = 8;
+/** The claim will update it, and does not merely disturb it. */
+export const TARGET = 16;
 
 /** Flags by node key. */
 export type NodeSet = Map<string, number>;
@@ -18,13 +20,13 @@ export type PackedNodes = string;
 export const keyOf: (nodeId: string) => string = shortHash;
 
 export function pack(nodes: Iterable<readonly [string, number]>): PackedNodes {
-  return Array.from(nodes, ([key, flags]) => key + flags.toString(16)).join('');
+  return Array.from(nodes, ([key, flags]) => key + flags.toString(32)).join('');
 }
 
 export function unpack(packed: PackedNodes): NodeSet {
   const nodes: NodeSet = new Map();
   for (let at = 0; at < packed.length; at += HASH_LENGTH + 1) {
-    nodes.set(packed.slice(at, at + HASH_LENGTH), parseInt(packed.charAt(at + HASH_LENGTH), 16));
+    nodes.set(packed.slice(at, at + HASH_LENGTH), parseInt(packed.charAt(at + HASH_LENGTH), 32));
   }
   return nodes;
 }
@@ -37,7 +39,17 @@ export interface ClaimTerms {
   repairs?: string[];
   startAt?: number;
   expireAt?: number;
+  /** It drains its nodes in the ordinary way, so it may share a drain, and can be asked to give its nodes back. */
+  shares?: boolean;
+  priority?: 'urgent' | 'low';
+  /** When younger work first went ahead of it. */
+  passedAt?: number;
+  /** Its trays, by the budget groups that they are in. */
+  groups?: GroupedTrays;
 }
+
+/** The keys of some groups, joined by spaces, and the trays that are in just those. */
+export type GroupedTrays = Record<string, PackedNodes>;
 
 /** Who sent a message, and which of its messages this is. */
 export interface Sender {
@@ -60,17 +72,37 @@ export interface Claim extends Sender, ClaimTerms {
   round?: number;
   /** The repair that last took nodes from it. */
   movedTo?: string;
+  /** The claim on whose drain it runs. */
+  ridesOn?: string;
+  /** Its own work is done, and it keeps its nodes empty for its riders. */
+  isLending?: boolean;
+  /** The urgent claim for which it must give its nodes back, or `pause`. */
+  recalledBy?: string;
+  /** It was first passed a day ago, and can be passed no more. */
+  isOverdue?: boolean;
 }
 
-/** Repairs go first; then age decides. */
+export const RANK = { repair: 0, overdue: 1, urgent: 2, normal: 3, low: 4 };
+
+export function rankOf({ repairs, isOverdue, priority }: Claim): number {
+  return RANK[repairs ? 'repair' : isOverdue ? 'overdue' : (priority ?? 'normal')];
+}
+
+/** The rank decides, and then age. */
 export function bySeniority(a: Claim, b: Claim): number {
-  return Number(!a.repairs) - Number(!b.repairs) || a.since - b.since || (a.id < b.id ? -1 : Number(a.id > b.id));
+  return rankOf(a) - rankOf(b) || a.since - b.since || (a.id < b.id ? -1 : Number(a.id > b.id));
 }
 
 /** An upper bound on the claim's share of the stored ledger, which no later message can raise. */
-export function bytesOf({ nodes, repairs, startAt, expireAt }: Claim): number {
+export function bytesOf({ nodes, repairs, startAt, expireAt, shares, groups }: Claim): number {
   const times = [startAt, expireAt].filter((time) => time !== undefined);
-  return 150 + nodes.size * (HASH_LENGTH + 1) + (repairs ? 15 + repairs.length * 39 : 0) + times.length * 26;
+  const terms = (repairs ? 15 + repairs.length * 39 : 0) + times.length * 26 + (shares ? 130 : 0);
+  return 150 + nodes.size * (HASH_LENGTH + 1) + terms + (groups ? 12 + JSON.stringify(groups).length : 0);
+}
+
+/** A claim that does not say which nodes it will update may update any. */
+export function updates({ shares, nodes }: Claim, key: string): boolean {
+  return !shares || ((nodes.get(key) ?? 0) & TARGET) !== 0;
 }
 
 export function traysOf({ nodes }: Claim): string[] {

@@ -1,8 +1,12 @@
 import { bySeniority, unpack, type Claim } from './claim.js';
+import { groupsByTray } from './groups.js';
 import { handleMessage } from './handle-message.js';
 import { judgeClaim } from './judge.js';
 import { addClaim, markForReview, recountTray, rememberEnded, removeClaim, setWait, type Ledger } from './ledger.js';
-import { noticeTo, type LedgerEvent, type Notice, type TrayCount } from './messages.js';
+import { noticeTo, type LedgerEvent, type Notice, type TrayCount, type Verdict } from './messages.js';
+import { makeOverdue, notePassing, overdueAt } from './priority.js';
+import { makeWayFor, recallForPause, sendRecalls } from './recall.js';
+import { endRideUnlessDue, lendingNotice, markRiders } from './shared-drain.js';
 
 /**
  * Applies one event to the ledger, and returns what to tell whom. The outcome depends on nothing but the arguments.
@@ -10,7 +14,20 @@ import { noticeTo, type LedgerEvent, type Notice, type TrayCount } from './messa
  */
 export function decide(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
   if (now >= ledger.nextDueAt) markDueClaims(ledger, now);
-  return [...apply(ledger, event, now), ...reviewClaims(ledger, now)];
+  const lender = event.kind === 'hold' && event.lends ? event.id : undefined;
+  return [...apply(ledger, event, now), ...settle(ledger, now, lender)];
+}
+
+/** Follows a change through to all that it affects. `lender` has just asked which of its nodes are needed. */
+export function settle(ledger: Ledger, now: number, lender?: string): Notice[] {
+  let notices: Notice[] = [];
+  const hosts = new Set<string>();
+  do {
+    for (const host of markRiders(ledger)) hosts.add(host);
+    notices = notices.concat(reviewClaims(ledger, now), sendRecalls(ledger, now));
+  } while (ledger.hostsToReview.size + ledger.toReview.size > 0);
+  const lending = [...hosts].flatMap((host) => lendingNotice(ledger, host, host === lender));
+  return [...notices, ...lending];
 }
 
 function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
@@ -45,6 +62,7 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
       break;
     case 'pause':
       ledger.pause = event.pause;
+      if (event.pause.givesBack) recallForPause(ledger);
       break;
     case 'resume':
       ledger.pause = undefined;
@@ -65,10 +83,11 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
 }
 
 export function setTrayCount(ledger: Ledger, survey: TrayCount | undefined): void {
-  const before = ledger.down;
+  const before = [...ledger.down, ...ledger.groups.surveyed.keys()];
   ledger.survey = survey;
   ledger.down = new Set(unpack(survey?.down ?? '').keys());
-  for (const tray of [...before, ...ledger.down]) recountTray(ledger, tray);
+  ledger.groups.surveyed = groupsByTray(survey?.groups);
+  for (const tray of [...before, ...ledger.down, ...ledger.groups.surveyed.keys()]) recountTray(ledger, tray);
 }
 
 function markDueClaims(ledger: Ledger, now: number): void {
@@ -80,12 +99,13 @@ function markDueClaims(ledger: Ledger, now: number): void {
   }
 }
 
-function dueAt({ startAt = Infinity, expireAt = Infinity }: Claim, waitsForStart: boolean): number {
-  return Math.min(waitsForStart ? startAt : Infinity, expireAt);
+function dueAt(claim: Claim, waitsForStart: boolean): number {
+  const { startAt = Infinity, expireAt = Infinity } = claim;
+  return Math.min(waitsForStart ? startAt : Infinity, expireAt, overdueAt(claim));
 }
 
 /** Judges the claims that are marked for review, oldest first, until nothing more can move. */
-export function reviewClaims(ledger: Ledger, now: number): Notice[] {
+function reviewClaims(ledger: Ledger, now: number): Notice[] {
   const notices: Notice[] = [];
   markForReview(ledger, [...ledger.budgetLine.slice(0, 1), ...ledger.startLine.slice(0, 1)]);
   let batch: Claim[] = [];
@@ -97,12 +117,18 @@ export function reviewClaims(ledger: Ledger, now: number): Notice[] {
     const claim = batch.pop();
     if (!claim || ledger.claims.get(claim.id) !== claim) continue;
 
-    const verdict = judgeClaim(ledger, claim, now);
+    if (now >= overdueAt(claim)) {
+      makeOverdue(ledger, claim);
+      continue;
+    }
+    const verdict = judgeMakingWay(ledger, claim, now);
+    endRideUnlessDue(ledger, claim, verdict);
     if (verdict.kind === 'waiting') {
       ledger.nextDueAt = Math.min(ledger.nextDueAt, dueAt(claim, verdict.wait.for === 'start'));
       if (JSON.stringify(verdict.wait) === JSON.stringify(ledger.waits.get(claim))) continue;
       setWait(ledger, claim, verdict.wait);
     } else {
+      if (verdict.kind === 'granted') notePassing(ledger, claim, now);
       removeClaim(ledger, claim);
       if (verdict.kind === 'granted') addClaim(ledger, { ...claim, standing: 'running', starting: true });
       else rememberEnded(ledger, claim);
@@ -110,4 +136,12 @@ export function reviewClaims(ledger: Ledger, now: number): Notice[] {
     notices.push(noticeTo(claim, verdict));
   }
   return notices;
+}
+
+function judgeMakingWay(ledger: Ledger, claim: Claim, now: number): Verdict {
+  for (;;) {
+    const verdict = judgeClaim(ledger, claim, now);
+    if (claim.priority !== 'urgent' || verdict.kind !== 'waiting' || !makeWayFor(ledger, claim, verdict.wait, now))
+      return verdict;
+  }
 }

@@ -3,6 +3,9 @@ import { bytesOf, CUTTING, FLASHING, pack, UNKNOWN, unpack, type Claim, type Nod
 import { judgeHardwareWork } from './judge.js';
 import { addClaim, markForReview, rememberEnded, removeClaim, type Ledger } from './ledger.js';
 import { noticeTo, type Message, type Notice, type Round } from './messages.js';
+import { addInOrder } from './priority.js';
+import { termsUnder } from './rules.js';
+import { startLending, takeRiders } from './shared-drain.js';
 
 const REPAIR_HEADROOM_BYTES = 100_000;
 /** An operation that was turned away asks again well within this. */
@@ -15,7 +18,7 @@ export function handleMessage(ledger: Ledger, message: Message, now: number): No
   if (message.seq <= (known?.seq ?? ledger.ended.get(message.id) ?? 0)) return [];
 
   if (known) removeClaim(ledger, known);
-  if (message.kind === 'want') return want(ledger, message, now);
+  if (message.kind === 'want') return want(ledger, message, known, now);
   if (known) countRound(ledger, known, message.round, now);
   if (message.kind === 'hold') return hold(ledger, message, known);
   if (ledger.doorstep?.id === message.id) ledger.doorstep = undefined;
@@ -23,10 +26,12 @@ export function handleMessage(ledger: Ledger, message: Message, now: number): No
   return [];
 }
 
-function want(ledger: Ledger, message: Message & { kind: 'want' }, now: number): Notice[] {
-  const claim: Claim = { ...senderOf(message), ...message.terms, nodes: unpack(message.nodes), standing: 'waiting' };
+function want(ledger: Ledger, message: Message & { kind: 'want' }, known: Claim | undefined, now: number): Notice[] {
+  const terms = termsUnder(ledger.rules, message.terms);
+  const claim: Claim = { ...senderOf(message), ...terms, nodes: unpack(message.nodes), standing: 'waiting' };
+  if (known?.passedAt !== undefined) claim.passedAt = known.passedAt;
   if (makeRoom(ledger, claim, now)) {
-    addClaim(ledger, claim);
+    addInOrder(ledger, claim);
     return [];
   }
   rememberEnded(ledger, message);
@@ -57,7 +62,7 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
   const claim: Claim = {
     ...granted,
     ...senderOf(message),
-    ...message.terms,
+    ...termsUnder(ledger.rules, message.terms),
     nodes: filter(unpack(message.nodes), (key) => granted?.nodes.has(key) ?? true),
     standing: message.held ? 'held' : 'running',
     touched: message.touched || granted?.touched,
@@ -70,9 +75,12 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
     if (granted) claim.standing = granted.standing;
   }
   addClaim(ledger, claim);
+  if (message.lends) startLending(ledger, claim);
   if (answer?.kind !== 'go') return answer ? [noticeTo(claim, answer)] : [];
+  const hasRiders = (!claim.touched && takeRiders(ledger, claim)) || ledger.riders.has(claim.id);
   claim.touched = true;
-  return message.touch === 'first' && claim.repairs ? takeOver(ledger, claim) : [noticeTo(claim, answer)];
+  if (message.touch === 'first' && claim.repairs) return takeOver(ledger, claim);
+  return [noticeTo(claim, hasRiders ? { ...answer, hasRiders } : answer)];
 }
 
 /**

@@ -1,6 +1,9 @@
-import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, type Claim } from './claim.js';
+import { judgeBudgets } from './budgets.js';
+import { bySeniority, CUTTING, FLASHING, UNKNOWN, type Claim } from './claim.js';
 import { placeInLine, type Ledger } from './ledger.js';
 import type { Answer, QueueWait, Verdict } from './messages.js';
+import { recallNotice } from './recall.js';
+import { judgeRide } from './shared-drain.js';
 
 const GRANTED: Verdict = { kind: 'granted' };
 const waiting = (wait: QueueWait): Verdict => ({ kind: 'waiting', wait });
@@ -17,12 +20,19 @@ export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
   }
   if (claim.skipExclusion) return GRANTED;
 
-  const conflict = conflictOf(ledger, claim);
-  if (conflict) return waiting(conflict);
+  const ride = judgeRide(ledger, claim);
+  if (ride?.kind === 'waiting') return ride;
+  if (!ride) {
+    const conflict = conflictOf(ledger, claim);
+    if (conflict) return waiting(conflict);
+  }
   if (claim.repairs) return GRANTED;
-  const verdict = judgeBudget(ledger, claim);
-  const hasSlot = ledger.starting < ledger.startingMax && placeInLine(ledger.startLine, claim) === 0;
-  return verdict.kind === 'granted' && !hasSlot ? waiting({ for: 'slot' }) : verdict;
+  const verdict = ride ?? judgeBudgets(ledger, claim);
+  return verdict.kind === 'granted' && !hasSlot(ledger, claim) ? waiting({ for: 'slot' }) : verdict;
+}
+
+function hasSlot({ starting, startingMax, startLine }: Ledger, claim: Claim): boolean {
+  return claim.priority === 'urgent' || (starting < startingMax && placeInLine(startLine, claim) === 0);
 }
 
 /** Mending what threw the breaker must stay possible while it is thrown. */
@@ -34,7 +44,8 @@ function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
   let holder: QueueWait | undefined;
   let older: { claim: Claim; node: string } | undefined;
   for (const node of claim.nodes.keys()) {
-    for (const { id, standing } of ledger.holders.get(node) ?? []) {
+    for (const { id, standing, recalledBy } of ledger.holders.get(node) ?? []) {
+      if (recalledBy === claim.id) continue;
       if (standing === 'running') holder ??= { for: 'holder', on: id, node };
       else if (!claim.repairs?.includes(id)) return { for: 'held', on: id, node };
     }
@@ -46,26 +57,10 @@ function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
   return older ? { for: 'turn', on: older.claim.id, node: older.node } : holder;
 }
 
-function judgeBudget(ledger: Ledger, claim: Claim): Verdict {
-  if (!ledger.policy.hasBudget) return GRANTED;
-  const trays = traysOf(claim);
-  const notIn = (set: ReadonlySet<string>): number => trays.filter((tray) => !set.has(tray)).length;
-  if (trays.length > 0 && !ledger.survey) return waiting({ for: 'survey' });
-  if (trays.length === 0 || !ledger.survey) return GRANTED;
-
-  const { limit, unnamed } = ledger.survey;
-  if (notIn(ledger.out) === 0) return ledger.out.size + unnamed > limit ? { kind: 'granted', ifDown: true } : GRANTED;
-  if (trays.length > limit) return { kind: 'denied', why: 'over-budget' };
-  if (ledger.stuck.size + unnamed + notIn(ledger.stuck) > limit) return waiting({ for: 'budget', limit, stuck: true });
-  const fits = ledger.out.size + unnamed + notIn(ledger.out) <= limit;
-  return fits && placeInLine(ledger.budgetLine, claim) === 0
-    ? GRANTED
-    : waiting({ for: 'budget', limit, stuck: false });
-}
-
-/** May this holder do the work that its flags describe? Only a bypass or a repair puts two claims on one node. */
+/** May this holder do the work that its flags describe? */
 export function judgeHardwareWork(ledger: Ledger, claim: Claim, touch: 'first' | 'retry' | 'next'): Answer {
   const mending = touch === 'retry' || claim.repairs !== undefined;
+  if (claim.recalledBy) return recallNotice(claim);
   if (touch !== 'next' && isPausedFor(ledger, mending)) return { kind: 'paused' };
   if (ledger.rebuilding) return { kind: 'busy' };
 

@@ -1,4 +1,5 @@
 import { bySeniority, bytesOf, TRAY, type Claim, type Sender } from './claim.js';
+import { groupsOf, recountInGroups, type Groups } from './groups.js';
 import type { Pause, Policy, QueueWait, TrayCount } from './messages.js';
 
 /** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the survey and unsent notices. */
@@ -47,11 +48,22 @@ export interface Ledger extends LedgerSettings {
   waits: Map<Claim, QueueWait>;
   /** Waiting repairs. There are few, and any holder's end may leave one with nothing to do. */
   repairs: Set<Claim>;
+  /** Waiting claims of those two ranks. */
+  low: Set<Claim>;
+  overdue: Set<Claim>;
   down: Set<string>;
   /** Trays that are reserved, held or down. */
   out: Set<string>;
   /** Those of them that no running operation will bring back. */
   stuck: Set<string>;
+  groups: Groups;
+  /** Claims that lack a group's budget, oldest first, by group. */
+  groupLines: Map<string, Claim[]>;
+  /** By the id of the claim whose drain they share. */
+  riders: Map<string, Set<Claim>>;
+  /** The ids of claims whose riders have changed, and of recalled claims that have not been told. */
+  hostsToReview: Set<string>;
+  recallsToSend: Set<string>;
   /** Claims to be judged again before this decision is over. */
   toReview: Set<Claim>;
   /** No start time or expiry comes before this. */
@@ -72,9 +84,16 @@ export function emptyLedger(settings: LedgerSettings): Ledger {
     starting: 0,
     waits: new Map(),
     repairs: new Set(),
+    low: new Set(),
+    overdue: new Set(),
     down: new Set(),
     out: new Set(),
     stuck: new Set(),
+    groups: { ofTray: new Map(), surveyed: new Map(), counts: new Map() },
+    groupLines: new Map(),
+    riders: new Map(),
+    hostsToReview: new Set(),
+    recallsToSend: new Set(),
     toReview: new Set(),
     nextDueAt: Infinity,
   };
@@ -84,7 +103,13 @@ export function emptyLedger(settings: LedgerSettings): Ledger {
 export function addClaim(ledger: Ledger, claim: Claim): void {
   ledger.claims.set(claim.id, claim);
   ledger.bytes += bytesOf(claim);
-  if (claim.standing === 'waiting') return void ledger.toReview.add(claim);
+  if (claim.ridesOn) addRider(ledger, claim, claim.ridesOn);
+  if (claim.recalledBy) ledger.recallsToSend.add(claim.id);
+  if (claim.standing === 'waiting') {
+    if (claim.priority === 'low') ledger.low.add(claim);
+    if (claim.isOverdue) ledger.overdue.add(claim);
+    return void ledger.toReview.add(claim);
+  }
 
   if (claim.starting) ledger.starting++;
   for (const [key, flags] of claim.nodes) {
@@ -98,8 +123,10 @@ export function addClaim(ledger: Ledger, claim: Claim): void {
 export function removeClaim(ledger: Ledger, claim: Claim): void {
   ledger.claims.delete(claim.id);
   ledger.bytes -= bytesOf(claim);
+  removeRider(ledger, claim);
+  if (ledger.riders.has(claim.id)) ledger.hostsToReview.add(claim.id);
   if (claim.standing === 'waiting') {
-    ledger.toReview.delete(claim);
+    for (const index of [ledger.toReview, ledger.low, ledger.overdue]) index.delete(claim);
     return setWait(ledger, claim, undefined);
   }
 
@@ -110,9 +137,23 @@ export function removeClaim(ledger: Ledger, claim: Claim): void {
     else ledger.holders.delete(key);
     if (flags & TRAY) recountTray(ledger, key);
     markForReview(ledger, ledger.queues.get(key)?.slice(0, 1));
+    for (const { id } of others) if (ledger.riders.has(id)) ledger.hostsToReview.add(id);
   }
   markForReview(ledger, ledger.parked.get(claim.id));
   markForReview(ledger, ledger.repairs);
+}
+
+export function addRider(ledger: Ledger, claim: Claim, host: string): void {
+  claim.ridesOn = host;
+  ledger.riders.set(host, (ledger.riders.get(host) ?? new Set<Claim>()).add(claim));
+  ledger.hostsToReview.add(host);
+}
+
+export function removeRider({ riders, hostsToReview }: Ledger, claim: Claim): void {
+  if (!claim.ridesOn) return;
+  riders.get(claim.ridesOn)?.delete(claim);
+  if (riders.get(claim.ridesOn)?.size === 0) riders.delete(claim.ridesOn);
+  hostsToReview.add(claim.ridesOn);
 }
 
 export function rememberEnded({ ended }: Ledger, { id, seq }: Sender): void {
@@ -139,25 +180,45 @@ export function setWait(ledger: Ledger, claim: Claim, wait: QueueWait | undefine
 
   const queued = wait !== undefined && lot === undefined;
   if (queued !== (old !== undefined && oldLot === undefined)) {
-    for (const key of claim.nodes.keys()) {
-      const queue = ledger.queues.get(key) ?? [];
-      joinOrLeave(ledger, queue, claim, queued);
-      if (queue.length > 0) ledger.queues.set(key, queue);
-      else ledger.queues.delete(key);
-    }
+    for (const key of claim.nodes.keys()) joinOrLeaveAmong(ledger, ledger.queues, key, claim, queued);
+  }
+  const [oldLines, lines] = [groupLinesOf(claim, old), groupLinesOf(claim, wait)];
+  for (const group of new Set([...oldLines, ...lines])) {
+    if (oldLines.includes(group) !== lines.includes(group))
+      joinOrLeaveAmong(ledger, ledger.groupLines, group, claim, lines.includes(group));
   }
   if (inBudgetLine(wait) !== inBudgetLine(old)) joinOrLeave(ledger, ledger.budgetLine, claim, inBudgetLine(wait));
   if ((wait?.for === 'slot') !== (old?.for === 'slot'))
     joinOrLeave(ledger, ledger.startLine, claim, wait?.for === 'slot');
 }
 
-function parkingLot(wait: QueueWait | undefined): string | undefined {
+/** A claim that blocks nobody is filed under this. Any other stands in the queue of each of its nodes. */
+export function parkingLot(wait: QueueWait | undefined): string | undefined {
   if (wait?.for === 'held') return wait.on;
   return wait?.for === 'start' || (wait?.for === 'budget' && wait.stuck) ? wait.for : undefined;
 }
 
 function inBudgetLine(wait: QueueWait | undefined): boolean {
-  return wait?.for === 'budget' && !wait.stuck;
+  return wait?.for === 'budget' && !wait.stuck && !wait.group;
+}
+
+/** A claim that is short of a group's budget blocks in every group that it touches. One that is behind it does not. */
+function groupLinesOf(claim: Claim, wait: QueueWait | undefined): string[] {
+  if (wait?.for !== 'budget' || wait.stuck || !wait.group) return [];
+  return wait.out === undefined ? [wait.group] : groupsOf(claim);
+}
+
+function joinOrLeaveAmong(
+  ledger: Ledger,
+  lines: Map<string, Claim[]>,
+  key: string,
+  claim: Claim,
+  joining: boolean,
+): void {
+  const line = lines.get(key) ?? [];
+  joinOrLeave(ledger, line, claim, joining);
+  if (line.length > 0) lines.set(key, line);
+  else lines.delete(key);
 }
 
 function joinOrLeave(ledger: Ledger, line: Claim[], claim: Claim, joining: boolean): void {
@@ -188,6 +249,10 @@ export function recountTray(ledger: Ledger, tray: string): void {
   // A tray that a running operation reboots looks down, and is not stuck.
   if (holders.length > 0 ? holders.some(({ standing }) => standing === 'held') : down) ledger.stuck.add(tray);
   else if (ledger.stuck.delete(tray)) markForReview(ledger, ledger.parked.get('budget'));
+
+  const standing = ledger.stuck.has(tray) ? 'stuck' : ledger.out.has(tray) ? 'out' : 'serving';
+  for (const group of recountInGroups(ledger.groups, tray, holders, standing))
+    markForReview(ledger, ledger.groupLines.get(group)?.slice(0, 1));
 }
 
 export function markForReview(ledger: Ledger, claims: Iterable<Claim> = []): void {

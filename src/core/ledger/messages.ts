@@ -1,4 +1,4 @@
-import { pack, type Claim, type ClaimTerms, type PackedNodes, type Sender } from './claim.js';
+import { pack, type Claim, type ClaimTerms, type GroupedTrays, type PackedNodes, type Sender } from './claim.js';
 
 /** How a round of hardware work went. Rounds are numbered, so that the breaker counts each once. */
 export interface Round {
@@ -20,8 +20,10 @@ export type Statement =
       held: boolean;
       touched: boolean;
       round?: Round;
-      /** Asks leave for the work that the nodes' flags describe. A pause stops only the first work of a round. */
+      /** Asks permission for the work that the nodes' flags describe. A pause stops only the first work of a round. */
       touch?: 'first' | 'retry' | 'next';
+      /** Its work is done, and its riders may have the nodes. */
+      lends?: boolean;
     }
   | { kind: 'end'; round?: Round }
   /** A recovery workflow or a reset run takes the claim over. */
@@ -35,8 +37,12 @@ export type QueueWait =
   | { for: 'resume'; cause: PauseCause }
   | { for: 'held' | 'holder' | 'turn'; on: string; node: string }
   | { for: 'survey' | 'rebuild' | 'slot' }
-  /** `stuck`: held or down trays alone keep it out, so it blocks nobody. */
-  | { for: 'budget'; limit: number; stuck: boolean };
+  | { for: 'ride'; on: string }
+  /**
+   * `stuck`: held or down trays alone keep it out, so it blocks nobody. With a `group`, it is that group's budget, and
+   * without `out` as well, the claim is only behind an older one that is short of it.
+   */
+  | { for: 'budget'; limit: number; stuck: boolean; group?: string; out?: number };
 
 export type Denial = 'expired' | 'over-budget' | 'nothing-to-repair';
 
@@ -49,7 +55,11 @@ export type Answer =
   /** The ledger has no room. The operation keeps its claim, and asks again: the later, the more claims are ahead. */
   | { kind: 'full'; claims: number }
   /** For a repair, `inherited` is the nodes that have just moved to it. */
-  | { kind: 'go'; inherited?: PackedNodes }
+  | { kind: 'go'; inherited?: PackedNodes; hasRiders?: boolean }
+  /** The nodes that its riders still need it to keep empty. */
+  | { kind: 'lending'; nodes: PackedNodes }
+  /** It must give its nodes back and queue again: for an urgent operation, or else for a pause. */
+  | { kind: 'recalled'; by?: string; passedAt?: number }
   | { kind: 'paused' }
   /** Another operation's job or power action is in the way. */
   | { kind: 'busy'; on?: string }
@@ -79,6 +89,8 @@ export interface Pause {
   by: string;
   reason: string;
   at: number;
+  /** Nodes that are only booked or draining go back into service. */
+  givesBack?: boolean;
 }
 
 export interface Policy {
@@ -93,6 +105,10 @@ export interface TrayCount {
   down: PackedNodes;
   /** Down trays past those that `down` has room to name. */
   unnamed: number;
+  /** By the key of a group, or by that of its budget for the groups that have the usual limit. */
+  groupLimits?: Record<string, number>;
+  /** The groups of the trays that are down or reserved. */
+  groups?: GroupedTrays;
 }
 
 export type LedgerEvent =

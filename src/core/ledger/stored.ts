@@ -1,5 +1,5 @@
 import { pack, unpack, type Claim, type PackedNodes } from './claim.js';
-import { reviewClaims, setTrayCount } from './decide.js';
+import { setTrayCount, settle } from './decide.js';
 import { addClaim, emptyLedger, type Ledger, type LedgerSettings } from './ledger.js';
 import { NEWEST_RULES } from './rules.js';
 
@@ -36,7 +36,7 @@ export function storeLedger(ledger: Ledger, at: number, rules: number = ledger.r
 /** Opens a stored ledger. Judging its claims again rebuilds the queues; `verdicts` are those that it now ends. */
 export function openLedger({ version, rules = 1, at, claims, ended, ...settings }: StoredLedger): {
   ledger: Ledger;
-  verdicts: ReturnType<typeof reviewClaims>;
+  verdicts: ReturnType<typeof settle>;
 } {
   if (version > 2 || rules > NEWEST_RULES)
     throw new Error(`the ledger was stored by a later release of mnme, with rules ${rules}`);
@@ -45,5 +45,5 @@ export function openLedger({ version, rules = 1, at, claims, ended, ...settings 
     addClaim(ledger, { id, run, seq, since, standing, nodes: unpack(nodes), ...rest });
   }
   setTrayCount(ledger, settings.survey);
-  return { ledger, verdicts: reviewClaims(ledger, at).filter(({ answer }) => answer.kind !== 'waiting') };
+  return { ledger, verdicts: settle(ledger, at).filter(({ answer }) => answer.kind !== 'waiting') };
 }

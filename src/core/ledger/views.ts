@@ -3,6 +3,7 @@ import { pack, unpack, type Claim, type ClaimTerms, type PackedNodes } from './c
 import { judgeClaim } from './judge.js';
 import type { Ledger } from './ledger.js';
 import type { Pause, Verdict } from './messages.js';
+import { termsUnder } from './rules.js';
 
 export interface LedgerSummary {
   /** Absent if a worker of release 0.1.0 answers. */
@@ -62,6 +63,13 @@ export function viewClaims(ledger: Ledger, withNodes: boolean): ClaimView[] {
 
 /** What the ledger would say to a claim that arrived now. */
 export function preview(ledger: Ledger, terms: ClaimTerms, nodes: PackedNodes): Verdict {
-  const claim: Claim = { id: '~', run: '', seq: 0, ...terms, nodes: unpack(nodes), standing: 'waiting' };
+  const claim: Claim = {
+    id: '~',
+    run: '',
+    seq: 0,
+    ...termsUnder(ledger.rules, terms),
+    nodes: unpack(nodes),
+    standing: 'waiting',
+  };
   return judgeClaim(ledger, claim, terms.since);
 }
