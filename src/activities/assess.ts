@@ -1,7 +1,9 @@
+import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
 import { guardsFor } from '../app/marks.js';
 import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
+import { aimDrain, calendarOf, closedAt, missedOpening, type Emptying } from '../core/calendar/aim.js';
 import { digestOf } from '../core/hash.js';
 import type { Assessment } from '../core/operation/admit.js';
 import type { OperationRef } from '../core/operation/input.js';
@@ -9,7 +11,7 @@ import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import type { Activity } from '../core/request/request.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
-import { noteOn, reportsOn, unknownToGuards } from '../core/site/guarding.js';
+import { noteOn, reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
@@ -30,6 +32,11 @@ export interface AssessmentRequest {
   suspects?: string[];
   /** The grant holds only if every impacted tray is down. */
   ifDown?: boolean;
+  ignoresWindows?: boolean;
+  /** Without it, the drain begins only when the calendar is open. */
+  drain?: Omit<Emptying, 'usersEnd'>;
+  /** The opening that its drain has aimed at. */
+  aimAt?: number;
 }
 
 export interface AssessActivities {
@@ -59,6 +66,12 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   const switches = question.activities.includes('nmx') ? targets.filter(({ kind }) => kind === 'switch') : [];
   const fabrics = fabricsOf(topology, switches);
+  const ids = impact.map(({ id }) => id);
+  const calendar = question.ignoresWindows ? calendarOf([], []) : calendarFor(drivers.calendar(), topology, ids);
+  const now = Date.now();
+  const closed = at === 'mutation' ? closedAt(calendar, now) : undefined;
+  if (closed)
+    return { kind: 'unready', unwell: [], closed: missedOpening(calendar, question.aimAt ?? now, now) ?? closed };
   if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
   if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
 
@@ -71,6 +84,9 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
     reportsOn(id, answers).flatMap(({ guard, ambiguity }) => (ambiguity ? `${guard}: ${ambiguity}` : [])),
   );
   if (ambiguous && !ticket.skipSafeguarding) return { kind: 'refused', reason: ambiguous };
+  const usersEnd = question.drain?.graceMs === 0 ? [] : usersEndOn(impact, answers);
+  const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, Date.now());
+  if ('why' in aim) return { kind: 'unready', unwell: [], closed: aim };
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
     const blocking = ignored === 'all' || suspects?.has(id) === false ? [] : blockingAlerts(all, ignored);
@@ -88,7 +104,7 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
   }
   const baselines = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: baselineOf(all) }] : []));
-  return { kind: 'ready', baselines, fabrics, guards: guardsFor(drivers, ticket).map(({ name }) => name) };
+  return { kind: 'ready', ...aim, baselines, fabrics, guards: guardsFor(drivers, ticket).map(({ name }) => name) };
 }
 
 async function findImpact(

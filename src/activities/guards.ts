@@ -1,3 +1,4 @@
+import { findMissedOpening } from '../app/calendar.js';
 import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard, guardsFor, removeLateMarks, withEachGuard } from '../app/marks.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
@@ -36,6 +37,8 @@ interface Subject<Node = NodeRef> {
 
 export interface DrainSubject extends Subject {
   namesUsers?: true;
+  /** The opening of the calendar that the drain aims at. */
+  aimAt?: number;
   /** For second thoughts. */
   patient?: { patience: Patience; hold: Hold };
 }
@@ -102,7 +105,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         for (const owner of owners) await guard.release(owner, nodes, check);
       }),
 
-    lookAtGuards({ ticket, nodes, namesUsers, patient }, polling) {
+    lookAtGuards({ ticket, nodes, namesUsers, patient, aimAt }, polling) {
       refuseIfReset(ticket);
       const missingGuard = findMissingGuard(drivers, ticket);
       const look = async (): Promise<GuardsSeen> => {
@@ -111,6 +114,11 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
           unguarded: unguarded(nodes, answers),
           openings: openingsIn(nodes, answers),
           missingGuard,
+          closed: await findMissedOpening(
+            drivers,
+            nodes.map(({ id }) => id),
+            aimAt,
+          ),
         };
         if (errorsIn(answers).length > 0) return seen;
         if (namesUsers) seen.evictable = evictableUsers(nodes, answers).slice(0, USERS_NAMED);
@@ -120,7 +128,11 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         }
         return seen;
       };
-      return poll(polling, look, (seen) => seen.unguarded.length === 0 || Boolean(missingGuard ?? seen.isTooDear));
+      return poll(
+        polling,
+        look,
+        (seen) => seen.unguarded.length === 0 || Boolean(missingGuard ?? seen.closed ?? seen.isTooDear),
+      );
     },
 
     lookAtHealth({ ticket, nodes }, polling) {

@@ -16,11 +16,14 @@ import {
 } from '../app/messages.js';
 import { describeRun, endedAbruptly, findRun, isRunning, listAll, neverRan } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
+import { keyOf, unpack } from '../core/ledger/claim.js';
+import { groupTrays } from '../core/ledger/groups.js';
 import type { LedgerEvent, Message, TrayCount } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
 import { LEDGER_ID, operationIdOf, shortRunId, workflowIdOf } from '../core/names.js';
 import { packNodes } from '../core/operation/record.js';
 import { budgetLimit } from '../core/site/budget.js';
+import { briefLimits, budgetGroupsOf, groupLimitsOf } from '../core/site/group-budgets.js';
 import { log } from '../drivers/log.js';
 import { stillWanted } from './current-run.js';
 
@@ -38,7 +41,7 @@ export interface LedgerActivities {
 }
 
 export function createLedgerActivities(drivers: Drivers): LedgerActivities {
-  const { temporal, inventory, budget } = drivers;
+  const { temporal, inventory, budget, groupBudgets } = drivers;
   const ledger = temporal.workflow.getHandle(LEDGER_ID);
   return {
     async patrol(ledgerRun) {
@@ -84,11 +87,23 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
     },
 
     async surveyTrays() {
-      if (!budget) return null;
-      const trays = [...(await inventory.topology()).nodes.values()].filter(({ kind }) => kind === 'compute');
+      if (!budget && groupBudgets.length === 0) return null;
+      const { nodes, budgetsBy } = await inventory.topology();
+      const trays = [...nodes.values()].filter(({ kind }) => kind === 'compute');
       const down = await findDown(drivers, trays);
       const named = down.slice(0, DOWN_NAMED_MAX);
-      return { limit: budgetLimit(budget, trays.length), down: packNodes(named), unnamed: down.length - named.length };
+      const limit = budget ? budgetLimit(budget, trays.length) : trays.length;
+      const count = { limit, down: packNodes(named), unnamed: down.length - named.length };
+      if (groupBudgets.length === 0) return count;
+
+      // A claim that was granted before the site had these budgets does not know its groups.
+      const claims = await ledger.query(claimsQuery, { withNodes: true });
+      const reserved = unpack(claims.map((claim) => claim.nodes ?? '').join(''));
+      const out = new Set([...named, ...trays.filter(({ id }) => reserved.has(keyOf(id)))]);
+      const groups = groupTrays(
+        [...out].slice(0, DOWN_NAMED_MAX).map((tray) => ({ ...tray, budgetGroups: budgetGroupsOf(tray, budgetsBy) })),
+      );
+      return { ...count, groupLimits: briefLimits(groupLimitsOf(trays, groupBudgets)), groups };
     },
   };
 }

@@ -1,3 +1,4 @@
+import { findMissedOpening } from '../app/calendar.js';
 import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard } from '../app/marks.js';
 import { askGuards } from '../app/site-reads.js';
@@ -25,7 +26,7 @@ export interface PatientSubject {
 export interface PatienceActivities {
   lookAtPrice(subject: PatientSubject, polling?: PollOptions): Promise<PriceSeen & WithDigest>;
   lookAtHold(
-    subject: PatientSubject & { hold?: Hold; graceMs?: number },
+    subject: PatientSubject & { hold?: Hold; graceMs?: number; aim: { at?: number; nodes: string[] } },
     polling?: PollOptions,
   ): Promise<HoldSeen & WithDigest>;
 }
@@ -60,18 +61,21 @@ export function createPatienceActivities(drivers: Drivers, clock: () => number):
         // The drain says what is wrong, and how to mend it.
         if (hold && findMissingGuard(drivers, ticket)) return { thought: weighBlindly(hold, Infinity) };
         const { use, answers, problem } = await read(subject);
-        if (problem) return { thought: weighBlindly(hold, clock()), problem };
+        const closed = await findMissedOpening(drivers, subject.aim.nodes, subject.aim.at);
+        if (problem) return { thought: weighBlindly(hold, clock()), problem, closed };
         const ofBookers = answers.filter((_, at) => drivers.guards[at]?.book);
         const reports = trays.flatMap(({ id }) => reportsOn(id, ofBookers));
         const showing = new Set(drivers.guards.flatMap(({ name, showsBookings }) => (showsBookings ? name : [])));
         return {
           thought: weighHold(use, subject, clock()),
+          closed,
           lastUser: use.lastUser,
           showsBookings: reports.every(({ guard, booked }) => showing.has(guard) || booked !== undefined),
           isLoose: reports.some(({ booked, marked }) => !marked && booked === undefined),
         };
       };
-      const isOver = ({ thought }: HoldSeen): boolean => thought.action === 'drain' || thought.action === 'give-back';
+      const isOver = ({ thought, closed }: HoldSeen): boolean =>
+        closed !== undefined || thought.action === 'drain' || thought.action === 'give-back';
       const gistOf = ({ thought, ...rest }: HoldSeen): object => ['hold' in thought && thought.hold, rest];
       return poll(polling, look, isOver, gistOf);
     },

@@ -37,7 +37,7 @@ export interface RoundActivities {
     standings: string,
     from: number,
   ): Promise<{ news: UnitNews[]; to: number; problem?: string }>;
-  askToGiveWay(id: string, unit: TrackedUnit): Promise<void>;
+  askToGiveWay(id: string, unit: TrackedUnit, why?: 'pause'): Promise<void>;
 }
 
 const NEWS_MS = 1000;
@@ -99,10 +99,10 @@ export function createRoundActivities(drivers: Drivers, clock: () => number): Ro
       return { news, to: unit };
     },
 
-    askToGiveWay: (id, unit) =>
+    askToGiveWay: (id, unit, why) =>
       temporal.workflow
         .getHandle(workflowIdOf(operationIdFor(id, unit)))
-        .signal(giveWaySignal)
+        .signal(giveWaySignal, why)
         .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error))),
   };
 }

@@ -14,6 +14,7 @@ import { isFinal, STATES, type OperationRecord } from '../core/operation/record.
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { RolloutStop, UnitNews, UnitProgress } from '../core/rollout/record.js';
+import { sicknessIn, targetsForNow } from '../core/rollout/sick-units.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, messageOf } from '../core/text.js';
 import { stillWanted } from './current-run.js';
@@ -93,13 +94,20 @@ export async function prepareTurn(
   const { unit } = tracked;
   try {
     const topology = await inventory.topology();
-    const targets = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
+    const targets = targetsForNow(targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work), tracked);
     const { left, newer } = await nodesNeedingWork(updater, topology, rollout.work, targets);
     if (left.length === 0) return { unit, state: 'Completed', without: 'skipped', reason: newer[0] };
-    return operationFor(rollout, topology, left, { id: operationIdFor(rollout.id, tracked), at: Date.now(), turns });
+    const operation = operationFor(rollout, topology, left, {
+      id: operationIdFor(rollout.id, tracked),
+      at: Date.now(),
+      turns,
+    });
+    return tracked.isAside ? operation : { ...operation, stepsAside: true };
   } catch (error) {
     const reason = clip(messageOf(error), LIMITS.detailLength);
-    return error instanceof Refusal ? { unit, state: 'Failed', without: 'refused', reason } : { problem: reason };
+    return error instanceof Refusal
+      ? { unit, state: 'Failed', without: 'refused', reason, isUntouched: true }
+      : { problem: reason };
   }
 }
 
@@ -137,10 +145,17 @@ async function lookAtOperation(temporal: Client, id: string, known: UnitProgress
   if (['Scheduled', 'In Progress', 'Completed'].includes(state)) return { state };
 
   const record = await readRecord(temporal, run);
-  if (record?.gaveWay) return { state, gaveWayAt: record.changedAt };
+  if (record?.gaveWay)
+    return {
+      state,
+      gaveWayAt: record.changedAt,
+      sickness: sicknessIn(record),
+      reason: clip(record.reason, LIMITS.detailLength),
+    };
   const repair = state === 'Failed' && record ? repairOf(record) : undefined;
   if (repair) return { state: 'Held', reason: `waiting for repair ${repair}`, repair };
-  return { state, reason: clip(record?.reason ?? '', LIMITS.detailLength) };
+  const isUntouched = (isFinal(state) && record && !record.touched) || undefined;
+  return { state, reason: clip(record?.reason ?? '', LIMITS.detailLength), isUntouched };
 }
 
 /** The one repair that took over all that failed in this operation. */

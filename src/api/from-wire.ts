@@ -7,12 +7,17 @@ import { idSchema, reasonSchema, requestSchema, tokenSchema } from '../core/requ
 import type {
   DrainOptions,
   MaintenanceScope,
+  RequestOptions,
   ScheduleMultiNodeMaintenanceRequest,
 } from '../gen/mnme/v1/maintenance.js';
 import type { UUID } from '../gen/nico/common.js';
 import type { MaintenanceActivityConfig } from '../gen/nico/forge.js';
 
-export function requestFrom(wire: ScheduleMultiNodeMaintenanceRequest, drain?: DrainOptions): Request {
+export function requestFrom(
+  wire: ScheduleMultiNodeMaintenanceRequest,
+  drain?: DrainOptions,
+  options?: RequestOptions,
+): Request {
   return parseOrRefuse(requestSchema, {
     ...wire,
     scope: scopeFrom(wire.scope),
@@ -25,6 +30,10 @@ export function requestFrom(wire: ScheduleMultiNodeMaintenanceRequest, drain?: D
     finishBy: drain?.finishBy?.getTime(),
     graceSeconds: drain?.graceSeconds,
     onGraceExpiry: drain?.onGraceExpiry || undefined,
+    priority: options?.priority.replace(/^normal$/, '') || undefined,
+    ignoreWindows: options?.ignoreWindows || undefined,
+    where: options?.where,
+    exclude: options?.excludeNodeIds,
   });
 }
 

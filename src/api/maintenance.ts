@@ -45,15 +45,17 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     },
     scheduleMaintenanceWithDrain: {
       role: 'admin',
-      answer: async ({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain }, access) => ({
-        maintenanceId: { value: await schedule(backend, requestFrom(request, drain), tokenFrom(request), access) },
+      answer: async ({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain, options }, access) => ({
+        maintenanceId: {
+          value: await schedule(backend, requestFrom(request, drain, options), tokenFrom(request), access),
+        },
       }),
     },
     planMultiNodeMaintenance: {
       role: 'viewer',
-      async answer({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain }, { caller }) {
+      async answer({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain, options }, { caller }) {
         tokenFrom(request);
-        return plan(backend, await prepare(backend, NO_OPERATION, requestFrom(request, drain), caller));
+        return plan(backend, await prepare(backend, NO_OPERATION, requestFrom(request, drain, options), caller));
       },
     },
     findMultiNodeMaintenanceOperationIds: { role: 'viewer', answer: (filter) => findOperations(backend, filter) },
@@ -90,11 +92,16 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     getFleetMap: { role: 'viewer', answer: createFleetMapper(backend) },
     pauseSite: {
       role: 'admin',
-      answer: (wire, { caller }) => setPaused(backend, true, parseOrRefuse(givenReason, wire).reason, caller),
+      answer: (wire, { caller }) =>
+        setPaused(
+          backend,
+          { paused: true, ...parseOrRefuse(givenReason, wire), givesBack: wire.giveBack || undefined },
+          caller,
+        ),
     },
     resumeSite: {
       role: 'admin',
-      answer: (wire, { caller }) => setPaused(backend, false, parseOrRefuse(anyReason, wire).reason, caller),
+      answer: (wire, { caller }) => setPaused(backend, { paused: false, ...parseOrRefuse(anyReason, wire) }, caller),
     },
     raiseLedgerRules: {
       role: 'admin',

@@ -1,35 +1,49 @@
+import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import { previewQuery } from '../app/messages.js';
 import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
+import { aimDrain, closedAt } from '../core/calendar/aim.js';
 import { LEDGER_ID } from '../core/names.js';
-import { termsOf, type OperationInput } from '../core/operation/input.js';
+import type { OperationInput } from '../core/operation/input.js';
 import { DENIALS, explainQueueWait } from '../core/operation/reasons.js';
-import { nameOf, packNodes, summaryOf } from '../core/operation/record.js';
+import { nameOf, summaryOf } from '../core/operation/record.js';
+import { claimOf } from '../core/operation/statements.js';
 import { ACTIVITIES } from '../core/request/request.js';
 import { appliesTo } from '../core/request/work.js';
-import { reportsOn, unknownToGuards } from '../core/site/guarding.js';
+import { reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { blockingAlerts, describeAlert } from '../core/site/health.js';
 import { count, messageOf, someOf } from '../core/text.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { estimateOf } from './estimate.js';
+import { findOverwrites } from './overwrites.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
+
+export const EXPIRY_NOTE =
+  'the expiry bounds the start of the drain, and the flash may come later; windows in the site file bound the flash';
 
 /** What an operation would take out of service, and what keeps it from starting now. It only reads. */
 export async function plan(backend: Backend, input: OperationInput): Promise<PlanMultiNodeMaintenanceResponse> {
-  const { impact, work } = input;
+  const { impact, work, request } = input;
   const blockers: string[] = [];
   const unreadable = (error: unknown): undefined => void blockers.push(messageOf(error));
-  const [health, queue] = await Promise.all([
+  const [health, queue, warnings] = await Promise.all([
     readHealth(backend, NO_OPERATION, impact).catch(unreadable),
     askLedger(backend, input),
+    findOverwrites(backend, input),
     askUpdater(backend, input).catch(unreadable),
   ]);
 
   return {
     summary: summaryOf(input),
     ...impactToWire(backend, input, health),
-    blockers: [...queue, ...(health ? healthBlockers(input, health) : []), ...blockers],
+    warnings: [...warnings, ...(request.expireTime ? [EXPIRY_NOTE] : [])],
+    blockers: [
+      ...queue,
+      ...(await askCalendar(backend, input, health)),
+      ...(health ? healthBlockers(input, health) : []),
+      ...blockers,
+    ],
     skippedActivities: skippedToWire(work.skipped),
     estimate: health && estimateOf(backend, input, [impact], health.answers),
   };
@@ -56,14 +70,36 @@ export function impactToWire(
   return { nodes, trays, gpus: trays * gpusPerTray };
 }
 
-async function askLedger({ temporal }: Backend, { request, impact, accepted }: OperationInput): Promise<string[]> {
-  const verdict = await temporal.workflow
-    .getHandle(LEDGER_ID)
-    .query(previewQuery, termsOf(request, accepted.at), packNodes(impact));
+async function askLedger({ temporal }: Backend, input: OperationInput): Promise<string[]> {
+  const { terms, nodes } = claimOf(input, input.impact);
+  const verdict = await temporal.workflow.getHandle(LEDGER_ID).query(previewQuery, terms, nodes);
   if (verdict.kind === 'denied') return [DENIALS[verdict.why]];
   // An idle ledger counts no trays, and would do so the moment this claim came.
   if (verdict.kind === 'granted' || verdict.wait.for === 'survey') return [];
-  return [explainQueueWait(verdict.wait, impact).reason];
+  return [explainQueueWait(verdict.wait, input.impact).reason];
+}
+
+async function askCalendar(
+  backend: Backend,
+  { request, impact, timings, patience }: OperationInput,
+  health?: SiteHealth,
+): Promise<string[]> {
+  if (request.ignoreWindows) return [];
+  const calendar = calendarFor(
+    backend.calendar(),
+    await backend.inventory.topology(),
+    impact.map(({ id }) => id),
+  );
+  const emptying = {
+    usersEnd: usersEndOn(impact, health?.answers ?? []),
+    graceMs: timings.graceMs,
+    isPatient: Boolean(patience),
+  };
+  const now = Math.max(Date.now(), request.startTime ?? 0);
+  const aim = aimDrain(calendar, emptying, now);
+  if ('why' in aim) return [`waiting for the calendar: ${aim.why}`];
+  const closed = closedAt(calendar, now);
+  return closed ? [`it drains now, and then waits for the calendar: ${closed.why}`] : [];
 }
 
 async function askUpdater({ inventory, updater }: Backend, { impact }: OperationInput): Promise<void> {

@@ -15,7 +15,7 @@ import { messageOf } from '../core/text.js';
 import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { estimateOf } from './estimate.js';
-import { impactToWire, plan } from './plan.js';
+import { EXPIRY_NOTE, impactToWire, plan } from './plan.js';
 import { traysLimit } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { skippedToWire } from './to-wire.js';
@@ -106,14 +106,14 @@ async function readUnit(
   );
   const matchingNodeIds = targets.filter((node) => !left.includes(node)).map(({ id }) => id);
   if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds, blockers: newer });
-  const { nodes, trays, gpus, blockers } = await plan(backend, dryRun(rollout, topology, left));
+  const { nodes, trays, gpus, blockers, warnings } = await plan(backend, dryRun(rollout, topology, left));
   return {
     ...PlannedUnit.create(),
     nodes,
     trays,
     gpus,
     matchingNodeIds,
-    blockers: [...unreadable, ...newer, ...blockers],
+    blockers: [...unreadable, ...newer, ...blockers, ...warnings.filter((warning) => warning !== EXPIRY_NOTE)],
   };
 }
 

@@ -8,7 +8,7 @@ import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { scopeSchema } from '../core/request/schema.js';
-import { resolveScopes } from '../core/request/scope.js';
+import { chooseTargets } from '../core/request/targets.js';
 import {
   ROLLOUT_LIMITS,
   rolloutSummary,
@@ -25,6 +25,7 @@ import type { Backend } from './backend.js';
 import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
 import { fingerprintOf, prepareDrain, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
 import { orUnavailable } from './service.js';
+import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
 /** A rollout as it was sent, so that it still equals itself if a default changes. */
 export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean; byTray: boolean };
@@ -36,28 +37,27 @@ const units = (least: number): z.ZodOptional<z.ZodNumber> => {
   const range = `must be from ${least} to ${ROLLOUT_LIMITS.waveSize}`;
   return z.number().min(least, range).max(ROLLOUT_LIMITS.waveSize, range).optional();
 };
-const rolloutSchema = z
-  .object({
-    scope: scopeSchema(ROLLOUT_LIMITS.names),
-    allRacks: z.boolean(),
-    canary: units(0),
-    waveSize: units(1),
-    maxFailures: units(0),
-    unit: z.enum(['', 'domain', 'tray'], 'must be domain or tray'),
-  })
-  .refine(({ scope, allRacks }) => allRacks !== namesIn(scope).length > 0, {
-    path: ['scope'],
-    message: 'either name some nodes or racks, or set all_racks',
-  });
+const rolloutSchema = z.object({
+  scope: scopeSchema(ROLLOUT_LIMITS.names),
+  allRacks: z.boolean(),
+  canary: units(0),
+  waveSize: units(1),
+  maxFailures: units(0),
+  unit: z.enum(['', 'domain', 'tray'], 'must be domain or tray'),
+});
 
-export function rolloutFrom({ rollout, drain, ...more }: StartRolloutWithDrainRequest): RolloutRequest {
+export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWithDrainRequest): RolloutRequest {
   const { request: sent, ...wire } = rollout ?? StartRolloutRequest.create();
   const { unit, ...own } = parseOrRefuse(rolloutSchema, { ...wire, ...more, scope: scopeFrom(sent?.scope) });
   // The rest is checked as an operation's request, whose limit on the scope does not hold here.
   const request = requestFrom(
     ScheduleMultiNodeMaintenanceRequest.create({ ...sent, scope: { racks: [{ id: '-' }] } }),
     drain,
+    options,
   );
+  const isNamed = namesIn(own.scope).length > 0;
+  if (own.allRacks ? isNamed : !isNamed && !request.where)
+    throw new Refusal('INVALID_ARGUMENT', 'scope: either name some nodes or racks, or set all_racks');
   const misfit = Object.entries({
     repairs: request.repairs.length > 0,
     extra_safeguard_nodes: namesIn(request.extraSafeguardNodes).length > 0,
@@ -111,7 +111,9 @@ export async function prepareRollout(
     throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
   const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
-  const [named = []] = resolveScopes(topology, { scope: { ...scope, racks } });
+  const named = chooseTargets(topology, { ...request, scope: { ...scope, racks } });
+  // What is chosen by its labels alone may be stored by rack too.
+  const wholeRacks = new Set(namesIn(scope).length > 0 ? racks : topology.racks.keys());
   const work = planWork(activities, named, backend.workDefaults, scope);
   const drain = await prepareDrain(
     backend,
@@ -130,7 +132,14 @@ export async function prepareRollout(
     id,
     request,
     work,
-    units: planUnits(topology, named, new Set(racks), work, traysLimit(backend, topology), byTray),
+    units: planUnits(topology, named, wholeRacks, work, traysLimit(backend, topology), byTray, {
+      traysTogether: smallestGroupLimit(backend, topology),
+      check(impact, place) {
+        const misfit = groupMisfit(backend, topology, impact);
+        if (misfit) throw new Refusal('FAILED_PRECONDITION', `scope: ${place} ${misfit}`);
+        checkCalendar(backend, topology, request, impact, place);
+      },
+    }),
     pace: { canary, waveSize, maxFailures },
     ...drain,
     accepted: { at, caller, action: 'rollout', values, reason: request.reason },

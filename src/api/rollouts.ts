@@ -27,7 +27,9 @@ export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
     startRollout: {
       role: 'admin',
       answer: async (rollout, visitor) => ({
-        rolloutId: { value: await startRollout(backend, { rollout, drain: undefined, unit: '' }, visitor) },
+        rolloutId: {
+          value: await startRollout(backend, { rollout, drain: undefined, unit: '', options: undefined }, visitor),
+        },
       }),
     },
     startRolloutWithDrain: {
@@ -46,7 +48,13 @@ export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
       role: 'viewer',
       stream: ({ rolloutId }, signal) => watchRollout(backend, idFrom(rolloutId, ID), signal),
     },
-    pauseRollout: ordering('pause'),
+    pauseRollout: {
+      role: 'admin',
+      answer(wire, { caller }) {
+        const order = { ...parseOrRefuse(anyReason, wire), givesBack: wire.giveBack || undefined };
+        return orderRollout(backend, idFrom(wire.rolloutId, ID), { action: 'pause', ...order }, caller);
+      },
+    },
     resumeRollout: ordering('resume'),
     abortRollout: ordering('abort'),
   };

@@ -2,25 +2,29 @@ import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { createHash, randomUUID } from 'node:crypto';
 import prettyMs from 'pretty-ms';
 import { statementQuery, type Memo } from '../app/messages.js';
+import { requireNewRules } from '../app/rules.js';
 import { describeRun, findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
-import { LEDGER_ID, workflowIdOf } from '../core/names.js';
+import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { bypassesOf, canonicalForm, namesIn, storedBytes, type Request } from '../core/request/request.js';
-import { impactedNodes, type ImpactedNode } from '../core/request/scope.js';
+import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
+import { chooseTargets } from '../core/request/targets.js';
 import { describeWork, type Work } from '../core/request/work.js';
 import { budgetLimit } from '../core/site/budget.js';
+import { describeWhere } from '../core/site/labels.js';
 import type { Topology } from '../core/site/topology.js';
 import { count, someOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { orUnavailable } from './service.js';
+import { checkCalendar, groupMisfit } from './site-limits.js';
 
 /** Temporal refuses a payload past 2 MiB. */
 const INPUT_BYTES_MAX = 1_900_000;
@@ -77,17 +81,19 @@ export async function wasAccepted({ temporal }: Backend, workflowId: string, fin
 export async function prepare(
   backend: Backend,
   id: string,
-  { activities, ...request }: Request,
+  { activities, ...sent }: Request,
   caller: Caller,
 ): Promise<OperationInput> {
   const at = Date.now();
-  if (at >= (request.expireTime ?? Infinity))
-    throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
+  if (at >= (sent.expireTime ?? Infinity)) throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
+  const isNarrowed = Boolean(sent.where ?? sent.exclude?.length);
+  const request = isNarrowed ? { ...sent, scope: scopeOf(chooseTargets(topology, sent)) } : sent;
   const impact = impactedNodes(topology, request);
+  checkCalendar(backend, topology, request, impact, 'it');
   const targets = impact.filter(({ target }) => target);
   const described = targets.flatMap(({ id }) => topology.nodes.get(id) ?? []);
-  const work = planWork(activities, described, backend.workDefaults, request.scope);
+  const work = planWork(activities, described, backend.workDefaults, sent.scope);
   if (work.nmx)
     fabricsOf(
       topology,
@@ -115,12 +121,9 @@ export async function prepareDrain(
   at: number,
 ): Promise<Drain> {
   const drain = chooseDrain(request, backend, at);
-  const ledger = drain.patience && (await describeRun(backend.temporal, LEDGER_ID));
-  if (!ledger || ((ledger.memo as Memo | undefined)?.rules ?? 1) > 1) return drain;
-  throw new Refusal(
-    'FAILED_PRECONDITION',
-    'drain: patient work needs the ledger\'s newer rules; when no worker of 0.1.0 is left, run "mnme raise-rules"',
-  );
+  if (drain.patience) await requireNewRules(backend.temporal, 'drain: patient work');
+  if (request.priority) await requireNewRules(backend.temporal, 'priority');
+  return drain;
 }
 
 /** What the audit keeps of a request. The whole of it is the workflow's input. */
@@ -140,6 +143,9 @@ export function valuesOf(
     ...(patience && { drain: 'patient' }),
     ...(finishBy !== undefined && { finish_by: new Date(finishBy).toISOString() }),
     ...(graceSeconds !== undefined && { grace: prettyMs(graceSeconds * 1000) }),
+    ...(request.priority && { priority: request.priority }),
+    ...(request.where && { where: describeWhere(request.where) }),
+    ...(request.exclude?.length && { exclude: someOf(request.exclude, 10) }),
     ...bypassesOf(request),
   };
 }
@@ -157,13 +163,17 @@ export function traysLimit({ budget }: Backend, topology: Topology): number | un
 async function checkBudget(backend: Backend, topology: Topology, impact: readonly ImpactedNode[]): Promise<void> {
   const trays = impact.filter(({ kind }) => kind === 'compute');
   const limit = traysLimit(backend, topology) ?? Infinity;
-  if (trays.length <= limit) return;
+  const misfit =
+    trays.length > limit
+      ? `takes out ${count(trays.length, 'tray')}, and budget.maxUnavailable allows ${limit}`
+      : groupMisfit(
+          backend,
+          topology,
+          trays.flatMap(({ id }) => topology.nodes.get(id) ?? []),
+        );
   // Work on trays that are all down already takes nothing more out of service.
-  if ((await orUnavailable(findDown(backend, trays))).length === trays.length) return;
-  throw new Refusal(
-    'FAILED_PRECONDITION',
-    `scope: it takes out ${count(trays.length, 'tray')}, and budget.maxUnavailable allows ${limit}`,
-  );
+  if (misfit && (await orUnavailable(findDown(backend, trays))).length < trays.length)
+    throw new Refusal('FAILED_PRECONDITION', `scope: it ${misfit}`);
 }
 
 async function checkRepairs(

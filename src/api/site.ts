@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { pauseSignal, raiseRulesSignal, summaryQuery } from '../app/messages.js';
+import { pauseSignal, raiseRulesSignal, summaryQuery, type PauseOrder } from '../app/messages.js';
+import { requireNewRules } from '../app/rules.js';
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { whereSchema } from '../core/request/schema.js';
+import { nodesWhere } from '../core/request/targets.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { someOf } from '../core/text.js';
@@ -48,13 +51,10 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
   };
 }
 
-export async function setPaused(
-  backend: Backend,
-  paused: boolean,
-  reason: string,
-  caller: Caller,
-): Promise<wire.SiteStatus> {
-  const heard = await sendOrder(backend.temporal, LEDGER_ID, pauseSignal, { paused, reason }, caller);
+export async function setPaused(backend: Backend, order: PauseOrder, caller: Caller): Promise<wire.SiteStatus> {
+  const { paused, reason, givesBack } = order;
+  if (givesBack) await requireNewRules(backend.temporal, 'give_back');
+  const heard = await sendOrder(backend.temporal, LEDGER_ID, pauseSignal, order, caller);
   if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
   if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
   log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
@@ -75,6 +75,7 @@ export async function raiseRules(backend: Backend, reason: string, caller: Calle
 
 const listing = z.object({
   names: z.array(z.string().max(256)).max(LIMITS.pageSize, `must have at most ${LIMITS.pageSize} entries`),
+  where: whereSchema,
   pageToken: z.string().regex(/^\d{0,9}$/, 'it is not one that this list gave out'),
 });
 
@@ -82,10 +83,11 @@ export async function listNodes(
   { inventory }: Backend,
   request: wire.ListNodesRequest,
 ): Promise<wire.ListNodesResponse> {
-  const { names, pageToken } = parseOrRefuse(listing, request);
+  const { names, where, pageToken } = parseOrRefuse(listing, request);
   const topology = await orUnavailable(inventory.topology());
   const named = names.length > 0 ? nodesNamed(topology, names, request.skipUnknownNames) : [...topology.nodes.values()];
-  const nodes = request.rack ? named.filter(({ rack }) => rack === request.rack) : named;
+  const inRack = request.rack ? named.filter(({ rack }) => rack === request.rack) : named;
+  const nodes = where ? nodesWhere(inRack, where) : inRack;
   const [from, to] = [Number(pageToken), Number(pageToken) + pageSizeFrom(request)];
   return { nodes: nodes.slice(from, to).map(nodeToWire), nextPageToken: to < nodes.length ? String(to) : '' };
 }

@@ -90,8 +90,16 @@ function resultToWire({
   };
 }
 
-export function nodeToWire({ id, kind, rack = '', domain = '', hostname = '', groups }: SiteNode): wire.Node {
-  return { id, kind: kindToWire(kind), rack, nvlinkDomain: domain, hostname, groups };
+export function nodeToWire({
+  id,
+  kind,
+  rack = '',
+  domain = '',
+  hostname = '',
+  groups,
+  labels = {},
+}: SiteNode): wire.Node {
+  return { id, kind: kindToWire(kind), rack, nvlinkDomain: domain, hostname, groups, labels };
 }
 
 export function auditToWire(

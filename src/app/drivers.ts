@@ -1,5 +1,7 @@
 import type { Client } from '@temporalio/client';
+import type { Calendar } from '../core/calendar/calendar.js';
 import type { Budget } from '../core/site/budget.js';
+import type { GroupBudget } from '../core/site/group-budgets.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
 import type { Keyring } from '../drivers/keyring.js';
@@ -14,5 +16,8 @@ export interface Drivers {
   updater: Updater;
   keyring: Keyring;
   budget?: Budget;
+  groupBudgets: readonly GroupBudget[];
+  /** Asked at each use, so that an edit takes effect without a restart. */
+  calendar(): Calendar;
   temporal: Client;
 }

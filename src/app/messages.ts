@@ -40,9 +40,15 @@ export function ledgerMemo(rules: number): Memo {
   return rules > 1 ? { rules } : {};
 }
 
+export interface PauseOrder {
+  paused: boolean;
+  reason: string;
+  givesBack?: boolean;
+}
+
 export const claimSignal = defineSignal<Message[]>('claim');
 export const configureSignal = defineSignal<[Policy]>('configure');
-export const pauseSignal = defineSignal<[receipt: string, { paused: boolean; reason: string }, Caller]>('setPaused');
+export const pauseSignal = defineSignal<[receipt: string, PauseOrder, Caller]>('setPaused');
 export const raiseRulesSignal = defineSignal<[receipt: string, { reason: string }, Caller]>('raiseRules');
 export const summaryQuery = defineQuery<LedgerSummary>('summary');
 export const claimsQuery = defineQuery<ClaimView[], [{ withNodes: boolean }?]>('claims');
@@ -59,8 +65,8 @@ export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
 export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');
 export const noticeSignal = defineSignal<[Notice]>('notice');
 
-/** For a patient rollout that has a cheaper unit waiting. */
-export const giveWaySignal = defineSignal('giveWay');
+/** For a rollout that has a cheaper unit waiting, or has been paused. */
+export const giveWaySignal = defineSignal<['pause'?]>('giveWay');
 
 /** For the watch on the marks. */
 export const openedSignal = defineSignal<[Opening[]]>('opened');

@@ -1,16 +1,22 @@
 import type { Command } from 'commander';
 import type { MnmeClient } from '../client/index.js';
 import { LIMITS } from '../core/limits.js';
+import { nodesWhere } from '../core/request/targets.js';
+import type { Where } from '../core/site/labels.js';
 import { NODE_KINDS, type SiteNode } from '../core/site/node.js';
 import { apiCommand, pages, withApi, type ApiFlags } from './client/api-command.js';
+import { orRefused } from './exit.js';
 import { jsonText } from './json.js';
+import { whereOption } from './options.js';
 import { table } from './views/style.js';
 
 export function nodesCommand(): Command {
   return apiCommand('nodes', "list the site's nodes")
     .option('--site <file>', 'check this site file and read its inventory, with no server running')
-    .action(async (flags: ApiFlags & { site?: string }) => {
-      const nodes = flags.site === undefined ? await withApi(flags, fromApi) : await fromSiteFile(flags.site);
+    .addOption(whereOption())
+    .action(async ({ site, where, ...flags }: ApiFlags & { site?: string; where?: Where }) => {
+      const all = site === undefined ? await withApi(flags, fromApi) : await fromSiteFile(site);
+      const nodes = where ? orRefused(() => nodesWhere(all, where)) : all;
       const rows = nodes.map((node) => [
         node.id,
         node.kind,
@@ -40,7 +46,7 @@ async function fromSiteFile(path: string): Promise<SiteNode[]> {
 async function fromApi(api: MnmeClient): Promise<SiteNode[]> {
   const nodes: SiteNode[] = [];
   for await (const page of pages((pageToken) => api.listNodes({ pageToken, pageSize: LIMITS.pageSize }))) {
-    for (const { id, kind: wireKind, rack, nvlinkDomain, hostname, groups } of page.nodes) {
+    for (const { id, kind: wireKind, rack, nvlinkDomain, hostname, groups, labels } of page.nodes) {
       const kind = NODE_KINDS.find((known) => wireKind.endsWith(known.toUpperCase())) ?? 'compute';
       nodes.push({
         id,
@@ -49,6 +55,7 @@ async function fromApi(api: MnmeClient): Promise<SiteNode[]> {
         domain: nvlinkDomain || undefined,
         hostname: hostname || undefined,
         groups,
+        labels: Object.keys(labels).length > 0 ? labels : undefined,
       });
     }
   }

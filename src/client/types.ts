@@ -38,6 +38,7 @@ export type {
   PlannedNode,
   RackMap,
   RaiseLedgerRulesRequest,
+  RequestOptions,
   CompleteIdRequest,
   CompleteIdResponse,
   ResumeSiteRequest,

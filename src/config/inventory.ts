@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import type { NodeKind } from '../core/site/node.js';
+import { column } from './calendar.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
 import { duration, keys, section, text, type Path } from './values.js';
 
 /** `absent`: the site is only a mesh, and its nodes are its ranks. */
-export type InventorySettings = { file: string } | { nico: NicoSettings } | { absent: true };
+export type InventorySettings = { file: string; labels?: string[] } | { nico: NicoSettings } | { absent: true };
 
 export interface NicoSettings extends Endpoint {
   maxAgeMs: number;
@@ -20,10 +21,14 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
   const nico = keys({ ...endpoint(path), maxAge: duration('1m', '0s', '1d'), types: section(types) })
     .refine(choosesTransport, TRANSPORT)
     .transform(({ address, tls, maxAge, types }) => ({ address, tls, maxAgeMs: maxAge, types }));
-  const given = keys({ file: path.optional(), nico: nico.optional() }).transform(({ file, nico }, context) => {
-    if (file && !nico) return { file };
-    if (nico && !file) return { nico };
-    context.addIssue('either file or nico');
+  const given = keys({
+    file: path.optional(),
+    nico: nico.optional(),
+    labels: z.array(column, 'a list').max(32, 'at most 32 items').optional(),
+  }).transform(({ file, nico, labels }, context) => {
+    if (file && !nico) return { file, labels };
+    if (nico && !file && !labels) return { nico };
+    context.addIssue(nico && !file ? 'labels only beside a file, as NICo has none' : 'either file or nico');
     return z.NEVER;
   });
   return given.optional().transform((settings) => settings ?? { absent: true });

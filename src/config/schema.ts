@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { freezes, groupBudgets, requireLabelSource, windows } from './calendar.js';
 import { guardSchema } from './guards.js';
 import { inventorySchema, requireSources } from './inventory.js';
 import type { SiteFile } from './site-file.js';
@@ -34,7 +35,9 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     ...updaterKeys(variable, path),
     guards: listOf(guardSchema(path), 16),
     safeguard: section(safeguard()),
-    budget: section(keys({ maxUnavailable: countOrPercent.optional() })),
+    budget: section(keys({ maxUnavailable: countOrPercent.optional(), per: groupBudgets })),
+    windows,
+    freezes,
     breaker: section(keys({ failuresInARow: wholeNumber(1, 1000).default(3) })),
     admission: section(keys({ livenessInterval: duration('30s', '100ms', '1h') })).transform((admission) => ({
       livenessIntervalMs: admission.livenessInterval,
@@ -47,6 +50,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
   })
     .superRefine(requireSources)
     .transform((site) => ({ ...site, folder, secretVariables }))
+    .transform(requireLabelSource)
     .transform(checkNicoGuard);
 }
 

@@ -2,6 +2,8 @@ import { readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Document } from 'yaml';
 import type { z } from 'zod';
+import type { Calendar } from '../core/calendar/calendar.js';
+import type { GroupBudget } from '../core/site/group-budgets.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import { decodeText } from '../drivers/decode-text.js';
 import type { TlsFiles } from '../drivers/tls.js';
@@ -14,7 +16,7 @@ import type { Secret } from './values.js';
 const FILE_BYTES_MAX = 256 * 1024;
 
 /** A site file, with its defaults filled in, its paths absolute and its durations in milliseconds. */
-export interface SiteFile extends UpdaterSettings {
+export interface SiteFile extends UpdaterSettings, Calendar {
   /** The folder that holds the file. */
   folder: string;
   inventory: InventorySettings;
@@ -27,7 +29,7 @@ export interface SiteFile extends UpdaterSettings {
     evictionTimeoutMs: number;
     returnTimeoutMs: number;
   };
-  budget: { maxUnavailable?: { count: number } | { percent: number } };
+  budget: { maxUnavailable?: { count: number } | { percent: number }; per: GroupBudget[] };
   breaker: { failuresInARow: number };
   admission: { livenessIntervalMs: number };
   /** Paths of the default manifests. */

@@ -1,5 +1,6 @@
 // Anyone with access to Temporal can send any signal with any payload. Each check here says what is wrong with one.
 import { z } from 'zod';
+import type { Answer, QueueWait } from './ledger/messages.js';
 import { LIMITS } from './limits.js';
 import { problemsIn } from './refusal.js';
 import { clip } from './text.js';
@@ -37,6 +38,10 @@ const queueWait = z.discriminatedUnion('for', [
   z.object({ for: z.literal('ride'), on: name }),
   z.object({ for: z.literal('budget'), limit: z.number() }),
 ]);
+// A kind that is missing here would be dropped as malformed, so the compiler is made to miss it first.
+type Covers<All, Parsed> = [All] extends [Parsed] ? true : never;
+true satisfies Covers<QueueWait, z.input<typeof queueWait>> & Covers<Answer, z.input<typeof answer>>;
+
 const answer = z.discriminatedUnion('kind', [
   z.object({ kind: z.enum(['granted', 'paused', 'moved', 'superseded']) }),
   z.object({ kind: z.literal('waiting'), wait: queueWait }),
@@ -86,7 +91,11 @@ const PAYLOADS = {
       evenIfRunning: z.boolean(),
     }),
   ]),
-  'rollout order': z.object({ action: z.enum(['pause', 'resume', 'abort']), reason }),
+  'rollout order': z.object({
+    action: z.enum(['pause', 'resume', 'abort']),
+    reason,
+    givesBack: z.boolean().optional(),
+  }),
   caller: z.object({ name: z.string().min(1).max(1000), verified: z.boolean() }),
 };
 

@@ -9,7 +9,7 @@ import { createKeyring } from '../drivers/keyring.js';
 import type { OpenSite } from './open-site.js';
 import { workDefaultsOf } from './work-defaults.js';
 
-/** Roles, keys and default manifests follow the file as it is edited. Everything else is as it was at the start. */
+/** Roles, keys, the calendar and default manifests follow the file as it is edited. Everything else is as it was at the start. */
 export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Client): Backend {
   const { safeguard, budget, gpusPerTray, guards } = latest();
   const keyring = createKeyring(() => latest().secrets.keys);
@@ -20,6 +20,8 @@ export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Clie
     keyring,
     intake: new Intake(),
     budget: budget.maxUnavailable,
+    groupBudgets: budget.per,
+    calendar: latest,
     timings: {
       ...guarding,
       guardPollMs,
@@ -38,7 +40,7 @@ export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Clie
 
 export function policyOf({ budget, breaker, admission }: SiteFile): Policy {
   return {
-    hasBudget: budget.maxUnavailable !== undefined,
+    hasBudget: budget.maxUnavailable !== undefined || budget.per.length > 0,
     failuresInARow: breaker.failuresInARow,
     livenessMs: admission.livenessIntervalMs,
   };

@@ -1,5 +1,6 @@
+import { labelsOf } from '../config/calendar.js';
 import type { SiteFile } from '../config/site-file.js';
-import { indexTopology } from '../core/site/topology.js';
+import { indexTopology, type Topology } from '../core/site/topology.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { createFileInventory } from '../drivers/inventory/file/index.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
@@ -19,13 +20,16 @@ export interface OpenSite {
 }
 
 /** The drivers that a site file asks for. Each connects, and reads its secrets, when it is first used. */
-export function openSite(file: SiteFile): OpenSite {
+export function openSite(file: SiteFile, latest = () => file): OpenSite {
   const updater = openUpdater(file);
-  const inventory = openInventory(file);
+  const inventory = openInventory(file, latest);
   const guards = withDistinctNames(file.guards.map((settings) => openGuard(file, settings, inventory)));
   const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
   return {
-    inventory: withMeshGroups(inventory, meshes),
+    inventory: withBudgetGroups(
+      withMeshGroups(inventory, meshes),
+      file.budget.per.map(({ by }) => by),
+    ),
     guards,
     meshes,
     updater,
@@ -33,8 +37,11 @@ export function openSite(file: SiteFile): OpenSite {
   };
 }
 
-function openInventory({ inventory, guards }: SiteFile): Closable<Inventory> {
-  if ('file' in inventory) return createFileInventory(inventory.file);
+function openInventory(file: SiteFile, latest: () => SiteFile): Closable<Inventory> {
+  const { inventory, guards } = file;
+  // A window may be added without a restart. A budget stays until one, and so must its label.
+  const labels = (): string[] => [...new Set([file, latest()].flatMap(labelsOf))];
+  if ('file' in inventory) return createFileInventory(inventory.file, { labels });
   if ('nico' in inventory) return createNicoInventory(inventory.nico);
   const ranks = new Set(guards.flatMap((guard) => (guard.kind === 'mesh' ? guard.nodes : [])));
   const topology = indexTopology([...ranks].map((id) => ({ id, kind: 'compute', groups: [] })));
@@ -47,4 +54,18 @@ function withDistinctNames(guards: readonly Closable<Guard>[]): Closable<Guard>[
     const earlier = guards.slice(0, at).filter(({ name }) => name === guard.name).length;
     return earlier > 0 ? { ...guard, name: `${guard.name} (number ${earlier + 1})` } : guard;
   });
+}
+
+function withBudgetGroups(inventory: Inventory, budgetsBy: readonly string[]): Inventory {
+  if (budgetsBy.length === 0) return inventory;
+  const known = new WeakMap<Topology, Topology>();
+  return {
+    health: (nodes) => inventory.health(nodes),
+    async topology(freshRacks) {
+      const plain = await inventory.topology(freshRacks);
+      const topology = known.get(plain) ?? { ...plain, budgetsBy };
+      known.set(plain, topology);
+      return topology;
+    },
+  };
 }

@@ -1,5 +1,6 @@
 import { createActivities } from '../activities/index.js';
 import { checkListen, startApi } from '../api/server.js';
+import { requireNewRules } from '../app/rules.js';
 import { liveSiteFile } from '../config/live-site-file.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -54,12 +55,14 @@ export async function startService(options: ServiceOptions): Promise<Service> {
   };
 
   return Closers.guard(async (closers) => {
-    const site = openSite(file);
+    const site = openSite(file, latest);
     closers.add(site.close);
     if ('file' in file.inventory) await site.inventory.topology();
     // Never closed: a retry that the SDK has pending would throw from its timer. An idle connection holds nothing up.
     const temporal = await connectTemporal(target);
     await setUpNamespace(temporal);
+    if (file.budget.per.length > 0)
+      await requireNewRules(temporal, `${options.site}: budget.per`, 'start mnme without it, and ');
     const backend = backendOf(latest, site, temporal);
 
     const workers = options.worker ? await startWorkers(target, createActivities(backend)) : undefined;

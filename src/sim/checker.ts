@@ -6,6 +6,8 @@ export interface Allowances {
   skippedExclusion?: readonly string[];
   /** For each repair, the held operations whose nodes it may take over. */
   repairs?: Readonly<Record<string, readonly string[]>>;
+  /** Who asked for each version, where no two did. Otherwise a change counts as the newest mark's. */
+  authors?: Readonly<Record<string, string>>;
   /** How often an admin told each operation to try again. */
   retries?: Readonly<Record<string, number>>;
   /** Operations that may still have marks at the end of the record. */
@@ -56,24 +58,56 @@ function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Al
   }
 }
 
-/** Also finds the marks that are left at the end. */
+/**
+ * A mark may join another, as when a drain is handed over. The node is then the newer one's, so the older must have no job
+ * running at that moment, and may flash nothing while both are there. Also finds the marks that are left at the end.
+ */
 function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Iterable<Violation> {
-  const { skippedExclusion = [], repairs = {}, held = [] } = allowances;
+  const { skippedExclusion = [], repairs = {}, held = [], authors = {} } = allowances;
   const mayJoin = (one: string, other: string): boolean =>
     skippedExclusion.includes(one) || (repairs[one]?.includes(other) ?? false);
-  const holders = new Map<string, Set<string>>();
+  const clash = (one: string, other: string): boolean => one !== other && !mayJoin(one, other) && !mayJoin(other, one);
+  /** Oldest first. A mark that another tool has lifted keeps its place. */
+  const marks = new Map<string, { operation: string; isLifted: boolean }[]>();
+  const ownersOf = (node: string): string[] =>
+    (marks.get(node) ?? []).filter(({ isLifted }) => !isLifted).map(({ operation }) => operation);
+  const jobs = new Map<string, string>();
+
   for (const event of record) {
-    if (event.type === 'mark-removed' || event.type === 'mark-lifted') holders.get(event.node)?.delete(event.operation);
-    if (event.type !== 'mark-placed') continue;
-    const present = holders.get(event.node) ?? new Set<string>();
-    for (const other of present) {
-      if (mayJoin(event.operation, other) || mayJoin(other, event.operation)) continue;
-      yield { rule: 'P2', message: `${event.operation} marked ${event.node} while ${other} had it` };
+    const present = marks.get(event.node) ?? [];
+    const own = present.find(({ operation }) => 'operation' in event && operation === event.operation);
+    if (event.type === 'job-ended') jobs.delete(event.jobId);
+    if (event.type === 'mark-removed')
+      marks.set(
+        event.node,
+        present.filter((mark) => mark !== own),
+      );
+    if (own) own.isLifted = event.type === 'mark-lifted';
+    if (event.type === 'mark-placed' && !own) {
+      const atWork = ownersOf(event.node).filter(
+        (other) => clash(event.operation, other) && [...jobs.values()].includes(other),
+      );
+      for (const other of atWork)
+        yield { rule: 'P2', message: `${event.operation} marked ${event.node} while ${other} was at work` };
+      marks.set(event.node, [...present, { operation: event.operation, isLifted: false }]);
     }
-    holders.set(event.node, present.add(event.operation));
+    if (event.type !== 'mutation') continue;
+    const owners = ownersOf(event.node);
+    const author = authors[event.version ?? ''] ?? owners.filter((id) => !skippedExclusion.includes(id)).at(-1);
+    if (
+      author &&
+      event.jobId &&
+      (owners.length === 1 || authors[event.version ?? ''] || !isBy(event, skippedExclusion))
+    )
+      jobs.set(event.jobId, author);
+    const newer =
+      author && owners.includes(author)
+        ? owners.slice(owners.indexOf(author)).filter((other) => clash(author, other))
+        : [];
+    for (const other of newer) yield { rule: 'P2', message: `${author} changed ${event.node} while ${other} had it` };
   }
-  for (const [node, operations] of holders) {
-    for (const operation of operations) {
+  for (const node of marks.keys()) {
+    for (const operation of ownersOf(node)) {
       if (!held.includes(operation)) yield { rule: 'P5', message: `${operation} left its mark on ${node}` };
     }
   }

@@ -1,20 +1,23 @@
 import { patched } from '@temporalio/workflow';
 
-/** Every fix that runs in flight must get, with the last release that lacked it. The names are stored in histories. */
+/**
+ * Every fix that is given to work in flight, with the newest input `version` whose histories may lack it: for a new gate,
+ * today's. Version 1 is release 0.1.0. The names are stored in histories.
+ */
 const GATES = {
-  'check-signals': '0.1.0',
-  'report-openings': '0.1.0',
-  'check-before-drain': '0.1.0',
-  'outlast-passing-errors': '0.1.0',
-  'account-for-lost-targets': '0.1.0',
-  'ask-again-before-first-change': '0.1.0',
-  'bound-ledger-waits': '0.1.0',
-  'count-sick-nodes-as-failures': '0.1.0',
+  'check-signals': 1,
+  'report-openings': 1,
+  'check-before-drain': 1,
+  'outlast-passing-errors': 1,
+  'account-for-lost-targets': 1,
+  'ask-again-before-first-change': 1,
+  'bound-ledger-waits': 1,
+  'count-sick-nodes-as-failures': 1,
 } as const;
 
 export type Gate = keyof typeof GATES;
 
-/** False only while replaying what an earlier release did. Work of a later input `version` has had these from its start. */
+/** False only while replaying what an earlier release did. Work of a later `version` has had the fix from its start. */
 export function hasFix(gate: Gate, { version } = { version: 1 }): boolean {
-  return version > 1 || patched(gate);
+  return version > GATES[gate] || patched(gate);
 }

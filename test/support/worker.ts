@@ -1,14 +1,14 @@
 import { createActivities } from '../../src/activities/index.js';
-import { readSiteFile } from '../../src/config/site-file.js';
+import { liveSiteFile } from '../../src/config/live-site-file.js';
 import { backendOf } from '../../src/server/backend.js';
 import { openSite } from '../../src/server/open-site.js';
 import { startWorkers } from '../../src/server/workers.js';
 
 /** A worker for a stack that has none. `around(name, run, args)` stands between Temporal and each activity. */
 export async function startWorkerFor({ siteFile, server, temporal }, around = (_name, run) => run()) {
-  const file = readSiteFile(siteFile);
-  const site = openSite(file);
-  const activities = Object.entries(createActivities(backendOf(() => file, site, temporal)));
+  const latest = liveSiteFile(siteFile);
+  const site = openSite(latest(), latest);
+  const activities = Object.entries(createActivities(backendOf(latest, site, temporal)));
   const wrapped = activities.map(([name, activity]) => [
     name,
     (...args) => around(name, () => activity(...args), args),

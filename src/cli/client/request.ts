@@ -6,13 +6,15 @@ import type {
   MaintenanceScope,
   MnmeClient,
   Node,
+  RequestOptions,
   ScheduleMultiNodeMaintenanceRequest,
 } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
 import { DRAIN_MODES } from '../../core/request/request.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { orRefused, refused } from '../exit.js';
-import { duration, nonEmpty, repeated, time } from '../options.js';
+import { duration, nonEmpty, repeated, time, whereOption } from '../options.js';
+import { requireNewServer } from './api-command.js';
 import { completeId, findNodes, findRacks } from './names.js';
 
 interface WorkFlags {
@@ -28,6 +30,10 @@ interface WorkFlags {
   reason?: string;
   token?: string;
   ignoreAlert?: string[];
+  priority?: string;
+  ignoreWindows?: boolean;
+  where?: Record<string, string>;
+  exclude?: string[];
   drain?: string;
   finishBy?: Date;
   grace?: number;
@@ -49,6 +55,8 @@ export function withWorkOptions(command: Command): Command {
     .argument('[nodes...]', 'ids, host names or Slurm host lists such as gpu-r1-[01-18]')
     .optionsGroup('What to do:')
     .option('--rack <rack>', 'every node of a rack, or of a list such as r[1-4] (repeatable)', repeated)
+    .addOption(whereOption())
+    .option('--exclude <nodes>', 'do not update these (repeatable)', repeated)
     .option('--firmware <manifest>', 'flash firmware from this file, or "default" for the site\'s', nonEmpty)
     .option('--component <name>', 'flash only this component, such as BMC (repeatable)', repeated)
     .option('--force-update', 'flash even the same or an older version')
@@ -64,7 +72,18 @@ export function withWorkOptions(command: Command): Command {
     .option('--reason <text>', 'why, for the audit')
     .option('--token <text>', 'makes the command safe to repeat: the same token gives the same id', nonEmpty)
     .option('--start <time>', 'not before this time, or this long from now', time(1))
-    .option('--expire <time>', 'give up on what has not started by then', time(1))
+    .option(
+      '--expire <time>',
+      'give up on what has not begun to drain by then; to bound the flash, use windows',
+      time(1),
+    )
+    .addOption(
+      new Option('--priority <priority>', 'urgent work goes ahead, and displaces drains').choices([
+        'urgent',
+        'normal',
+        'low',
+      ]),
+    )
     .optionsGroup('How to drain (default: as the site file says):')
     .addOption(
       new Option('--drain <when>', 'now, or patient to wait in service for a cheap moment').choices(DRAIN_MODES),
@@ -78,6 +97,7 @@ export function withWorkOptions(command: Command): Command {
       'start despite alerts of only such classifications (repeatable)',
       repeated,
     )
+    .option('--ignore-windows', "begin outside the site's windows, and in a freeze")
     .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
     .option('--release-on-failure', 'put nodes back even if their update fails');
 }
@@ -97,7 +117,7 @@ export async function requestOf(
   flags: RequestFlags,
 ): Promise<DeepPartial<ScheduleMultiNodeMaintenanceRequest>> {
   const activities = activitiesOf(flags);
-  if (nodes.length === 0 && !flags.rack) throw refused('name some nodes, or a --rack');
+  if (nodes.length === 0 && !flags.rack && !flags.where) throw refused('name some nodes, a --rack or a --where');
   return {
     scope: await scopeOf(api, nodes, flags.rack),
     activities,
@@ -118,6 +138,16 @@ export async function requestOf(
 export function drainOf({ drain, finishBy, grace, onGraceExpiry }: WorkFlags): DeepPartial<DrainOptions> | undefined {
   const isOwn = (drain ?? finishBy ?? grace ?? onGraceExpiry) !== undefined;
   return isOwn ? { mode: drain, finishBy, graceSeconds: grace, onGraceExpiry } : undefined;
+}
+
+/** Nothing if it has none, as with `drainOf`. */
+export async function optionsOf(
+  api: MnmeClient,
+  { priority, ignoreWindows, where, exclude }: WorkFlags,
+): Promise<DeepPartial<RequestOptions> | undefined> {
+  if ((priority ?? ignoreWindows ?? where ?? exclude) === undefined) return undefined;
+  await requireNewServer(api, '--priority, --ignore-windows, --where and --exclude');
+  return { priority, ignoreWindows, where, excludeNodeIds: (await findNodes(api, exclude ?? [])).map(({ id }) => id) };
 }
 
 function activitiesOf(flags: WorkFlags): DeepPartial<MaintenanceActivityConfig>[] {

@@ -12,11 +12,11 @@ import {
 import { wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
-import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { completeId } from './names.js';
 import { refused } from '../exit.js';
-import { drainOf, requestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { drainOf, optionsOf, requestOf, withWorkOptions, type RequestFlags } from './request.js';
 import { followOrHint, watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
@@ -50,7 +50,7 @@ export function rolloutCommand(): Command {
       withApi(flags, async (api) => {
         const wanted = await rolloutOf(api, nodes, flags);
         await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout(wanted)));
-        const response = await (wanted.drain || wanted.unit
+        const response = await (wanted.drain || wanted.unit || wanted.options
           ? api.startRolloutWithDrain(wanted)
           : api.startRollout(wanted.rollout));
         const id = response.rolloutId?.value ?? '';
@@ -61,7 +61,12 @@ export function rolloutCommand(): Command {
   return command
     .addCommand(listCommand())
     .addCommand(statusCommand())
-    .addCommand(orderCommand('pause', 'start nothing new, and let running operations finish'))
+    .addCommand(
+      orderCommand('pause', 'start nothing new, and let running operations finish').option(
+        '--give-back',
+        'also return the nodes that are only draining',
+      ),
+    )
     .addCommand(orderCommand('resume', 'go on after a pause, or after failures have stopped it'))
     .addCommand(orderCommand('abort', 'start nothing new, abort its open operations, and end'));
 }
@@ -76,10 +81,16 @@ async function rolloutOf(
   flags: RolloutFlags,
 ): Promise<DeepPartial<StartRolloutWithDrainRequest>> {
   const { allRacks = false, canary, waveSize, maxFailures, rack = [] } = flags;
-  if (allRacks === nodes.length + rack.length > 0)
-    throw refused('either name some nodes or a --rack, or give --all-racks');
+  const isNamed = nodes.length + rack.length > 0;
+  if (allRacks ? isNamed : !isNamed && !flags.where)
+    throw refused('either name some nodes, a --rack or a --where, or give --all-racks');
   const request = await requestOf(api, nodes, { ...flags, rack });
-  return { rollout: { request, allRacks, canary, waveSize, maxFailures }, drain: drainOf(flags), unit: flags.unit };
+  return {
+    rollout: { request, allRacks, canary, waveSize, maxFailures },
+    drain: drainOf(flags),
+    unit: flags.unit,
+    options: await optionsOf(api, flags),
+  };
 }
 
 /** `rollout` takes its own options wherever they stand, also those that were meant for a subcommand. */
@@ -137,14 +148,11 @@ function orderCommand(action: 'pause' | 'resume' | 'abort', description: string)
     .argument('<id>', 'the rollout')
     .option('--reason <text>', 'why, for the audit');
   return command.action((id: string) => {
-    const { reason, ...flags } = flagsOf<{ reason?: string }>(command);
-    return withApi(flags, async (api) =>
-      print(
-        flags,
-        RolloutStatus,
-        await api[`${action}Rollout`]({ rolloutId: { value: await completeId(api, id) }, reason }),
-        rolloutHeadline,
-      ),
-    );
+    const { reason, giveBack, ...flags } = flagsOf<{ reason?: string; giveBack?: boolean }>(command);
+    return withApi(flags, async (api) => {
+      if (giveBack) await requireNewServer(api, '--give-back');
+      const order = { rolloutId: { value: await completeId(api, id) }, reason, giveBack };
+      print(flags, RolloutStatus, await api[`${action}Rollout`](order), rolloutHeadline);
+    });
   });
 }

@@ -7,7 +7,7 @@ import { planView } from '../views/plan.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { refused } from '../exit.js';
-import { drainOf, requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { drainOf, optionsOf, requestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
 import { followOrHint, watchOperation } from './watch.js';
 
@@ -23,6 +23,7 @@ export function planCommand(): Command {
       const plan = await api.planMultiNodeMaintenance({
         request: await requestOf(api, nodes, flags),
         drain: drainOf(flags),
+        options: await optionsOf(api, flags),
       });
       print(flags, PlanMultiNodeMaintenanceResponse, plan, planView);
     }),
@@ -36,10 +37,10 @@ export function scheduleCommand(): Command {
     .action((nodes: string[], flags: ApiFlags & RequestFlags & { yes?: boolean; watch?: boolean }) =>
       withApi(flags, async (api) => {
         const request = await requestOf(api, nodes, flags);
-        const drain = drainOf(flags);
-        await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request, drain })));
-        const response = await (drain
-          ? api.scheduleMaintenanceWithDrain({ request, drain })
+        const [drain, options] = [drainOf(flags), await optionsOf(api, flags)];
+        await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request, drain, options })));
+        const response = await ((drain ?? options)
+          ? api.scheduleMaintenanceWithDrain({ request, drain, options })
           : api.scheduleMultiNodeMaintenance(request));
         const id = response.maintenanceId?.value ?? '';
         if (!flags.watch) print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);

@@ -5,13 +5,17 @@ import { AuditEntry, SiteStatus } from '../../gen/mnme/v1/maintenance.js';
 import { jsonText } from '../json.js';
 import { time } from '../options.js';
 import { table, timeOf } from '../views/style.js';
-import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
 
 export function pauseCommand(): Command {
   return apiCommand('pause', 'stop new grants and first changes to hardware, on the whole site')
     .requiredOption('--reason <text>', 'why, for the audit')
-    .action((flags: ApiFlags & { reason: string }) =>
-      withApi(flags, async (api) => print(flags, SiteStatus, await api.pauseSite(flags), siteView)),
+    .option('--give-back', 'also return the nodes that are only draining')
+    .action((flags: ApiFlags & { reason: string; giveBack?: boolean }) =>
+      withApi(flags, async (api) => {
+        if (flags.giveBack) await requireNewServer(api, '--give-back');
+        print(flags, SiteStatus, await api.pauseSite(flags), siteView);
+      }),
     );
 }
 

@@ -5,6 +5,7 @@ import { hasKnownReach } from '../../core/site/impact.js';
 import type { SiteNode } from '../../core/site/node.js';
 import { count, messageOf, someOf } from '../../core/text.js';
 import { openSite, type OpenSite } from '../../server/open-site.js';
+import { checkCalendar, checkGroupBudgets } from './calendar.js';
 import { examine, failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
 import { checkGuards } from './guards.js';
 import { checkUpdaters } from './updater.js';
@@ -18,12 +19,15 @@ export async function checkSite(file: SiteFile): Promise<Finding[]> {
   }
 
   let nodes: SiteNode[] | undefined;
+  let limits: Finding[] = [];
   const inventoryFix =
     'file' in file.inventory
       ? 'correct the file that inventory.file names'
       : 'check inventory.nico.address and its tls files';
   const inventory = await examine('inventory', inventoryFix, async () => {
-    nodes = [...(await site.inventory.topology()).nodes.values()];
+    const topology = await site.inventory.topology();
+    nodes = [...topology.nodes.values()];
+    limits = [...checkGroupBudgets(file, topology), ...checkCalendar(file, topology)];
     return judgeInventory(nodes);
   });
   const trays = nodes?.filter(({ kind }) => kind === 'compute');
@@ -34,7 +38,7 @@ export async function checkSite(file: SiteFile): Promise<Finding[]> {
       : [{ check: 'credentials and guards', status: 'skipped', detail: 'they need the inventory' } as const],
   ]);
   site.close();
-  return [inventory, ...rest.flat(), ...(trays ? [{ check: 'budget', ...judgeBudget(file, trays) }] : [])];
+  return [inventory, ...rest.flat(), ...(trays ? [{ check: 'budget', ...judgeBudget(file, trays) }] : []), ...limits];
 }
 
 function judgeInventory(nodes: readonly SiteNode[]): Verdict {

@@ -12,6 +12,7 @@ export function planView({
   blockers,
   skippedActivities,
   estimate,
+  warnings,
 }: PlanMultiNodeMaintenanceResponse): string {
   const inUse = nodes.filter(({ users }) => users.length > 0).length;
   return [
@@ -21,6 +22,7 @@ export function planView({
     ...skippedActivities.map(({ activity, reason }) => `Skips ${wordFor(activity)}: ${printable(reason)}`),
     `Takes ${count(nodes.length, 'node')} out of service: ${count(trays, 'tray')} with ${count(gpus, 'GPU')}. In use now: ${inUse}.`,
     ...estimateLines(estimate),
+    ...warnings.map((warning) => `${colors.yellow('Note')}: ${printable(warning)}`),
     ...(blockers.length > 0
       ? blockers.map((blocker) => `${colors.yellow('Blocked')}: ${printable(blocker)}`)
       : allClear(estimate)),

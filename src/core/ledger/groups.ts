@@ -22,7 +22,7 @@ export function budgetKeyOf(by: string): string {
 }
 
 export function groupKeyOf({ by, value }: BudgetGroup): string {
-  return budgetKeyOf(by) + shortHash(value);
+  return budgetKeyOf(by) + shortHash(value.toLowerCase());
 }
 
 /** Nothing if no tray is in any group. */

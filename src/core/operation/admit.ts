@@ -1,19 +1,20 @@
 // From the queue to the start.
+import type { Closed } from '../calendar/closed.js';
 import { digestOf } from '../hash.js';
 import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Note } from '../site/guarding.js';
 import { halt, move, report, type Operation } from './operation.js';
 import { askAgainAfterMs } from './pacing.js';
-import { DENIALS } from './reasons.js';
+import { DENIALS, describeNotes } from './reasons.js';
 import { newNodeRecord, setNotes } from './record.js';
 
 /** What a look at the inventory, the guards and the updater has found. */
 export type Assessment =
-  | { kind: 'ready'; baselines: Note[]; fabrics: string[][]; guards?: string[] }
+  | { kind: 'ready'; baselines: Note[]; fabrics: string[][]; guards?: string[]; aimAt?: number }
   | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
-  /** Time may mend it: sick nodes, or a service that cannot be reached. */
-  | { kind: 'unready'; unwell: Note[]; problem?: string }
+  /** Time may mend it: sick nodes, the calendar, or a service that cannot be reached. */
+  | { kind: 'unready'; unwell: Note[]; problem?: string; closed?: Closed }
   | { kind: 'refused'; reason: string };
 
 /** Returns whether it had stopped only to queue again. */
@@ -43,11 +44,12 @@ export function expireIfDue(op: Operation): void {
   if (op.now >= (op.input.request.expireTime ?? Infinity)) halt(op, 'failed', DENIALS.expired);
 }
 
-export function start(op: Operation, { baselines, fabrics, guards }: Assessment & { kind: 'ready' }): void {
+export function start(op: Operation, { baselines, fabrics, guards, aimAt }: Assessment & { kind: 'ready' }): void {
   const baselineOf = new Map(baselines.map(({ id, note }) => [id, note]));
   for (const node of op.record.nodes) node.baseline = baselineOf.get(node.id);
   op.fabrics = fabrics;
   op.record.guards = guards;
+  op.aim.at = op.input.version > 1 ? aimAt : undefined;
   report(op, { kind: 'starting' }, 'In Progress');
 }
 
@@ -56,6 +58,11 @@ export function postponeStart(op: Operation, found: Exclude<Assessment, { kind: 
   if (found.kind === 'refused') return halt(op, 'failed', found.reason);
   if (found.kind === 'changed') return replaceImpact(op, found.impact);
   const nodes = setNotes(op.record.nodes, found.unwell);
+  if (found.closed) return report(op, { kind: 'calendar', closed: found.closed });
+  if (op.input.stepsAside && nodes.length > 0) {
+    op.record.sickNodes = nodes.map(({ id }) => id);
+    return halt(op, 'gave-way', `it stepped aside for the health of ${describeNotes(nodes)}`);
+  }
   report(op, found.problem ? { kind: 'site', why: found.problem } : { kind: 'health', nodes });
 }
 

@@ -9,8 +9,8 @@ import { halt, move, report, type Operation } from './operation.js';
 import { describeConflict } from './reasons.js';
 import { inPhase, type NodeRecord } from './record.js';
 
-/** The ledger's permission to begin is used within this of its coming, and within the longer time of the asking. */
-const PERMISSION_MS = { sinceAnswer: 2000, sinceAsking: 30_000 };
+/** The ledger's permission to begin is used within this of its coming, and within the longer time of the last check. */
+const PERMISSION_MS = { sinceAnswer: 2000, sinceCheck: 30_000 };
 
 /** `accountsForLost`: a target that has left the scope is reported as not updated. */
 export function confirmImpact(op: Operation, found: Assessment, accountsForLost: boolean): void {
@@ -25,6 +25,7 @@ export function confirmImpact(op: Operation, found: Assessment, accountsForLost:
       return stopBeforeFirstChange(op, 'its impact has grown');
   }
   op.fabrics = found.fabrics;
+  op.checkedAt = op.now;
 }
 
 /** Whether `impact` asks for anything that these nodes do not cover. A new name or address may be another machine's. */
@@ -55,17 +56,20 @@ function relink(op: Operation, impact: readonly ImpactedNode[], accountsForLost:
 }
 
 /** Nodes that a retry or a repair has in hand are faulty, so they are held again and not given back. */
-function stopBeforeFirstChange(op: Operation, why: string): void {
+export function stopBeforeFirstChange(op: Operation, why: string): void {
   halt(op, op.record.touched ? 'failed' : 'requeue', why);
 }
 
-export function takePermissionToBegin(op: Operation, askedAt: number): void {
-  op.mayBeginUntil = Math.min(op.now + PERMISSION_MS.sinceAnswer, askedAt + PERMISSION_MS.sinceAsking);
+export function takePermission(op: Operation, { hasRiders }: Answer & { kind: 'go' }, isToBegin: boolean): void {
+  op.hasRiders = hasRiders;
+  if (isToBegin)
+    op.mayBeginUntil = Math.min(op.now + PERMISSION_MS.sinceAnswer, op.checkedAt + PERMISSION_MS.sinceCheck);
 }
 
 /** The ledger has not allowed the work. It has been asked since `askedAt`. */
 export function takeRefusal(op: Operation, activity: Activity, answer: Answer | undefined, askedAt: number): void {
   if (!answer) return halt(op, 'failed', 'the admission ledger did not answer');
+  if (answer.kind === 'recalled') return;
   if (answer.kind !== 'busy')
     return stopBeforeFirstChange(
       op,

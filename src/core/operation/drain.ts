@@ -1,4 +1,5 @@
 // Taking nodes out of service, and waiting for their users to leave.
+import type { Closed } from '../calendar/closed.js';
 import type { Hold } from '../drain/terms.js';
 import type { Opening, Unguarded } from '../site/guarding.js';
 import { recordEvictions } from './evictions.js';
@@ -6,12 +7,15 @@ import { giveBack } from './patience.js';
 import { halt, move, report, type Operation } from './operation.js';
 import { describeNotes } from './reasons.js';
 import { inPhase, nodesOut, setNotes, type NodeRecord } from './record.js';
+import { outlastClosure } from './windows.js';
 
 export interface GuardsSeen {
   unguarded: Unguarded[];
   openings?: Opening[];
   /** A guard that may have our marks, and that the site file no longer lists. */
   missingGuard?: string;
+  /** The opening that the drain aims at has gone. */
+  closed?: Closed;
   /** If they were asked for: the users that an eviction would remove, and patient work's second thoughts. */
   evictable?: string[];
   isTooDear?: boolean;
@@ -57,7 +61,7 @@ export function endOf({ deadline, silenceEnd = 0 }: Drain): number {
 export function advanceDrain(
   op: Operation,
   drain: Drain,
-  { unguarded, openings, missingGuard, evictable, isTooDear }: GuardsSeen,
+  { unguarded, openings, missingGuard, evictable, isTooDear, closed }: GuardsSeen,
   error?: string,
 ): DrainStep {
   const { onGraceExpiry, evictionTimeoutMs, returnTimeoutMs } = op.input.timings;
@@ -80,6 +84,9 @@ export function advanceDrain(
   const nodes = setNotes(drain.nodes, unguarded);
   if (evictable) recordEvictions(op, drain.askedToEvict, evictable, false);
   if (unguarded.length === 0) return { kind: 'guarded' };
+
+  if (closed && !outlastClosure(op, closed)) return { kind: 'given-up' };
+  if (closed) drain.deadline = Math.max(drain.deadline, (closed.opensAt ?? 0) + op.input.timings.graceMs);
 
   const open = new Set(openings?.map(({ id }) => id));
   for (const node of nodes) node.wasClosed ||= late.get(node.id)?.draining && !open.has(node.id);

@@ -24,11 +24,14 @@ export function endForcedRelease(op: Operation): void {
 
 /** Takes the present impact of the nodes to retry, and returns an objection if it reaches past the held nodes. */
 export function confirmRetryImpact(op: Operation, found: Assessment): string | undefined {
+  if (found.kind === 'unready' && found.closed)
+    return `${found.closed.why}; a repair with --ignore-windows need not wait`;
   if (found.kind !== 'changed') return found.kind === 'refused' ? found.reason : 'the inventory cannot be read';
   const held = new Set(heldForCause(op.record).map(({ id }) => id));
   const beyond = found.impact.map(({ id }) => id).filter((id) => !held.has(id));
   if (beyond.length > 0) return `its impact has grown past the held nodes, to ${someOf(beyond)}; schedule a repair`;
   op.fabrics = found.fabrics;
+  op.checkedAt = op.now;
   return undefined;
 }
 

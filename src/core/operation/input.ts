@@ -1,6 +1,5 @@
 import type { AuditEntry } from '../audit.js';
 import type { Patience } from '../drain/patience.js';
-import type { ClaimTerms } from '../ledger/claim.js';
 import type { Request } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Work } from '../request/work.js';
@@ -28,18 +27,10 @@ export interface OperationInput {
   timings: Timings;
   /** Absent if it drains now. */
   patience?: Patience;
+  /** It is a rollout's, and ends in place of waiting for a sick node. */
+  stepsAside?: boolean;
   /** Who asked, when, and for what. */
   accepted: AuditEntry;
-}
-
-export function termsOf(request: OperationInput['request'], since: number): ClaimTerms {
-  return {
-    since,
-    skipExclusion: request.dangerSkipConflictExclusion || undefined,
-    repairs: request.repairs.length > 0 ? request.repairs : undefined,
-    startAt: request.startTime,
-    expireAt: request.expireTime,
-  };
 }
 
 /** The operation that an activity works for. */

@@ -33,6 +33,14 @@ export interface Operation {
   /** Until then, the ledger's permission to begin is fresh enough to be used, once. */
   mayBeginUntil: number;
   openingReports: { count: number; lastAt: number };
+  /** When its impact and the calendar were last checked. */
+  checkedAt: number;
+  /** The opening of the calendar that its drain aims at, and how many it has missed. */
+  aim: { at?: number; missed: number };
+  /** Other operations wait to run on its drain. */
+  hasRiders?: boolean;
+  /** When urgent work first displaced it. */
+  passedAt?: number;
   /** What patient work has learnt: the ids of the nodes that it must empty, and whether the guards will book them. */
   patient: { ids?: string[]; mayBook: boolean; hasGivenBack: boolean };
 }
@@ -71,6 +79,8 @@ export function newOperation(input: OperationInput, record: OperationRecord = ne
     hasBegun: false,
     mayBeginUntil: 0,
     openingReports: { count: 0, lastAt: 0 },
+    checkedAt: 0,
+    aim: { missed: 0 },
     patient: { mayBook: true, hasGivenBack: false },
   };
 }

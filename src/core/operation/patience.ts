@@ -1,4 +1,5 @@
 // Patient work: waiting for a cheap moment, booking, and giving the nodes back on second thoughts.
+import type { Closed } from '../calendar/closed.js';
 import type { SecondThought } from '../drain/decide.js';
 import type { Hold } from '../drain/terms.js';
 import type { Outlook } from '../drain/weigh.js';
@@ -6,10 +7,13 @@ import type { Note } from '../site/guarding.js';
 import { expireIfDue } from './admit.js';
 import { halt, move, report, type Operation } from './operation.js';
 import { inPhase, setNotes, type NodeRecord } from './record.js';
+import { outlastClosure } from './windows.js';
 
 export type PriceSeen = { kind: 'cheap' } | { kind: 'dear'; outlook: Outlook } | { kind: 'unknown'; problem: string };
 
 export interface HoldSeen {
+  /** The opening that the booking aims at has gone. */
+  closed?: Closed;
   thought: SecondThought;
   lastUser?: string;
   /** The guards are seen to report bookings. A `command` guard need not, and then the lack of one means nothing. */
@@ -69,11 +73,13 @@ export function giveBack(op: Operation, why: keyof typeof WHY_GIVEN_BACK): void 
   else halt(op, 'gave-way', `it left its nodes for a later turn, as ${WHY_GIVEN_BACK[why]}`);
 }
 
-/** Its rollout asks. It is too late once the nodes are empty. */
-export function giveWay(op: Operation): void {
+/** Its rollout asks, for a pause or for a cheaper unit. For the latter it is too late once the nodes are empty. */
+export function giveWay(op: Operation, isForPause: boolean): void {
   const { input, record } = op;
   const isWaiting = record.state === 'Scheduled' || inPhase(record, 'booked', 'draining').length > 0;
-  if (input.patience?.turns !== undefined && isWaiting && !record.touched && !op.hasBegun) giveBack(op, 'cheaper-unit');
+  if (record.touched || op.hasBegun) return;
+  if (isForPause) halt(op, 'gave-way', 'its rollout was paused');
+  else if (input.patience?.turns !== undefined && isWaiting) giveBack(op, 'cheaper-unit');
 }
 
 export function newBooking(nodes: NodeRecord[]): Booking {
@@ -83,6 +89,7 @@ export function newBooking(nodes: NodeRecord[]): Booking {
 /** Says what to do next. The nodes count as booked before the guards are called, so that a lost reply leaves nothing. */
 export function advanceBooking(op: Operation, booking: Booking, seen: HoldSeen): 'book' | 'wait' | 'drain' | 'stop' {
   const { thought, showsBookings = false, isLoose = false, lastUser, problem } = seen;
+  if (seen.closed && !outlastClosure(op, seen.closed)) return 'stop';
   if (thought.action === 'give-back') return (giveBack(op, thought.why), 'stop');
   const { bookedFrom } = thought.hold;
   const hasMoved = bookedFrom !== booking.hold?.bookedFrom;

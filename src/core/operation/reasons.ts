@@ -1,10 +1,13 @@
 // What an operation can be doing or waiting for, and the one place where that is put into words.
+import type { Closed } from '../calendar/closed.js';
 import { describeOutlook, toMinute } from '../drain/words.js';
 import type { Outlook } from '../drain/weigh.js';
 import { keyOf } from '../ledger/claim.js';
+import { groupKeyOf } from '../ledger/groups.js';
 import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
 import type { Activity } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
+import { describeGroup } from '../site/group-budgets.js';
 import { count, someOf, splitAtCommands } from '../text.js';
 import { dependentsOf, faultyNodes } from './causes.js';
 import type { OpenChange } from './change-outcome.js';
@@ -15,6 +18,8 @@ export type Reason =
   | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' }
   | { kind: 'ledger-silent'; until: number }
   | { kind: 'queue'; wait: QueueWait }
+  | { kind: 'calendar'; closed: Closed }
+  | { kind: 'lending' }
   | { kind: 'requeued' | 'taking-over' | 'ended'; why: string }
   | { kind: 'site'; why: string; until?: number }
   | { kind: 'health' | 'guarding'; nodes: NodeRecord[] }
@@ -66,6 +71,15 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
       return waiting('ledger', `waiting for the admission ledger, which does not answer, until ${deadline} at most`);
     case 'queue':
       return explainQueueWait(reason.wait, record.nodes);
+    case 'calendar': {
+      const { why, opensAt, isFreeze } = reason.closed;
+      return waiting(isFreeze ? 'freeze' : 'window', `waiting for the calendar: ${why}`, { until: opensAt });
+    }
+    case 'lending':
+      return waiting(
+        'riders',
+        'its own work is done; it keeps its nodes empty for the operations that were waiting for them',
+      );
     case 'requeued':
       return waiting('ledger', `queueing again: ${reason.why}`);
     case 'site':
@@ -171,6 +185,8 @@ export function explainQueueWait(wait: QueueWait, nodes: readonly ImpactedNode[]
       return waiting('operation', `for operation ${wait.on}, which is working on ${name}`);
     case 'turn':
       return waiting('operation', `for operation ${wait.on}, which is ahead in the queue for ${name}`);
+    case 'ride':
+      return waiting('operation', `for operation ${wait.on}, on whose drain it will run`);
     case 'slot':
       return waiting('ledger', 'its turn to start, as many operations are starting at once');
     case 'rebuild':
@@ -182,7 +198,17 @@ export function explainQueueWait(wait: QueueWait, nodes: readonly ImpactedNode[]
       );
     case 'budget': {
       const stuck = wait.stuck ? ', and held or down trays leave too few' : '';
-      return waiting('budget', `for budget: at most ${count(wait.limit, 'tray')} may be out of service${stuck}`);
+      const group = nodes
+        .flatMap(({ budgetGroups = [] }) => budgetGroups)
+        .find((one) => groupKeyOf(one) === wait.group);
+      const most = `at most ${count(wait.limit, 'tray')}`;
+      if (!group) return waiting('budget', `for budget: ${most} may be out of service${stuck}`);
+      if (wait.out !== undefined)
+        return waiting('budget', `for budget: ${describeGroup(group)} has ${wait.out} of ${wait.limit} out`);
+      return waiting(
+        'budget',
+        `for budget: ${describeGroup(group)} may have ${most} out${stuck || ', and older work waits for them'}`,
+      );
     }
   }
 }

@@ -83,6 +83,9 @@ export interface Wait {
     | 'operation'
     | 'held-node'
     | 'budget'
+    | 'window'
+    | 'freeze'
+    | 'riders'
     | 'tray-count'
     | 'site'
     | 'health'
@@ -116,6 +119,10 @@ export interface OperationHeader {
   /** Until then, a job that nobody follows any more may still be running. */
   unsettledUntil?: number;
   wasReset?: boolean;
+  /** Its own work is done and checked, and it keeps its nodes empty for others. */
+  isLending?: boolean;
+  /** It has left a rollout's unit for later, because these nodes are sick. */
+  sickNodes?: string[];
   /** The guards that may have its marks, so that one that leaves the site file is missed. */
   guards?: string[];
   /** The users that have left since the guards were asked to force them off. */

@@ -50,6 +50,8 @@ function undecided({ record }: Operation): NodeRecord[] {
 
 /** A node that is released in spite of its failure is not expected to look well. */
 export function expectedHealthy(op: Operation): NodeRecord[] {
+  // They were healthy when it lent them, and its riders may be restarting them now.
+  if (op.record.isLending) return [];
   return undecided(op).filter(({ causes }) => causes.length === 0);
 }
 
@@ -72,6 +74,7 @@ export function takeHealth(
     return 'sick';
   }
   report(op, { kind: 'recovery', nodes: unwell, until });
+  if (op.hasRiders) return [];
   const waiting = dependentsOf(op.record, unwell);
   return undecided(op).filter(({ id }) => !waiting.has(id));
 }

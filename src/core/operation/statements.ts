@@ -1,15 +1,45 @@
 // What an operation tells the ledger.
-import { UNKNOWN } from '../ledger/claim.js';
+import { TARGET, UNKNOWN, type ClaimTerms, type PackedNodes } from '../ledger/claim.js';
+import { groupTrays } from '../ledger/groups.js';
 import type { Answer, Message, Statement } from '../ledger/messages.js';
+import { cannotWait } from '../request/drain-choice.js';
+import type { ImpactedNode } from '../request/scope.js';
 import { hasUnknownJob } from './causes.js';
-import { termsOf } from './input.js';
+import type { OperationInput } from './input.js';
 import type { Operation } from './operation.js';
 import { inPhase, nodesOut, packNodes, type NodeRecord } from './record.js';
 
 export type Holding = Extract<Statement, { kind: 'hold' }>;
 
-export function wanting({ input, record }: Operation): Statement {
-  return { kind: 'want', terms: termsOf(input.request, input.accepted.at), nodes: packNodes(record.nodes) };
+export function wanting({ input, record, passedAt }: Operation): Statement {
+  return { kind: 'want', ...claimOf(input, record.nodes, passedAt) };
+}
+
+export function claimOf(
+  input: OperationInput,
+  nodes: readonly ImpactedNode[],
+  passedAt?: number,
+): { terms: ClaimTerms; nodes: PackedNodes } {
+  const terms = termsOf(input, nodes, passedAt);
+  return { terms, nodes: packNodes(nodes, ({ target }) => (target && terms.shares ? TARGET : 0)) };
+}
+
+function termsOf(
+  { version, request, accepted }: OperationInput,
+  nodes: readonly ImpactedNode[],
+  passedAt?: number,
+): ClaimTerms {
+  return {
+    since: accepted.at,
+    skipExclusion: request.dangerSkipConflictExclusion || undefined,
+    repairs: request.repairs.length > 0 ? request.repairs : undefined,
+    startAt: request.startTime,
+    expireAt: request.expireTime,
+    shares: (version > 1 && !cannotWait(request)) || undefined,
+    priority: request.priority,
+    passedAt,
+    groups: groupTrays(nodes),
+  };
 }
 
 /** Keeps the nodes that are still out of service, and gives back the rest. */
@@ -22,7 +52,7 @@ export function holding(
   const nodes = packNodes(kept, (node) => flagsOf(node) | (hasUnknownJob(node) ? UNKNOWN : 0));
   return {
     kind: 'hold',
-    terms: termsOf(input.request, input.accepted.at),
+    terms: termsOf(input, kept),
     nodes,
     held,
     touched: record.touched,

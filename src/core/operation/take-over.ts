@@ -57,7 +57,7 @@ export function lacksInheritedCauses({ record, input }: Operation): boolean {
 /** If hardware may have been touched, gives every node that is out of service a cause to be held for. */
 export function holdUnchecked(op: Operation, reserved: NodeSet, why: string): void {
   const { record, input } = op;
-  if (!record.touched && !record.wasReset) return;
+  if ((!record.touched || record.isLending) && !record.wasReset) return;
   const has = ({ id }: NodeRecord, flags: number): boolean => ((reserved.get(keyOf(id)) ?? 0) & flags) !== 0;
   const nodes = nodesOut(record).filter(({ stuck }) => !stuck);
   const isAtWork = (node: NodeRecord): boolean =>

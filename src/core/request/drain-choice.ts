@@ -15,7 +15,7 @@ export interface SiteDrain {
 type Bypasses = Pick<Request, 'repairs' | 'dangerSkipSafeguarding' | 'dangerSkipConflictExclusion'>;
 
 /** Its nodes are out of service already, or it does not wait for their users. */
-export function isUrgent({ repairs, dangerSkipSafeguarding, dangerSkipConflictExclusion }: Bypasses): boolean {
+export function cannotWait({ repairs, dangerSkipSafeguarding, dangerSkipConflictExclusion }: Bypasses): boolean {
   return repairs.length > 0 || dangerSkipSafeguarding || dangerSkipConflictExclusion;
 }
 
@@ -31,7 +31,7 @@ export function chooseDrain(
     throw new Refusal('FAILED_PRECONDITION', `on_grace_expiry: ${site.evictionBar}`);
 
   const usual = finishBy === undefined ? site.drain : 'patient';
-  const isPatient = (request.drain ?? usual) === 'patient' && !isUrgent(request);
+  const isPatient = (request.drain ?? usual) === 'patient' && !cannotWait(request);
   // Patient work evicts only if its own request says so.
   const onGraceExpiry = request.onGraceExpiry ?? (isPatient ? 'fail' : site.timings.onGraceExpiry);
   return {

@@ -1,3 +1,5 @@
+import type { Where } from '../site/labels.js';
+
 /** In the order in which they run. */
 export const ACTIVITIES = ['firmware', 'nvos', 'power', 'nmx'] as const;
 export type Activity = (typeof ACTIVITIES)[number];
@@ -37,6 +39,12 @@ export interface Request {
   finishBy?: number;
   graceSeconds?: number;
   onGraceExpiry?: 'fail' | 'evict';
+  /** Absent if it is normal. */
+  priority?: 'urgent' | 'low';
+  ignoreWindows?: boolean;
+  /** These two narrow the scope. */
+  where?: Where;
+  exclude?: string[];
 }
 
 export function namesIn({ racks, machineIds, switchIds, powerShelfIds }: Scope): string[] {
@@ -74,5 +82,6 @@ export function bypassesOf(request: Omit<Request, 'activities' | 'scope'>): Reco
     ...(repairs.length > 0 && { repairs: repairs.join(', ') }),
     ...(request.releaseOnFailure && { release_on_failure: 'true' }),
     ...(request.onGraceExpiry === 'evict' && { on_grace_expiry: 'evict' }),
+    ...(request.ignoreWindows && { ignore_windows: 'true' }),
   };
 }

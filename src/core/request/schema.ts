@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { LIMITS } from '../limits.js';
-import { isUrgent } from './drain-choice.js';
+import type { Where } from '../site/labels.js';
+import { cannotWait } from './drain-choice.js';
 import {
   ACTIVITIES,
   DRAIN_MODES,
@@ -32,6 +33,15 @@ export function scopeSchema(most: number): z.ZodType<Scope> {
   const ids = setOf(nameSchema, most);
   return z.object({ machineIds: ids, switchIds: ids, powerShelfIds: ids, racks: ids });
 }
+
+/** An empty one is none. */
+export const whereSchema: z.ZodType<Where | undefined> = z
+  .record(nameSchema, z.string().max(LIMITS.nameLength, tooLong(LIMITS.nameLength)))
+  .refine(
+    (where) => Object.keys(where).length <= LIMITS.namesPerList,
+    `must have at most ${LIMITS.namesPerList} entries`,
+  )
+  .transform((where) => (Object.keys(where).length > 0 ? where : undefined));
 
 const image = {
   manifest: z
@@ -68,7 +78,7 @@ const GRACE_RANGE = 'must be from 0 to 30 days';
 
 export const requestSchema: z.ZodType<Request> = z
   .object({
-    scope: scopeSchema(LIMITS.nodes).refine((scope) => namesIn(scope).length > 0, 'name at least one node or rack'),
+    scope: scopeSchema(LIMITS.nodes),
     activities: activitiesSchema,
     extraSafeguardNodes: scopeSchema(LIMITS.nodes),
     dangerSkipSafeguarding: z.boolean(),
@@ -83,6 +93,14 @@ export const requestSchema: z.ZodType<Request> = z
     finishBy: z.number('must be a valid time').optional(),
     graceSeconds: z.number(GRACE_RANGE).min(0, GRACE_RANGE).max(LIMITS.graceSeconds, GRACE_RANGE).optional(),
     onGraceExpiry: z.enum(['fail', 'evict'], 'must be fail or evict').optional(),
+    priority: z.enum(['urgent', 'low'], 'must be urgent, normal or low').optional(),
+    ignoreWindows: z.boolean().optional(),
+    where: whereSchema.optional(),
+    exclude: setOf(nameSchema, LIMITS.nodes).optional(),
+  })
+  .refine(({ scope, where }) => namesIn(scope).length > 0 || where, {
+    path: ['scope'],
+    message: 'name at least one node or rack',
   })
   .refine(({ drain, finishBy }) => drain !== 'now' || finishBy === undefined, {
     path: ['finishBy'],
@@ -92,7 +110,7 @@ export const requestSchema: z.ZodType<Request> = z
     path: ['finishBy'],
     message: 'must be after start_time',
   })
-  .refine((request) => !isUrgent(request) || (request.drain !== 'patient' && request.finishBy === undefined), {
+  .refine((request) => !cannotWait(request) || (request.drain !== 'patient' && request.finishBy === undefined), {
     path: ['drain'],
     message: 'cannot be patient with repairs, danger_skip_safeguarding or danger_skip_conflict_exclusion',
   })

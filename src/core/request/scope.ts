@@ -1,6 +1,8 @@
+import type { BudgetGroup } from '../ledger/groups.js';
 import { LIMITS } from '../limits.js';
 import { Refusal } from '../refusal.js';
 import { aliasesOf } from '../site/aliases.js';
+import { budgetGroupsOf } from '../site/group-budgets.js';
 import { hasKnownReach, impactOf } from '../site/impact.js';
 import type { NodeKind, SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
@@ -16,6 +18,7 @@ export interface ImpactedNode extends Pick<
   target: boolean;
   /** Absent in what release 0.1.0 stored. */
   aliases?: string[];
+  budgetGroups?: BudgetGroup[];
 }
 
 export interface Selection {
@@ -72,9 +75,10 @@ export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }
   }
 
   const targeted = new Set(targets);
-  const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }) =>
-    toImpacted(node, why, targeted.has(node)),
-  );
+  const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }) => ({
+    ...toImpacted(node, why, targeted.has(node)),
+    budgetGroups: budgetGroupsOf(node, topology.budgetsBy),
+  }));
   if (nodes.length > LIMITS.nodes || storedBytes(nodes.map(({ aliases, ...names }) => names)) > LIMITS.impactBytes) {
     const limit = `${LIMITS.nodes} nodes or ${LIMITS.impactBytes} bytes of names`;
     throw new Refusal(

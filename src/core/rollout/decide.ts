@@ -15,7 +15,7 @@ import {
 } from './record.js';
 import { describeRounds } from './rounds.js';
 
-export type Step = 'abort-operations' | 'take-back' | 'open-wave' | 'start' | 'round' | 'wait' | 'end';
+export type Step = 'abort-operations' | 'take-back' | 'give-back' | 'open-wave' | 'start' | 'round' | 'wait' | 'end';
 
 export interface RolloutState {
   state: State;
@@ -44,12 +44,15 @@ export function nextStep({ stop, units, room, starting, rounds }: RolloutRecord)
   if (stop?.kind === 'aborted' && !stop.passedOn) return 'abort-operations';
   // Left in the ledger's queue, these would start as soon as the budget had room.
   if (stop && units.some(isQueued)) return 'take-back';
+  if (stop?.givesBack && !stop.passedOn) return 'give-back';
   if (stop && stop.kind !== 'paused') return busy ? 'wait' : 'end';
   if (!pending) return units.some(isOpen) ? 'wait' : 'end';
   if (stop) return 'wait';
   if (rounds) return 'round';
   if (room > 0) return 'start';
-  return busy ? 'wait' : 'open-wave';
+  // A unit that waits for health holds up no unit that could go.
+  const hasOthers = units.some((unit) => isPending(unit) && !unit.isAside);
+  return units.some((unit) => isBusy(unit) && !(hasOthers && unit.isAside && isQueued(unit))) ? 'wait' : 'open-wave';
 }
 
 export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): RolloutState {

@@ -5,8 +5,9 @@ import { LIMITS } from '../limits.js';
 import { isFinal, type State } from '../operation/record.js';
 import { clip } from '../text.js';
 import type { Pace, RolloutInput } from './input.js';
+import { afterSickness, type SetAside, type Sickness } from './sick-units.js';
 
-export interface UnitProgress {
+export interface UnitProgress extends SetAside {
   state: State;
   /** Absent until its turn. */
   wave?: number;
@@ -19,13 +20,16 @@ export interface UnitProgress {
   repair?: string;
   /** An admin resumed the rollout in spite of this failure. */
   excused?: true;
+  /** It has ended without touching hardware, so a resume runs it again. */
+  isUntouched?: true;
   /** When its last operation gave way. */
   gaveWayAt?: number;
 }
 
 /** What has become of the unit at this place in the list. */
-export type UnitNews = Pick<UnitProgress, 'state' | 'reason' | 'without' | 'repair'> & {
+export type UnitNews = Pick<UnitProgress, 'state' | 'reason' | 'without' | 'repair' | 'isUntouched'> & {
   unit: number;
+  sickness?: Sickness;
   /** Its operation has ended untouched, and the unit waits for another turn. */
   gaveWayAt?: number;
 };
@@ -34,7 +38,9 @@ export interface RolloutStop {
   kind: 'paused' | 'aborted' | 'expired';
   caller: Caller;
   reason: string;
-  /** Its open operations have been told to abort. */
+  /** A pause that also returns the nodes that are only draining. */
+  givesBack?: boolean;
+  /** Its open operations have been told to abort, or to give back. */
   passedOn?: true;
 }
 
@@ -73,6 +79,7 @@ export interface Rounds {
 export interface RolloutOrder {
   action: 'pause' | 'resume' | 'abort';
   reason: string;
+  givesBack?: boolean;
 }
 
 /** Past this many, a unit's reason is left to its operation, so that the record fits in one payload. */
@@ -97,6 +104,19 @@ export const isOpen = (unit: UnitProgress): boolean => !isPending(unit) && !isFi
 export const isQueued = (unit: UnitProgress): boolean => isOpen(unit) && unit.state === 'Scheduled';
 export const isBusy = (unit: UnitProgress): boolean => isOpen(unit) && unit.state !== 'Held';
 export const isFailing = ({ state }: UnitProgress): boolean => ['Held', 'Failed', 'Cancelled'].includes(state);
+export const provesImage = ({ state, without, isProven }: UnitProgress): boolean =>
+  Boolean(isProven) || (state === 'Completed' && !without);
+
+/** The units whose turn may come now. Those that have stepped aside wait for all the others. */
+export function isNext({ units }: RolloutRecord): (unit: UnitProgress) => boolean {
+  const hasOthers = units.some((unit) => isPending(unit) && !unit.isAside);
+  return (unit) => isPending(unit) && !(hasOthers && unit.isAside);
+}
+
+/** A unit that waits for another turn, under a new id. */
+function again(unit: UnitProgress, sickness?: Sickness): UnitProgress {
+  return { state: 'Scheduled', attempt: (unit.attempt ?? 0) + 1, ...afterSickness(unit, sickness) };
+}
 
 /** The places of the units that pass the test. */
 export function unitsThat({ units }: RolloutRecord, test: (unit: UnitProgress) => boolean): number[] {
@@ -105,23 +125,41 @@ export function unitsThat({ units }: RolloutRecord, test: (unit: UnitProgress) =
 
 /** Only an update that completed proves the image, so a canary that was skipped or failed is replaced by the next unit. */
 export function openWave(record: RolloutRecord, { canary, waveSize }: Pace): void {
-  const unproven = canary - unitsThat(record, ({ state, without }) => state === 'Completed' && !without).length;
+  const unproven = canary - unitsThat(record, provesImage).length;
   Object.assign(record, unproven > 0 ? { wave: 0, room: unproven } : { wave: record.wave + 1, room: waveSize });
 }
 
 export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): void {
   let reasons = unitsThat(record, ({ reason }) => reason !== undefined).length;
-  for (const { unit: at, state, reason, without, repair, gaveWayAt } of news) {
+  for (const { unit: at, state, reason, without, repair, gaveWayAt, sickness, isUntouched } of news) {
     const unit = record.units[at];
     if (!unit) throw new Error(`there is no unit ${at}`);
     if (gaveWayAt !== undefined) {
-      record.units[at] = { state: 'Scheduled', attempt: (unit.attempt ?? 0) + 1, gaveWayAt };
+      record.units[at] = {
+        ...again(unit, sickness),
+        gaveWayAt,
+        reason: sickness && reasons++ < REASONS_KEPT ? reason : undefined,
+      };
+      continue;
+    }
+    if (state === 'Completed' && unit.later) {
+      const isProven = unit.isProven ?? (without ? undefined : true);
+      record.units[at] = {
+        ...again({ ...unit, only: unit.later, isProven }, 'all'),
+        reason: 'its sick trays wait until the end',
+      };
       continue;
     }
     delete unit.gaveWayAt;
     if (isPending(unit) && without !== 'skipped') record.room = Math.max(0, record.room - 1);
     const isKept = reason !== undefined && (state === 'Scheduled' || reasons++ < REASONS_KEPT);
-    Object.assign(unit, { state, without, repair, reason: isKept ? clip(reason, LIMITS.detailLength) : undefined });
+    Object.assign(unit, {
+      state,
+      without,
+      repair,
+      isUntouched,
+      reason: isKept ? clip(reason, LIMITS.detailLength) : undefined,
+    });
     unit.wave ??= record.wave;
     if (!isFailing(unit)) delete unit.excused;
   }
@@ -131,7 +169,7 @@ export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): vo
 export function takeBack(record: RolloutRecord, news: readonly UnitNews[]): void {
   recordNews(record, news);
   for (const { unit } of news.filter(({ state, gaveWayAt }) => state === 'Cancelled' && !gaveWayAt)) {
-    record.units[unit] = { state: 'Scheduled', attempt: (record.units[unit]?.attempt ?? 0) + 1 };
+    record.units[unit] = again(record.units[unit] ?? { state: 'Scheduled' });
     record.room++;
   }
 }
@@ -144,7 +182,7 @@ export function applyRolloutOrder(
   at: number,
   malformed?: string,
 ): string | undefined {
-  const { action, reason } = order;
+  const { action, reason, givesBack } = order;
   const dropped = malformed ?? objectionToRollout(order, record);
   record.audit = withEntry(record.audit, { at, caller, action, values: {}, reason, dropped });
   if (dropped || record.stop?.kind === 'aborted') return dropped;
@@ -152,20 +190,25 @@ export function applyRolloutOrder(
   const by = `by ${caller.name}${reason ? `: ${reason}` : ''}`;
   if (action === 'resume') {
     delete record.stop;
+    // Busy is not broken.
+    record.units = record.units.map((unit) => (unit.isUntouched ? again(unit) : unit));
     for (const unit of record.units.filter(isFailing)) unit.excused = true;
   } else {
     const kind = action === 'pause' ? 'paused' : 'aborted';
-    record.stop = { kind, caller, reason: `${kind} ${by}` };
+    record.stop = { kind, caller, reason: `${kind} ${by}`, givesBack };
   }
   return undefined;
 }
 
-export function objectionToRollout({ action }: RolloutOrder, { state, stop }: RolloutRecord): string | undefined {
+export function objectionToRollout(
+  { action, givesBack }: RolloutOrder,
+  { state, stop }: RolloutRecord,
+): string | undefined {
   if (isFinal(state)) return action === 'abort' && state === 'Cancelled' ? undefined : `it has ended as ${state}`;
   if (action === 'abort') return undefined;
   if (stop && stop.kind !== 'paused') return `it is ending: ${stop.reason}`;
   if (action === 'resume') return stop ? undefined : 'it is not paused';
-  return stop ? `it is paused already: ${stop.reason}` : undefined;
+  return stop && !givesBack ? `it is paused already: ${stop.reason}` : undefined;
 }
 
 /** Each unit's wave. For those that wait their turn it is a forecast, which takes it that none is skipped or fails. */

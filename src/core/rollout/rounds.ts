@@ -4,7 +4,7 @@ import { planRound, type UnitUse } from '../drain/round.js';
 import { outlookOf, type Use } from '../drain/weigh.js';
 import { describeOutlook } from '../drain/words.js';
 import type { Pace, RolloutInput } from './input.js';
-import { isBusy, isPending, unitsThat, type RolloutRecord, type Rounds } from './record.js';
+import { isBusy, isPending, provesImage, unitsThat, type RolloutRecord, type Rounds } from './record.js';
 
 /** What a round needs to know of the record. It goes into history with every round, so it is brief. */
 export interface RoundRequest {
@@ -31,7 +31,7 @@ export interface RoundMoves {
 
 /** Until the canary is proven only it goes. After that, each unit that ends makes room for the next. */
 export function openRound(record: RolloutRecord, { canary, waveSize }: Pace): void {
-  const unproven = canary - unitsThat(record, ({ state, without }) => state === 'Completed' && !without).length;
+  const unproven = canary - unitsThat(record, provesImage).length;
   const started = unitsThat(record, ({ wave = 0, without }) => wave > 0 && !without).length;
   record.wave = unproven > 0 ? 0 : 1 + Math.floor(started / waveSize);
   record.room = Math.max(0, (unproven > 0 ? unproven : waveSize) - unitsThat(record, isBusy).length);

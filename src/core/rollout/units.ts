@@ -18,6 +18,13 @@ interface Cluster {
   impact: Set<SiteNode>;
 }
 
+/** The site's limits, apart from its own budget. */
+interface UnitLimits {
+  traysTogether: number;
+  /** Throws if the unit could never run. */
+  check(impact: SiteNode[], place: string): void;
+}
+
 /** Units whose impacts do not overlap, so that no node is drained twice. `racks` are those that were asked for whole. */
 export function planUnits(
   topology: Topology,
@@ -26,6 +33,7 @@ export function planUnits(
   work: Work,
   traysLimit = Infinity,
   byTray = false,
+  limits?: UnitLimits,
 ): Unit[] {
   // A shelf that has nothing to do must not cost its rack a drain.
   const targets = named.filter((node) => hasWork(work, node));
@@ -41,7 +49,10 @@ export function planUnits(
   }
 
   const clusterOf = new Map<SiteNode, Cluster>();
-  for (const alike of groupAlike(targets, Math.min(traysLimit, byTray ? 1 : TRAYS_TOGETHER))) {
+  for (const alike of groupAlike(
+    targets,
+    Math.min(traysLimit, limits?.traysTogether ?? Infinity, byTray ? 1 : TRAYS_TOGETHER),
+  )) {
     const reached = [...impactOf(topology, alike).values()].map(({ node }) => node);
     const met = new Set(reached.flatMap((node) => clusterOf.get(node) ?? []));
     const [cluster = { targets: [], impact: new Set<SiteNode>() }, ...others] = met;
@@ -62,6 +73,7 @@ export function planUnits(
     throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}`);
   }
   checkBudget(clusters, traysLimit);
+  for (const { impact, targets: own } of clusters) limits?.check([...impact], placeOf(own));
   const places = groupBy(clusters, ({ targets: own }) =>
     byTray ? clip(someOf(own.map(({ hostname, id }) => hostname ?? id)), LIMITS.nameLength) : placeOf(own),
   );

@@ -42,6 +42,12 @@ export function unknownToGuards<Node extends NodeRef>(nodes: readonly Node[], an
   return nodes.filter(({ id, kind }) => kind === 'compute' && reportsOn(id, answers).length === 0);
 }
 
+/** For each node in use, when its users must have left, if its guard knows. */
+export function usersEndOn(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): (number | undefined)[] {
+  const reports = nodes.flatMap(({ id }) => reportsOn(id, answers));
+  return reports.filter(({ state, blocker }) => state !== 'guarded' && blocker).map(({ freeAt }) => freeAt);
+}
+
 export function errorsIn(answers: readonly GuardAnswer[]): string[] {
   return answers.flatMap((answer) => ('error' in answer ? [`${answer.guard}: ${answer.error}`] : []));
 }

@@ -23,6 +23,8 @@ export interface SiteNode extends NodeRef {
   hostMac?: string;
   /** Shared-fate groups: work on one member disturbs them all. */
   groups: string[];
+  /** The inventory's other columns that the site file names. One that is empty for this node is left out. */
+  labels?: Record<string, string>;
   /** For a power shelf that does not feed just its own rack: the racks and nodes that it feeds. */
   feeds?: string[];
 }

@@ -10,6 +10,8 @@ export interface Topology {
   groups: Index;
   /** Keyed in lower case. */
   hostnames: Index;
+  /** The columns by which the site has budgets per group. */
+  budgetsBy?: readonly string[];
 }
 
 export function indexTopology(nodes: readonly SiteNode[]): Topology {

@@ -18,6 +18,7 @@ export async function admission(input: AdmissionInput): Promise<never> {
   const chores = [
     ledger.rebuilding ? rebuild(run, input.successor === false) : undefined,
     outbox.deliver((notice) => run.handle({ kind: 'bounced', notice })),
+    outbox.pace(),
     wakeWhenDue(run),
     keepTrayCount(run),
     watchForTerminated(run).then(() => (wasReset = true)),

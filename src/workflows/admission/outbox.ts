@@ -7,6 +7,8 @@ import { workflowIdOf } from '../../core/names.js';
 const IN_FLIGHT_MAX = 200;
 /** So many fit beside a full ledger in the next run's input. */
 const CARRIED_MAX = 500;
+/** Each wakes an operation, and thousands at once, as after a pause, would take the workers from those that hold nodes. */
+const REASONS_PER_SECOND = 10;
 
 /** The ledger's notices on their way to operations. Only the latest for each is sent, and one at a time. */
 export class Outbox {
@@ -16,7 +18,12 @@ export class Outbox {
   private readonly inFlight = new Set<string>();
   private closed = false;
 
-  constructor(notices: readonly Notice[]) {
+  private sentLately = 0;
+
+  constructor(
+    notices: readonly Notice[],
+    private readonly isPaced: boolean,
+  ) {
     this.post(notices);
   }
 
@@ -51,6 +58,14 @@ export class Outbox {
     return [...this.urgent.values(), ...ofKind('full'), ...ofKind('waiting').slice(0, CARRIED_MAX)];
   }
 
+  async pace(): Promise<never> {
+    for (;;) {
+      await condition(() => this.sentLately >= REASONS_PER_SECOND);
+      await sleep('1s', { summary: 'Rest between reasons for waiting' });
+      this.sentLately = 0;
+    }
+  }
+
   async deliver(onBounce: (notice: Notice) => void): Promise<never> {
     for (;;) {
       await condition(() => this.next() !== undefined);
@@ -60,7 +75,7 @@ export class Outbox {
 
   private next(): Notice | undefined {
     if (this.closed || this.inFlight.size >= IN_FLIGHT_MAX) return undefined;
-    for (const pile of [this.urgent, this.routine]) {
+    for (const pile of this.sentLately < REASONS_PER_SECOND ? [this.urgent, this.routine] : [this.urgent]) {
       for (const notice of pile.values()) if (!this.inFlight.has(notice.to)) return notice;
     }
     return undefined;
@@ -69,7 +84,7 @@ export class Outbox {
   private async send(notice: Notice, onBounce: (notice: Notice) => void): Promise<void> {
     const { to, recovery } = notice;
     this.urgent.delete(to);
-    this.routine.delete(to);
+    if (this.routine.delete(to) && this.isPaced) this.sentLately++;
     this.inFlight.add(to);
     const wasReset = workflowInfo().runId !== workflowInfo().originalExecutionRunId;
     try {

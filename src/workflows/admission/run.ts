@@ -26,7 +26,7 @@ export function openLedgerRun(input: AdmissionInput): LedgerRun {
     'stored' in input
       ? openLedger(input.stored)
       : { ledger: newLedger(input.policy, 1, input.capacityBytes), verdicts: [] };
-  const outbox = new Outbox([...('unsent' in input ? input.unsent : []), ...verdicts]);
+  const outbox = new Outbox([...('unsent' in input ? input.unsent : []), ...verdicts], ledger.rules > 1);
   let audit: AuditEntry[] = [];
 
   const run: LedgerRun = {

@@ -7,6 +7,7 @@ import {
   previewQuery,
   raiseRulesSignal,
   summaryQuery,
+  type PauseOrder,
 } from '../../app/messages.js';
 import type { Caller } from '../../core/audit.js';
 import type { Policy } from '../../core/ledger/messages.js';
@@ -43,7 +44,7 @@ export function takeLedgerSignals(run: LedgerRun): void {
 
 async function setPaused(
   run: LedgerRun,
-  { paused, reason }: { paused: boolean; reason: string },
+  { paused, reason, givesBack }: PauseOrder,
   caller: Caller,
 ): Promise<string | undefined> {
   const { ledger, addToAudit } = run;
@@ -58,7 +59,7 @@ async function setPaused(
     addToAudit({ caller, action: 'resume', reason, dropped: objection });
     return objection;
   }
-  const pause = { cause: 'admin', by: caller.name, reason, at: Date.now() } as const;
+  const pause = { cause: 'admin', by: caller.name, reason, at: Date.now(), givesBack } as const;
   run.handle(paused ? { kind: 'pause', pause } : { kind: 'resume' });
   return undefined;
 }

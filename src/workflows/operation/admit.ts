@@ -10,6 +10,7 @@ import {
   waitOutsideLedger,
 } from '../../core/operation/admit.js';
 import { halt } from '../../core/operation/operation.js';
+import { aimOf } from '../../core/operation/windows.js';
 import { activitiesOf } from '../../core/request/work.js';
 import { racksOf } from '../../core/site/impact.js';
 import { isHistoryFull, keepLooking, read, sleepUnless, unless } from '../calls.js';
@@ -26,7 +27,7 @@ export async function waitForAdmission(run: OperationRun): Promise<boolean> {
     }
     run.apply(postponeStart, found);
     if (found.kind === 'unready')
-      await waitUntilHealthy(
+      await waitUntilReady(
         run,
         found.unwell.map(({ id }) => id),
       );
@@ -52,14 +53,14 @@ async function waitForGrant(run: OperationRun): Promise<boolean> {
   return false;
 }
 
-/** Waits outside the ledger, so that a sick node blocks nobody. The claim keeps its seniority. */
-async function waitUntilHealthy(run: OperationRun, suspects: string[]): Promise<void> {
+/** Waits outside the ledger, so that a sick node or a closed window blocks nobody. The claim keeps its seniority. */
+async function waitUntilReady(run: OperationRun, suspects: string[]): Promise<void> {
   const { timings, request } = run.op.input;
   await run.ledger.giveBack();
   // The grant reads more than this wait does, and may be refused again at once.
   await sleepUnless(timings.guardPollMs, 'Look again', run.isStopped);
   const looks = keepLooking('assess', {
-    summary: 'Wait until the nodes are healthy',
+    summary: 'Wait for health and the calendar',
     input: () => ({ ...toAssess(run, 'queue'), suspects }),
     pollMs: timings.guardPollMs * 3,
     deadline: () => request.expireTime ?? Infinity,
@@ -78,7 +79,15 @@ export function toAssess(
   { op, ref, ledger: { answer } }: OperationRun,
   at: AssessmentRequest['at'],
 ): AssessmentRequest {
-  const { scope, extraSafeguardNodes, ignoredHealthAlertClassifications, repairs } = op.input.request;
+  const { version, request, timings, patience } = op.input;
+  const {
+    scope,
+    extraSafeguardNodes,
+    ignoredHealthAlertClassifications,
+    repairs,
+    ignoreWindows,
+    dangerSkipSafeguarding,
+  } = request;
   return {
     ticket: ref,
     at,
@@ -88,5 +97,9 @@ export function toAssess(
     activities: activitiesOf(op.input.work),
     ignored: repairs.length > 0 ? 'all' : ignoredHealthAlertClassifications,
     ifDown: answer?.kind === 'granted' && answer.ifDown,
+    ignoresWindows: ignoreWindows || undefined,
+    drain:
+      version > 1 ? { graceMs: dangerSkipSafeguarding ? 0 : timings.graceMs, isPatient: Boolean(patience) } : undefined,
+    aimAt: at === 'mutation' ? aimOf(op) : undefined,
   };
 }

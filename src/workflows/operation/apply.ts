@@ -8,6 +8,7 @@ import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { nodesOut, packNodes, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { batchesOf, flagsFor, stagesOf, type Stage } from '../../core/operation/stages.js';
 import type { Holding } from '../../core/operation/statements.js';
+import { waitForOpening } from '../../core/operation/windows.js';
 import { callGuards, callUntilDone, keepLooking, read, sleepUnless } from '../calls.js';
 import { toAssess } from './admit.js';
 import { makeChange } from './change.js';
@@ -18,10 +19,10 @@ export async function updateHardware(run: OperationRun): Promise<void> {
   if (await checkImpact(run)) await runStages(run, run.op.record.nodes, 'first');
 }
 
-/** A read that fails is tried again for a while, as the drain behind it may have taken days. */
+/** Waits for the calendar. A read that fails is tried again for a while, as the drain behind it may have taken days. */
 async function checkImpact(run: OperationRun): Promise<boolean> {
   const { returnTimeoutMs, guardPollMs } = run.op.input.timings;
-  const until = Date.now() + returnTimeoutMs;
+  let until = Date.now() + returnTimeoutMs;
   const summary = 'Check the impact again';
   let found: Assessment = await read('assess', summary, toAssess(run, 'mutation'));
   if (found.kind === 'unready' && run.has('outlast-passing-errors')) {
@@ -33,9 +34,14 @@ async function checkImpact(run: OperationRun): Promise<boolean> {
       deadline: () => until,
       interrupted: run.isStopped,
     })) {
-      if (found.kind !== 'unready' || Date.now() >= until) break;
-      run.apply(report, { kind: 'site', why: found.problem ?? 'the site cannot be read', until });
+      if (found.kind !== 'unready') break;
+      if (found.closed && run.apply(waitForOpening, found.closed))
+        until = (found.closed.opensAt ?? 0) + returnTimeoutMs;
+      else if (found.closed || Date.now() >= until) break;
+      else run.apply(report, { kind: 'site', why: found.problem ?? 'the site cannot be read', until });
+      await run.ledger.confirmStart();
     }
+    if (run.isStopped()) return false;
   }
   run.apply(confirmImpact, found, found.kind === 'changed' && run.has('account-for-lost-targets'));
   return !run.isStopped();
@@ -61,10 +67,13 @@ export async function runStages(
   if (hasFailed) await run.ledger.keep(false);
 }
 
-/** After any wait before a round's first change, the site may have been paused, or the impact may have grown. */
+/** After any wait before a round's first change, the site may be paused, the calendar closed or the impact larger. */
 async function mayStillBegin(run: OperationRun, round: 'first' | 'retry', stage: Stage): Promise<boolean> {
-  if (run.op.hasBegun || Date.now() < run.op.mayBeginUntil || !run.has('ask-again-before-first-change')) return true;
-  return (round === 'retry' || (await checkImpact(run))) && waitForPermission(run, round, stage);
+  while (!run.op.hasBegun && Date.now() >= run.op.mayBeginUntil && run.has('ask-again-before-first-change')) {
+    if (round === 'retry') return waitForPermission(run, round, stage);
+    if (!(await checkImpact(run)) || !(await waitForPermission(run, round, stage))) return false;
+  }
+  return true;
 }
 
 /** Tells the ledger what is about to be done to which nodes, and waits until it agrees. A pause does not stop `next`. */

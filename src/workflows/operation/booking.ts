@@ -11,6 +11,7 @@ import {
   type Booking,
 } from '../../core/operation/patience.js';
 import { refsOf, type NodeRecord } from '../../core/operation/record.js';
+import { aimOf } from '../../core/operation/windows.js';
 import { count } from '../../core/text.js';
 import { call, callGuards, currentQuietMs, failureOf, keepLooking } from '../calls.js';
 import { OperationRun } from './run.js';
@@ -31,6 +32,7 @@ export async function bookUntilDue(
     input: () => ({
       ...toWeigh(run, patience),
       hold: booking.hold,
+      aim: { at: aimOf(run.op), nodes: nodes.map(({ id }) => id) },
       graceMs: onGraceExpiry === 'fail' ? graceMs : undefined,
     }),
     pollMs: guardPollMs,

@@ -2,6 +2,7 @@ import type { Hold } from '../../core/drain/terms.js';
 import { advanceDrain, endOf, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
 import { recordOpenings } from '../../core/operation/openings.js';
 import { refsOf, type NodeRecord } from '../../core/operation/record.js';
+import { aimOf } from '../../core/operation/windows.js';
 import { count } from '../../core/text.js';
 import { callGuards, keepLooking } from '../calls.js';
 import { bookUntilDue } from './booking.js';
@@ -36,6 +37,7 @@ export async function waitUntilGuarded(
     input: () => ({
       ticket: run.ref,
       nodes: refsOf(wait.nodes),
+      aimAt: aimOf(run.op),
       namesUsers: (version > 1 && timings.onGraceExpiry === 'evict') || undefined,
       patient: patience && hold && !wait.isEvicting ? { patience, hold } : undefined,
     }),

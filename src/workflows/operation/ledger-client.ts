@@ -2,12 +2,13 @@ import { ApplicationFailure, condition, getExternalWorkflowHandle, workflowInfo 
 import { claimSignal } from '../../app/messages.js';
 import type { Answer, Message, Notice, Statement } from '../../core/ledger/messages.js';
 import { LEDGER_ID, shortRunId } from '../../core/names.js';
-import { takePermissionToBegin } from '../../core/operation/apply.js';
+import { takePermission } from '../../core/operation/apply.js';
 import { handOverToRepair } from '../../core/operation/hold.js';
 import type { OperationRef } from '../../core/operation/input.js';
 import { isBeingForced, report, type Operation } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import type { NodeRecord } from '../../core/operation/record.js';
+import { obeyRecall } from '../../core/operation/sharing.js';
 import { holding, restate, wanting, type Holding } from '../../core/operation/statements.js';
 import type { Gate } from '../gates.js';
 
@@ -40,6 +41,7 @@ export class LedgerClient {
     if (notice.moved) this.run.apply(handOverToRepair, notice.moved);
     if (notice.answer.kind === 'superseded') this.isSuperseded ||= this.last?.kind !== 'adopt';
     else if (notice.seq === this.last?.seq && notice.answer.kind !== 'moved') this.answer = notice.answer;
+    if (notice.seq === this.last?.seq && notice.answer.kind === 'recalled') this.run.apply(obeyRecall, notice.answer);
   }
 
   want(): Promise<unknown> {
@@ -56,10 +58,14 @@ export class LedgerClient {
   }
 
   async askPermission(touch: Holding['touch'], flagsOf?: (node: NodeRecord) => number): Promise<Answer | undefined> {
-    const askedAt = Date.now();
     const answer = await this.ask({ ...holding(this.run.op, false, flagsOf), touch });
-    if (answer?.kind === 'go' && touch !== 'next') this.run.apply(takePermissionToBegin, askedAt);
+    if (answer?.kind === 'go') this.run.apply(takePermission, answer, touch !== 'next');
     return answer;
+  }
+
+  /** The answer says which nodes its riders need, and is replaced as they need fewer. */
+  lend(): Promise<Answer | undefined> {
+    return this.ask({ ...holding(this.run.op, false), lends: true });
   }
 
   adopt(): Promise<Answer | undefined> {

@@ -1,5 +1,5 @@
 import { countRoundAsFailed } from '../../core/operation/apply.js';
-import { isForced } from '../../core/operation/operation.js';
+import { isForced, report } from '../../core/operation/operation.js';
 import { inPhase, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import {
   abandonMarks,
@@ -11,8 +11,9 @@ import {
   takeHealth,
   takeMarks,
 } from '../../core/operation/release.js';
+import { nodesToGiveBack, startLending } from '../../core/operation/sharing.js';
 import { count } from '../../core/text.js';
-import { callGuards, keepLooking, read } from '../calls.js';
+import { callGuards, keepLooking, read, sleepUnless } from '../calls.js';
 import { OperationRun } from './run.js';
 
 /** Releases each node as soon as it is safe and sees it back in service. Those that are not safe, or not back, are held. */
@@ -21,8 +22,24 @@ export async function returnNodes(run: OperationRun): Promise<void> {
   run.apply(holdFaultyNodes);
   if (run.op.record.touched && expectedHealthy(run.op).length > 0) await releaseAsTheyRecover(run);
   run.apply(holdFaultyNodes);
+  if (run.apply(startLending)) await lendToRiders(run);
   await release(run, nodesToRelease(run.op));
   await waitUntilReturned(run);
+}
+
+/** Keeps each node marked until the operations that share its drain have marked it themselves. */
+async function lendToRiders(run: OperationRun): Promise<void> {
+  const { op, ledger } = run;
+  const spare = (): NodeRecord[] => nodesToGiveBack(op, ledger.answer);
+  while (inPhase(op.record, 'guarded').length > 0) {
+    await ledger.lend();
+    run.apply(report, { kind: 'lending' });
+    // It asks again now and then, so that a ledger that has fallen silent cannot keep the nodes out.
+    if (spare().length === 0)
+      await sleepUnless(op.input.timings.returnTimeoutMs, 'Keep the nodes empty for others', () => spare().length > 0);
+    await release(run, spare());
+    await waitUntilReturned(run);
+  }
 }
 
 async function releaseAsTheyRecover(run: OperationRun): Promise<void> {

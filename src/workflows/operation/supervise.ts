@@ -37,7 +37,9 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
   };
   setHandler(noticeSignal, takeNotice, { description: 'Only the ledger sends this' });
   setHandler(openedSignal, takeOpenings, { description: 'Only the watch on the marks sends this' });
-  setHandler(giveWaySignal, () => run.apply(giveWay), { description: 'Only a patient rollout sends this' });
+  setHandler(giveWaySignal, (why) => run.apply(giveWay, why === 'pause'), {
+    description: 'Only its rollout sends this',
+  });
   setHandler(inputQuery, () => op.input);
   setHandler(nodesOutQuery, () => ({
     ref: run.ref,

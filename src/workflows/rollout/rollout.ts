@@ -11,8 +11,8 @@ import { automaticStop, nextStep, type RolloutState } from '../../core/rollout/d
 import type { RolloutInput } from '../../core/rollout/input.js';
 import {
   isBusy,
+  isNext,
   isOpen,
-  isPending,
   isQueued,
   newRolloutRecord,
   openWave,
@@ -57,6 +57,10 @@ async function advance(input: RolloutInput, record: RolloutRecord): Promise<void
   else if (step === 'take-back' && stop) {
     const { orderOperations } = activities('Take back the operations that have not started');
     takeBack(record, await orderOperations(id, tracked(record, isQueued), 'cancel', stop));
+  } else if (step === 'give-back' && stop) {
+    for (const unit of tracked(record, isBusy))
+      await activities('Have a draining unit give its nodes back').askToGiveWay(id, unit, 'pause');
+    stop.passedOn = true;
   } else if (step === 'abort-operations' && stop) {
     recordNews(
       record,
@@ -67,7 +71,7 @@ async function advance(input: RolloutInput, record: RolloutRecord): Promise<void
 }
 
 async function startUnits(input: RolloutInput, record: RolloutRecord): Promise<void> {
-  const candidates = tracked(record, isPending).slice(0, UNITS_PER_STEP);
+  const candidates = tracked(record, isNext(record)).slice(0, UNITS_PER_STEP);
   const steps = activities(record.wave === 0 ? 'Start the canary' : `Start wave ${record.wave}`);
   record.starting = true;
   const { news, problem } = await steps.startUnits(input.id, candidates, record.room);

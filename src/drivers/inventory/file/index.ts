@@ -6,6 +6,7 @@ import { decodeText } from '../../decode-text.js';
 import type { Inventory } from '../inventory.js';
 import type { Column } from './columns.js';
 import { checkConsistency } from './consistency.js';
+import { labelReader } from './labels.js';
 import { nodeOf } from './node-row.js';
 import { inRow, readTable } from './table.js';
 
@@ -24,19 +25,26 @@ interface Contents {
 interface Edition {
   stamp: string;
   writtenAt: number;
+  /** The site file may come to name more. */
+  labels: readonly string[];
   /** Undefined if the file changed again before it had been read. */
   contents: Promise<Contents | Error | undefined>;
 }
 
 /** A table of nodes that may be edited while mnme runs. It reports no health. */
-export function createFileInventory(path: string): Inventory {
+export function createFileInventory(
+  path: string,
+  { labels = () => [] }: { labels?: () => readonly string[] } = {},
+): Inventory {
   let edition: Edition | undefined;
   let accepted: Contents | undefined;
 
   async function current(): Promise<Topology> {
     for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
       const { stamp, writtenAt } = await inspect(path);
-      if (edition?.stamp !== stamp) edition = { stamp, writtenAt, contents: readSettled(path, stamp, writtenAt) };
+      const wanted = labels();
+      if (edition?.stamp !== stamp || edition.labels.join() !== wanted.join())
+        edition = { stamp, writtenAt, labels: wanted, contents: readSettled(path, stamp, writtenAt, wanted) };
       const read = edition;
       const contents = await read.contents.catch((error: unknown) => {
         // The disk's faults may pass without an edit, so they are not remembered.
@@ -72,21 +80,30 @@ async function inspect(path: string): Promise<{ stamp: string; writtenAt: number
   };
 }
 
-async function readSettled(path: string, stamp: string, writtenAt: number): Edition['contents'] {
+async function readSettled(
+  path: string,
+  stamp: string,
+  writtenAt: number,
+  labels: readonly string[],
+): Edition['contents'] {
   await sleep(Math.max(0, writtenAt + SETTLE_MS - Date.now()));
   const bytes = await readFile(path);
   if ((await inspect(path)).stamp !== stamp) return undefined;
   try {
-    return parseInventory(bytes);
+    return parseInventory(bytes, labels);
   } catch (error) {
     return new Error(messageOf(error));
   }
 }
 
-function parseInventory(bytes: Buffer): Contents {
-  const { columns, rows } = readTable(decodeText(bytes));
+function parseInventory(bytes: Buffer, labels: readonly string[]): Contents {
+  const { header, columns, rows } = readTable(decodeText(bytes));
   if (rows.length === 0) throw new Error('it has a header but no nodes');
-  const entries = rows.map((row) => ({ row: row.number, node: inRow(row.number, () => nodeOf(row)) }));
+  const labelsOf = labelReader(header, labels);
+  const entries = rows.map((row) => ({
+    row: row.number,
+    node: inRow(row.number, () => ({ ...nodeOf(row), labels: labelsOf(row) })),
+  }));
   checkConsistency(entries);
   return { columns, topology: indexTopology(entries.map(({ node }) => node)) };
 }

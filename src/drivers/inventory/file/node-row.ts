@@ -10,10 +10,14 @@ const HOSTNAME_LENGTH_MAX = 253;
 /** Taken at its word, "n/a" would be a domain of its own, and its switch would seem to disturb no tray. */
 const PLACEHOLDER = /^(?:[-–—?]+|#?n\/a|na|nan|none|null|nil|\\N|tbd|unknown)$/i;
 
+export function isPlaceholder(value: string): boolean {
+  return PLACEHOLDER.test(value);
+}
+
 export function nodeOf(row: Row): SiteNode {
   const read = <T>(column: Column, parse: (value: string) => T): T | undefined => {
     const value = row.cell(column);
-    if (value === '' || PLACEHOLDER.test(value)) return undefined;
+    if (value === '' || isPlaceholder(value)) return undefined;
     try {
       return parse(value);
     } catch (error) {

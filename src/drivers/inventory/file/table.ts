@@ -12,6 +12,7 @@ export interface Row {
   /** Counted as an editor counts lines. */
   number: number;
   cell(column: Column): string;
+  cells: readonly string[];
 }
 
 /** A fault in one row of the file. */
@@ -30,7 +31,7 @@ export function inRow<T>(row: number, read: () => T): T {
 }
 
 /** Finds the header, and with it the delimiter, and returns the rows below it that are not empty. */
-export function readTable(text: string): { columns: Column[]; rows: Row[] } {
+export function readTable(text: string): { header: string[]; columns: Column[]; rows: Row[] } {
   const top = text.split('\n', TITLE_LINES_MAX + 1);
   const { index, delimiter, header } = findHeader(top);
   const positions = inRow(index + 1, () => locateColumns(header));
@@ -59,9 +60,9 @@ export function readTable(text: string): { columns: Column[]; rows: Row[] } {
     const surplus = cells.slice(width).find((cell) => cell !== '');
     if (surplus) throw new RowError(number, `"${clip(surplus, 40)}" lies beyond the header's last column`);
     if (rows.length === ROWS_MAX) throw new RowError(number, `an inventory may have at most ${ROWS_MAX} nodes`);
-    rows.push({ number, cell: (column) => cells[positions.get(column) ?? cells.length] ?? '' });
+    rows.push({ number, cells, cell: (column) => cells[positions.get(column) ?? cells.length] ?? '' });
   });
-  return { columns: [...positions.keys()], rows };
+  return { header, columns: [...positions.keys()], rows };
 }
 
 function findHeader(lines: readonly string[]): { index: number; delimiter: string; header: string[] } {

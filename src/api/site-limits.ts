@@ -1,0 +1,51 @@
+// What the site's calendar and its budgets per group say to a request before it is accepted.
+import { calendarFor } from '../app/calendar.js';
+import { NEVER_OPEN } from '../core/calendar/aim.js';
+import { Refusal } from '../core/refusal.js';
+import type { Request } from '../core/request/request.js';
+import { describeMisfit, groupLimitsOf, type GroupLimits } from '../core/site/group-budgets.js';
+import type { SiteNode } from '../core/site/node.js';
+import type { Topology } from '../core/site/topology.js';
+import { messageOf } from '../core/text.js';
+import type { Backend } from './backend.js';
+
+const limitsOf = new WeakMap<Topology, GroupLimits>();
+
+/** Refuses work that no window could ever admit. `subject` names it. */
+export function checkCalendar(
+  backend: Backend,
+  topology: Topology,
+  request: Pick<Request, 'ignoreWindows'>,
+  impact: readonly { id: string }[],
+  subject: string,
+): void {
+  let isEverOpen: boolean;
+  try {
+    const ids = impact.map(({ id }) => id);
+    isEverOpen = Boolean(
+      request.ignoreWindows ?? calendarFor(backend.calendar(), topology, ids).openTimeFrom(Date.now()),
+    );
+  } catch (error) {
+    throw new Refusal('FAILED_PRECONDITION', messageOf(error));
+  }
+  if (!isEverOpen) throw new Refusal('FAILED_PRECONDITION', `scope: ${subject} could never begin, as ${NEVER_OPEN}`);
+}
+
+/** Why some group's budget could never fit these nodes, if it could not. */
+export function groupMisfit(
+  { groupBudgets }: Backend,
+  topology: Topology,
+  nodes: readonly SiteNode[],
+): string | undefined {
+  const limits = limitsOf.get(topology) ?? groupLimitsOf(topology.nodes.values(), groupBudgets);
+  limitsOf.set(topology, limits);
+  return describeMisfit(nodes, limits, topology.budgetsBy);
+}
+
+/** How many trays that disturb only themselves may go together, whatever their groups. */
+export function smallestGroupLimit({ groupBudgets }: Backend, topology: Topology): number {
+  return [...groupLimitsOf(topology.nodes.values(), groupBudgets).values()].reduce(
+    (least, { limit }) => Math.min(least, limit),
+    Infinity,
+  );
+}

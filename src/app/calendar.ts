@@ -1,0 +1,44 @@
+// The site's calendar, read afresh, as it applies to some nodes.
+import { calendarOf, missedOpening, type NodesCalendar } from '../core/calendar/aim.js';
+import { windowsFor, type Calendar } from '../core/calendar/calendar.js';
+import type { Closed } from '../core/calendar/closed.js';
+import { describeWhere, isWhere } from '../core/site/labels.js';
+import type { Topology } from '../core/site/topology.js';
+import type { Drivers } from './drivers.js';
+
+export function calendarFor(calendar: Calendar, topology: Topology, ids: readonly string[]): NodesCalendar {
+  checkWindows(calendar, topology);
+  return calendarOf(
+    windowsFor(
+      calendar,
+      ids.flatMap((id) => topology.nodes.get(id) ?? []),
+    ),
+    calendar.freezes,
+  );
+}
+
+/** A misspelt `where` would leave the nodes that were meant with no window at all, and so always open. */
+export function checkWindows({ windows }: Calendar, { nodes }: Topology): void {
+  for (const [at, { where }] of windows.entries()) {
+    let isMatched = !where;
+    for (const node of isMatched ? [] : nodes.values()) if ((isMatched = isWhere(node, where ?? {}))) break;
+    if (!isMatched) throw new Error(`windows[${at}].where in the site file: no node has ${describeWhere(where ?? {})}`);
+  }
+}
+
+/** For a drain or a booking. While the inventory cannot be read only freezes count, as the first change checks it all. */
+export async function findMissedOpening(
+  drivers: Drivers,
+  ids: readonly string[],
+  aimAt: number | undefined,
+): Promise<Closed | undefined> {
+  if (aimAt === undefined) return undefined;
+  const calendar = drivers.calendar();
+  const read = async (): Promise<NodesCalendar> => calendarFor(calendar, await drivers.inventory.topology(), ids);
+  const onlyFreezes = calendarOf([], calendar.freezes);
+  return missedOpening(
+    calendar.windows.length > 0 ? await read().catch(() => onlyFreezes) : onlyFreezes,
+    aimAt,
+    Date.now(),
+  );
+}

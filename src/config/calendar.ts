@@ -1,0 +1,94 @@
+// Windows, freezes and budgets per group. Each message completes "expected ...".
+import { DateTime, IANAZone } from 'luxon';
+import { z } from 'zod';
+import { DAYS, type Freeze, type Window } from '../core/calendar/calendar.js';
+import { LIMITS } from '../core/limits.js';
+import type { GroupBudget } from '../core/site/group-budgets.js';
+import { BUILT_IN_COLUMNS } from '../core/site/labels.js';
+import type { SiteFile } from './site-file.js';
+import { countOrPercent, duration, keys, listOf, text } from './values.js';
+
+const MINUTES_A_DAY = 1440;
+const WEEKDAYS = ['monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday'];
+
+/** Spelt as the API spells it, so that "NVLink Domain" is the built-in column. */
+export const column: z.ZodType<string> = text
+  .max(LIMITS.nameLength, `at most ${LIMITS.nameLength} characters`)
+  .transform((name) => BUILT_IN_COLUMNS.find((known) => known === name.toLowerCase().replace(/[ -]/g, '_')) ?? name);
+
+const day = text.transform((name, context) => {
+  const known = DAYS[WEEKDAYS.findIndex((weekday) => name.length >= 3 && weekday.startsWith(name.toLowerCase()))];
+  if (!known) context.addIssue(`one of ${DAYS.join(', ')}`);
+  return known ?? z.NEVER;
+});
+
+const CLOCK = "a time of day from '00:00' to '24:00'";
+const clock = z
+  .string(CLOCK)
+  .regex(/^(?:(?:[01]?\d|2[0-3]):[0-5]\d(?::00)?|24:00)$/, CLOCK)
+  .transform((time) => {
+    const [hours = 0, minutes = 0] = time.split(':').map(Number);
+    return hours * 60 + minutes;
+  });
+
+const value = z.union([z.string(), z.number().transform(String)], 'a value of that column');
+
+const window: z.ZodType<Window> = keys({
+  days: z
+    .array(day, 'a list such as [mon, tue]')
+    .min(1, 'at least one day')
+    .default([...DAYS]),
+  from: clock.refine((minutes) => minutes < MINUTES_A_DAY, "a time before '24:00'"),
+  to: clock.transform((minutes) => minutes % MINUTES_A_DAY),
+  zone: text.refine((zone) => IANAZone.isValidZone(zone), 'a time zone such as Europe/Berlin or UTC'),
+  needs: duration('0s', '0s', '1d'),
+  where: z.record(column, value, 'columns with their values, such as { row: A }').optional(),
+})
+  .refine(({ from, to, needs }) => needs < ((to - from + MINUTES_A_DAY) % MINUTES_A_DAY || MINUTES_A_DAY) * 60_000, {
+    path: ['needs'],
+    message: 'less than the length of the window',
+  })
+  .transform(({ needs, ...rest }) => ({ ...rest, needsMs: needs }));
+
+const TIME = 'a time with its zone, such as 2027-01-29T00:00Z';
+const time = z
+  .string(TIME)
+  .regex(/\d:\d\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$/i, { error: TIME, abort: true })
+  .transform((written) => DateTime.fromISO(written.toUpperCase().replace(' ', 'T').replace(' ', '')).toMillis())
+  .refine((ms) => !Number.isNaN(ms), TIME);
+
+const freeze: z.ZodType<Freeze> = keys({
+  from: time,
+  to: time,
+  reason: text.max(200, 'at most 200 characters'),
+}).refine(({ from, to }) => from < to, { path: ['to'], message: 'a time after from' });
+
+export const windows: z.ZodType<Window[]> = listOf(window, 200);
+export const freezes: z.ZodType<Freeze[]> = listOf(freeze, 1000);
+export const groupBudgets: z.ZodType<GroupBudget[]> = listOf(
+  keys({ by: column.refine((by) => by !== 'kind', 'rack, nvlink_domain or a label'), maxUnavailable: countOrPercent }),
+  8,
+).refine((all) => new Set(all.map(({ by }) => by)).size === all.length, 'a different by for each budget');
+
+/** The columns that the site file names, beside those that every inventory has. */
+export function labelsOf({
+  inventory,
+  budget,
+  windows: all,
+}: Pick<SiteFile, 'inventory' | 'budget' | 'windows'>): string[] {
+  const listed = 'file' in inventory ? (inventory.labels ?? []) : [];
+  const named = [...listed, ...budget.per.map(({ by }) => by), ...all.flatMap(({ where = {} }) => Object.keys(where))];
+  return [...new Set(named)].filter((name) => !BUILT_IN_COLUMNS.includes(name));
+}
+
+export function requireLabelSource(site: SiteFile, context: z.RefinementCtx): SiteFile {
+  const [label] = 'file' in site.inventory ? [] : labelsOf(site);
+  const path = site.budget.per.some(({ by }) => by === label) ? ['budget', 'per'] : ['windows'];
+  if (label)
+    context.addIssue({
+      code: 'custom',
+      path,
+      message: `one of ${BUILT_IN_COLUMNS.join(', ')} and not "${label}", as only an inventory file has labels`,
+    });
+  return site;
+}

@@ -1,0 +1,118 @@
+// When hardware work may begin. Time zones change with the tz database, so no workflow may call this.
+import { DateTime } from 'luxon';
+import { isWhere, type Where } from '../site/labels.js';
+import type { SiteNode } from '../site/node.js';
+
+export const DAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
+
+export interface Window {
+  /** Those on which it opens. */
+  days: readonly (typeof DAYS)[number][];
+  /** In minutes after midnight. It closes on the next day unless `to` is the later. */
+  from: number;
+  to: number;
+  zone: string;
+  /** Work is not begun with less of it left. */
+  needsMs: number;
+  where?: Where;
+}
+
+export interface Freeze {
+  from: number;
+  to: number;
+  reason: string;
+}
+
+export interface Calendar {
+  windows: readonly Window[];
+  freezes: readonly Freeze[];
+}
+
+/** A stretch of time in which work may begin. `why` says what it had to wait for, if anything. */
+export interface OpenTime {
+  from: number;
+  until: number;
+  why?: string;
+  isAfterFreeze?: boolean;
+}
+
+/** Windows repeat each week, and two zones' clocks each year. */
+const SEARCH_MS = 372 * 86_400_000;
+
+/** For each kind of node among these, the windows of which one must be open. A node that no window names needs none. */
+export function windowsFor({ windows }: Calendar, nodes: readonly SiteNode[]): Window[][] {
+  const sets = new Map<string, Window[]>();
+  for (const node of windows.length > 0 ? nodes : []) {
+    const own = windows.filter(({ where = {} }) => isWhere(node, where));
+    if (own.length > 0) sets.set(own.map((window) => windows.indexOf(window)).join(), own);
+  }
+  return [...sets.values()];
+}
+
+/** The first time from `earliest` on at which every set has a window open, outside all freezes. Nothing if never. */
+export function nextOpenTime(
+  sets: readonly Window[][],
+  freezes: readonly Freeze[],
+  earliest: number,
+): OpenTime | undefined {
+  let cause: Pick<OpenTime, 'why' | 'isAfterFreeze'> = {};
+  for (let from = earliest, searchEnd = earliest + SEARCH_MS; from < searchEnd;) {
+    const freeze = freezeAt(freezes, from);
+    if (freeze) {
+      cause = {
+        why: `the freeze "${freeze.reason}" ends at ${new Date(freeze.to).toISOString()}`,
+        isAfterFreeze: true,
+      };
+      [from, searchEnd] = [freeze.to, freeze.to + SEARCH_MS];
+      continue;
+    }
+    const openings = sets.map((set) => set.map((window) => nextOpeningOf(window, from)).reduce(sooner));
+    const [last] = openings.toSorted((a, b) => b.from - a.from);
+    if (!last || last.from <= from) {
+      const ends = [
+        ...openings.map(({ until }) => until),
+        ...freezes.map((one) => one.from).filter((start) => start > from),
+      ];
+      return { from, until: Math.min(...ends), ...cause };
+    }
+    cause = { ...cause, why: `${cause.isAfterFreeze ? 'after a freeze, ' : ''}the ${describeOpeningOf(last)}` };
+    from = last.from;
+  }
+  return undefined;
+}
+
+export function freezeAt(freezes: readonly Freeze[], time: number): Freeze | undefined {
+  return freezes.find(({ from, to }) => from <= time && time < to);
+}
+
+interface WindowOpening {
+  from: number;
+  /** From then on, too little of it is left. */
+  until: number;
+  zone: string;
+}
+
+/** The opening that can still be used at this time, or else the next. */
+export function nextOpeningOf({ days, from, to, zone, needsMs }: Window, time: number): WindowOpening {
+  const clockAt = (day: DateTime, minutes: number): number =>
+    day.set({ hour: Math.floor(minutes / 60), minute: minutes % 60 }).toMillis();
+  for (
+    let day = DateTime.fromMillis(time, { zone }).minus({ days: 1 }).startOf('day');
+    ;
+    day = day.plus({ days: 1 }).startOf('day')
+  ) {
+    if (!days.some((name) => DAYS.indexOf(name) + 1 === day.weekday)) continue;
+    const opens = clockAt(day, from);
+    const until = clockAt(to > from ? day : day.plus({ days: 1 }), to) - needsMs;
+    // On the night of a clock change it may be shorter than `needs`.
+    if (until > Math.max(time, opens)) return { from: opens, until, zone };
+  }
+}
+
+function sooner(a: WindowOpening, b: WindowOpening): WindowOpening {
+  return b.from < a.from ? b : a;
+}
+
+export function describeOpeningOf({ from, zone }: WindowOpening): string {
+  return `window opens ${DateTime.fromMillis(from, { zone, locale: 'en' }).toFormat('ccc HH:mm')} ${zone}, on ${DateTime.fromMillis(from, { zone }).toISODate()}`;
+}
