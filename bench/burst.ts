@@ -31,7 +31,7 @@ export async function burst(runs) {
     });
   }
   const name = `Finish ${RUNNING} running as ${REQUESTS} arrive; no burst`;
-  return [{ name, unit: 'ms', value: median(values), baseline: median(baselines), atMost: 5 }];
+  return [{ name, unit: 'ms', value: median(values), baseline: median(baselines), atMost: 2.5 }];
 }
 
 /** Each operation is held in mid-flash, and still has a restart, the release and the return ahead of it. */

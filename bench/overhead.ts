@@ -62,7 +62,7 @@ export function overhead(runs) {
     const gap = await compare(runs, handOver, () => latency(21, bare(1)));
     if (sim.mutations().length !== sent) throw new Error(`${sent} operations made ${sim.mutations().length} flashes`);
     return [
-      { name: 'Disjoint operations; 8 bare activities', unit: '/s', ...throughput, atLeast: 0.5 },
+      { name: 'Disjoint operations; 8 bare activities', unit: '/s', ...throughput, atLeast: 0.6 },
       { name: 'One operation; 8 bare activities', unit: 'ms', ...alone, atMost: 3 },
       { name: 'Hand-over; 1 bare activity', unit: 'ms', ...gap, atMost: 5 },
     ];

@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import { requireOpenCalendar } from '../app/calendar.js';
 import { observeNodes, prepareChange, scrubberOf, type ChangeContext } from '../app/changes.js';
 import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard, guardsFor } from '../app/marks.js';
@@ -28,6 +29,8 @@ export interface ChangeSubject {
   change: Change;
   fabrics: string[][];
   brief?: ChangeDetails;
+  /** Nothing has begun yet, so the calendar must be open. */
+  needsOpenCalendar?: boolean;
 }
 
 interface Findings {
@@ -136,6 +139,8 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
           (findMissingGuard(drivers, ticket) ||
             unguarded(guarded, await askGuards(guards, ticket.id, guarded)).length > 0);
         if (isInUse) return async () => 'in-use';
+        if (subject.needsOpenCalendar)
+          requireOpenCalendar(drivers, context.topology, [...ids, ...guarded.map(({ id }) => id)]);
         return async () =>
           [...(await send())].map(([id, submission]) => ({
             id,

@@ -1,5 +1,5 @@
 // The site's calendar, read afresh, as it applies to some nodes.
-import { calendarOf, missedOpening, type NodesCalendar } from '../core/calendar/aim.js';
+import { calendarOf, closedAt, missedOpening, type NodesCalendar } from '../core/calendar/aim.js';
 import { windowsFor, type Calendar } from '../core/calendar/calendar.js';
 import type { Closed } from '../core/calendar/closed.js';
 import { describeWhere, isWhere } from '../core/site/labels.js';
@@ -41,4 +41,9 @@ export async function findMissedOpening(
     aimAt,
     Date.now(),
   );
+}
+
+export function requireOpenCalendar(drivers: Drivers, topology: Topology, ids: readonly string[]): void {
+  const closed = closedAt(calendarFor(drivers.calendar(), topology, ids), Date.now());
+  if (closed) throw new Error(closed.why);
 }

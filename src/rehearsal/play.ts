@@ -1,6 +1,7 @@
 // Plays one rollout on a virtual clock, and counts the GPUs that it leaves idle.
 import { DAY, HOUR } from '../core/drain/forecast.js';
 import type { Job } from './job.js';
+import type { DomainLimits } from './limits.js';
 import type { Tray } from './pool.js';
 import { seededRandom } from './random.js';
 import { Rollout, type Strategy } from './rollout.js';
@@ -20,6 +21,8 @@ export interface Stage {
   seed: number;
   workMs: number;
   unit: 'domain' | 'tray';
+  /** By domain, if the site has a calendar or budgets per group. */
+  limits?: readonly DomainLimits[];
 }
 
 export interface Outcome {
@@ -52,7 +55,7 @@ export function play(stage: Stage, strategy: Strategy, onProgress?: (shareDone: 
   // The model fills low-numbered domains first, and a site's names do not follow its load.
   const domains = shuffled(scheduler.domains, random);
   const units: Tray[][] = stage.unit === 'tray' ? domains.flat().map((tray) => [tray]) : domains;
-  const rollout = new Rollout(scheduler, units, stage.budget, stage.workMs, startedAt);
+  const rollout = new Rollout(scheduler, units, stage.budget, stage.workMs, startedAt, stage.limits);
   const idleGpusByHour: number[] = [];
   for (; ; now += TICK) {
     scheduler.endJobs(now);

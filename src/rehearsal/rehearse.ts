@@ -5,6 +5,7 @@ import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { count, someOf } from '../core/text.js';
 import type { Job } from './job.js';
+import { limitsOf, type SiteLimits } from './limits.js';
 import { play, type Outcome, type Stage } from './play.js';
 import { drainNow, drainPatiently } from './strategies.js';
 
@@ -12,6 +13,7 @@ export interface Site {
   topology: Topology;
   gpusPerTray: number;
   budget?: Budget;
+  limits?: SiteLimits;
 }
 
 export type Played = Outcome & { name: 'now' | 'patient' };
@@ -32,7 +34,14 @@ export function setStage(site: Site, history: readonly Job[], how: Pick<Stage, '
   }
   const jobs = history.filter(({ gpus }) => gpus <= trays * gpusPerTray);
   if (jobs.length === 0) throw new Error(`every job needs more than the site's ${count(trays * gpusPerTray, 'GPU')}`);
-  return { ...how, traysByDomain: domains.map(({ size }) => size), gpusPerTray, budget, jobs, unit: 'domain' };
+  const limits =
+    site.limits &&
+    limitsOf(
+      site.topology,
+      domains.map((domain) => [...domain]),
+      site.limits,
+    );
+  return { ...how, limits, traysByDomain: domains.map(({ size }) => size), gpusPerTray, budget, jobs, unit: 'domain' };
 }
 
 export function rehearse(stage: Stage, onProgress?: (shareDone: number) => void): Played[] {

@@ -1,4 +1,5 @@
 // The rollout's side of a rehearsal: which units wait, which are held, and which are being updated.
+import type { DomainLimits } from './limits.js';
 import type { Tray } from './pool.js';
 import type { Closure, Scheduler } from './scheduler.js';
 
@@ -27,6 +28,7 @@ export class Rollout {
     readonly budget: number,
     readonly workMs: number,
     readonly startedAt: number,
+    private readonly limits: readonly DomainLimits[] = [],
   ) {
     this.waiting = new Set(units.map((trays, at) => ({ id: String(at), trays })));
     this.room = budget;
@@ -41,6 +43,22 @@ export class Rollout {
     let idle = 0;
     for (const { pool } of this.emptying.values()) idle += pool.freeGpus;
     return idle;
+  }
+
+  /** Whether the calendar and the budgets of its groups let it be taken now. */
+  mayTake(unit: Unit, now: number): boolean {
+    const limits = this.limitsOn(unit);
+    if (!limits) return true;
+    const out = [...this.emptying.keys(), ...this.inWork.keys()].flatMap((other) => this.limitsOn(other)?.groups ?? []);
+    const fits = limits.groups.every(
+      ({ key, trays, limit }) =>
+        out.reduce((sum, other) => sum + (other.key === key ? other.trays : 0), trays) <= limit,
+    );
+    return fits && limits.mayDrain(unit.trays, now, this.startedAt);
+  }
+
+  private limitsOn({ trays: [tray] }: Unit): DomainLimits | undefined {
+    return tray && this.limits[tray.domain];
   }
 
   /** Books the unit from that time or, without one, drains it. A unit that is held already is changed. */
@@ -61,7 +79,8 @@ export class Rollout {
 
   startWork(now: number): void {
     for (const [unit, closure] of this.emptying) {
-      if (closure.pool.freeGpus < closure.pool.gpus) continue;
+      if (closure.pool.freeGpus < closure.pool.gpus || this.limitsOn(unit)?.mayWork(now - this.startedAt) === false)
+        continue;
       closure.bookedFrom = undefined;
       this.emptying.delete(unit);
       this.inWork.set(unit, { closure, endsAt: now + this.workMs });

@@ -5,10 +5,10 @@ import type { Hold, Terms } from '../core/drain/terms.js';
 import type { Strategy, Unit } from './rollout.js';
 
 /** Drains the next unit by name whenever the budget has room for it. */
-export const drainNow: Strategy = (rollout) => {
+export const drainNow: Strategy = (rollout, now) => {
   for (const unit of rollout.waiting) {
     if (unit.trays.length > rollout.room) return;
-    rollout.hold(unit);
+    if (rollout.mayTake(unit, now)) rollout.hold(unit);
   }
 };
 
@@ -32,7 +32,7 @@ export function drainPatiently(options: { finishWithinMs?: number; canBook?: boo
 
     if (rollout.room === 0 && now % 3600e3 !== 0) return;
     const { startedAt, budget, room, workMs } = rollout;
-    const waiting = [...rollout.waiting];
+    const waiting = [...rollout.waiting].filter((unit) => rollout.mayTake(unit, now));
     const { take, giveBack } = planRound(
       {
         waiting,
@@ -49,7 +49,7 @@ export function drainPatiently(options: { finishWithinMs?: number; canBook?: boo
     }
     for (const { id, hold, terms } of take) {
       const unit = waiting.find((candidate) => candidate.id === id);
-      if (!unit) continue;
+      if (!unit || !rollout.mayTake(unit, now)) continue;
       taken.set(id, { unit, hold, terms });
       rollout.hold(unit, hold.bookedFrom);
     }

@@ -69,7 +69,7 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
       token: `${held.token}.${tries.get(id)}`,
       targets,
       activities,
-      options: { repairs: [{ value: id }] },
+      options: { repairs: [{ value: id }], options: { priority: 'normal', ignoreWindows: true } },
     };
     requests.push(request);
     await send(rig, request);

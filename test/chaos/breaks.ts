@@ -1,6 +1,7 @@
 // The checker's proof: a copy of the product with one rule taken out must be caught.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { send, type Request } from './requests.js';
 import { insist, type Layout, type Rig } from './rig.js';
 
@@ -23,6 +24,12 @@ export const BREAKS = {
     // A lost answer then falls through to the branch that sends the change again.
     code: "else if (kind === 'unknown')",
     broken: 'else if (false)',
+  },
+  calendar: {
+    promise: 'P10',
+    file: 'dist/core/calendar/calendar.js',
+    code: 'const freeze = freezeAt(freezes, from);',
+    broken: 'const freeze = undefined;',
   },
   unbook: {
     promise: 'P5',
@@ -59,6 +66,11 @@ export async function traps(rig: Rig, requests: Request[]) {
   await until(booker, /booked from/);
   await insist(() => rig.operator.abort(booker));
   await until(booker, 'Cancelled');
+
+  const freeze = rig.calendar.closeFor(9000);
+  await sleep(3500);
+  await until(await flash(unanswered), 'Completed');
+  await freeze;
 
   rig.sim.tenantStays(occupied.id);
   const finishJob = rig.sim.holdJob(contested.id);

@@ -67,6 +67,16 @@ export const FAULTS: Fault[] = [
   },
   { name: "raise someone's alert", every: 15, strike: raiseAlert },
   { name: 'keep a tenant on a tray', every: 40, strike: keepTenant },
+  {
+    name: 'declare a freeze',
+    every: 100,
+    strike: ({ calendar }, dice) => calendar.closeFor(dice.between(6000, 12_000)),
+  },
+  {
+    name: "close a rack's window",
+    every: 20,
+    strike: ({ calendar }, dice, request) => calendar.closeFor(dice.between(8000, 20_000), nodesOf(request)[0].rack),
+  },
   { name: 'pause the site', every: 75, strike: pauseSite },
 ];
 
@@ -133,6 +143,6 @@ function keepTenant({ sim }: Rig, dice: Dice, request: Request) {
 }
 
 /** The admin resumes it. */
-function pauseSite({ api }: Rig) {
-  return insist(() => api.pauseSite({ reason: 'chaos' }));
+function pauseSite({ api }: Rig, dice: Dice) {
+  return insist(() => api.pauseSite({ reason: 'chaos', giveBack: dice.chance(0.5) }));
 }

@@ -3,6 +3,7 @@ import type { MultiNodeMaintenanceStatus as Status } from '../../src/client/inde
 import { operationIdOf } from '../../src/core/names.js';
 import { isFinal } from '../../src/core/operation/record.js';
 import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
+import type { SiteEvent } from '../../src/sim/record.js';
 import { reasonOf, stateOf } from '../support/operator.js';
 import { activitiesFor, nodesOf, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
@@ -34,9 +35,12 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
       skippedSafeguarding: idsOf(({ options }) => options.dangerSkipSafeguarding),
       skippedExclusion: idsOf(({ options }) => options.dangerSkipConflictExclusion),
       repairs: byId(({ id }) => repairedBy(id)),
+      authors: Object.fromEntries(operations.map(({ token, id }) => [token, id])),
       retries: byId(({ retries }) => retries),
     }),
     ...checkRecord(budgeted, { budget }).filter(({ rule }) => rule === 'budget'),
+    ...withinDomainBudget(rig, budgeted),
+    ...operations.flatMap((operation) => [...begunWhenOpen(rig, operation)]),
     ...oneOperationEach(requests, operations),
     ...operations.flatMap((operation) => [...endedAsItSays(rig, operation)]),
     ...[...rig.scheduler.bookings.keys()].map((key) => ({ rule: 'P5', message: `the booking of ${key} was left` })),
@@ -55,6 +59,26 @@ async function findOperations(rig: Rig, requests: Request[]): Promise<Operation[
     return { ...requests.find(({ token }) => token === status.audit[0].reason), id, status };
   };
   return pMap(ids, find, { concurrency: 40 });
+}
+
+function* withinDomainBudget({ sim, layout: { domainBudget = Infinity } }: Rig, record: readonly SiteEvent[]) {
+  for (const domain of new Set(record.map(({ node }) => sim.node(node).domain))) {
+    const peak = peakMarkedTrays(record.filter(({ node }) => sim.node(node).domain === domain));
+    if (peak > domainBudget) yield { rule: 'P10', message: `${peak} trays of domain ${domain} were marked at once` };
+  }
+}
+
+/** An operation that completed at its first try began with its first flash, which carries its version. */
+function* begunWhenOpen({ sim, calendar }: Rig, { id, token, status, retries, options }: Operation) {
+  const first = sim.mutations().find(({ version }) => version === token);
+  if (
+    first &&
+    stateOf(status) === 'Completed' &&
+    !retries &&
+    !options.options?.ignoreWindows &&
+    calendar.forbids(first)
+  )
+    yield { rule: 'P10', message: `${id} began on ${first.node} while the calendar was closed` };
 }
 
 function* oneOperationEach(requests: Request[], operations: Operation[]) {

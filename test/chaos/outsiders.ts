@@ -33,10 +33,13 @@ export async function reopenNode(rig: Rig, dice: Dice) {
 }
 
 /** For a while, NICo forgets a node's domain, or gives its BMC another address, which makes it another machine. */
-export async function editInventory({ sim }: Rig, dice: Dice, request: Request) {
+export async function editInventory({ sim, layout }: Rig, dice: Dice, request: Request) {
   const { trays, switches } = sim.rack(nodesOf(request)[0].rack);
   await sleep(dice.between(500, 3000));
-  const mend = dice.pick([sim.hideDomain, sim.readdress])(dice.pick([...trays, ...switches]).id);
+  // A tray without its domain is rightly counted in another group.
+  const mend = dice.pick(layout.domainBudget ? [sim.readdress] : [sim.hideDomain, sim.readdress])(
+    dice.pick([...trays, ...switches]).id,
+  );
   await sleep(dice.between(2000, 8000));
   mend();
 }

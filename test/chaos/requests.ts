@@ -24,9 +24,11 @@ export interface Request {
     releaseOnFailure?: boolean;
     extraSafeguardNodes?: ReturnType<typeof scopeOf>;
     repairs?: { value: string }[];
+    options?: { priority: string; ignoreWindows: boolean };
     drain?: { mode: 'patient'; finishBy?: Date };
   };
   id?: string;
+  isRefused?: boolean;
   /** Retries that were sent, and not refused. */
   retries?: number;
   /** When a cancel was answered with success. */
@@ -66,6 +68,7 @@ export function drawRequest(sim: SimulatedSite, dice: Dice, token: string): Requ
       dangerSkipConflictExclusion: dice.chance(0.05),
       releaseOnFailure: dice.chance(0.1),
       extraSafeguardNodes: dice.chance(0.05) ? scopeOf(otherTray) : undefined,
+      options: { priority: dice.pick(['urgent', 'low', ...Array(5).fill('normal')]), ignoreWindows: dice.chance(0.05) },
     },
   };
 }
@@ -102,7 +105,10 @@ export async function send(rig: Rig, request: Request): Promise<string> {
 
 /** Sends the request, and now and then a second copy of it, a cancel or an abort. */
 export async function pursue(rig: Rig, dice: Dice, request: Request) {
-  const [id] = await Promise.all([send(rig, request), dice.chance(0.05) && resend(rig, request)]);
+  const sending = Promise.all([send(rig, request), dice.chance(0.05) && resend(rig, request)]);
+  const [id] = await sending.catch((error) => (/whose budget allows/.test(error.details) ? [] : Promise.reject(error)));
+  request.isRefused = !id;
+  if (!id) return rig.count("refused for a domain's budget");
   if (dice.chance(0.1)) await resend(rig, request);
   if (!dice.chance(request.options.drain ? 0.3 : 0.15)) return;
 

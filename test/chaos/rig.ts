@@ -9,6 +9,7 @@ import { Closers } from '../../src/server/closers.js';
 import { startSimulatedSite, type SimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from '../support/operator.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
+import { calendarIn } from './calendar.js';
 import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
 import { startScheduler } from './scheduler.js';
 
@@ -19,6 +20,8 @@ export interface Layout {
   racks: number;
   /** In trays. */
   budget: number;
+  /** It is less than the domains that span two racks have. */
+  domainBudget?: number;
   workers: number;
   jobTimeout: string;
   onGraceExpiry: 'fail' | 'evict';
@@ -64,14 +67,8 @@ export function startRig(dir: string, layout: Layout) {
     const temporalPort = await fixedPort();
     const [address, listen] = [temporalPort, await fixedPort()].map((port) => `127.0.0.1:${port}`);
     const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
-    const flags = [
-      '--site',
-      writeSiteFile(dir, sim, settingsFor(layout, scheduler.guard)),
-      '--temporal',
-      address,
-      '--listen',
-      listen,
-    ];
+    const siteFile = writeSiteFile(dir, sim, settingsFor(layout, scheduler.guard));
+    const flags = ['--site', siteFile, '--temporal', address, '--listen', listen];
     const serve = (name: string, role: string) => keep(name, () => startServe(dir, name, [...flags, '--role', role]));
     const [front, ...workers] = await Promise.all([
       serve('api', 'api'),
@@ -85,6 +82,8 @@ export function startRig(dir: string, layout: Layout) {
 
     return {
       sim,
+      layout,
+      calendar: calendarIn(siteFile),
       scheduler,
       versionsSeen,
       temporal,
@@ -100,12 +99,12 @@ export function startRig(dir: string, layout: Layout) {
   });
 }
 
-function settingsFor({ budget, jobTimeout, onGraceExpiry }: Layout, scheduler: object) {
+function settingsFor({ budget, domainBudget, jobTimeout, onGraceExpiry }: Layout, scheduler: object) {
   return {
     rms: { pollInterval: '400ms', jobTimeout, unknownTimeout: '3s', verifyTimeout: '4s' },
     guards: [{ kind: 'nico', evictionWipesHosts: true }, scheduler],
     safeguard: { pollInterval: '400ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
-    budget: { maxUnavailable: budget },
+    budget: { maxUnavailable: budget, per: domainBudget && [{ by: 'nvlink_domain', maxUnavailable: domainBudget }] },
     breaker: { failuresInARow: 3 },
     admission: { livenessInterval: '2s' },
   };

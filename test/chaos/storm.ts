@@ -15,7 +15,14 @@ const STREAK = 6;
 
 export function layoutFor(seed: number, operations: number): Layout {
   const racks = operations < 100 ? 12 : 40;
-  return { racks, budget: racks * 1.5, workers: 2, jobTimeout: '10s', onGraceExpiry: seed % 2 ? 'evict' : 'fail' };
+  return {
+    racks,
+    budget: racks * 1.5,
+    workers: 2,
+    jobTimeout: '10s',
+    onGraceExpiry: seed % 2 ? 'evict' : 'fail',
+    domainBudget: seed % 3 === 1 ? 5 : undefined,
+  };
 }
 
 /** Sends the requests and strikes with the faults. The seed fixes both, but not how the processes interleave. */
@@ -56,5 +63,5 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
 
 async function untilOpenAtMost(rig: Rig, sent: Request[], most: number) {
   for (const deadline = Date.now() + WAIT_MAX_MS; Date.now() < deadline; await sleep(500))
-    if (sent.filter(({ id }) => !id).length + (await countOpen(rig)) <= most) return;
+    if (sent.filter(({ id, isRefused }) => !id && !isRefused).length + (await countOpen(rig)) <= most) return;
 }

@@ -25,7 +25,7 @@ const REQUESTS = [
   ],
 ];
 const ACTIONS =
-  'arrive arrive arrive arrive arrive mark touch touch touch finish finish finish cancel fail free pause resume resume survey rollOver wait';
+  'arrive arrive arrive arrive arrive mark touch touch touch finish finish finish cancel fail retry free pause resume resume survey rollOver wait';
 const step = fc.record({
   do: fc.constantFrom(...ACTIONS.split(' ')),
   request: fc.constantFrom(...REQUESTS),
@@ -55,6 +55,7 @@ function play(crowd, world, { do: action, request: [nodes, targets], priority, p
     finish: () => one(['working'], (op) => crowd.finish(op)),
     cancel: () => one(['waiting', 'granted', 'lending'], (op) => crowd.end(op)),
     fail: () => one(['working'], (op) => crowd.fail(op)),
+    retry: () => one(['held'], (op) => crowd.touch(op)),
     free: () => one(['held'], (op) => crowd.end(op)),
     pause: () => pick % 3 || crowd.event({ kind: 'pause', pause: { cause: 'admin', givesBack: pick % 2 === 0 } }),
     resume: () => crowd.event({ kind: 'resume' }),

@@ -58,6 +58,15 @@ describe('a shared drain', () => {
     expect(statesOf(host, second)).toBe('ended waiting');
   });
 
+  test('that was held is shared again after a retry', () => {
+    const { crowd, host } = drained();
+    const rider = crowd.arrive(['t0'], usual);
+    crowd.touch(host);
+    crowd.fail(host);
+    work(crowd, host);
+    expect(statesOf(host, rider)).toBe('lending granted');
+  });
+
   test('is not offered under the first rules', () => {
     const { crowd, host } = drained({ rules: 1 });
     crowd.arrive(['t0'], usual);

@@ -49,9 +49,19 @@ test.each(['switches', 'shelves'])('P1: %s reach into the other rack of their do
   expect(site.mutations()[0].unmarked).toContain(site.rack('r2').trays[0].id);
 });
 
-test('P2: two marks on one node, unless exclusion was skipped or one repairs the other', async () => {
-  const { guard, trays, broken } = await misusedSite();
+test('P2: a mark may be handed over, but the older operation may not work under the newer mark', async () => {
+  const { guard, flash, trays, broken } = await misusedSite();
   await guard.guard('a', [trays[0]]);
+  await guard.guard('b', [trays[0]]);
+  await flash([trays[0]]);
+  expect([broken({ authors: { '2.0': 'b' } }), broken({ authors: { '2.0': 'a' } })]).toEqual([[], ['P2']]);
+});
+
+test('P2: a mark on a node at work, unless exclusion was skipped or one repairs the other', async () => {
+  const { site, guard, flash, trays, broken } = await misusedSite();
+  site.holdJob(trays[0].id);
+  await guard.guard('a', [trays[0]]);
+  await flash([trays[0]]);
   await guard.guard('b', [trays[0]]);
   expect(broken()).toEqual(['P2']);
   expect(broken({ skippedSafeguarding: ['b'], repairs: { b: ['c'] } })).toEqual(['P2']);

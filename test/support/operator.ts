@@ -46,10 +46,10 @@ export function operatorOf(api) {
     retry: order('retryMultiNodeMaintenance'),
     forceRelease: order('forceReleaseMultiNodeMaintenance'),
 
-    async schedule(targets, activities = [firmware()], { drain, ...rest }: Record<string, unknown> = {}) {
+    async schedule(targets, activities = [firmware()], { drain, options, ...rest }: Record<string, unknown> = {}) {
       const request = { scope: scopeOf(targets), activities, ...rest };
-      const { maintenanceId } = await (drain
-        ? api.scheduleMaintenanceWithDrain({ request, drain })
+      const { maintenanceId } = await ((drain ?? options)
+        ? api.scheduleMaintenanceWithDrain({ request, drain, options })
         : api.scheduleMultiNodeMaintenance(request));
       return maintenanceId.value;
     },

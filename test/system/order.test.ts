@@ -17,9 +17,6 @@ afterAll(async () => {
 const arrivalsOn = ({ id }) =>
   site.sim.record.filter(({ type, node }) => type === 'tenant-arrived' && node === id).length;
 const versionsOn = ({ id }) => site.sim.mutations(id).map(({ version, kind }) => version ?? kind);
-const ask = async (targets, activities, options) =>
-  (await site.api.scheduleMaintenanceWithDrain({ request: { scope: scopeOf(targets), activities }, options }))
-    .maintenanceId.value;
 const busy = (tray) => (site.sim.tenantStays(tray.id), () => site.sim.tenantLeaves(tray.id));
 
 test.concurrent('ten requests that wait on a tray share one drain, in their order', async () => {
@@ -68,7 +65,7 @@ test.concurrent('urgent work takes a tray from a drain with no gap, and that dra
   const routine = await site.schedule(switches[0], [nvos()]);
   await site.until(routine, /^waiting for 1 node/);
   const letGo = site.sim.holdJob(trays[0].id);
-  const fix = await ask(trays[0], [firmware()], { priority: 'urgent' });
+  const fix = await site.schedule(trays[0], [firmware()], { options: { priority: 'urgent' } });
   await site.until(routine, new RegExp(`waiting for operation ${fix}`));
   expect([arrivalsOn(trays[0]), site.sim.marksOn(trays[1].id)]).toEqual([0, []]);
   letGo();

@@ -54,14 +54,19 @@ async function readInputs(flags: Flags): Promise<{ history: History; stage: Stag
 }
 
 async function readSite(path: string): Promise<Site> {
-  const [{ openSite }, { readSiteFile }] = await Promise.all([
+  const [{ checkWindows }, { openSite }, { readSiteFile }] = await Promise.all([
+    import('../../app/calendar.js'),
     import('../../server/open-site.js'),
     import('../../config/site-file.js'),
   ]);
   const file = readSiteFile(path);
   const { inventory, close } = openSite(file);
   const topology = await inventory.topology().finally(close);
-  return { topology, gpusPerTray: file.gpusPerTray, budget: file.budget.maxUnavailable };
+  const { gpusPerTray, budget, windows, freezes, safeguard } = file;
+  checkWindows(file, topology);
+  const limits = { calendar: file, groupBudgets: budget.per, graceMs: safeguard.graceMs, beginsAt: Date.now() };
+  const hasLimits = windows.length + freezes.length + budget.per.length > 0;
+  return { topology, gpusPerTray, budget: budget.maxUnavailable, limits: hasLimits ? limits : undefined };
 }
 
 /** The bar is drawn only on a terminal. */

@@ -68,6 +68,8 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
     touched: message.touched || granted?.touched,
     round: message.round?.number,
     starting: undefined,
+    // A hold ends a shared drain. A retry starts another, with what has come to wait meanwhile.
+    ...(message.held && { ridesOn: undefined, isLending: undefined }),
   };
   const answer = message.touch && judgeHardwareWork(ledger, claim, message.touch);
   if (answer && answer.kind !== 'go') {
@@ -77,7 +79,8 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
   addClaim(ledger, claim);
   if (message.lends) startLending(ledger, claim);
   if (answer?.kind !== 'go') return answer ? [noticeTo(claim, answer)] : [];
-  const hasRiders = (!claim.touched && takeRiders(ledger, claim)) || ledger.riders.has(claim.id);
+  const hasRiders =
+    ((!claim.touched || message.touch === 'retry') && takeRiders(ledger, claim)) || ledger.riders.has(claim.id);
   claim.touched = true;
   if (message.touch === 'first' && claim.repairs) return takeOver(ledger, claim);
   return [noticeTo(claim, hasRiders ? { ...answer, hasRiders } : answer)];

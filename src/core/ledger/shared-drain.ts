@@ -7,7 +7,8 @@ import { noticeTo, type Notice, type Verdict } from './messages.js';
 /** Returns whether it has any. A rider takes none, so nodes return however much work keeps arriving. */
 export function takeRiders(ledger: Ledger, host: Claim, mayRide: (claim: Claim) => boolean = () => true): boolean {
   if (!host.shares || host.ridesOn) return false;
-  for (const claim of new Set([...host.nodes.keys()].flatMap((key) => ledger.queues.get(key) ?? [])))
+  const queued = [...host.nodes.keys()].flatMap((key) => ledger.queues.get(key) ?? []);
+  for (const claim of new Set([...queued, ...(ledger.parked.get(host.id) ?? [])]))
     if (claim.shares && !claim.ridesOn && mayRide(claim) && liesInside(claim, host)) addRider(ledger, claim, host.id);
   return ledger.riders.has(host.id);
 }

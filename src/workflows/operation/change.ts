@@ -106,7 +106,8 @@ async function follow(run: OperationRun, task: ChangeTask): Promise<void> {
 }
 
 export function subjectOf({ op, ref }: OperationRun, change: Change): ChangeSubject {
-  return { ticket: ref, change, fabrics: op.fabrics, brief: { ...detailsOf(op), guarded: [] } };
+  const needsOpenCalendar = (op.input.version > 1 && !op.hasBegun && !op.input.request.ignoreWindows) || undefined;
+  return { ticket: ref, change, needsOpenCalendar, fabrics: op.fabrics, brief: { ...detailsOf(op), guarded: [] } };
 }
 
 export function detailsOf({ input, record }: Operation): ChangeDetails {
