@@ -1,5 +1,6 @@
 // One drain for all waiting work, on a real Slurm that has a job waiting for each domain.
 import { spawn } from 'node:child_process';
+import pMap from 'p-map';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { Closers } from '../../src/server/closers.js';
 import { switchOf, writeDomains } from '../support/domains.js';
@@ -43,7 +44,7 @@ afterAll(() => closers.close());
 
 const eventually = (check) => vi.waitFor(check, { timeout: 240_000, interval: 1000 });
 
-/** A host that waits for a job, these riders behind it, and another job that wants the tray. Then the first job ends. */
+/** A host that waits for a job, these riders behind it, and another job that wants the tray. */
 async function queueBehindAJob(name, riders) {
   const node = `${name}-1`;
   const running = await slurm.startJob(node);
@@ -52,8 +53,7 @@ async function queueBehindAJob(name, riders) {
   for (const [target, version] of riders) ids.push(await site.schedule(target, [firmware(version)]));
   for (const id of ids.slice(1)) await site.until(id, /waiting for operation/, 200_000);
   const pending = await slurm.run('sbatch', '--parsable', `--nodelist=${node}`, '--wrap=exec sleep 600');
-  await slurm.run('scancel', running);
-  return { name, ids, pending };
+  return { name, ids, pending, empty: () => slurm.run('scancel', running) };
 }
 
 /** Resolves to how many changes the domain got. An operation that is held is retried, as an operator would. */
@@ -95,19 +95,24 @@ test('queued operations run on one drain, whatever befalls them at the hand-over
     [switchOf('plain'), '2.0.0'],
     [tray('plain-1'), '3.0.0'],
   ];
-  expect(await expectJobStartsAfterAll(await queueBehindAJob('plain', four))).toBe(4);
+  const plain = await queueBehindAJob('plain', four);
+  await plain.empty();
+  expect(await expectJobStartsAfterAll(plain)).toBe(4);
 
-  const drains = await Promise.all(
-    CASES.map(async ({ name, point, mishap }, at) => {
-      const drain = await queueBehindAJob(
-        name,
-        ['2.0.0', '3.0.0'].map((version) => [tray(`${name}-1`), version]),
-      );
+  const queue = ({ name }) =>
+    queueBehindAJob(
+      name,
+      ['2.0.0', '3.0.0'].map((version) => [tray(`${name}-1`), version]),
+    );
+  const drains = await pMap(CASES, queue, { concurrency: 4 });
+  await Promise.all(
+    CASES.map(async ({ point, mishap }, at) => {
+      const drain = drains[at];
+      await drain.empty();
       await eventually(() => expect(printed).toContain(stops[at]));
       const id = drain.ids[mishap.endsWith('host') ? 0 : point === 'releases' ? 2 : 1];
       const workflow = site.temporal.workflow.getHandle(`maintenance-${id}`);
       if (mishap !== 'none') await (mishap.startsWith('abort') ? workflow.signal('cancel') : workflow.terminate());
-      return drain;
     }),
   );
   worker.kill('SIGKILL');
