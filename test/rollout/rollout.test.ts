@@ -166,7 +166,7 @@ test.concurrent('one token makes one rollout, and a terminated one says so', asy
 
 test.concurrent('at its expiry it starts nothing more', async () => {
   const all = racks(2);
-  sim.raiseAlert(all[0].trays[0].id, { id: 'Leak' });
+  for (const { trays } of all) sim.raiseAlert(trays[0].id, { id: 'Leak' });
   const id = await rollouts.start(all, {}, { expireTime: new Date(Date.now() + 10_000) });
   expect(reasonOf(await rollouts.until(id, 'Failed'))).toMatch('it expired');
   expect(drains(all)).toEqual([0, 0]);
