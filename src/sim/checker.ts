@@ -119,11 +119,11 @@ function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Itera
  */
 function* nothingRepeated(record: readonly SiteEvent[], { retries = {} }: Allowances): Iterable<Violation> {
   const turns = new Map<string, Mutation>();
-  const turnsFor = ({ operations, node, kind, version }: Mutation): string[] =>
+  const turnsFor = ({ operations, node, kind, version, image = '' }: Mutation): string[] =>
     operations.length === 0
       ? [`${node} ${kind} to ${version}`]
       : operations.flatMap((id) =>
-          Array.from({ length: 1 + (retries[id] ?? 0) }, (_, n) => `${node} ${kind} ${id} ${n}`),
+          Array.from({ length: 1 + (retries[id] ?? 0) }, (_, n) => `${node} ${kind} ${image} ${id} ${n}`),
         );
   const takeTurn = (mutation: Mutation, tried: Set<string>): boolean =>
     turnsFor(mutation).some((turn) => {

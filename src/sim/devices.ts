@@ -70,7 +70,7 @@ export class Devices {
     if (current && !force && !node.flash && node.kind !== 'power_shelf') return end({ status: 'already_up_to_date' });
 
     const version = [...new Set(Object.values(targets))].join(',');
-    this.#noteMutation(node, kind, version, jobId);
+    this.noteMutation(node, kind, version, jobId);
     if (node.flash)
       return end({ error: 'the device is updating', code: 'JOB_ERROR_UPDATE_IN_PROGRESS', phase: 'update' });
 
@@ -97,7 +97,7 @@ export class Devices {
   /** Returns the device's error, if it has one. It takes no notice of a flash under way. */
   setPower(node: SimNode, kind: 'power-off' | 'power-on' | 'power-cycle'): string | undefined {
     if (kind === 'power-cycle' && node.kind === 'power_shelf') return 'a power shelf cannot be restarted';
-    this.#noteMutation(node, kind);
+    this.noteMutation(node, kind);
     if (this.world.faults.fires(`fail power ${node.id}`)) return 'the BMC refused the power action';
     if (node.flash && kind !== 'power-on') node.flash.lostPower = true;
     node.power = kind === 'power-off' ? 'off' : 'on';
@@ -110,7 +110,7 @@ export class Devices {
     { topology, primary, jobId }: { topology: string; primary: string; jobId: string },
     report: (ending: Ending) => void,
   ): void {
-    for (const node of switches) this.#noteMutation(node, 'fabric', topology, jobId);
+    for (const node of switches) this.noteMutation(node, 'fabric', topology, jobId);
     const broken = switches.find(({ id }) => this.world.faults.fires(`fail fabric ${id}`));
     this.#work(switches, () => {
       const ending: Ending = broken
@@ -139,7 +139,7 @@ export class Devices {
     this.tenants.react(node);
   }
 
-  #noteMutation(node: SimNode, kind: MutationKind, version?: string, jobId?: string): void {
+  noteMutation(node: SimNode, kind: MutationKind, version?: string, jobId?: string, image?: string): void {
     const disturbed = this.strangers.has(node.id) ? [] : disturbedBy(this.world.fleet, node);
     const operations = marksOn(node);
     // RMS is not told who calls. Of several operations on the node, the one that covers most gets the benefit.
@@ -154,6 +154,7 @@ export class Devices {
       rack: node.rack,
       version,
       jobId,
+      image,
       operations,
       inUse: disturbed.filter(({ tenant }) => tenant !== undefined).map(({ id }) => id),
       unmarked: unmarked.map(({ id }) => id),

@@ -1,8 +1,9 @@
 import type { Kind } from './fleet.js';
 
-export type MutationKind = 'firmware' | 'nvos' | 'power-off' | 'power-on' | 'power-cycle' | 'fabric';
+export type MutationKind =
+  'firmware' | 'nvos' | 'power-off' | 'power-on' | 'power-cycle' | 'fabric' | 'bmc-reset' | 'aux-cycle';
 
-/** RMS began to change a device. A job that finds nothing to do, or that cannot get its image, makes none. */
+/** RMS or a BMC began to change a device. A job that finds nothing to do, or that cannot get its image, makes none. */
 export interface Mutation {
   type: 'mutation';
   kind: MutationKind;
@@ -13,6 +14,8 @@ export interface Mutation {
   version?: string;
   /** Absent for power, which takes no time. */
   jobId?: string;
+  /** On a BMC: the parts of the image that it wrote, or that it was to activate. */
+  image?: string;
   /** The operations whose marks were on the node. */
   operations: string[];
   /** The disturbed nodes that had a tenant. */

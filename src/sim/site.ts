@@ -3,10 +3,19 @@ import { RackManagerService } from '../gen/rms/rack_manager.js';
 import { RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
 import { createControls, type Controls, type Rpc } from './controls.js';
 import { Devices } from './devices.js';
-import { buildFleet, componentsOf, installedVersion, type FleetOptions, type SimNode, type SimRack } from './fleet.js';
+import {
+  buildFleet,
+  componentsOf,
+  installedVersion,
+  newNode,
+  type FleetOptions,
+  type SimNode,
+  type SimRack,
+} from './fleet.js';
 import type { JobLimits } from './jobs.js';
 import { SimNico, type NicoLayout } from './nico.js';
 import type { Mutation, SiteEvent } from './record.js';
+import { SimBmc, type BmcOptions } from './redfish/bmc.js';
 import { marksOn } from './reports.js';
 import { SimRms } from './rms.js';
 import { SimServer, type ServerTls } from './server.js';
@@ -50,6 +59,8 @@ export interface SimulatedSite extends Controls {
   mutations(node?: string): (Mutation & { at: number })[];
   /** How often an RPC has arrived. */
   calls(rpc: Rpc): number;
+  /** Gives a tray a BMC that speaks Redfish. An id that the site does not know makes a new server. */
+  addBmc(id: string, options: BmcOptions): Promise<SimBmc>;
   close(): Promise<void>;
 }
 
@@ -71,8 +82,16 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
   nicoServer.add(ForgeService, new SimNico(world, tenants, layout).handlers);
 
   const node = (id: string): SimNode => fleet.nodes.get(id) ?? devices.strangers.get(id) ?? missing(`node ${id}`);
+  const bmcs: SimBmc[] = [];
+  const addBmc = async (id: string, bmcOptions: BmcOptions): Promise<SimBmc> => {
+    if (!fleet.nodes.has(id)) devices.strangers.set(id, newNode(id, 'compute', '', 0));
+    const bmc = new SimBmc(node(id), bmcOptions, { world, devices, tenants });
+    await bmc.listen();
+    bmcs.push(bmc);
+    return bmc;
+  };
   const close = async (): Promise<void> => {
-    await Promise.all([rmsServer.close(), nicoServer.close()]);
+    await Promise.all([rmsServer.close(), nicoServer.close(), ...bmcs.map((bmc) => bmc.close())]);
     world.stop();
   };
 
@@ -92,6 +111,7 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
       mutations: (id) =>
         record.filter((event) => event.type === 'mutation').filter((event) => !id || event.node === id),
       calls: (rpc) => rmsServer.calls.get(rpc) ?? nicoServer.calls.get(rpc) ?? 0,
+      addBmc,
       close,
     };
   } catch (error) {
