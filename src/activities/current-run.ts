@@ -1,11 +1,11 @@
 // Whether an activity may still act. A reset run, a frozen worker and a lost task all bring steps that come too late.
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
-import { RUN_WAS_RESET, SENDING } from '../app/messages.js';
+import { RUN_WAS_RESET, SENDING, type SentNodes } from '../app/messages.js';
 import type { OperationRef } from '../core/operation/input.js';
 
 /** Temporal gives up on a step after 20 s of silence, so its word holds for much longer than this. */
-const CONFIRMED_FOR_MS = 2000;
+export const CONFIRMED_FOR_MS = 2000;
 export const HEARTBEAT_MS = 2000;
 
 /** A reset run replays to some earlier moment and would do again what has been done. Nothing works for it. */
@@ -57,6 +57,29 @@ export async function callOnce<T>(
     }
     timer = setInterval(() => context.heartbeat(SENDING), HEARTBEAT_MS);
     return await send();
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+/**
+ * The same for calls that are made one by one, some long after others. Each may be made once `record` has resolved for
+ * it. After one heartbeat has failed none succeeds, since that one may yet arrive and erase a later record.
+ */
+export async function callEachOnce<T>(
+  temporal: Client,
+  work: (record: (places: readonly number[]) => Promise<void>) => Promise<T>,
+): Promise<T> {
+  const { taskToken } = Context.current().info;
+  const sent: SentNodes = [];
+  let beats = Promise.resolve();
+  const record = (places: readonly number[]): Promise<void> => {
+    sent.push(...places);
+    return (beats = beats.then(() => temporal.activity.heartbeat(taskToken, sent)));
+  };
+  const timer = setInterval(() => void record([]).catch(() => undefined), HEARTBEAT_MS);
+  try {
+    return await work(record);
   } finally {
     clearInterval(timer);
   }

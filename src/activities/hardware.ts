@@ -5,6 +5,7 @@ import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard, guardsFor } from '../app/marks.js';
 import { briefQuery, type ChangeDetails } from '../app/messages.js';
 import { askGuards } from '../app/site-reads.js';
+import { askedFor, baselinesOf, followSteps, planSteps, sendToEach } from '../app/steps.js';
 import {
   clipDetail,
   judgeChange,
@@ -16,12 +17,14 @@ import {
 } from '../core/operation/change-outcome.js';
 import type { Readings, Submitted } from '../core/operation/change.js';
 import type { OperationRef } from '../core/operation/input.js';
+import type { NodeStep, StepBaseline } from '../core/operation/steps.js';
 import { findMachines } from '../core/site/aliases.js';
 import { bootsOf, errorsIn, unguarded } from '../core/site/guarding.js';
-import type { Job, Reading } from '../core/site/hardware.js';
+import type { Job, Reading, Submission } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
-import { callOnce, refuseIfReset } from './current-run.js';
+import { callEachOnce, callOnce, refuseIfReset } from './current-run.js';
+import { stillAllowed } from './leave.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface ChangeSubject {
@@ -41,8 +44,11 @@ interface Findings {
 
 export interface HardwareActivities {
   readNodes(subject: ChangeSubject & { ids: string[] }): Promise<Readings>;
-  /** The one activity that changes hardware, and the one that is never retried. */
+  readBaselines(subject: ChangeSubject & { steps: NodeStep[] }): Promise<StepBaseline[]>;
+  /** These two alone change hardware, and they are never retried. */
   submitChange(subject: ChangeSubject & { ids: string[] }): Promise<Submitted>;
+  /** For nodes that are not all served by one call. */
+  submitToEach(subject: ChangeSubject & { ids: string[]; steps: NodeStep[]; hasBegun: boolean }): Promise<Submitted>;
   lookAtChange(
     subject: ChangeSubject & { watches: OpenChange[] },
     polling?: PollOptions,
@@ -64,6 +70,48 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     const topology = await inventory.topology().catch((error: unknown) => lastTopology ?? Promise.reject(error));
     lastTopology = topology;
     return { ...known, updater, keyring, topology, fabrics: subject.fabrics };
+  }
+
+  async function isInUse({ ticket }: ChangeSubject, { guarded }: ChangeDetails): Promise<boolean> {
+    if (guarded.length === 0) return false;
+    return (
+      Boolean(findMissingGuard(drivers, ticket)) ||
+      unguarded(guarded, await askGuards(guards, ticket.id, guarded)).length > 0
+    );
+  }
+
+  function checkCalendar(
+    { needsOpenCalendar, ids }: ChangeSubject & { ids: string[] },
+    { topology, guarded }: ChangeContext & ChangeDetails,
+  ): void {
+    if (needsOpenCalendar) requireOpenCalendar(drivers, topology, [...ids, ...guarded.map(({ id }) => id)]);
+  }
+
+  /** Without its present boot, a tray would be taken for booted as soon as its power was on. */
+  async function readBoots(
+    { ticket }: ChangeSubject,
+    context: ChangeContext,
+    ids: readonly string[],
+  ): Promise<(id: string) => string | undefined> {
+    const trays = [...findMachines(context.topology, ids, context.aliases).values()];
+    const answers = trays.length > 0 ? await askGuards(guardsFor(drivers, ticket), ticket.id, trays) : [];
+    const [error] = errorsIn(answers);
+    if (error) throw new Error(error);
+    return (id) => bootsOf(id, answers);
+  }
+
+  /** An RMS that is away must not hide how the other nodes stand. */
+  async function lookAtAll(
+    subject: ChangeSubject,
+    all: readonly OpenChange[],
+    context: ChangeContext,
+  ): Promise<Findings> {
+    const [stepped, plain] = [all.filter(({ trail }) => trail), all.filter(({ trail }) => !trail)];
+    const [steps, rest] = await Promise.all([
+      followSteps(context, stepped),
+      lookAt(subject, plain, context).catch(noFindings),
+    ]);
+    return { ...rest, findings: [...rest.findings, ...steps] };
   }
 
   async function lookAt(
@@ -104,11 +152,9 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       try {
         const context = await prepare(subject);
         const readings = await observeNodes(context, change, ids);
-        const trays = change === 'power-on' ? [...findMachines(context.topology, ids, context.aliases).values()] : [];
-        const answers = trays.length > 0 ? await askGuards(guardsFor(drivers, ticket), ticket.id, trays) : [];
-        // Without its present boot, a tray would be taken for booted as soon as its power was on.
-        const [error] = errorsIn(answers);
-        if (error) return { error: clipDetail(error) };
+        const listed = findMachines(context.topology, ids, context.aliases);
+        const plans = change === 'firmware' ? await planSteps(context, [...listed.values()], readings) : undefined;
+        const bootsOn = await readBoots(subject, context, change === 'power-on' ? ids : []);
         return {
           nodes: [...readings].map(([id, reading]) => ({
             id,
@@ -118,11 +164,28 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
                 rejection: clipDetail(reading.error),
                 loginRefused: reading.loginRefused,
               }),
-            boots: bootsOf(id, answers),
+            boots: bootsOn(id),
+            by: askedFor(listed.get(id)),
+            plan: plans?.get(id),
           })),
         };
       } catch (error) {
         return { error: clipDetail(messageOf(error)) };
+      }
+    },
+
+    async readBaselines(subject) {
+      const { ticket, steps } = subject;
+      refuseIfReset(ticket);
+      const unread = (error: unknown): Reading<string> => ({ ok: false, error: clipDetail(messageOf(error)) });
+      try {
+        const context = await prepare(subject);
+        const booting = steps.filter(({ step }) => step.boots).map(({ id }) => id);
+        const bootsOn = await readBoots(subject, context, booting);
+        const baselines = await baselinesOf(context, steps);
+        return steps.map(({ id }, at) => ({ id, baseline: baselines[at] ?? unread('unread'), boots: bootsOn(id) }));
+      } catch (error) {
+        return steps.map(({ id }) => ({ id, baseline: unread(error) }));
       }
     },
 
@@ -133,24 +196,38 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
         const context = await prepare(subject);
         const send = prepareChange(context, change, ids);
         // Here, and not a step earlier, so that no delay can come between the check and the call.
-        const { guarded } = context;
-        const isInUse =
-          guarded.length > 0 &&
-          (findMissingGuard(drivers, ticket) ||
-            unguarded(guarded, await askGuards(guards, ticket.id, guarded)).length > 0);
-        if (isInUse) return async () => 'in-use';
-        if (subject.needsOpenCalendar)
-          requireOpenCalendar(drivers, context.topology, [...ids, ...guarded.map(({ id }) => id)]);
-        return async () =>
-          [...(await send())].map(([id, submission]) => ({
-            id,
-            ...submission,
-            ...('error' in submission && { error: clipDetail(submission.error) }),
-          }));
+        if (await isInUse(subject, context)) return async () => 'in-use';
+        checkCalendar(subject, context);
+        return async () => listOf(await send());
       };
-      return callOnce(temporal, prepareCall, (error) =>
-        ids.map((id) => ({ id, kind: 'not-started', error: clipDetail(messageOf(error)) })),
-      );
+      return callOnce(temporal, prepareCall, (error) => noneSent(ids, error));
+    },
+
+    submitToEach(subject) {
+      const { ticket, change, ids, steps } = subject;
+      refuseIfReset(ticket);
+      return callEachOnce(temporal, async (record) => {
+        let context: ChangeContext & ChangeDetails;
+        try {
+          context = await prepare(subject);
+          if (await isInUse(subject, context)) return 'in-use';
+        } catch (error) {
+          return noneSent(ids, error);
+        }
+        let { hasBegun } = subject;
+        const check = stillAllowed(temporal, {
+          isInUse: () => isInUse(subject, context),
+          hasBegun: () => hasBegun,
+          outlivesAbort: (step) => change === 'power-on' || step?.after !== undefined,
+        });
+        const sent = await sendToEach(context, change, ids, steps, async (leaving, step) => {
+          await check(step);
+          if (!hasBegun) checkCalendar(subject, context);
+          hasBegun = true;
+          await record(leaving.map((id) => ids.indexOf(id)));
+        });
+        return listOf(sent);
+      });
     },
 
     lookAtChange(subject, polling) {
@@ -160,9 +237,9 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
         try {
           details ??= await detailsOf(subject);
           const context = await prepare({ ...subject, brief: details });
-          return await lookAt(subject, subject.watches, context);
+          return await lookAtAll(subject, subject.watches, context);
         } catch (error) {
-          return { findings: [], problem: clipDetail(messageOf(error)) };
+          return noFindings(error);
         }
       };
       const isOver = ({ findings }: Findings): boolean =>
@@ -170,4 +247,20 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       return poll(polling, look, isOver);
     },
   };
+}
+
+function listOf(sent: ReadonlyMap<string, Submission>): Submitted {
+  return [...sent].map(([id, submission]) => ({
+    id,
+    ...submission,
+    ...('error' in submission && { error: clipDetail(submission.error) }),
+  }));
+}
+
+function noneSent(ids: readonly string[], error: unknown): Submitted {
+  return ids.map((id) => ({ id, kind: 'not-started', error: clipDetail(messageOf(error)) }));
+}
+
+function noFindings(error: unknown): Findings {
+  return { findings: [], problem: clipDetail(messageOf(error)) };
 }

@@ -22,7 +22,7 @@ export function createActivities(
   drivers: Drivers,
   clock: () => number = Date.now,
 ): OperationActivities & LedgerActivities & RankActivities & RolloutActivities & RoundActivities {
-  const { submitChange, ...hardware } = createHardwareActivities(drivers);
+  const { submitChange, submitToEach, ...hardware } = createHardwareActivities(drivers);
   const beating = withHeartbeats({
     ...createAssessActivities(drivers),
     ...createGuardActivities(drivers),
@@ -34,8 +34,8 @@ export function createActivities(
     ...createRoundActivities(drivers, clock),
     ...createRankActivities(drivers.meshes),
   });
-  // Its heartbeats carry a record, so it sends them itself.
-  return { ...beating, submitChange };
+  // Their heartbeats carry a record, so they send them themselves.
+  return { ...beating, submitChange, submitToEach };
 }
 
 /** A heartbeat says only that the worker is alive, so that a dead one is noticed long before a step's deadline. */

@@ -1,9 +1,12 @@
 import { calendarFor } from '../app/calendar.js';
+import { observeNodes } from '../app/changes.js';
 import { checkUpdater } from '../app/check-updater.js';
 import { previewQuery } from '../app/messages.js';
 import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
+import { askedFor, planSteps } from '../app/steps.js';
 import { aimDrain, closedAt } from '../core/calendar/aim.js';
 import { LEDGER_ID } from '../core/names.js';
+import { faultInPlan } from '../core/operation/before-drain.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { DENIALS, explainQueueWait } from '../core/operation/reasons.js';
 import { nameOf, summaryOf } from '../core/operation/record.js';
@@ -19,6 +22,7 @@ import { estimateOf } from './estimate.js';
 import { findOverwrites } from './overwrites.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
 
+const BLOCKERS_MAX = 10;
 export const EXPIRY_NOTE =
   'the expiry bounds the start of the drain, and the flash may come later; windows in the site file bound the flash';
 
@@ -27,7 +31,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
   const { impact, work, request } = input;
   const blockers: string[] = [];
   const unreadable = (error: unknown): undefined => void blockers.push(messageOf(error));
-  const [health, queue, warnings] = await Promise.all([
+  const [health, queue, warnings, unfit = []] = await Promise.all([
     readHealth(backend, NO_OPERATION, impact).catch(unreadable),
     askLedger(backend, input),
     findOverwrites(backend, input),
@@ -42,6 +46,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
       ...queue,
       ...(await askCalendar(backend, input, health)),
       ...(health ? healthBlockers(input, health) : []),
+      ...unfit,
       ...blockers,
     ],
     skippedActivities: skippedToWire(work.skipped),
@@ -102,10 +107,28 @@ async function askCalendar(
   return closed ? [`it drains now, and then waits for the calendar: ${closed.why}`] : [];
 }
 
-async function askUpdater({ inventory, updater }: Backend, { impact }: OperationInput): Promise<void> {
-  const { nodes } = await inventory.topology();
-  const targets = impact.flatMap(({ id, target }) => (target && nodes.get(id)) || []);
+/** Returns what stops the work on servers whose BMCs are asked one by one. */
+async function askUpdater({ inventory, updater }: Backend, { impact, work }: OperationInput): Promise<string[]> {
+  const topology = await inventory.topology();
+  const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   await checkUpdater(updater, targets);
+
+  const servers = targets.filter(askedFor);
+  const ids = servers.map(({ id }) => id);
+  const change = appliesTo(work, 'firmware', 'compute') ? 'firmware' : 'power-off';
+  const readings = await observeNodes(
+    { updater, topology, work, fabrics: [] },
+    change,
+    work.firmware || work.power ? ids : [],
+  );
+  const plans = change === 'firmware' ? await planSteps({ updater, work }, servers, readings) : undefined;
+  const faults = [...readings].flatMap(([id, reading]) => {
+    const fault = reading.ok ? faultInPlan(work, { id, observed: reading.value, plan: plans?.get(id) }) : reading.error;
+    return fault ? [`${id}: ${fault}`] : [];
+  });
+  return faults.length > BLOCKERS_MAX
+    ? [...faults.slice(0, BLOCKERS_MAX), `and ${faults.length - BLOCKERS_MAX} more servers`]
+    : faults;
 }
 
 function healthBlockers({ request, impact }: OperationInput, { alerts, answers }: SiteHealth): string[] {

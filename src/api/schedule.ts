@@ -11,6 +11,7 @@ import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
+import { refuseTooManyInstalls } from '../core/request/plan-image.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { bypassesOf, canonicalForm, namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
@@ -94,6 +95,7 @@ export async function prepare(
   const targets = impact.filter(({ target }) => target);
   const described = targets.flatMap(({ id }) => topology.nodes.get(id) ?? []);
   const work = planWork(activities, described, backend.workDefaults, sent.scope);
+  if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, described);
   if (work.nmx)
     fabricsOf(
       topology,

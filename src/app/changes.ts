@@ -24,7 +24,7 @@ export interface ChangeContext {
   aliases?: ChangeDetails['aliases'];
 }
 
-const UNLISTED = 'it is no longer in the inventory';
+export const UNLISTED = 'it is no longer in the inventory';
 
 /** Every node asked about has a reading. One that has left the inventory keeps its trouble to itself. */
 export async function observeNodes(
@@ -145,7 +145,7 @@ function switchesOf(
   return [...listed.values()];
 }
 
-function firmwareOf({ firmware }: Work): Firmware {
+export function firmwareOf({ firmware }: Work): Firmware {
   return {
     manifest: firmware?.manifest ?? '',
     components: firmware?.components ?? [],

@@ -8,6 +8,7 @@ import type { Message, Notice, Policy, Verdict } from '../core/ledger/messages.j
 import { storeLedger, type StoredLedger } from '../core/ledger/stored.js';
 import type { ClaimView, LedgerSummary } from '../core/ledger/views.js';
 import type { OperationInput, OperationRef } from '../core/operation/input.js';
+import type { Stop } from '../core/operation/operation.js';
 import type { Order } from '../core/operation/orders.js';
 import type { NodeRecord, OperationHeader, Phase } from '../core/operation/record.js';
 import type { TrayTime } from '../core/operation/tray-time.js';
@@ -106,6 +107,8 @@ export interface ChangeDetails {
 }
 
 export const briefQuery = defineQuery<ChangeDetails>('brief');
+/** Why it starts nothing new, for a call that has had to wait for its turn. */
+export const stopQuery = defineQuery<Stop['kind'] | null>('stop');
 /** The last thing that it told the ledger, from which a lost ledger is rebuilt. */
 export const statementQuery = defineQuery<Message | null>('statement');
 
@@ -138,6 +141,8 @@ export interface Memo {
 
 /** The detail of the heartbeat that goes just before a change to hardware. */
 export const SENDING = 'sending';
+/** The same, where nodes are called one by one: the places, in the activity's list, of those called so far. */
+export type SentNodes = number[];
 
 /** The type of the failure with which an activity refuses to work for a run that was reset. */
 export const RUN_WAS_RESET = 'RunWasReset';

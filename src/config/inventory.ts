@@ -36,12 +36,17 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
 
 /** A site needs an inventory and an updater, unless it is only a mesh. */
 export function requireSources(
-  { inventory, rms, guards }: { inventory: InventorySettings; rms?: unknown; guards: readonly { kind: string }[] },
+  {
+    inventory,
+    rms,
+    redfish,
+    guards,
+  }: { inventory: InventorySettings; rms?: unknown; redfish?: unknown; guards: readonly { kind: string }[] },
   context: z.RefinementCtx,
 ): void {
-  if (!rms && guards.length > 0 && guards.every(({ kind }) => kind === 'mesh')) return;
+  if (!rms && !redfish && guards.length > 0 && guards.every(({ kind }) => kind === 'mesh')) return;
   const missing = (key: string, message: string): void =>
     context.addIssue({ code: 'invalid_type', expected: 'object', path: [key], message });
   if ('absent' in inventory) missing('inventory', 'either file or nico');
-  if (!rms) missing('rms', 'its address, and either tls or insecure: true');
+  if (!rms && !redfish) missing('rms', "RMS's address, or a redfish section for servers without RMS");
 }

@@ -15,6 +15,8 @@ export const LIMITS = {
   accessTokenLength: 4096,
   repairs: 8,
   graceSeconds: 30 * 86_400,
+  /** Redfish servers times packages, in one operation. Each adds several steps to its history. */
+  packageInstalls: 1200,
   /** Text from outside, such as RMS's errors and versions, is cut to this for each node. */
   detailLength: 240,
 } as const;

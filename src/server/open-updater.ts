@@ -1,11 +1,32 @@
 import type { SiteFile } from '../config/site-file.js';
-import { NO_UPDATER } from '../drivers/updaters/none.js';
+import { updaterTimings } from '../config/updaters.js';
+import { missingUpdater } from '../drivers/updaters/missing.js';
+import { createRedfishUpdater, type RedfishOptions } from '../drivers/updaters/redfish/updater.js';
 import { createRmsUpdater } from '../drivers/updaters/rms/updater.js';
+import { routeByNode } from '../drivers/updaters/route.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import type { Closable } from './closers.js';
 
-export function openUpdater({ rms, credentials }: SiteFile): Closable<Updater> {
-  if (!rms) return NO_UPDATER;
-  const { address, tls, topologyType, channel } = rms;
-  return createRmsUpdater({ address, tls, topologyType, channel, credentials });
+export function openUpdater(file: SiteFile): Closable<Updater> {
+  const { rms, credentials } = file;
+  const redfish = redfishOptionsOf(file);
+  return routeByNode(
+    rms
+      ? createRmsUpdater({
+          address: rms.address,
+          tls: rms.tls,
+          topologyType: rms.topologyType,
+          channel: rms.channel,
+          credentials,
+        })
+      : missingUpdater('it needs RMS, and the site file has no rms'),
+    redfish
+      ? createRedfishUpdater(redfish)
+      : missingUpdater('its updater is redfish, and the site file has no redfish'),
+  );
+}
+
+export function redfishOptionsOf(file: SiteFile): RedfishOptions | undefined {
+  const { rmsPollMs: pollIntervalMs, verifyTimeoutMs } = updaterTimings(file);
+  return file.redfish && { ...file.redfish, credentials: file.credentials, pollIntervalMs, verifyTimeoutMs };
 }

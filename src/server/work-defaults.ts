@@ -7,12 +7,13 @@ import type { Keyring } from '../drivers/keyring.js';
 
 /** What a request leaves to the site. Manifests follow the file as it is edited. */
 export function workDefaultsOf(latest: () => SiteFile, keyring: Keyring): WorkDefaults {
-  const { rms } = latest();
+  const { rms, redfish } = latest();
   return {
     manifest: (activity) => readDefaultManifest(latest(), activity),
     hasFabricTopology: rms?.topologyType !== undefined,
     channel: rms?.channel,
-    meshOnly: !rms,
+    withoutRms: !rms,
+    meshOnly: !rms && !redfish,
     seal: keyring.seal,
   };
 }

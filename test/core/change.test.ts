@@ -9,8 +9,8 @@ function submit(answer) {
   const op = operationOn('t1');
   const node = nodeOf(op, 't1');
   const task = newChangeTask('firmware', [node]);
-  recordIntent(op, task);
-  takeSubmitted(op, task, answer);
+  recordIntent(op, task, [node]);
+  takeSubmitted(op, task, [node], answer);
   const standing = () =>
     task.unsent.has(node) ? 'send again' : (task.open.get(node)?.change.stage ?? node.results[0].outcome);
   return { op, task, standing };

@@ -15,6 +15,7 @@ const CONDA = [
   { prefix: join(cache, 'clients'), packages: CLIENTS, programs: CLIENTS },
 ];
 const SLURM = ['slurmctld', 'slurmd', 'slurm-client', 'munge'];
+const REDFISH_CLIENTS = ['redfishtool', 'python3-sushy'];
 const path = [...CONDA.map(({ prefix }) => join(prefix, 'bin')), process.env.PATH, '/usr/sbin'].join(delimiter);
 
 export const program = (name: string) => which.sync(name, { path });
@@ -31,8 +32,12 @@ export default function install() {
     if (!installer) throw new Error(`npm run test:sites needs micromamba, mamba or conda, to install ${programs}`);
     run(installer, 'create', '-qy', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', ...packages);
   }
-  if (!present('slurmctld', 'slurmd', 'scontrol', 'munged')) {
+  const missing = [
+    ...(present('slurmctld', 'slurmd', 'scontrol', 'munged') ? [] : SLURM),
+    ...(present('redfishtool') && existsSync('/usr/lib/python3/dist-packages/sushy') ? [] : REDFISH_CLIENTS),
+  ];
+  if (missing.length > 0) {
     run('apt-get', 'update', '-qq');
-    run('apt-get', 'install', '-qqy', '--no-install-recommends', ...SLURM);
+    run('apt-get', 'install', '-qqy', '--no-install-recommends', ...missing);
   }
 }

@@ -1,11 +1,13 @@
 // Checks of the files and secrets that the site file names, which the service reads only when it needs them.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { SiteFile } from '../../config/site-file.js';
+import { updatersOf } from '../../core/redfish/manifest.js';
 import { flashProblem } from '../../core/request/manifest-parts.js';
 import { outlineManifest } from '../../core/request/manifest.js';
 import { readPem } from '../../drivers/tls.js';
 import { readDefaultManifest } from '../../server/work-defaults.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
+import { judgeRedfishManifest } from './redfish.js';
 
 const RENEW_WITHIN_MS = 14 * 86_400_000;
 
@@ -14,7 +16,9 @@ export function checkFiles(file: SiteFile): Promise<Finding[]> {
   const peers = { api: file.api, rms: file.rms, 'inventory.nico': nico, temporal: file.temporal };
   return Promise.all([
     ...(['firmware', 'nvos'] as const).map((activity) =>
-      examine(`manifests.${activity}`, "name a manifest in RMS's format", () => judgeManifest(file, activity)),
+      examine(`manifests.${activity}`, "name a manifest for the site's updater, and supply its images", () =>
+        judgeManifest(file, activity),
+      ),
     ),
     examine('secrets.keys', 'supply the key, or remove it once no open operation uses it', () => judgeKeys(file)),
     examine('API access', 'correct api in the site file', () => judgeAccess(file)),
@@ -26,9 +30,14 @@ export function checkFiles(file: SiteFile): Promise<Finding[]> {
   ]);
 }
 
-function judgeManifest(file: SiteFile, activity: 'firmware' | 'nvos'): Verdict {
+async function judgeManifest(file: SiteFile, activity: 'firmware' | 'nvos'): Promise<Verdict> {
   const text = readDefaultManifest(file, activity);
   if (text === undefined) return ok('none, so each request brings its own');
+  const forms = updatersOf(text, `manifests.${activity}`);
+  if (forms.redfish && activity === 'firmware') {
+    const verdict = await judgeRedfishManifest(file, text, 'manifests.firmware');
+    if (!forms.rms) return verdict;
+  }
   const { name, parts, firmwareKinds, nvos } = outlineManifest(text, `manifests.${activity}`, file.rms?.channel);
   if (activity === 'nvos' ? !nvos : parts.length === 0)
     return failure(`${name} has no ${activity} image`, 'name a manifest that has one');

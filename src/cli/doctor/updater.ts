@@ -3,11 +3,35 @@ import type { SiteFile } from '../../config/site-file.js';
 import type { SiteNode } from '../../core/site/node.js';
 import { someOf } from '../../core/text.js';
 import type { Updater } from '../../drivers/updaters/updater.js';
-import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
+import { examine, failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
+import { checkBmcs } from './redfish.js';
 
 /** Without `nodes`, as when the inventory cannot be read, no login is tried. */
 export async function checkUpdaters(file: SiteFile, updater: Updater, nodes?: readonly SiteNode[]): Promise<Finding[]> {
-  if (!file.rms) return [{ check: 'RMS', status: 'skipped', detail: 'the site only supervises a mesh' }];
+  const findings = await Promise.all([
+    checkRms(
+      file,
+      updater,
+      nodes?.filter((node) => !node.updater),
+    ),
+    nodes
+      ? checkBmcs(
+          file,
+          nodes.filter((node) => node.updater),
+        )
+      : [],
+  ]);
+  return findings.flat();
+}
+
+async function checkRms(file: SiteFile, updater: Updater, nodes?: readonly SiteNode[]): Promise<Finding[]> {
+  if (!file.rms && !file.redfish)
+    return [{ check: 'RMS', status: 'skipped', detail: 'the site only supervises a mesh' }];
+  if (!file.rms) {
+    if (!nodes?.length) return [];
+    const fix = 'add rms to the site file, or set the updater of each server to redfish in the inventory';
+    return [{ check: 'RMS', ...warning(`the site has none, so ${namesOf(nodes)} cannot be updated`, fix) }];
+  }
   const { address } = file.rms;
   const rms = await examine('RMS', 'check rms.address and rms.tls, and that RMS is running and up to date', async () =>
     ok(`version ${await updater.version()} at ${address}`),

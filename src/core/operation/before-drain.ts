@@ -1,8 +1,9 @@
 // What can be learnt from the devices before anyone is asked to leave them.
 import { namesIn } from '../request/request.js';
+import type { Work } from '../request/work.js';
 import { dependentsOf, recordResult } from './causes.js';
 import { activityOf, type Change, type Observed } from './change-outcome.js';
-import { leaveAlone, type Readings } from './change.js';
+import { leaveAlone, type NodeReading, type Readings } from './change.js';
 import { halt, type Operation } from './operation.js';
 import { expectToEmpty } from './patience.js';
 import type { NodeRecord, Result } from './record.js';
@@ -23,14 +24,21 @@ export function readsBeforeDrain({ record }: Operation): DeviceRead[] {
     .filter(({ ids }) => ids.length > 0);
 }
 
-/** RMS would take a flash that it cannot carry out, and fail it with the nodes drained. */
+/** Why the node's steps cannot be planned. That is no matter for one that needs no image. */
+export function faultInPlan({ firmware }: Work, { observed, plan }: NodeReading): string | undefined {
+  const needsImage = firmware?.force || (observed?.matches !== 'fully' && !observed?.newer);
+  return needsImage && plan?.ok === false ? plan.error : undefined;
+}
+
+/** An updater would fail such work only later, with the nodes drained. */
 export function stopIfRejected(op: Operation, found: Readings): void {
-  const rejected = 'nodes' in found ? found.nodes.find(({ rejection }) => rejection) : undefined;
-  if (!rejected) return;
-  const what = rejected.loginRefused
-    ? `${rejected.id} refused the login, which is not tried again`
-    : `RMS rejects the manifest for ${rejected.id}`;
-  halt(op, 'failed', `${what}: ${rejected.rejection}`);
+  for (const reading of 'nodes' in found ? found.nodes : []) {
+    const { id, by, rejection, loginRefused } = reading;
+    const why = rejection ?? faultInPlan(op.input.work, reading);
+    if (!why) continue;
+    const what = by ? `${id} cannot take this work` : `RMS rejects the manifest for ${id}`;
+    return halt(op, 'failed', `${loginRefused ? `${id} refused the login, which is not tried again` : what}: ${why}`);
+  }
 }
 
 /**

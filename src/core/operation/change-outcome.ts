@@ -1,11 +1,11 @@
 import { LIMITS } from '../limits.js';
 import type { Activity } from '../request/request.js';
-import type { ComponentVersion, Job, Reading } from '../site/hardware.js';
+import type { ComponentVersion, Job, Reading, StepProgress, Trail } from '../site/hardware.js';
 import type { NodeKind } from '../site/node.js';
 import { isProvablyNewer } from '../site/versions.js';
 import { clip } from '../text.js';
 
-/** One call to RMS. A restart is two, each read back, as RMS's own restart cannot be told from one that never came. */
+/** One kind of call to the updater. A restart is two, each read back, as a restart in one call cannot be told from one that never came. */
 export type Change = 'firmware' | 'nvos' | 'power-off' | 'power-on' | 'nmx';
 
 export function activityOf(change: Change): Activity {
@@ -67,6 +67,10 @@ export interface OpenChange {
   differed: boolean;
   /** For NVOS: the build that it ran beforehand. */
   before?: string;
+  /** Who was asked, if not RMS. It is only for words. */
+  by?: string;
+  /** For a change that takes several steps: the one that is under way. */
+  trail?: Trail;
 }
 
 export type ChangeProgress =
@@ -102,6 +106,16 @@ export function judgeChange(change: Change, watch: OpenChange, job?: Job, readin
   };
 }
 
+/** What the node's updater says of a step. */
+export function progressOfStep(id: string, { versions, detail, ...progress }: StepProgress): ChangeProgress {
+  return {
+    id,
+    ...progress,
+    detail: detail && clipDetail(detail),
+    after: versions && observeFirmware(versions).version,
+  };
+}
+
 function verify(
   change: Change,
   { id, kind, before }: OpenChange,
@@ -124,7 +138,7 @@ function verify(
 
 function searchForProof(
   change: Change,
-  { id, differed }: OpenChange,
+  { id, differed, by = 'RMS' }: OpenChange,
   reading: Reading<Observed> | undefined,
 ): ChangeProgress {
   // Configuring a fabric states what is wanted, so it is the one change that is safe to repeat.
@@ -133,17 +147,21 @@ function searchForProof(
   const { version: after, matches, detail } = reading.value;
   // A component that cannot be read may be the one that is still being flashed.
   if (differed && matches === 'fully') {
-    return { id, outcome: 'succeeded', after, detail: "RMS's answer was lost; the read-back proves the change" };
+    return { id, outcome: 'succeeded', after, detail: `${by}'s answer was lost; the read-back proves the change` };
   }
   return { id, stage: 'lost', after, detail: matches === 'no' ? detail : 'its version can prove nothing' };
 }
 
 /** What to say of a node that is still being watched at its deadline. */
-export function giveUpOn({ id, stage, jobId }: OpenChange, last: ChangeProgress | undefined): ChangeProgress {
+export function giveUpOn(
+  { id, stage, jobId, by = 'RMS', trail }: OpenChange,
+  last: ChangeProgress | undefined,
+): ChangeProgress {
   const seen = last?.detail ? `: ${last.detail}` : '';
   const after = last?.after;
   switch (stage) {
     case 'job':
+      if (trail) return { id, outcome: 'unknown', detail: clipDetail(`it had not ended at its deadline${seen}`) };
       return { id, outcome: 'unknown', detail: `job ${jobId} had not ended at its deadline` };
     case 'blocked':
       return { id, outcome: 'unknown', detail: `job ${jobId}, which is not ours, still had the node at the deadline` };
@@ -152,7 +170,7 @@ export function giveUpOn({ id, stage, jobId }: OpenChange, last: ChangeProgress 
         id,
         outcome: 'unknown',
         after,
-        detail: clipDetail(`RMS's answer was lost, and nothing proves the change${seen}`),
+        detail: clipDetail(`${by}'s answer was lost, and nothing proves the change${seen}`),
       };
     case 'verify': {
       const refuted = last !== undefined && 'stage' in last && last.mismatch;
@@ -160,7 +178,7 @@ export function giveUpOn({ id, stage, jobId }: OpenChange, last: ChangeProgress 
         id,
         outcome: refuted ? 'failed' : 'unknown',
         after,
-        detail: clipDetail(`RMS reported success, but${seen.slice(1)}`),
+        detail: clipDetail(`${by} reported success, but${seen.slice(1)}`),
       };
     }
   }

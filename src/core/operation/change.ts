@@ -1,5 +1,5 @@
 // One change on its way through a set of nodes. It is sent to a node again only when it certainly did not start there.
-import type { Submission } from '../site/hardware.js';
+import type { Plan, Reading, Submission } from '../site/hardware.js';
 import { isMeantToBeOff, isUpToDate, recordResult } from './causes.js';
 import {
   activityOf,
@@ -12,18 +12,25 @@ import {
 } from './change-outcome.js';
 import { isForced, move, report, type Operation } from './operation.js';
 import { resultOf, type NodeRecord, type Result } from './record.js';
+import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepBaseline } from './steps.js';
 
 export interface ChangeTask {
   change: Change;
   /** Nodes on which it has certainly not started, with the reason if it was tried. */
   unsent: Map<NodeRecord, string | undefined>;
   /** How each node was last read, before the change was sent. */
-  before: Map<string, Observed | undefined>;
+  before: Map<string, NodeReading>;
+  /** Nodes on which it takes several steps. Between two of them a node is unsent. */
+  courses: Map<NodeRecord, Course>;
+  /** Unsent nodes that sit this round out, as their next step could not be prepared. */
+  unready: Set<NodeRecord>;
   /** Nodes on which it has been sent and has not ended. */
   open: Map<NodeRecord, { change: OpenChange; deadline: number }>;
   succeeded: NodeRecord[];
   /** How long it has waited for the updater to take it. */
   waitedMs: number;
+  /** A step has ended in this round, so the next is due at once. */
+  hasAdvanced: boolean;
 }
 
 /** A node that cannot be read has no `observed`: a repair must be able to flash one. */
@@ -34,6 +41,10 @@ export interface NodeReading {
   rejection?: string;
   loginRefused?: boolean;
   boots?: string;
+  /** Who changes it, if not RMS. Such nodes are asked one by one. */
+  by?: string;
+  /** Given if its firmware change takes several steps. */
+  plan?: Reading<Plan>;
 }
 
 export type Readings = { nodes: NodeReading[] } | { error: string };
@@ -42,41 +53,93 @@ export type Submitted = 'in-use' | (Submission & { id: string })[];
 
 export function newChangeTask(change: Change, nodes: readonly NodeRecord[]): ChangeTask {
   const unsent = new Map(nodes.map((node) => [node, undefined]));
-  return { change, unsent, before: new Map(), open: new Map(), succeeded: [], waitedMs: 0 };
+  const empty = { before: new Map(), courses: new Map(), unready: new Set<NodeRecord>(), open: new Map() };
+  return { change, unsent, ...empty, succeeded: [], waitedMs: 0, hasAdvanced: false };
 }
 
-/** Not even an abort leaves a tray half way through its restart. */
-export function isInterrupted(op: Operation, { change }: ChangeTask): boolean {
-  return change === 'power-on' ? isForced(op) : op.stop !== undefined;
+/** Not even an abort leaves a tray half way through its restart, or with an image that is written and not running. */
+function outlivesAbort({ change, courses }: ChangeTask, node: NodeRecord): boolean {
+  return change === 'power-on' || isMidway(courses.get(node));
+}
+
+/** The unsent nodes that are still to get the change. */
+function wanted(op: Operation, task: ChangeTask): NodeRecord[] {
+  return [...task.unsent.keys()].filter((node) => !op.stop || (!isForced(op) && outlivesAbort(task, node)));
+}
+
+export function isInterrupted(op: Operation, task: ChangeTask): boolean {
+  if (task.change === 'power-on') return isForced(op);
+  return op.stop !== undefined && wanted(op, task).length === 0;
+}
+
+/** A node that is past its first step is not compared again: it would match before its image runs. */
+export function nodesToRead(op: Operation, task: ChangeTask): NodeRecord[] {
+  return wanted(op, task).filter((node) => !task.courses.get(node)?.hasAdvanced);
+}
+
+export function nodesToSend(op: Operation, task: ChangeTask): NodeRecord[] {
+  return wanted(op, task).filter((node) => !task.unready.has(node));
+}
+
+/** The step in hand on each of these nodes that takes steps. */
+export function stepsInHand({ courses }: ChangeTask, nodes: readonly NodeRecord[]): NodeStep[] {
+  return nodes.flatMap((node) => (courses.get(node)?.left.slice(0, 1) ?? []).map((step) => ({ id: node.id, step })));
+}
+
+export function beginRound(_: Operation, task: ChangeTask): void {
+  task.unready.clear();
+  task.hasAdvanced = false;
+}
+
+function sitOut(task: ChangeTask, node: NodeRecord, why: string): void {
+  task.unsent.set(node, why);
+  task.unready.add(node);
 }
 
 /** Takes the nodes that need no change off the list. */
-export function takeReadings(op: Operation, task: ChangeTask, found: Readings): void {
-  const { change, unsent } = task;
-  if ('error' in found) {
-    for (const node of unsent.keys()) unsent.set(node, found.error);
-    return;
+export function takeReadings(op: Operation, task: ChangeTask, nodes: readonly NodeRecord[], found: Readings): void {
+  if ('error' in found) return nodes.forEach((node) => sitOut(task, node, found.error));
+  for (const reading of found.nodes) task.before.set(reading.id, reading);
+  for (const node of nodes) takeReading(op, task, node, task.before.get(node.id));
+}
+
+function takeReading(op: Operation, task: ChangeTask, node: NodeRecord, reading: NodeReading | undefined): void {
+  const { change } = task;
+  const { observed, rejection, boots, plan } = reading ?? {};
+  task.courses.delete(node);
+  // RMS would accept the same manifest for a flash, and fail it later, leaving untouched nodes held.
+  if (rejection) return endChange(op, task, node, { outcome: 'failed', detail: rejection });
+  if (change === 'power-on' && observed?.version === 'off') node.oldBoots = boots;
+  const result = resultOf(node, activityOf(change));
+  if (result && change !== 'power-on') result.before ??= observed?.version;
+  if (observed?.newer) {
+    task.unsent.delete(node);
+    return leaveAlone(op, node, observed.newer);
   }
-  task.before = new Map(found.nodes.map(({ id, observed }) => [id, observed]));
-  const readings = new Map(found.nodes.map((reading) => [reading.id, reading]));
-  for (const node of [...unsent.keys()]) {
-    const { observed, rejection, boots } = readings.get(node.id) ?? {};
-    // RMS would accept the same manifest for a flash, and fail it later, leaving untouched nodes held.
-    if (rejection) endChange(op, task, node, { outcome: 'failed', detail: rejection });
-    if (change === 'power-on' && observed?.version === 'off') node.oldBoots = boots;
-    const result = resultOf(node, activityOf(change));
-    if (result && change !== 'power-on') result.before ??= observed?.version;
-    if (observed?.newer) {
-      unsent.delete(node);
-      leaveAlone(op, node, observed.newer);
-    }
-    if (observed?.matches !== 'fully') continue;
-    const after = observed.version;
-    if (change === 'power-off' && isMeantToBeOff(node))
-      endChange(op, task, node, { outcome: 'skipped', detail: 'it was off, and is left off' });
-    else if (activityOf(change) === 'power') endChange(op, task, node, { outcome: 'succeeded', after });
-    else if (change === 'firmware' && !op.input.work.firmware?.force && isUpToDate(node, after))
-      endChange(op, task, node, { outcome: 'succeeded', after, detail: 'already up to date' });
+
+  const after = observed?.version;
+  const matches = observed?.matches === 'fully';
+  const isCurrent = matches && change === 'firmware' && !op.input.work.firmware?.force && isUpToDate(node, after);
+  const steps = plan?.ok ? stepsToTake(node, plan.value, isCurrent) : [];
+  if (steps.length > 0) task.courses.set(node, { left: steps, hasAdvanced: false });
+  else if (plan?.ok === false && !plan.rejected) sitOut(task, node, plan.error);
+  // After a try of ours, only a plan can tell whether the host was left off.
+  else if (plan?.ok === false && (!isCurrent || node.causes.length > 0))
+    endChange(op, task, node, { outcome: 'failed', detail: plan.error });
+  else if (isCurrent) endChange(op, task, node, { outcome: 'succeeded', after, detail: 'already up to date' });
+  else if (matches && change === 'power-off' && isMeantToBeOff(node))
+    endChange(op, task, node, { outcome: 'skipped', detail: 'it was off, and is left off' });
+  else if (matches && activityOf(change) === 'power') endChange(op, task, node, { outcome: 'succeeded', after });
+}
+
+export function takeBaselines(op: Operation, task: ChangeTask, found: readonly StepBaseline[]): void {
+  const byId = new Map(found.map((one) => [one.id, one]));
+  for (const [node, course] of task.courses) {
+    const { baseline, boots } = byId.get(node.id) ?? {};
+    if (baseline?.ok) course.baseline = baseline.value;
+    else if (baseline?.loginRefused) endChange(op, task, node, { outcome: 'failed', detail: baseline.error });
+    else if (baseline) sitOut(task, node, baseline.error);
+    if (baseline?.ok && course.left[0]?.boots) node.oldBoots = boots;
   }
 }
 
@@ -86,17 +149,20 @@ export function leaveAlone({ input }: Operation, node: NodeRecord, detail: strin
 }
 
 /** Comes before the call, so that a run that dies in it is known to have been at work. */
-export function recordIntent(op: Operation, task: ChangeTask): NodeRecord[] {
-  const nodes = [...task.unsent.keys()];
+export function recordIntent(op: Operation, task: ChangeTask, nodes: NodeRecord[]): void {
+  const by = nodes.map(({ id }) => task.before.get(id)?.by);
   op.mayBeginUntil = 0;
   setOutcome(task, nodes, 'running');
   move(op, 'updating', nodes);
-  report(op, { kind: 'submitting', activity: activityOf(task.change), nodes });
-  return nodes;
+  report(op, { kind: 'submitting', activity: activityOf(task.change), nodes, by });
 }
 
-export function takeSubmitted(op: Operation, task: ChangeTask, submitted: Submitted): void {
-  const nodes = [...task.unsent.keys()];
+export function takeSubmitted(
+  op: Operation,
+  task: ChangeTask,
+  nodes: readonly NodeRecord[],
+  submitted: Submitted,
+): void {
   if (submitted === 'in-use') {
     for (const node of nodes) putBack(task, node, 'a user came back');
     return move(op, 'guarded', nodes);
@@ -109,12 +175,14 @@ function takeSubmission(op: Operation, task: ChangeTask, node: NodeRecord, submi
   const { change } = task;
   const { kind } = submission;
   const follow = (stage: OpenChange['stage'], jobId?: string): void => {
-    const observed = task.before.get(node.id);
+    const { observed, by } = task.before.get(node.id) ?? {};
+    const { left: [step] = [], baseline = '' } = task.courses.get(node) ?? {};
+    const trail = step && { step, baseline, sentAt: op.now };
     const differed = observed?.matches === 'no' || activityOf(change) === 'power';
     const before = change === 'nvos' ? observed?.version : undefined;
     task.unsent.delete(node);
     task.open.set(node, {
-      change: { id: node.id, kind: node.kind, stage, jobId, differed, before },
+      change: { id: node.id, kind: node.kind, stage, jobId, differed, before, by, trail },
       deadline: deadlineOf(op, stage),
     });
   };
@@ -155,7 +223,9 @@ export function takeProgress(op: Operation, task: ChangeTask, news: readonly Cha
     if ('stage' in progress) continue;
     const { outcome, detail, after } = progress;
     task.open.delete(node);
+    const course = task.courses.get(node);
     if (outcome === 'again') putBack(task, node, detail);
+    else if (outcome === 'succeeded' && course && course.left.length > 1) advance(task, node, course);
     else endChange(op, task, node, { outcome, detail, after });
   }
   const open = [...task.open.values()];
@@ -170,15 +240,26 @@ export function takeProgress(op: Operation, task: ChangeTask, news: readonly Cha
   });
 }
 
+function advance(task: ChangeTask, node: NodeRecord, { left }: Course): void {
+  task.courses.set(node, { left: left.slice(1), hasAdvanced: true });
+  task.unsent.set(node, undefined);
+  Object.assign(task, { hasAdvanced: true, waitedMs: 0 });
+}
+
 /** Returns how long to wait before the unsent nodes are tried again, or nothing if they have been tried for long enough. */
 export function backOff(op: Operation, task: ChangeTask): number | undefined {
   const { verifyTimeoutMs, rmsPollMs } = op.input.timings;
+  if (task.hasAdvanced) return undefined;
+  // After an abort, only those that must go on can fail to.
+  const waiting = isInterrupted(op, task) && task.courses.size === 0 ? [...task.unsent.keys()] : wanted(op, task);
   if (task.waitedMs >= verifyTimeoutMs) {
-    for (const [node, why] of task.unsent)
-      endChange(op, task, node, { outcome: 'failed', detail: clipDetail(`it could not start: ${why}`) });
+    for (const node of waiting) {
+      const detail = clipDetail(`it could not start: ${task.unsent.get(node)}`);
+      endChange(op, task, node, { outcome: 'failed', detail });
+    }
     return undefined;
   }
-  const [why] = task.unsent.values();
+  const why = waiting[0] && describeStep(task.courses.get(waiting[0]), task.unsent.get(waiting[0]));
   report(op, { kind: 'updater', activity: activityOf(task.change), why });
   // Every refused request leaves a record in RMS for a day, and 10,000 of them block all its clients.
   const waitMs = Math.min(Math.max(rmsPollMs, task.waitedMs), 300_000);
@@ -192,24 +273,31 @@ export function endChangeTask(op: Operation, task: ChangeTask): NodeRecord[] {
     endChange(op, task, node, { outcome: 'unknown', detail: 'it was released by force before its job ended' });
   for (const node of task.change === 'power-on' ? task.unsent.keys() : [])
     endChange(op, task, node, { outcome: 'failed', detail: 'it was left powered off' });
+  // With only some of its packages, a node runs a mix of versions that nobody asked for.
+  for (const [node, course] of task.courses) {
+    if (task.unsent.has(node) && (course.hasAdvanced || isMidway(course)))
+      endChange(op, task, node, { outcome: 'failed', detail: 'the operation stopped first' });
+  }
   return task.succeeded;
 }
 
 function endChange(op: Operation, task: ChangeTask, node: NodeRecord, result: Omit<Result, 'activity'>): void {
+  const detail = result.outcome === 'succeeded' ? result.detail : describeStep(task.courses.get(node), result.detail);
   task.unsent.delete(node);
+  task.courses.delete(node);
   if (result.outcome === 'succeeded') task.succeeded.push(node);
   // Powering off is only half of the activity.
   const isHalfway = task.change === 'power-off' && result.outcome === 'succeeded';
   recordResult(node, op.input.work, {
     activity: activityOf(task.change),
-    ...(isHalfway ? { outcome: 'running' } : result),
+    ...(isHalfway ? { outcome: 'running' } : { ...result, detail }),
   });
   if (!isHalfway && !node.results.some(({ outcome }) => outcome === 'pending')) move(op, 'guarded', [node]);
 }
 
 function putBack(task: ChangeTask, node: NodeRecord, why: string | undefined): void {
   task.unsent.set(node, why);
-  setOutcome(task, [node], 'pending');
+  if (!task.courses.get(node)?.hasAdvanced) setOutcome(task, [node], 'pending');
 }
 
 function setOutcome({ change }: ChangeTask, nodes: readonly NodeRecord[], outcome: 'pending' | 'running'): void {

@@ -28,7 +28,7 @@ export type Reason =
   | { kind: 'booked'; nodes: NodeRecord[]; until: number; lastUser?: string; unbookable: NodeRecord[]; error?: string }
   | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
   | { kind: 'conflict'; activity: Activity; operation?: string; until: number }
-  | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[] }
+  | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[]; by: (string | undefined)[] }
   | { kind: 'updater'; activity: Activity; why?: string }
   | { kind: 'jobs'; activity: Activity; changes: OpenChange[]; until: number; problem?: string }
   | { kind: 'recovery' | 'release'; nodes: NodeRecord[]; until: number };
@@ -118,7 +118,9 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
       return waiting('operation', `${activity} is waiting for ${describeConflict(operation)}`, { operation });
     }
     case 'submitting':
-      return { reason: `${reason.activity}: asking RMS to start on ${count(reason.nodes.length, 'node')}` };
+      return {
+        reason: `${reason.activity}: asking ${nameUpdaters(reason.by)} to start on ${count(reason.nodes.length, 'node')}`,
+      };
     case 'updater':
       return waiting('updater', `${reason.activity} has not started yet, and will be tried again: ${reason.why}`);
     case 'jobs': {
@@ -233,19 +235,24 @@ export function describeConflict(operation: string | undefined): string {
   return operation ? `operation ${operation} to end its work on the same nodes` : 'the ledger to be rebuilt';
 }
 
-const STAGES: Record<OpenChange['stage'], string> = {
-  job: 'RMS to finish',
-  blocked: "someone else's job to leave",
-  verify: 'the read-back of',
-  lost: "proof, as RMS's answer was lost, from",
+function nameUpdaters(by: readonly (string | undefined)[]): string {
+  return [...new Set(by.map((name) => name ?? 'RMS'))].join(' and ');
+}
+
+const STAGES: Record<OpenChange['stage'], (updater: string) => string> = {
+  job: (updater) => `${updater} to finish`,
+  blocked: () => "someone else's job to leave",
+  verify: () => 'the read-back of',
+  lost: (updater) => `proof, as ${updater}'s answer was lost, from`,
 };
 
 function describeChanges(changes: readonly OpenChange[]): string {
   const waits = Object.entries(STAGES).flatMap(([stage, what]) => {
     const nodes = changes.filter((change) => change.stage === stage);
-    return nodes.length > 0 ? [`${what} ${count(nodes.length, 'node')}`] : [];
+    return nodes.length > 0 ? [`${what(nameUpdaters(nodes.map(({ by }) => by)))} ${count(nodes.length, 'node')}`] : [];
   });
-  return waits.join(' and ');
+  const steps = someOf([...new Set(changes.flatMap(({ trail }) => trail?.step.title ?? []))], 2);
+  return waits.join(' and ') + (steps && ` (${steps})`);
 }
 
 export function describeCauses(nodes: readonly NodeRecord[], named = true): string {

@@ -1,10 +1,9 @@
 import { Refusal } from '../refusal.js';
 import { fabricOf } from '../site/impact.js';
-import { NODE_KINDS, type SiteNode } from '../site/node.js';
+import { type SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { clip, someOf } from '../text.js';
-import { flashProblem, partsFor } from './manifest-parts.js';
-import { outlineManifest } from './manifest.js';
+import { planFirmware, planNvos, type Target } from './plan-image.js';
 import { namesIn, type Activity, type ActivityRequest, type Scope } from './request.js';
 import { activitiesOf, appliesTo, describeWork, type Work } from './work.js';
 
@@ -13,12 +12,11 @@ export interface WorkDefaults {
   hasFabricTopology: boolean;
   /** The site's rms.channel. */
   channel?: string;
-  /** The site has no updater. */
+  withoutRms?: boolean;
+  /** The site has no updater at all. */
   meshOnly?: boolean;
   seal: (accessToken: string) => string;
 }
-
-type Target = Pick<SiteNode, 'id' | 'kind' | 'type'>;
 
 const EVERYTHING: readonly ActivityRequest[] = [
   { kind: 'firmware', manifest: '', components: [], force: false },
@@ -47,7 +45,7 @@ export function planWork(
   if (defaults.meshOnly) {
     throw new Refusal(
       'FAILED_PRECONDITION',
-      'this site only supervises a mesh; for maintenance, its site file needs inventory and rms',
+      'this site only supervises a mesh; for maintenance, its site file needs inventory, and rms or redfish',
     );
   }
   const work: Work = { skipped: [] };
@@ -88,28 +86,24 @@ function prepare(
   defaults: WorkDefaults,
 ): Partial<Work> | string {
   if (activity.kind === 'power') return { power: true };
+  if (activity.kind !== 'firmware' && defaults.withoutRms) return 'it needs RMS, and the site file has no rms';
   if (activity.kind === 'nmx')
     return defaults.hasFabricTopology ? { nmx: true } : 'the site file has no rms.topologyType';
 
   const manifest = activity.manifest || defaults.manifest(activity.kind);
   if (!manifest) return `no manifest was sent, and the site file has no manifests.${activity.kind}`;
-  const field = activity.manifest ? FIELD[activity.kind] : `manifests.${activity.kind}`;
-  const { name, parts, nvos } = outlineManifest(manifest, field, defaults.channel);
+  const source = {
+    manifest,
+    field: activity.manifest ? FIELD[activity.kind] : `manifests.${activity.kind}`,
+    channel: defaults.channel,
+  };
+  const plan =
+    activity.kind === 'nvos' ? planNvos(source, targets) : planFirmware(source, targets, activity.components);
+  if (typeof plan === 'string') return plan;
   const sealedToken = activity.accessToken ? defaults.seal(activity.accessToken) : undefined;
-  const image = { name: clip(name, 100), manifest, sealedToken };
-  const hardware = [...new Map(targets.map((target) => [`${target.kind} ${target.type}`, target])).values()];
-
-  if (activity.kind === 'nvos') {
-    if (!nvos) return 'the manifest has no NVOS image';
-    if (nvos.problem && hardware.some(({ kind }) => kind === 'switch'))
-      throw new Refusal('INVALID_ARGUMENT', `${field}: ${nvos.problem}`);
-    return { nvos: { ...image, version: nvos.version } };
-  }
-  const { components, force } = activity;
-  const problem = flashProblem(parts, hardware, components);
-  if (problem) throw new Refusal('INVALID_ARGUMENT', `${field}: ${problem}`);
-  const kinds = NODE_KINDS.filter((kind) => partsFor(parts, { kind }, components).length > 0);
-  return { firmware: { ...image, kinds, components, force } };
+  const image = { name: clip(plan.name, 100), manifest, sealedToken };
+  if (activity.kind === 'nvos') return { nvos: { ...image, version: plan.version } };
+  return { firmware: { ...image, kinds: plan.kinds, components: activity.components, force: activity.force } };
 }
 
 /** The fabrics of these switches, as lists of switch ids. Sending a guess could merge two fabrics, so doubt is refused. */

@@ -1,4 +1,4 @@
-/** What came of asking RMS to change one node, or one fabric. */
+/** What came of asking an updater to change one node, or one fabric. */
 export type Submission =
   | { kind: 'started'; jobId: string }
   /** A synchronous call that RMS says it carried out. */
@@ -43,3 +43,37 @@ export type Reading<T> =
     };
 
 export type PowerState = 'on' | 'off' | 'unknown';
+
+/** One of the mutations that make up a node's firmware change. Only its updater knows what it does. */
+export interface Step {
+  /** The updater's own notes on it. */
+  key: string;
+  /** Such as "upload bmc-2.0.bin". */
+  title: string;
+  /** What it comes after, such as "the host was powered off". A step that has this is taken even after an abort. */
+  after?: string;
+  /** The host is off before it and boots after it, so the node is back only when its guards have seen a new boot. */
+  boots?: boolean;
+}
+
+export interface Plan {
+  steps: Step[];
+  /** Powers on a host that is off, in case an earlier try of this work left it so. */
+  restore?: Step;
+}
+
+/** What is known of a step that has been submitted. */
+export interface Trail {
+  step: Step;
+  /** How the node stood beforehand, in its updater's own notes. */
+  baseline: string;
+  sentAt: number;
+}
+
+/** `job`: the device is at work on it. `verify`: the device took it, and must show it. `lost`: nobody can say. */
+export type StepStage = 'job' | 'verify' | 'lost';
+
+/** Where a step stands. `mismatch`: the device can be read, and is not as wanted. */
+export type StepProgress =
+  | { stage: StepStage; detail?: string; mismatch?: boolean; versions?: ComponentVersion[] }
+  | { outcome: 'succeeded' | 'failed'; detail?: string; versions?: ComponentVersion[] };

@@ -18,6 +18,12 @@ export interface SiteNode extends NodeRef {
   bmcIp?: string;
   bmcMac?: string;
   bmcPort?: number;
+  /** The SHA-256 of its BMC's certificate, in lower-case hexadecimal. */
+  bmcSha256?: string;
+  /** Its BMC's entry in credentials.logins. Without one, credentials.bmc. */
+  login?: string;
+  /** Without one, RMS. */
+  updater?: 'redfish';
   /** A switch's NVOS address, or a tray's host address. */
   hostIp?: string;
   hostMac?: string;

@@ -1,4 +1,15 @@
-import type { ComponentVersion, Job, PowerState, Reading, Submission } from '../../core/site/hardware.js';
+import type {
+  ComponentVersion,
+  Job,
+  Plan,
+  PowerState,
+  Reading,
+  Step,
+  StepProgress,
+  StepStage,
+  Submission,
+  Trail,
+} from '../../core/site/hardware.js';
 import type { SiteNode } from '../../core/site/node.js';
 
 export interface Image {
@@ -11,6 +22,24 @@ export interface Firmware extends Image {
   /** None means the manifest's default components. */
   components: readonly string[];
   force: boolean;
+}
+
+/** Asked at the last moment before a mutation, after every wait. It throws if the mutation must not begin. */
+export type Leave = (node: SiteNode) => Promise<void>;
+
+export interface OpenStep extends Trail {
+  stage: StepStage;
+  jobId?: string;
+}
+
+/** Firmware changes that take several mutations. Nothing here throws, and the caller keeps all that must be kept. */
+export interface Steps {
+  /** Checks all that could stop the change, and lists its steps. A node that is left out has one: `applyFirmware`. */
+  plan(nodes: readonly SiteNode[], firmware: Firmware): Promise<Map<string, Reading<Plan>>>;
+  /** How the node stands before the step. Record it before submitting: it tells the step's effect if the reply is lost. */
+  baseline(node: SiteNode, firmware: Firmware, step: Step): Promise<Reading<string>>;
+  submit(node: SiteNode, firmware: Firmware, step: Step, leave: Leave): Promise<Submission>;
+  follow(node: SiteNode, firmware: Firmware, open: OpenStep): Promise<StepProgress>;
 }
 
 /**
@@ -30,13 +59,19 @@ export interface Updater {
   powerStates(nodes: readonly SiteNode[]): Promise<Map<string, Reading<PowerState>>>;
   /** Whether the fabric of these switches has the site's topology and one primary, whose id is the value. */
   fabricStatus(switches: readonly SiteNode[]): Promise<Reading<string>>;
-  /** By job id. */
-  jobs(ids: readonly string[]): Promise<Map<string, Job>>;
+  /** By job id. A job's error may quote the passwords of its node, which are hidden for those in `nodes`. */
+  jobs(ids: readonly string[], nodes?: readonly SiteNode[]): Promise<Map<string, Job>>;
 
   applyFirmware(nodes: readonly SiteNode[], firmware: Firmware): Promise<Map<string, Submission>>;
   applyNvos(switches: readonly SiteNode[], image: Image): Promise<Map<string, Submission>>;
   /** `off` is a graceful shutdown. */
-  setPower(nodes: readonly SiteNode[], state: 'on' | 'off'): Promise<Map<string, Submission>>;
+  setPower(nodes: readonly SiteNode[], state: 'on' | 'off', leave?: Leave): Promise<Map<string, Submission>>;
   /** Takes every switch of one fabric. It keeps the current primary, if there is one. */
   configureFabric(switches: readonly SiteNode[]): Promise<Submission>;
+  steps?: Steps;
 }
+
+/** An updater of servers alone, which knows nothing of switches and fabrics. */
+export type ServerUpdater = Required<
+  Pick<Updater, 'problemsWith' | 'compareFirmware' | 'powerStates' | 'setPower' | 'steps'>
+>;

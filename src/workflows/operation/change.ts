@@ -1,13 +1,18 @@
 import { ActivityFailure, TimeoutFailure } from '@temporalio/workflow';
 import type { ChangeSubject } from '../../activities/hardware.js';
-import { SENDING, type ChangeDetails } from '../../app/messages.js';
+import { SENDING, type ChangeDetails, type SentNodes } from '../../app/messages.js';
 import { activityOf, clipDetail, type Change, type OpenChange } from '../../core/operation/change-outcome.js';
 import {
   backOff,
+  beginRound,
   endChangeTask,
   isInterrupted,
   newChangeTask,
+  nodesToRead,
+  nodesToSend,
   recordIntent,
+  stepsInHand,
+  takeBaselines,
   takeProgress,
   takeReadings,
   takeSubmitted,
@@ -17,7 +22,7 @@ import {
 import type { OperationInput } from '../../core/operation/input.js';
 import { isForced, type Operation } from '../../core/operation/operation.js';
 import { nodesOut, refsOf, type NodeRecord } from '../../core/operation/record.js';
-import { count } from '../../core/text.js';
+import { count, markdown, someOf } from '../../core/text.js';
 import { call, failureOf, keepLooking, read, sleepUnless } from '../calls.js';
 import { waitUntilGuarded } from './drain.js';
 import { OperationRun } from './run.js';
@@ -30,7 +35,10 @@ const TITLE: Record<Change, string> = {
   nmx: 'Configure the fabric',
 };
 
-/** Makes one change on these nodes: read, send, follow. Returns the nodes where it succeeded. */
+/** An upload may wait for its turn, and then take an hour. The updater has deadlines of its own for both. */
+const STEPS_MS = 6 * 3_600_000;
+
+/** Makes one change on these nodes, in rounds: read, send, follow. Returns the nodes where it succeeded. */
 export async function makeChange(
   run: OperationRun,
   change: Change,
@@ -43,47 +51,73 @@ export async function makeChange(
   let graceEnd: number | undefined;
 
   while (!isOver()) {
-    const ids = [...task.unsent.keys()].map(({ id }) => id);
-    const readings = await read('readNodes', 'Read the nodes beforehand', { ...subjectOf(run, change), ids });
-    run.apply(takeReadings, task, readings);
-    if (isOver() || ('nodes' in readings && !(await mayBegin())) || interrupted()) break;
+    await prepareRound(run, task);
+    const hasWork = (): boolean => nodesToSend(run.op, task).length > 0;
+    if (isOver() || (hasWork() && !(await mayBegin())) || interrupted()) break;
 
-    if ('nodes' in readings && (await submit(run, task)) === 'in-use') {
+    if (hasWork() && (await submit(run, task)) === 'in-use') {
       graceEnd ??= Date.now() + run.op.input.timings.graceMs;
       if (!(await waitUntilGuarded(run, graceEnd, interrupted))) break;
     }
     if (task.open.size > 0) await follow(run, task);
     const waitMs = task.unsent.size > 0 ? run.apply(backOff, task) : undefined;
-    if (waitMs !== undefined) await sleepUnless(waitMs, 'Try RMS again', interrupted);
+    if (waitMs !== undefined) await sleepUnless(waitMs, 'Try the updater again', interrupted);
   }
   return run.apply(endChangeTask, task);
 }
 
-/** Calls the updater, once. If the step is lost after the call may have been made, nothing is known of any node. */
+async function prepareRound(run: OperationRun, task: ChangeTask): Promise<void> {
+  run.apply(beginRound, task);
+  const subject = subjectOf(run, task.change);
+  const nodes = nodesToRead(run.op, task);
+  if (nodes.length > 0) {
+    const ids = nodes.map(({ id }) => id);
+    run.apply(takeReadings, task, nodes, await read('readNodes', 'Read the nodes beforehand', { ...subject, ids }));
+  }
+  const steps = stepsInHand(task, nodesToSend(run.op, task));
+  if (steps.length > 0)
+    run.apply(takeBaselines, task, await read('readBaselines', 'Note how the nodes stand', { ...subject, steps }));
+}
+
+/** Calls the updater, once. If the activity is lost, nothing is known of the nodes that it may have called for. */
 async function submit(run: OperationRun, task: ChangeTask): Promise<Submitted> {
-  const ids = run.apply(recordIntent, task).map(({ id }) => id);
-  const summary = `${TITLE[task.change]} on ${count(ids.length, 'node')}`;
+  const nodes = nodesToSend(run.op, task);
+  run.apply(recordIntent, task, nodes);
+  const ids = nodes.map(({ id }) => id);
+  const steps = stepsInHand(task, nodes);
+  const titles = someOf([...new Set(steps.map(({ step }) => step.title))], 2);
+  const summary = `${TITLE[task.change]} on ${count(ids.length, 'node')}${titles && `: ${markdown(titles)}`}`;
   // RMS changes power one node at a time.
-  const options = { summary, retry: { maximumAttempts: 1 }, startToCloseTimeout: 900_000 + 60_000 * ids.length };
+  const startToCloseTimeout = 900_000 + 60_000 * ids.length + (steps.length > 0 ? STEPS_MS : 0);
   // The permission for a first change must not grow old in a queue.
   const queueing = run.op.hasBegun ? {} : { scheduleToStartTimeout: 30_000 };
+  const options = { summary, retry: { maximumAttempts: 1 }, startToCloseTimeout, ...queueing };
   const subject = { ...subjectOf(run, task.change), ids, brief: detailsOf(run.op) };
-  const submitted = await call('submitChange', { ...options, ...queueing }, subject).catch(
-    (failure: unknown): Submitted => {
-      const error = clipDetail(failureOf(failure));
-      const kind = wasNeverSent(failure, run.op.input) ? 'not-started' : 'unknown';
-      return ids.map((id) => ({ id, kind, error }));
-    },
-  );
-  run.apply(takeSubmitted, task, submitted);
+  const calling = ids.some((id) => task.before.get(id)?.by)
+    ? call('submitToEach', options, { ...subject, steps, hasBegun: run.op.hasBegun })
+    : call('submitChange', options, subject);
+  const submitted = await calling.catch((failure: unknown): Submitted => {
+    const error = clipDetail(failureOf(failure));
+    return ids.map((id, at) => ({
+      id,
+      kind: wasNeverSent(failure, run.op.input, at) ? 'not-started' : 'unknown',
+      error,
+    }));
+  });
+  run.apply(takeSubmitted, task, nodes, submitted);
   return submitted;
 }
 
-/** No worker took the step, or it timed out before its record of the call. Release 0.1.0's workers make no such record. */
-function wasNeverSent(failure: unknown, { version }: OperationInput): boolean {
+/**
+ * No worker took the activity, or it timed out before its record of the call for the node at this place. Release 0.1.0's
+ * workers make no such record.
+ */
+function wasNeverSent(failure: unknown, { version }: OperationInput, place: number): boolean {
   const timeout = failure instanceof ActivityFailure ? failure.cause : undefined;
   if (!(timeout instanceof TimeoutFailure)) return false;
-  return timeout.timeoutType === 'SCHEDULE_TO_START' || (version > 1 && timeout.lastHeartbeatDetails !== SENDING);
+  const record = timeout.lastHeartbeatDetails as typeof SENDING | SentNodes | undefined;
+  const isOnRecord = Array.isArray(record) ? record.includes(place) : record === SENDING;
+  return timeout.timeoutType === 'SCHEDULE_TO_START' || (version > 1 && !isOnRecord);
 }
 
 /** Sees every job to its end, and reads the result back. Only a forced release stops this. */

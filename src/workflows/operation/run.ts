@@ -21,7 +21,7 @@ const SIGNALS: Partial<Record<State, string>> = {
   Scheduled: '- `cancel`: end it, with no effect.',
   'In Progress': [
     '- `cancel`: start nothing new, see running jobs to their end, and release what is safe.',
-    '- `forceRelease`: free its nodes now. While RMS is at work this needs `{"evenIfRunning": true}`.',
+    '- `forceRelease`: free its nodes now. While a job may be running this needs `{"evenIfRunning": true}`.',
   ].join('\n'),
   Held: [
     '- `retry`: run the failed nodes again.',

@@ -9,6 +9,7 @@ import {
   statementQuery,
   STATUS_PAGE_NODES,
   statusQuery,
+  stopQuery,
 } from '../../app/messages.js';
 import type { Notice } from '../../core/ledger/messages.js';
 import { nextOpeningReportAt, nodesToKeepClosed, recordOpenings } from '../../core/operation/openings.js';
@@ -50,6 +51,7 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
   }));
   setHandler(statementQuery, () => ledger.statement());
   setHandler(briefQuery, () => detailsOf(op));
+  setHandler(stopQuery, () => op.stop?.kind ?? null);
   setHandler(statusQuery, (page) => {
     const from = page?.from ?? 0;
     const nodes = op.record.nodes.slice(from, from + STATUS_PAGE_NODES);

@@ -15,7 +15,14 @@ const COLUMNS = [
   'groups',
   'feeds',
 ] as const;
-export type Column = (typeof COLUMNS)[number];
+/** Read only where the site file asks for them, as an older inventory may use these titles for something else. */
+const BMC_COLUMNS = ['updater', 'login', 'bmc_sha256'] as const;
+export type Column = (typeof COLUMNS | typeof BMC_COLUMNS)[number];
+
+export interface TableOptions {
+  /** Read the columns updater, login and bmc_sha256. */
+  bmcColumns?: boolean;
+}
 
 /** "NVLink Domain", "nvlink-domain" and "nvlinkDomain" are one word. */
 export function squash(word: string): string {
@@ -26,17 +33,18 @@ export function squash(word: string): string {
 }
 
 /** Each column's position. Other columns are ignored, unless one could be a column of ours under a wrong name. */
-export function locateColumns(header: readonly string[]): Map<Column, number> {
+export function locateColumns(header: readonly string[], { bmcColumns }: TableOptions): Map<Column, number> {
+  const columns = bmcColumns ? [...COLUMNS, ...BMC_COLUMNS] : COLUMNS;
   const positions = new Map<Column, number>();
   const others: string[] = [];
   for (const [position, title] of header.entries()) {
-    const column = COLUMNS.find((name) => squash(name) === squash(title));
+    const column = columns.find((name) => squash(name) === squash(title));
     if (column && positions.has(column)) throw new Error(`the header has two ${column} columns`);
     if (column) positions.set(column, position);
     else if (title !== '') others.push(title);
   }
 
-  for (const column of COLUMNS.filter((name) => !positions.has(name))) {
+  for (const column of columns.filter((name) => !positions.has(name))) {
     const lookalike = others.find((title) => oneSlipApart(squash(title), squash(column)));
     if (lookalike) {
       throw new Error(`the header has "${lookalike}" but no ${column} column; rename it, or add ${column} beside it`);

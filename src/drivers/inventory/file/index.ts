@@ -4,7 +4,7 @@ import { indexTopology, type Topology } from '../../../core/site/topology.js';
 import { count, messageOf, someOf } from '../../../core/text.js';
 import { decodeText } from '../../decode-text.js';
 import type { Inventory } from '../inventory.js';
-import type { Column } from './columns.js';
+import type { Column, TableOptions } from './columns.js';
 import { checkConsistency } from './consistency.js';
 import { labelReader } from './labels.js';
 import { nodeOf } from './node-row.js';
@@ -34,7 +34,7 @@ interface Edition {
 /** A table of nodes that may be edited while mnme runs. It reports no health. */
 export function createFileInventory(
   path: string,
-  { labels = () => [] }: { labels?: () => readonly string[] } = {},
+  { labels = () => [], ...options }: TableOptions & { labels?: () => readonly string[] } = {},
 ): Inventory {
   let edition: Edition | undefined;
   let accepted: Contents | undefined;
@@ -44,7 +44,7 @@ export function createFileInventory(
       const { stamp, writtenAt } = await inspect(path);
       const wanted = labels();
       if (edition?.stamp !== stamp || edition.labels.join() !== wanted.join())
-        edition = { stamp, writtenAt, labels: wanted, contents: readSettled(path, stamp, writtenAt, wanted) };
+        edition = { stamp, writtenAt, labels: wanted, contents: readSettled(path, stamp, writtenAt, wanted, options) };
       const read = edition;
       const contents = await read.contents.catch((error: unknown) => {
         // The disk's faults may pass without an edit, so they are not remembered.
@@ -85,19 +85,20 @@ async function readSettled(
   stamp: string,
   writtenAt: number,
   labels: readonly string[],
+  options: TableOptions,
 ): Edition['contents'] {
   await sleep(Math.max(0, writtenAt + SETTLE_MS - Date.now()));
   const bytes = await readFile(path);
   if ((await inspect(path)).stamp !== stamp) return undefined;
   try {
-    return parseInventory(bytes, labels);
+    return parseInventory(bytes, labels, options);
   } catch (error) {
     return new Error(messageOf(error));
   }
 }
 
-function parseInventory(bytes: Buffer, labels: readonly string[]): Contents {
-  const { header, columns, rows } = readTable(decodeText(bytes));
+function parseInventory(bytes: Buffer, labels: readonly string[], options: TableOptions): Contents {
+  const { header, columns, rows } = readTable(decodeText(bytes), options);
   if (rows.length === 0) throw new Error('it has a header but no nodes');
   const labelsOf = labelReader(header, labels);
   const entries = rows.map((row) => ({

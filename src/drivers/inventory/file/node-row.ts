@@ -39,6 +39,9 @@ export function nodeOf(row: Row): SiteNode {
     bmcIp: read('bmc_ip', ipAddress),
     bmcMac: read('bmc_mac', macAddress),
     bmcPort: read('bmc_port', port),
+    bmcSha256: read('bmc_sha256', fingerprint),
+    login: read('login', name),
+    updater: read('updater', (value) => updaterOf(value, kind)),
     hostIp: read('host_ip', ipAddress),
     hostMac: read('host_mac', macAddress),
     groups: read('groups', names) ?? [],
@@ -76,6 +79,18 @@ function hardwareType(value: string, kind: NodeKind): string {
   return name(value)
     .toUpperCase()
     .replace(/[\s-]+/g, '_');
+}
+
+function updaterOf(value: string, kind: NodeKind): SiteNode['updater'] {
+  if (squash(value) === 'rms') return undefined;
+  if (squash(value) !== 'redfish') expected('rms or redfish');
+  return kind === 'compute' ? 'redfish' : expected('rms, as only a compute node can use redfish');
+}
+
+/** OpenSSL prints it with a label and colons, and browsers with spaces. */
+function fingerprint(value: string): string {
+  const digits = value.replace(/^sha-?256( fingerprint)?[=:]|[\s:]/gi, '').toLowerCase();
+  return /^[\da-f]{64}$/.test(digits) ? digits : expected('the 64 hexadecimal digits that "mnme doctor" prints');
 }
 
 function hostname(value: string): string {

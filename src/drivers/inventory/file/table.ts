@@ -1,7 +1,7 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { NODE_KINDS } from '../../../core/site/node.js';
 import { clip, messageOf } from '../../../core/text.js';
-import { locateColumns, squash, type Column } from './columns.js';
+import { locateColumns, squash, type Column, type TableOptions } from './columns.js';
 
 const ROWS_MAX = 250_000;
 const TITLE_LINES_MAX = 50;
@@ -31,10 +31,10 @@ export function inRow<T>(row: number, read: () => T): T {
 }
 
 /** Finds the header, and with it the delimiter, and returns the rows below it that are not empty. */
-export function readTable(text: string): { header: string[]; columns: Column[]; rows: Row[] } {
+export function readTable(text: string, options: TableOptions): { header: string[]; columns: Column[]; rows: Row[] } {
   const top = text.split('\n', TITLE_LINES_MAX + 1);
   const { index, delimiter, header } = findHeader(top);
-  const positions = inRow(index + 1, () => locateColumns(header));
+  const positions = inRow(index + 1, () => locateColumns(header, options));
   const width = header.findLastIndex((title) => title !== '') + 1;
 
   const holdsNode = (line: string): boolean => {

@@ -1,6 +1,5 @@
 import type { Reading } from '../../../core/site/hardware.js';
 import type { NodeKind, SiteNode } from '../../../core/site/node.js';
-import { messageOf } from '../../../core/text.js';
 import {
   nodeTypeFromJSON,
   nodeTypeToNumber,
@@ -9,20 +8,9 @@ import {
   type NetworkInterface,
   type NodeInfo,
 } from '../../../gen/rms/rack_manager.js';
-import type { Secrets } from './secrets.js';
+import type { Login } from '../logins.js';
 
-export interface Login {
-  username: string;
-  password: string;
-}
-
-/** Called anew for each request, so that passwords can change while mnme runs. They may throw. */
-export interface DeviceCredentials {
-  bmc?: () => Login;
-  nvos?: () => Login;
-}
-
-export type Logins = Record<keyof DeviceCredentials, Reading<Login>>;
+export type Logins = Record<'bmc' | 'nvos', Reading<Login>>;
 
 /** `lasting`: the inventory is at fault, and trying again will not help. */
 export interface Problem {
@@ -33,20 +21,6 @@ export interface Problem {
 type Filters = Pick<CompareFirmwareObjectRequest, 'componentFilters' | 'nodeDescriptorComponentFilters'>;
 
 const TYPE_PREFIXES: Record<NodeKind, string> = { compute: 'COMPUTE', switch: 'SWITCH', power_shelf: 'POWERSHELF' };
-
-export function resolveLogins(credentials: DeviceCredentials, secrets: Secrets): Logins {
-  const resolve = (name: keyof DeviceCredentials): Reading<Login> => {
-    try {
-      const value = credentials[name]?.();
-      if (!value) return { ok: false, error: `the site file has no credentials.${name}` };
-      secrets.remember(value.password);
-      return { ok: true, value };
-    } catch (error) {
-      return { ok: false, error: `cannot read credentials.${name}: ${secrets.scrub(messageOf(error))}` };
-    }
-  };
-  return { bmc: resolve('bmc'), nvos: resolve('nvos') };
-}
 
 /** The node as a request must carry it. One node that RMS cannot place would have it drop the whole request. */
 export function describeDevice(node: SiteNode, { bmc, nvos }: Logins): NodeInfo | Problem {

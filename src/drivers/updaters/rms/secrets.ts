@@ -1,5 +1,6 @@
 const HIDDEN = '[hidden]';
-const MOST_REMEMBERED = 1000;
+/** Each node of the largest operation may have a password of its own, in several spellings. */
+const MOST_REMEMBERED = 20_000;
 
 /** A job's error may quote a token that only another process has seen, so secrets are also found by their labels. */
 const LABELLED = [
@@ -8,7 +9,7 @@ const LABELLED = [
   /(:\/\/)[^\s/@]+(?=@)/g,
 ];
 
-/** The secrets that this process has lately sent to RMS, kept so that they can be taken out of what comes back. */
+/** The secrets that this process has lately sent to RMS or to BMCs, kept so that they can be taken out of what comes back. */
 export class Secrets {
   readonly #known = new Set<string>();
 

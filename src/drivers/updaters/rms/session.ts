@@ -6,7 +6,8 @@ import { messageOf } from '../../../core/text.js';
 import { RackManagerService, type NodeInfo } from '../../../gen/rms/rack_manager.js';
 import { CallError, GrpcPeer, hasCode, oneLine, type GrpcTarget } from '../../grpc.js';
 import { fateOf, type Show } from './answers.js';
-import { describeDevice, resolveLogins, type DeviceCredentials, type Problem } from './devices.js';
+import { describeDevice, type Logins, type Problem } from './devices.js';
+import { resolveLogin, type DeviceCredentials } from '../logins.js';
 import { Secrets } from './secrets.js';
 
 /** Makes one request for some nodes of one rack, and resolves with a way to look up each node's part of the answer. */
@@ -47,12 +48,11 @@ export class RmsSession {
   }
 
   describe(nodes: readonly SiteNode[]): { infos: NodeInfo[]; problems: Map<string, Problem> } {
-    const logins = resolveLogins(this.credentials, this.secrets);
     // RMS refuses the second mention of a node, and would switch its power twice.
     const infos = new Map<string, NodeInfo>();
     const problems = new Map<string, Problem>();
     for (const node of nodes) {
-      const described = describeDevice(node, logins);
+      const described = describeDevice(node, this.#loginsOf(node));
       if ('error' in described) problems.set(node.id, described);
       else infos.set(node.id, described);
     }
@@ -60,8 +60,8 @@ export class RmsSession {
   }
 
   /** Lets `show` hide the device passwords in an answer to a request that another process made. */
-  learnPasswords(): void {
-    resolveLogins(this.credentials, this.secrets);
+  learnPasswords(nodes: readonly SiteNode[]): void {
+    for (const node of [{}, ...nodes]) this.#loginsOf(node);
   }
 
   read<T>(nodes: readonly SiteNode[], send: Send<Reading<T>>): Promise<Map<string, Reading<T>>> {
@@ -96,6 +96,11 @@ export class RmsSession {
     } catch (error) {
       return unsent({ error: messageOf(error), lasting: hasCode(error, status.UNIMPLEMENTED) });
     }
+  }
+
+  #loginsOf(node: Partial<SiteNode>): Logins {
+    const resolve = (device: keyof Logins): Logins['bmc'] => resolveLogin(this.credentials, device, node, this.secrets);
+    return { bmc: resolve('bmc'), nvos: resolve('nvos') };
   }
 
   async #byRack<T>(

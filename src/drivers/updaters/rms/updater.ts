@@ -13,7 +13,8 @@ import { hasCode, type GrpcTarget } from '../../grpc.js';
 import type { Image, Updater } from '../updater.js';
 import { admissionOf, componentOf, jobOf, powerOutcomeOf, readingOf } from './answers.js';
 import { compareParts } from './compare.js';
-import { filtersFor, type DeviceCredentials } from './devices.js';
+import { filtersFor } from './devices.js';
+import type { DeviceCredentials } from '../logins.js';
 import { RmsFabric } from './fabric.js';
 import { RmsSession } from './session.js';
 
@@ -106,9 +107,9 @@ export function createRmsUpdater({
           readingOf(id, { response: answer.response, entries: answer.nodePowerStates }, powerStateOf, show);
       }),
 
-    async jobs(ids) {
+    async jobs(ids, nodes = []) {
       await session.checkVersionOnce();
-      session.learnPasswords();
+      session.learnPasswords(nodes);
       return new Map(await pMap(ids, poll, { concurrency: POLLS_AT_ONCE }));
     },
 
