@@ -80,10 +80,15 @@ export const FAULTS: Fault[] = [
   { name: 'pause the site', every: 75, strike: pauseSite },
 ];
 
+export const BMC_FAULTS: Fault[] = [
+  { name: 'lose a call to a BMC, or its reply', every: 4, strike: ({ servers }, dice) => servers.loseNext(dice) },
+  { name: 'have the BMCs forget their tasks', every: 15, strike: ({ servers }) => servers.forgetTasks() },
+];
+
 /** The faults for each request. Each kind strikes once in each of its periods, and at least once. */
-export function scheduleFaults(dice: Dice, operations: number): Fault[][] {
+export function scheduleFaults(dice: Dice, operations: number, faults: Fault[]): Fault[][] {
   const schedule = Array.from({ length: operations }, (): Fault[] => []);
-  for (const fault of FAULTS) {
+  for (const fault of faults) {
     const times = Math.ceil(operations / fault.every);
     for (let time = 0; time < times; time++) {
       const [from, to] = [time, time + 1].map((edge) => Math.floor((edge * operations) / times));

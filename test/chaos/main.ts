@@ -100,10 +100,11 @@ const numberFrom = (low: number, high: number) => (text: string) => {
 const options = new Command('npm run chaos --')
   .option('--seed <n>', 'fixes the requests and the faults', numberFrom(0, 1e9), randomInt(1e6))
   .option('--operations <n>', 'how many requests to send, repairs aside', numberFrom(1, 10_000), 300)
+  .option('--bmcs', 'update half of the trays through Redfish, on a site with an inventory file')
   .addOption(
     new Option('--break <rules...>', 'break each rule in a copy of mnme, and demand that it is caught')
       .choices(Object.keys(BREAKS))
-      .conflicts(['seed', 'operations']),
+      .conflicts(['seed', 'operations', 'bmcs']),
   )
   .parse()
   .opts();
@@ -114,9 +115,11 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () =>
 const results: boolean[] = [];
 if (options.break) for (const name of options.break) results.push(await isCaught(name));
 else {
-  const { seed, operations } = options;
+  const { seed, operations, bmcs } = options;
   console.log(`seed: ${seed}`);
   const story = (rig: Rig, requests: Request[]) => storm(rig, requests, seed, operations);
-  results.push(await run({ layout: layoutFor(seed, operations), story, passes: (rules) => rules.length === 0 }));
+  results.push(
+    await run({ layout: { ...layoutFor(seed, operations), bmcs }, story, passes: (rules) => rules.length === 0 }),
+  );
 }
 process.exit(results.every(Boolean) ? 0 : 1);

@@ -93,7 +93,8 @@ export function makePatient({ scheduler, sim, count }: Rig, dice: Dice, request:
 /** Sends the request until it is answered. Every answer must name the same operation. */
 export async function send(rig: Rig, request: Request): Promise<string> {
   const { token, targets, activities, force, options } = request;
-  const configs = { firmware: firmware(token, { forceUpdate: force }), nvos: nvos(token), power, nmx };
+  const manifest = rig.servers && { firmwareVersion: rig.servers.manifestFor(token) };
+  const configs = { firmware: firmware(token, { forceUpdate: force, ...manifest }), nvos: nvos(token), power, nmx };
   const wanted = activities.map((activity) => configs[activity]);
   const id = await insist(
     () => rig.operator.schedule(targets, wanted, { ...options, idempotencyToken: token, reason: token }),

@@ -12,6 +12,7 @@ import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 import { calendarIn } from './calendar.js';
 import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
 import { startScheduler } from './scheduler.js';
+import { startServers, type Servers } from './servers.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const OUTAGE_MAX_MS = 180_000;
@@ -22,6 +23,7 @@ export interface Layout {
   budget: number;
   /** It is less than the domains that span two racks have. */
   domainBudget?: number;
+  bmcs?: boolean;
   workers: number;
   jobTimeout: string;
   onGraceExpiry: 'fail' | 'evict';
@@ -49,7 +51,8 @@ export function startRig(dir: string, layout: Layout) {
       durations: { flash: 500, activation: 200, tenantLeave: 400, controllerTick: 30 },
     });
     closers.add(sim.close);
-    const versionsSeen = watchVersions(sim, closers);
+    const servers = layout.bmcs ? await startServers(dir, sim) : undefined;
+    const versionsSeen = watchVersions(sim, servers, closers);
 
     const tally = new Map<string, number>();
     const count = (what: string) => void tally.set(what, (tally.get(what) ?? 0) + 1);
@@ -67,7 +70,10 @@ export function startRig(dir: string, layout: Layout) {
     const temporalPort = await fixedPort();
     const [address, listen] = [temporalPort, await fixedPort()].map((port) => `127.0.0.1:${port}`);
     const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
-    const siteFile = writeSiteFile(dir, sim, settingsFor(layout, scheduler.guard));
+    const siteFile = writeSiteFile(dir, sim, {
+      ...settingsFor(layout, scheduler.guard),
+      ...(servers && { ...servers.settings, guards: [...servers.settings.guards, scheduler.guard] }),
+    });
     const flags = ['--site', siteFile, '--temporal', address, '--listen', listen];
     const serve = (name: string, role: string) => keep(name, () => startServe(dir, name, [...flags, '--role', role]));
     const [front, ...workers] = await Promise.all([
@@ -85,6 +91,7 @@ export function startRig(dir: string, layout: Layout) {
       layout,
       calendar: calendarIn(siteFile),
       scheduler,
+      servers,
       versionsSeen,
       temporal,
       api,
@@ -111,11 +118,12 @@ function settingsFor({ budget, domainBudget, jobTimeout, onGraceExpiry }: Layout
 }
 
 /** What each device has really run. A job's word is not enough, and a later flash hides an earlier one. */
-function watchVersions(sim: SimulatedSite, closers: Closers) {
+function watchVersions(sim: SimulatedSite, servers: Servers | undefined, closers: Closers) {
   const seen = new Set<string>();
   const nodes = sim.racks.flatMap((rack) => rack.nodes);
   const timer = setInterval(() => {
-    for (const { id, nvos } of nodes) seen.add(`${id} firmware ${sim.firmwareOf(id)}`).add(`${id} nvos ${nvos}`);
+    for (const { id, nvos } of nodes)
+      seen.add(`${id} firmware ${servers?.firmwareOf(id) || sim.firmwareOf(id)}`).add(`${id} nvos ${nvos}`);
   }, 200);
   closers.add(() => clearInterval(timer));
   return seen;

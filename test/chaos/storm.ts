@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { diceFor } from './dice.js';
-import { scheduleFaults } from './faults.js';
+import { BMC_FAULTS, FAULTS, scheduleFaults } from './faults.js';
 import { drawRequest, makePatient, pursue, type Request } from './requests.js';
 import { countOpen, progress, type Layout, type Rig } from './rig.js';
 
@@ -28,7 +28,7 @@ export function layoutFor(seed: number, operations: number): Layout {
 /** Sends the requests and strikes with the faults. The seed fixes both, but not how the processes interleave. */
 export async function storm(rig: Rig, requests: Request[], seed: number, operations: number) {
   const plan = diceFor(`${seed}`);
-  const faults = scheduleFaults(plan, operations);
+  const faults = scheduleFaults(plan, operations, rig.servers ? [...FAULTS, ...BMC_FAULTS] : FAULTS);
   const streakAt = plan.between(0, Math.max(0, operations - STREAK));
   const sent: Request[] = [];
   const underWay: Promise<unknown>[] = [];
@@ -38,6 +38,8 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
   for (let n = 0; n < operations; n++) {
     const token = `2.${seed}.${n}`;
     const request = drawRequest(rig.sim, diceFor(token), token);
+    // Only NICo's own guard marks such work, and without a mark the site cannot tell whose a change is.
+    if (rig.servers) request.options.dangerSkipSafeguarding = false;
     const isBad = n >= streakAt && n < streakAt + STREAK;
     if (isBad) {
       Object.assign(request, { targets: [plan.pick(plan.pick(rig.sim.racks).trays)], activities: ['firmware'] });

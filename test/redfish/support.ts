@@ -1,7 +1,7 @@
 // Simulated BMCs, their images, and a site that has them.
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { createReadStream, mkdirSync, writeFileSync } from 'node:fs';
+import { createReadStream, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
@@ -22,7 +22,8 @@ export function packageIn(folder, expect, activate, rest = {}) {
   const sha256 = createHash('sha256').update(text).digest('hex');
   const file = `${Object.keys(expect)[0].replace(/\W/g, '')}-${sha256.slice(0, 6)}.bin`;
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, file), text);
+  // Writing it again would look like a change to an upload that is reading it.
+  if (!existsSync(join(folder, file))) writeFileSync(join(folder, file), text);
   return { file, sha256, expect, activate, ...rest, writes: undefined };
 }
 
