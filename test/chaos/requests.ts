@@ -84,6 +84,7 @@ export function makePatient({ scheduler, sim, count }: Rig, dice: Dice, request:
   const untenanted = trays.filter((_, at) => at % 2 === 1);
   const keepsOffTenants = dice.chance(0.7);
   if (keepsOffTenants) Object.assign(request, { targets: untenanted, activities: ['firmware'] });
+  if (keepsOffTenants) options.extraSafeguardNodes = undefined;
   options.drain = { mode: 'patient', finishBy: keepsOffTenants ? undefined : new Date(Date.now() + 2.9 * HOUR) };
   const job = dice.chance(0.7) ? { limitMs: HOUR / 2, ends: 'when wanted' } : { limitMs: 72 * HOUR, ends: 'soon' };
   scheduler.startJob(dice.pick(untenanted).id, job);
