@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { freezes, groupBudgets, requireLabelSource, windows } from './calendar.js';
 import { guardSchema } from './guards.js';
 import { inventorySchema, requireSources } from './inventory.js';
+import { notifySchema } from './notify.js';
 import type { SiteFile } from './site-file.js';
 import { updaterKeys } from './updaters.js';
 import {
@@ -45,6 +46,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     manifests: section(keys({ firmware: path.optional(), nvos: path.optional() })),
     gpusPerTray: wholeNumber(1, 1000).default(4),
     secrets: section(secrets(variable, path)),
+    notify: notifySchema(variable, path),
     api: section(api(path)),
     temporal: section(temporal(variable, path)),
   })

@@ -7,6 +7,7 @@ import type { GroupBudget } from '../core/site/group-budgets.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import { decodeText } from '../drivers/decode-text.js';
 import type { TlsFiles } from '../drivers/tls.js';
+import type { Receiver } from '../drivers/webhook.js';
 import type { GuardSettings } from './guards.js';
 import type { InventorySettings } from './inventory.js';
 import { siteSchema } from './schema.js';
@@ -37,6 +38,7 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   gpusPerTray: number;
   /** The first key encrypts; any of them decrypts. */
   secrets: { keys: { id: string; key: () => Buffer }[] };
+  notify: Receiver[];
   /** The roles hold certificates' common names. */
   api: { tls?: Omit<TlsFiles, 'serverName'>; viewers: string[]; admins: string[]; bypass: string[] };
   temporal: { tls?: Partial<TlsFiles>; apiKey?: Secret };

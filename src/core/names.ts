@@ -5,6 +5,9 @@ export const FIRST_TASK_QUEUE = 'mnme';
 /** The ledger has a queue of its own, so that it never waits behind the operations that it admits. */
 export const LEDGER_TASK_QUEUE = 'mnme-ledger';
 export const LEDGER_ID = 'admission';
+/** Only a worker whose site file has receivers polls this queue, and a slow receiver takes no operation's slot. */
+export const NOTICE_TASK_QUEUE = 'mnme-notices';
+export const NOTIFIER_ID = 'notifier';
 
 export function workflowIdOf(operationId: string, recovery = false): string {
   return `${recovery ? 'recovery' : 'maintenance'}-${operationId}`;

@@ -7,7 +7,8 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
 import { countOperations } from '../api/fleet.js';
 import { traysLimit } from '../api/schedule.js';
-import { summaryQuery, type MetricSinks } from '../app/messages.js';
+import { OPEN_ROLLOUTS } from '../app/held-rollouts.js';
+import { OPERATION_TYPES, STATE_KEY, summaryQuery, type MetricSinks } from '../app/messages.js';
 import { LEDGER_ID } from '../core/names.js';
 import { OPEN_STATES } from '../core/operation/record.js';
 import { TRAY_USES } from '../core/operation/tray-time.js';
@@ -109,6 +110,16 @@ async function scrape(backend: Backend): Promise<string> {
 async function reportOperations(backend: Backend, report: Report): Promise<void> {
   for (const state of OPEN_STATES)
     report('mnme_operations', 'Open operations', await countOperations(backend, state), { state });
+  const count = async (query: string): Promise<number> => (await backend.temporal.workflow.count(query)).count;
+  for (const state of OPEN_STATES)
+    report('mnme_rollouts', 'Open rollouts', await count(`${OPEN_ROLLOUTS} AND ${STATE_KEY.name} = '${state}'`), {
+      state,
+    });
+  const lastHour = `CloseTime >= '${new Date(Date.now() - 3_600_000).toISOString()}'`;
+  const failed = await count(`${OPERATION_TYPES} AND ${STATE_KEY.name} = 'Failed' AND ${lastHour}`);
+  report('mnme_operations_failed_last_hour', 'Operations that ended as Failed in the last hour', failed);
+  const waiting = await count("WorkflowType = 'delivery' AND ExecutionStatus = 'Running'");
+  report('mnme_notices_waiting', 'Notices that their receiver has not taken yet', waiting);
 }
 
 async function reportLedger(backend: Backend, report: Report): Promise<void> {

@@ -1,4 +1,5 @@
 import { createActivities } from '../activities/index.js';
+import { createNoticeActivities } from '../activities/notices/index.js';
 import { checkListen, startApi } from '../api/server.js';
 import { requireNewRules } from '../app/rules.js';
 import { liveSiteFile } from '../config/live-site-file.js';
@@ -9,6 +10,7 @@ import { startWeb } from '../web/server.js';
 import { backendOf, policyOf } from './backend.js';
 import { Closers } from './closers.js';
 import { keepLedger } from './keep-ledger.js';
+import { keepNotifier } from './keep-notifier.js';
 import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
 import { openSite, type OpenSite } from './open-site.js';
@@ -65,10 +67,13 @@ export async function startService(options: ServiceOptions): Promise<Service> {
       await requireNewRules(temporal, `${options.site}: budget.per`, 'start mnme without it, and ');
     const backend = backendOf(latest, site, temporal);
 
-    const workers = options.worker ? await startWorkers(target, createActivities(backend)) : undefined;
+    const notices =
+      file.notify.length > 0 ? createNoticeActivities(backend, file.notify, file.safeguard.pollIntervalMs) : undefined;
+    const workers = options.worker ? await startWorkers(target, createActivities(backend), notices) : undefined;
     if (workers) closers.add(workers.stop);
     if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
     closers.add(await keepLedger(temporal, policyOf(file)));
+    if (notices) closers.add(await keepNotifier(temporal));
     const api = listen && (await startApi(backend, listen));
     if (api) closers.add(api.close);
     const metrics = options.metrics && (await startMetrics(backend, options.metrics));

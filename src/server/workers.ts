@@ -1,5 +1,5 @@
 import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { FIRST_TASK_QUEUE, LEDGER_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
+import { FIRST_TASK_QUEUE, LEDGER_TASK_QUEUE, NOTICE_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
 import { connectionOptions, WORKFLOW_BUNDLE, type TemporalTarget } from '../drivers/temporal.js';
 import { metricSinks } from './metrics.js';
 import { sdkLogger } from './sdk-log.js';
@@ -12,8 +12,12 @@ export interface Workers {
 
 let isRuntimeInstalled = false;
 
-/** One worker for the ledger, and one for each queue of other work. */
-export async function startWorkers(target: TemporalTarget, activities: object): Promise<Workers> {
+/** One worker for the ledger, one for each queue of other work, and one for notices if the site sends any. */
+export async function startWorkers(
+  target: TemporalTarget,
+  activities: object,
+  noticeActivities?: object,
+): Promise<Workers> {
   if (!isRuntimeInstalled) {
     const logging = { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } as const;
     Runtime.install({ logger: sdkLogger(), shutdownSignals: [], telemetryOptions: { logging } });
@@ -50,6 +54,17 @@ export async function startWorkers(target: TemporalTarget, activities: object): 
         maxHeartbeatThrottleInterval: '5s',
       }),
     ),
+    ...(noticeActivities
+      ? [
+          Worker.create({
+            ...shared,
+            taskQueue: NOTICE_TASK_QUEUE,
+            activities: noticeActivities,
+            maxCachedWorkflows: 50,
+            maxHeartbeatThrottleInterval: '3s',
+          }),
+        ]
+      : []),
   ]);
 
   const running = Promise.all(workers.map((worker) => worker.run()));

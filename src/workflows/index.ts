@@ -3,3 +3,4 @@ export { admission } from './admission/admission.js';
 export { maintenance } from './operation/maintenance.js';
 export { recovery } from './operation/recovery.js';
 export { rollout } from './rollout/rollout.js';
+export { delivery, notifier } from './notifier.js';

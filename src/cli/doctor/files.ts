@@ -5,6 +5,7 @@ import { updatersOf } from '../../core/redfish/manifest.js';
 import { flashProblem } from '../../core/request/manifest-parts.js';
 import { outlineManifest } from '../../core/request/manifest.js';
 import { readPem } from '../../drivers/tls.js';
+import { secretsOf } from '../../drivers/webhook.js';
 import { readDefaultManifest } from '../../server/work-defaults.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 import { judgeRedfishManifest } from './redfish.js';
@@ -22,6 +23,12 @@ export function checkFiles(file: SiteFile): Promise<Finding[]> {
     ),
     examine('secrets.keys', 'supply the key, or remove it once no open operation uses it', () => judgeKeys(file)),
     examine('API access', 'correct api in the site file', () => judgeAccess(file)),
+    ...file.notify.map((receiver, at) =>
+      examine(`notify[${at}]`, 'supply its URL and its secret', () => {
+        secretsOf(receiver);
+        return ok(`the receiver in ${receiver.name} is told of ${receiver.on.join(', ')}; nothing was sent`);
+      }),
+    ),
     ...Object.entries(peers).flatMap(([name, peer]) => {
       const { ca, cert, key } = peer?.tls ?? {};
       if (!cert || !key) return [];

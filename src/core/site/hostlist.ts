@@ -46,3 +46,27 @@ function numbersIn(ranges: string, room: number, refuse: (why: string) => never)
   }
   return numbers;
 }
+
+/** The reverse, for reading: `gpu-[01-03,07]` and `login`. Only a name's last number is folded. */
+export function foldHostList(names: readonly string[]): string[] {
+  const stems = new Map<string, string[]>();
+  for (const name of new Set(names)) {
+    const [, stem = name, digits] = /^([\w.-]*?)(\d{1,9})$/.exec(name) ?? [];
+    const key = digits ? `${stem}[` : `${name}]`;
+    stems
+      .set(key, stems.get(key) ?? [])
+      .get(key)
+      ?.push(digits ?? '');
+  }
+  return [...stems].map(([key, numbers]) => {
+    const stem = key.slice(0, -1);
+    if (numbers.length === 1) return stem + numbers.join();
+    const ranges: [first: string, last: string][] = [];
+    for (const digits of numbers.sort((a, b) => a.length - b.length || Number(a) - Number(b))) {
+      const range = ranges.at(-1);
+      if (range && digits === String(Number(range[1]) + 1).padStart(range[0].length, '0')) range[1] = digits;
+      else ranges.push([digits, digits]);
+    }
+    return `${stem}[${ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join()}]`;
+  });
+}

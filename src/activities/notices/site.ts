@@ -1,0 +1,33 @@
+// News of the site as a whole: its pause, and its meshes.
+import type { Drivers } from '../../app/drivers.js';
+import { summaryQuery } from '../../app/messages.js';
+import { LEDGER_ID } from '../../core/names.js';
+import { noticeOfMesh, noticeOfPause } from '../../core/notices/events.js';
+import { meshStatus } from '../../mesh/protocol/status.js';
+import type { Outbox } from './outbox.js';
+
+export async function tellOfPause({ temporal }: Drivers, outbox: Outbox): Promise<void> {
+  if (!outbox.wants('paused')) return;
+  const { pause } = await outbox.inTime(() => temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery));
+  if (pause) await outbox.post(noticeOfPause(pause));
+}
+
+const PASSING_MS = 2000;
+
+type Troubles = Record<string, number>;
+
+/** Takes the troubles that are stored, and returns those of now. One that passes within two seconds is not told. */
+export function createMeshWatch({ meshes }: Drivers, outbox: Outbox): (stored: Troubles) => Promise<Troubles> {
+  return async (stored) => {
+    if (!outbox.wants('mesh')) return {};
+    const polls = meshes.map(async ({ nodes, open }) => {
+      const { mesh, problems, needsPerson } = await meshStatus(open());
+      if (problems.length === 0) return [];
+      const since = Object.hasOwn(stored, mesh) ? stored[mesh] : undefined;
+      if (since && Date.now() - since > PASSING_MS)
+        await outbox.post(noticeOfMesh({ mesh, since, problems, needsPerson, nodes }));
+      return [[mesh, since ?? Date.now()] as const];
+    });
+    return Object.fromEntries((await Promise.all(polls)).flat());
+  };
+}
