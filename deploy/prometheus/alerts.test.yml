@@ -30,3 +30,17 @@ tests:
             exp_annotations:
               summary: Temporal answers, and the admission ledger does not. No operation can start or end.
               description: Check that a worker is running, then look at the workflow "admission" in the Web UI.
+
+  - name: a held rollout alerts, and one that is under way does not
+    interval: 1m
+    input_series:
+      - { series: 'mnme_rollouts{job="mnme",state="In Progress"}', values: 3x20 }
+      - { series: 'mnme_rollouts{job="mnme",state="Held"}', values: 0x9 1x10 }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: MnmeRolloutHeld, exp_alerts: [] }
+      - eval_time: 16m
+        alertname: MnmeRolloutHeld
+        exp_alerts:
+          - exp_labels: { job: mnme, severity: warning }
+            exp_annotations:
+              summary: 'Rollouts that are stopped or paused: 1. "mnme rollout list --state Held" names them.'

@@ -10,6 +10,26 @@ groups:
           summary: 'Held nodes: {{ $value }}. They stay out of service until someone acts.'
           description: '"mnme list --state Held" names the operations, and "mnme status ID" says how to free them.'
 
+      - alert: MnmeRolloutHeld
+        expr: max by (job) (mnme_rollouts{state="Held"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Rollouts that are stopped or paused: {{ $value }}. "mnme rollout list --state Held" names them.'
+
+      - alert: MnmeOperationFailed
+        expr: max by (job) (mnme_operations_failed_last_hour) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'Operations that failed in the last hour: {{ $value }}. "mnme list --state Failed" names them.'
+
+      - alert: MnmeNoticesNotArriving
+        expr: max by (job) (mnme_notices_waiting) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A receiver is not taking its notices. The "delivery" workflows in the Web UI say why.
+
       - alert: MnmeLedgerWedged
         expr: max by (job) (mnme_ledger_up) == 0 and max by (job) (mnme_temporal_up) == 1
         for: 3m

@@ -7,6 +7,7 @@ import {
   claimSignal,
   claimsQuery,
   OPERATION_TYPES,
+  NODES_KEY,
   ORIGIN_KEY,
   RACKS_KEY,
   REQUESTER_KEY,
@@ -125,7 +126,7 @@ async function startRecovery(temporal: Client, id: string): Promise<void> {
   if (!dead)
     return log.error({ operationId: id }, 'a deleted operation holds nodes; see "A lost ledger" in the runbook');
   const { summary }: Memo = dead.memo ?? {};
-  const names = [REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, BYPASSES_KEY].map(({ name }) => name);
+  const names = [REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, NODES_KEY, BYPASSES_KEY].map(({ name }) => name);
   await temporal.workflow.start('recovery', {
     workflowId: workflowIdOf(id, true),
     workflowIdConflictPolicy: 'USE_EXISTING',

@@ -1,3 +1,4 @@
+import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
 import { inputQuery, statusQuery, type StatusPage } from '../app/messages.js';
 import { findRun, inputOf, neverRan, readRecord } from '../app/runs.js';
@@ -14,6 +15,7 @@ export interface RecordActivities {
   readLastStatus(id: string, from: number, recoveryRun?: string): Promise<StatusPage | null>;
   readHeldNodes(id: string): Promise<HeldNodes>;
   findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
+  cancelOwnRun(): Promise<void>;
 }
 
 /** Reads of other operations, for repairs and recoveries. */
@@ -38,9 +40,14 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
         ({ phase, causes }) => causes.length > 0 || ['held', 'moved', 'elsewhere'].includes(phase),
       );
       // Without what a repair has no use for, so that the largest hold fits in one payload.
-      const brief = nodes.map((node) => ({ ...node, why: '', note: undefined, timeline: [], results: [] }));
+      const brief = nodes.map((node) => ({ ...node, why: '', note: undefined, earlierFaults: undefined, timeline: [], results: [] }));
       const { predecessors, unsettledUntil, guards } = record;
       return { nodes: brief, predecessors, unsettledUntil, guards };
+    },
+
+    async cancelOwnRun() {
+      const run = Context.current().info.workflowExecution;
+      if (run) await temporal.workflow.getHandle(run.workflowId, run.runId).cancel();
     },
 
     async findNodes(keys) {

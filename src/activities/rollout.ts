@@ -13,10 +13,10 @@ import type { OperationInput } from '../core/operation/input.js';
 import { isFinal, STATES, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
-import type { RolloutStop, UnitNews, UnitProgress } from '../core/rollout/record.js';
+import { LONG_REASONS, type RolloutStop, type UnitNews, type UnitProgress } from '../core/rollout/record.js';
 import { sicknessIn, targetsForNow } from '../core/rollout/sick-units.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
-import { clip, messageOf } from '../core/text.js';
+import { clip, clipWords, messageOf } from '../core/text.js';
 import { stillWanted } from './current-run.js';
 import { poll } from './poll.js';
 
@@ -138,7 +138,10 @@ async function lookAtOperation(temporal: Client, id: string, known: UnitProgress
   const state = STATES.find((name) => name === run.typedSearchAttributes.get(STATE_KEY)) ?? known.state;
   if (state === 'Scheduled' && endedAbruptly(run)) return { state: 'Failed', reason: 'its workflow was terminated' };
   if (state === 'Scheduled' && asksWhy) {
-    const reason = clip((await readStatusPage(temporal, run, LIMITS.nodes))?.reason ?? '', LIMITS.detailLength);
+    const head = await readStatusPage(temporal, run, LIMITS.nodes);
+    // It has started since it was described, and the next look will say so.
+    if (head && head.state !== state) return undefined;
+    const reason = clipWords(head?.reason ?? '', LIMITS.detailLength);
     return known.reason === reason ? undefined : { state, reason };
   }
   if (state === known.state) return undefined;
@@ -155,7 +158,7 @@ async function lookAtOperation(temporal: Client, id: string, known: UnitProgress
   const repair = state === 'Failed' && record ? repairOf(record) : undefined;
   if (repair) return { state: 'Held', reason: `waiting for repair ${repair}`, repair };
   const isUntouched = (isFinal(state) && record && !record.touched) || undefined;
-  return { state, reason: clip(record?.reason ?? '', LIMITS.detailLength), isUntouched };
+  return { state, reason: clipWords(record?.reason ?? '', LONG_REASONS.length), isUntouched };
 }
 
 /** The one repair that took over all that failed in this operation. */

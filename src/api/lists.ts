@@ -4,6 +4,7 @@ import { readRecord } from '../app/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
 import { isFinal, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
+import type { SiteNode } from '../core/site/node.js';
 import { someOf } from '../core/text.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
@@ -16,12 +17,14 @@ export async function findOperations(
   backend: Backend,
   filter: wire.FindMultiNodeMaintenanceOperationIdsRequest,
 ): Promise<wire.FindMultiNodeMaintenanceOperationIdsResponse> {
-  const rack = filter.nodeId ? await rackOf(backend, filter.nodeId) : undefined;
+  const node = filter.nodeId ? await nodeNamed(backend, filter.nodeId) : undefined;
+  const rack = node && (node.rack ?? ANY_RACK);
   const conditions = [
     OPERATION_TYPES,
     stateCondition(stateFrom(filter)),
     ...(filter.hasOverride === undefined ? [] : [`${BYPASSES_KEY.name} IS ${filter.hasOverride ? 'NOT ' : ''}NULL`]),
     ...(rack === undefined ? [] : [rackCondition(rack)]),
+    ...(filter.since ? [openSince(filter.since)] : []),
   ];
   const { runs, nextPageToken } = await listRuns(backend, conditions.join(' AND '), filter);
 
@@ -30,7 +33,7 @@ export async function findOperations(
     if (rack === undefined) return true;
     if (!run.racks.includes(rack) && !run.racks.includes(ANY_RACK)) return false;
     const record = await readRecord(backend.temporal, run);
-    return Boolean(record?.nodes.some(({ id, phase }) => id === filter.nodeId && phase !== 'elsewhere'));
+    return Boolean(record?.nodes.some(({ id, phase }) => id === node?.id && phase !== 'elsewhere'));
   };
   const matches = await pMap(runs, impacts, { concurrency: 8 });
   // A run that was reset is listed after the one that replaced it.
@@ -49,10 +52,17 @@ function stateCondition(state: State | undefined): string {
   return `${key} = ${quote(state)}${isFinal(state) ? '' : " AND ExecutionStatus = 'Running'"}`;
 }
 
-async function rackOf({ inventory }: Backend, nodeId: string): Promise<string> {
-  const node = (await orUnavailable(inventory.topology())).nodes.get(nodeId);
-  if (!node) throw new Refusal('NOT_FOUND', `node_id: ${nodeId.slice(0, 128)} is not in the inventory`);
-  return node.rack ?? ANY_RACK;
+async function nodeNamed({ inventory }: Backend, name: string): Promise<SiteNode> {
+  const { nodes, hostnames } = await orUnavailable(inventory.topology());
+  const [namesake, another] = hostnames.get(name.toLowerCase()) ?? [];
+  const node = nodes.get(name) ?? (another ? undefined : namesake);
+  if (!node) throw new Refusal('NOT_FOUND', `node_id: ${name.slice(0, 128)} is not in the inventory`);
+  return node;
+}
+
+function openSince(since: Date): string {
+  if (Number.isNaN(since.getTime())) throw new Refusal('INVALID_ARGUMENT', 'since: must be a valid time');
+  return `(ExecutionStatus = 'Running' OR CloseTime >= ${quote(since.toISOString())})`;
 }
 
 function rackCondition(rack: string): string {
@@ -77,6 +87,7 @@ export function summaryOf({
     requester,
     createTime: startTime,
     overrides: bypasses,
+    reason: memo.audit?.[0]?.reason ?? '',
   };
 }
 
@@ -86,10 +97,8 @@ export async function listAudit(
   request: wire.ListAuditEntriesRequest,
 ): Promise<wire.ListAuditEntriesResponse> {
   const since = request.since ?? new Date(0);
-  if (Number.isNaN(since.getTime())) throw new Refusal('INVALID_ARGUMENT', 'since: must be a valid time');
   const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout')";
-  const recent = `(ExecutionStatus = 'Running' OR CloseTime >= ${quote(since.toISOString())})`;
-  const { runs, nextPageToken } = await listRuns(backend, `${kinds} AND ${recent}`, request);
+  const { runs, nextPageToken } = await listRuns(backend, `${kinds} AND ${openSince(since)}`, request);
 
   const entries = runs.flatMap(({ workflowId, memo }) => {
     const audit = memo.audit?.filter(({ at }) => at >= since.getTime()) ?? [];

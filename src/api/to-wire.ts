@@ -66,6 +66,7 @@ function nodeResultToWire(node: NodeRecord): wire.MultiNodeMaintenanceResult {
     hostname: node.hostname ?? '',
     rack: node.rack ?? '',
     target: node.target,
+    earlierFaults: node.earlierFaults ?? [],
     timeline: node.timeline.map(([phase, at]) => ({ phase: phaseToWire(phase), time: new Date(at) })),
   };
 }

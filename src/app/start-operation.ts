@@ -1,21 +1,14 @@
 import type { Client, WorkflowOptions } from '@temporalio/client';
 import type { SearchAttributePair } from '@temporalio/common';
-import { v5 as uuidFrom } from 'uuid';
 import type { AuditEntry } from '../core/audit.js';
 import { TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { summaryOf } from '../core/operation/record.js';
 import { bypassesOf } from '../core/request/request.js';
-import { clip, markdown } from '../core/text.js';
-import { BYPASSES_KEY, ORIGIN_KEY, RACKS_KEY, racksToIndex, REQUESTER_KEY, STATE_KEY, type Memo } from './messages.js';
+import { clip, markdown, messageOf } from '../core/text.js';
+import { BYPASSES_KEY, NODES_KEY, nodesToIndex, ORIGIN_KEY, RACKS_KEY, racksToIndex, REQUESTER_KEY, STATE_KEY, type Memo } from './messages.js';
 
-/** Ids derive from tokens under this, so it can never change. */
-const TOKEN_SPACE = 'b6f1c1de-3d0a-4a57-9c1e-6d6e6d650001';
-
-/** Callers' tokens and those that mnme makes up are kept apart, so that neither can take the other's id. */
-export function idFromToken(kind: string, token: string): string {
-  return uuidFrom(Buffer.from(`${kind}:${token}`), TOKEN_SPACE);
-}
+export { idFromToken, operationIdFor } from '../core/ids.js';
 
 /** Who asked for what, as the Web UI shows it. */
 function detailsOf({ caller, reason, values }: AuditEntry): string {
@@ -30,11 +23,19 @@ export async function startOperation(
   input: OperationInput,
   { fingerprint, origin }: { fingerprint?: string; origin?: string },
 ): Promise<void> {
-  const options = startOptionsOf(input, summaryOf(input), fingerprint, [
-    { key: RACKS_KEY, value: racksToIndex(input.impact) },
-    ...(origin === undefined ? [] : [{ key: ORIGIN_KEY, value: origin }]),
-  ]);
-  await temporal.workflow.start('maintenance', { ...options, workflowId: workflowIdOf(input.id), args: [input] });
+  const start = async (more: SearchAttributePair[]): Promise<void> => {
+    const options = startOptionsOf(input, summaryOf(input), fingerprint, [
+      { key: RACKS_KEY, value: racksToIndex(input.impact) },
+      ...(origin === undefined ? [] : [{ key: ORIGIN_KEY, value: origin }]),
+      ...more,
+    ]);
+    await temporal.workflow.start('maintenance', { ...options, workflowId: workflowIdOf(input.id), args: [input] });
+  };
+  return start([{ key: NODES_KEY, value: nodesToIndex(input.impact) }]).catch((error: unknown) => {
+    // The namespace lacks that attribute, and nothing was started.
+    if (messageOf(error).includes(NODES_KEY.name)) return start([]);
+    throw error;
+  });
 }
 
 /** What an operation and a rollout have in common: an id is used once, and Temporal's lists show who asked for what. */
@@ -59,9 +60,4 @@ export function startOptionsOf(
       ...attributes,
     ],
   };
-}
-
-/** The id follows from the rollout and the unit, so Temporal itself refuses to start an operation twice. */
-export function operationIdFor(rolloutId: string, { unit, attempt = 0 }: { unit: number; attempt?: number }): string {
-  return idFromToken('rollout-unit', `${rolloutId} ${unit} ${attempt}`);
 }

@@ -3,9 +3,11 @@ import { mutualTls } from '../drivers/grpc.js';
 import * as maintenance from '../gen/mnme/v1/maintenance.js';
 import * as mesh from '../gen/mnme/v1/mesh.js';
 import * as rollout from '../gen/mnme/v1/rollout.js';
+import { checked, toWire, type WorkRequest } from './requests.js';
 import { stubOf, type Stub } from './stub.js';
 
 export type * from './types.js';
+export type { WorkRequest } from './requests.js';
 export type { Stub } from './stub.js';
 
 export interface ClientOptions {
@@ -15,9 +17,19 @@ export interface ClientOptions {
   tls?: { ca: string | Buffer; cert: string | Buffer; key: string | Buffer };
 }
 
-export type MnmeClient = Stub<maintenance.MultiNodeMaintenanceService> &
-  Stub<mesh.MeshService> &
-  Stub<rollout.RolloutsService> & { close(): void };
+type Stubs = Stub<maintenance.MultiNodeMaintenanceService> & Stub<mesh.MeshService> & Stub<rollout.RolloutsService>;
+
+export type RolloutRequest = Omit<maintenance.DeepPartial<rollout.StartRolloutRequest>, 'request'> & { request?: WorkRequest };
+
+/** The calls that carry a request for work. */
+interface WorkCalls {
+  scheduleMultiNodeMaintenance(request?: WorkRequest): ReturnType<Stubs['scheduleMultiNodeMaintenance']>;
+  planMultiNodeMaintenance(plan?: { request?: WorkRequest }): ReturnType<Stubs['planMultiNodeMaintenance']>;
+  startRollout(rollout?: RolloutRequest): ReturnType<Stubs['startRollout']>;
+  planRollout(plan?: { rollout?: RolloutRequest }): ReturnType<Stubs['planRollout']>;
+}
+
+export type MnmeClient = Omit<Stubs, keyof WorkCalls> & WorkCalls & { close(): void };
 
 /** A client of mnme's API. It connects at the first call. A refused call rejects with grpc-js's `ServiceError`. */
 export function connect({ address, tls }: ClientOptions): MnmeClient {
@@ -32,10 +44,22 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
     'grpc.use_local_subchannel_pool': 1,
     ...naming,
   });
-  return {
+  const stubs: Stubs = {
     ...stubOf(channel, maintenance.MultiNodeMaintenanceService, maintenance),
     ...stubOf(channel, mesh.MeshService, mesh),
     ...stubOf(channel, rollout.RolloutsService, rollout),
-    close: () => channel.close(),
+  };
+  return { ...stubs, ...workCalls(stubs), close: () => channel.close() };
+}
+
+function workCalls(stubs: Stubs): WorkCalls {
+  const around = <Outer extends { request?: WorkRequest }>(outer?: Outer): Omit<Outer, 'request'> & { request: ReturnType<typeof toWire> } =>
+    ({ ...(outer as Outer), request: toWire(outer?.request) });
+  return {
+    scheduleMultiNodeMaintenance: async (request) =>
+      stubs.scheduleMultiNodeMaintenance(checked(maintenance.ScheduleMultiNodeMaintenanceRequest, toWire(request))),
+    planMultiNodeMaintenance: async (plan) => stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(plan))),
+    startRollout: async (request) => stubs.startRollout(checked(rollout.StartRolloutRequest, around(request))),
+    planRollout: async (plan) => stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...plan, rollout: around(plan?.rollout) })),
   };
 }

@@ -24,6 +24,7 @@ export type {
   ListNodesRequest,
   ListNodesResponse,
   MaintenanceScope,
+  MappedNode,
   MultiNodeMaintenanceResult,
   MultiNodeMaintenanceStatus,
   Node,

@@ -9,6 +9,18 @@ export function clip(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1)}…` : text;
 }
 
+/** Cuts between words, and closes the brackets that the cut would leave open. */
+export function clipWords(text: string, length: number): string {
+  if (text.length <= length) return text;
+  const kept = text.slice(0, Math.max(0, length - 8)).replace(/[,;:.]?\s+\S*$/, '');
+  const closers: string[] = [];
+  for (const character of kept) {
+    if (character === closers[0]) closers.shift();
+    else if ('(['.includes(character)) closers.unshift(character === '(' ? ')' : ']');
+  }
+  return `${kept} …${closers.slice(0, 6).join('')}`;
+}
+
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
   return `${amount} ${amount === 1 ? noun : plural}`;
 }

@@ -3,7 +3,7 @@ import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
 import proto from '@temporalio/proto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SEARCH_KEYS } from '../app/messages.js';
+import { NODES_KEY, SEARCH_KEYS } from '../app/messages.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 
@@ -27,6 +27,10 @@ export async function setUpNamespace(temporal: Client): Promise<void> {
     // Others may use the namespace, so its retention is not ours to change.
     log.warn(shortRetention(namespace, days));
   }
+
+  // One try for all. If the namespace has no room for the one that mnme can do without, the loop adds the rest.
+  if (!(await hasSearchAttributes(temporal, [NODES_KEY])))
+    await addSearchAttributes(temporal, [...SEARCH_KEYS, NODES_KEY]).catch(() => undefined);
 
   const deadline = Date.now() + ATTRIBUTES_APPEAR_MS;
   for (let tries = 0; !(await hasSearchAttributes(temporal)); tries++) {
@@ -59,14 +63,14 @@ export async function extendRetention({ workflowService, options }: Client): Pro
 }
 
 /** Asked by using them, which needs no more rights than mnme has anyway. */
-export function hasSearchAttributes(temporal: Client): Promise<boolean> {
+export function hasSearchAttributes(temporal: Client, keys = SEARCH_KEYS): Promise<boolean> {
   const isMissing = (error: unknown): boolean =>
     hasCode(error, status.INVALID_ARGUMENT) || hasCode(error, status.NOT_FOUND);
   return temporal.workflowService
     .listWorkflowExecutions({
       namespace: temporal.options.namespace,
       pageSize: 1,
-      query: SEARCH_KEYS.map(({ name }) => `${name} = 'x'`).join(' AND '),
+      query: keys.map(({ name }) => `${name} = 'x'`).join(' AND '),
     })
     .then(
       () => true,
@@ -74,9 +78,9 @@ export function hasSearchAttributes(temporal: Client): Promise<boolean> {
     );
 }
 
-async function addSearchAttributes({ connection, options: { namespace } }: Client): Promise<void> {
+async function addSearchAttributes({ connection, options: { namespace } }: Client, keys = SEARCH_KEYS): Promise<void> {
   const { customAttributes } = await connection.operatorService.listSearchAttributes({ namespace });
-  const missing = SEARCH_KEYS.filter(({ name }) => !(name in customAttributes));
+  const missing = keys.filter(({ name }) => !(name in customAttributes));
   if (missing.length === 0) return;
   const types = missing.map(
     ({ name, type }) =>

@@ -87,7 +87,7 @@ async function historyOf(backend: Backend, nodeId: string): Promise<{ visits: No
   const ids = new Set<string>();
   let pageToken = '';
   for (let page = 0; page < SEARCHED.pages && ids.size < VISITS; page++) {
-    const found = await findOperations(backend, { nodeId, pageSize: SEARCHED.each, pageToken });
+    const found = await findOperations(backend, { nodeId, pageSize: SEARCHED.each, pageToken, since: undefined });
     for (const { value } of found.maintenanceOperationIds) ids.add(value);
     pageToken = found.nextPageToken;
     if (!pageToken) break;

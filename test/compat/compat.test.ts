@@ -14,6 +14,8 @@ import * as workflows from '../../src/workflows/index.js';
 import { bundleWithTap, replayFailures } from './replay.js';
 
 const FIXTURES = 'test/compat/fixtures';
+/** These have no released history yet. Record theirs with the next release, and empty this list. */
+const NEW_SINCE_LAST_RELEASE = ['notifier', 'delivery'];
 const bundle = await bundleWithTap();
 Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined) });
 
@@ -26,7 +28,7 @@ test('every type of workflow has recorded histories, and they all replay with th
   const types = histories.map(
     ({ history }) => history.events[0].workflowExecutionStartedEventAttributes.workflowType.name,
   );
-  expect(new Set(types)).toEqual(new Set(Object.keys(workflows)));
+  expect(new Set([...types, ...NEW_SINCE_LAST_RELEASE])).toEqual(new Set(Object.keys(workflows)));
   expect(await replayFailures(bundle, histories)).toEqual([]);
 });
 

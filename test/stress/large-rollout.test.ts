@@ -34,6 +34,10 @@ test('a rollout over 40 racks keeps to a 10% budget, and drains each domain once
   expect(waves).toEqual(waves.toSorted());
   expect([0, 1, 2, 3, 4].map((wave) => units.filter((unit) => unit.wave === wave).length)).toEqual([1, 10, 10, 10, 8]);
 
+  // However often it has continued as new, only its last run has a state.
+  const runs = "WorkflowType = 'rollout'";
+  await expect.poll(async () => (await temporal.workflow.count(`${runs} AND MnmeState IS NOT NULL`)).count).toBe(1);
+
   const { events } = await temporal.workflow.getHandle(`rollout-${id}`).fetchHistory();
   const inputs = events.flatMap((event) => event.activityTaskScheduledEventAttributes?.input.payloads ?? []);
   expect(inputs.filter(({ data }) => Buffer.from(data).includes('padding'))).toEqual([]);

@@ -28,7 +28,14 @@ const wasCancelled = (site, id) =>
     () => true,
     (error) => (error.code === FAILED_PRECONDITION ? false : Promise.reject(error)),
   );
-const endOf = async (site, id) => (await site.temporal.workflow.getHandle(`maintenance-${id}`).result()).state;
+const endOf = (site, id) =>
+  site.temporal.workflow
+    .getHandle(`maintenance-${id}`)
+    .result()
+    .then(
+      ({ state }) => state,
+      (error) => (error.cause?.name === 'CancelledFailure' ? 'Cancelled' : Promise.reject(error)),
+    );
 const isLedgerEmpty = (site) =>
   eventually(async () => expect(await site.api.getSiteStatus()).toMatchObject({ ledgerBytes: 0 }));
 

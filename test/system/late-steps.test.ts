@@ -102,7 +102,7 @@ test(
         const id = await site.schedule(tray);
         await expect.poll(() => site.sim.marksOn(tray.id), { timeout: 200_000 }).toEqual([id]);
         await site.temporal.workflow.getHandle(`maintenance-${id}`).signal('cancel');
-        await site.temporal.workflow.getHandle(`maintenance-${id}`).result();
+        await expect(site.temporal.workflow.getHandle(`maintenance-${id}`).result()).rejects.toThrow(/cancel/i);
       }),
     );
     process.kill(second.pid, 'SIGCONT');

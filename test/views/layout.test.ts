@@ -104,6 +104,6 @@ test("a rollout's report has a lane for each of 3,500 nodes, with only trouble u
   const page = reportPage({ subject: rollout(units), operations, gpusPerTray: 4, now: 6 * HOUR });
   expect(page.match(/<code title="fm100/g)).toHaveLength(3500);
   expect(page.match(/<details open>/g)).toHaveLength(1);
-  expect(page).toContain('<td>up to date</td><td>1</td><td>r&#60;100&#62;</td>');
+  expect(page).toMatch(/>up to date<\/td><td[^>]*>1<\/td><td[^>]*>r&#60;100&#62;</);
   expect(page.length).toBeLessThan(4_000_000);
 });

@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import type { MnmeClient, OperationSummary } from '../../client/index.js';
 import { STATES } from '../../core/operation/record.js';
+import { clip } from '../../core/text.js';
 import {
   FindMultiNodeMaintenanceOperationIdsResponse,
   MultiNodeMaintenanceStatus,
@@ -48,9 +49,10 @@ export function listCommand(): Command {
           op.requester,
           op.summary,
           op.overrides.join(', '),
+          clip(op.reason, 60),
         ]);
         print(flags, FindMultiNodeMaintenanceOperationIdsResponse, list, () =>
-          table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'OVERRIDES'], rows),
+          table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'OVERRIDES', 'REASON'], rows),
         );
       }),
     );

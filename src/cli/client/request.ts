@@ -7,7 +7,7 @@ import type {
   MnmeClient,
   Node,
   RequestOptions,
-  ScheduleMultiNodeMaintenanceRequest,
+  WorkRequest,
 } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
 import { DRAIN_MODES } from '../../core/request/request.js';
@@ -115,12 +115,12 @@ export async function requestOf(
   api: MnmeClient,
   nodes: string[],
   flags: RequestFlags,
-): Promise<DeepPartial<ScheduleMultiNodeMaintenanceRequest>> {
+): Promise<WorkRequest> {
   const activities = activitiesOf(flags);
   if (nodes.length === 0 && !flags.rack && !flags.where) throw refused('name some nodes, a --rack or a --where');
   return {
     scope: await scopeOf(api, nodes, flags.rack),
-    activities,
+    activities: activities.length > 0 ? activities : 'all',
     extraSafeguardNodes: await scopeOf(api, flags.alsoSafeguard ?? []),
     dangerSkipSafeguarding: flags.dangerSkipSafeguarding,
     ignoredHealthAlertClassifications: flags.ignoreAlert,

@@ -1,7 +1,8 @@
 import { Option, type Command } from 'commander';
-import type { DeepPartial, MnmeClient, OperationSummary } from '../../client/index.js';
+import type { MnmeClient, OperationSummary, RolloutRequest } from '../../client/index.js';
 import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
+import { clip } from '../../core/text.js';
 import {
   ListRolloutsResponse,
   RolloutPlan,
@@ -120,9 +121,10 @@ function listCommand(): Command {
         timeOf(one.createTime),
         one.requester,
         one.summary,
+        clip(one.reason, 60),
       ]);
       print(flags, ListRolloutsResponse, { rollouts, nextPageToken: '' }, () =>
-        table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT'], rows),
+        table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'REASON'], rows),
       );
     });
   });

@@ -1,10 +1,12 @@
 import type { Client } from '@temporalio/client';
-import { summaryQuery } from '../../app/messages.js';
+import { findHeldRollouts } from '../../app/held-rollouts.js';
+import { NODES_KEY, summaryQuery } from '../../app/messages.js';
 import { describeRun, isRunning } from '../../app/runs.js';
 import type { SiteFile } from '../../config/site-file.js';
 import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { LEDGER_ID } from '../../core/names.js';
-import { messageOf } from '../../core/text.js';
+import { withoutCommands } from '../../core/operation/next-commands.js';
+import { clip, messageOf, someOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
 import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../../server/namespace.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
@@ -38,15 +40,30 @@ async function checkNamespace(temporal: Client): Promise<Finding[]> {
   return [
     existence,
     { check: 'retention', ...judgeRetention(namespace, days) },
-    await examine('search attributes', RIGHTS, async () =>
-      (await hasSearchAttributes(temporal))
-        ? ok('all there')
-        : warning('some are missing', `start "mnme serve", or ${missingAttributes(namespace)}`),
-    ),
+    await examine('search attributes', RIGHTS, () => judgeAttributes(temporal)),
     await examine('ledger', 'start "mnme serve" with --role worker or both, so that a worker answers', () =>
       askLedger(temporal),
     ),
+    await examine('rollouts', RIGHTS, () => judgeRollouts(temporal)),
   ];
+}
+
+async function judgeAttributes(temporal: Client): Promise<Verdict> {
+  const { namespace } = temporal.options;
+  if (!(await hasSearchAttributes(temporal)))
+    return warning('some are missing', `start "mnme serve", or ${missingAttributes(namespace)}`);
+  if (await hasSearchAttributes(temporal, [NODES_KEY])) return ok('all there');
+  return warning(
+    `without ${NODES_KEY.name}, the Web UI cannot find an operation by its node`,
+    `temporal operator search-attribute create --namespace ${namespace} --name ${NODES_KEY.name} --type KeywordList`,
+  );
+}
+
+async function judgeRollouts(temporal: Client): Promise<Verdict> {
+  if (!(await hasSearchAttributes(temporal))) return { status: 'skipped', detail: 'they need the search attributes' };
+  const held = (await findHeldRollouts(temporal)).map(({ id, reason }) => `${id}: ${clip(withoutCommands(reason), 200)}`);
+  if (held.length === 0) return ok('none waits for a person');
+  return warning(`held: ${someOf(held, 3, '; ')}`, 'see "mnme rollout status ID", and then resume or abort it');
 }
 
 function judgeRetention(namespace: string, days: number): Verdict {

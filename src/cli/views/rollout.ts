@@ -2,7 +2,7 @@ import colors from 'picocolors';
 import type { PlannedUnit, RolloutPlan, RolloutStatus, RolloutUnit } from '../../client/index.js';
 import { count, printable, someOf } from '../../core/text.js';
 import { allClear, estimateLines, plannedNodesTable } from './plan.js';
-import { paintState, table, tally, wordFor } from './style.js';
+import { paintState, requestLine, table, tally, wordFor } from './style.js';
 
 /** No table is longer than this, however large the site. */
 const ROWS = 60;
@@ -25,6 +25,7 @@ export function rolloutView(status: RolloutStatus): string {
     .map((unit) => [waveName(unit.wave), unit.label, wordForUnit(unit), unit.operationId?.value, unit.reason]);
   return [
     rolloutHeadline(status),
+    ...requestLine(status),
     '',
     table(['WAVE', 'UNIT', 'STATE', 'OPERATION', 'NOTE'], rows),
     ...leftOut(status.units.length, 'unit'),

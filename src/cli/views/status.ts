@@ -1,14 +1,14 @@
 import colors from 'picocolors';
 import type { ActivityResult, MultiNodeMaintenanceResult, MultiNodeMaintenanceStatus } from '../../client/index.js';
 import { printable, splitAtCommands } from '../../core/text.js';
-import { paintState, reasonOf, stateOf, table, tally, wordFor } from './style.js';
+import { paintState, reasonOf, requestLine, stateOf, table, tally, wordFor } from './style.js';
 
 export function statusView(status: MultiNodeMaintenanceStatus): string {
   const skipped = status.skippedActivities.map(
     ({ activity, reason }) => `Skipped ${wordFor(activity)}: ${printable(reason)}`,
   );
   const rows = status.results.toSorted(byInterest).flatMap(rowsOf);
-  return [headline(status), ...skipped, '', table(['NODE', 'KIND', 'PHASE', 'ACTIVITY', 'VERSION', 'NOTE'], rows)].join(
+  return [headline(status), ...requestLine(status), ...skipped, '', table(['NODE', 'KIND', 'PHASE', 'ACTIVITY', 'VERSION', 'NOTE'], rows)].join(
     '\n',
   );
 }

@@ -39,6 +39,11 @@ export function reasonOf({ status }: Pick<Tracked, 'status'>): string {
   return printable(status?.stateReason?.outcomeMsg ?? '');
 }
 
+/** The line that says why it was asked for, if the request said. */
+export function requestLine({ audit: [request] }: Pick<Tracked, 'audit'>): string[] {
+  return request?.reason ? [printable(`Asked for by ${request.caller}: ${request.reason}`)] : [];
+}
+
 /** "3 updating, 24 guarded" */
 export function tally(words: readonly string[]): string {
   const counts = new Map<string, number>();

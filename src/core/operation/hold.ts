@@ -5,7 +5,10 @@ import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
 import { dropHealthCauses, inheritCauses, isUnfinished } from './causes.js';
 import { halt, move, report, type Operation, type RetryOrder } from './operation.js';
+import { describeCauses } from './reasons.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
+
+const FAULTS_KEPT = 3;
 
 /** Held although they are safe, since a guard will not release them. */
 export function stuckNodes({ record }: Operation): NodeRecord[] {
@@ -55,6 +58,8 @@ export function startRetry(op: Operation, order: RetryOrder, nodes: readonly Nod
   if (op.record.touched) op.stop = undefined;
   op.hasBegun = false;
   report(op, { kind: 'retrying' }, 'In Progress');
+  for (const node of inPhase(op.record, 'held').filter(({ causes }) => causes.length > 0))
+    node.earlierFaults = [...(node.earlierFaults ?? []), describeCauses([node], false)].slice(-FAULTS_KEPT);
   dropHealthCauses(inPhase(op.record, 'held'));
   move(op, 'returning', stuckNodes(op));
   move(op, 'guarded', inPhase(op.record, 'held'));

@@ -56,7 +56,8 @@ function objectionToForce(
 }
 
 /** Records an order and, unless there is an objection, which it returns, carries it out. */
-export function takeOrder(op: Operation, order: Order, caller: Caller): string | undefined {
+export function takeOrder(op: Operation, given: Order, caller: Caller): string | undefined {
+  const order = withIds(op, given);
   const { state } = op.record;
   const busy = order.action === 'retry' && op.retry?.answered === false ? 'a retry is already starting' : undefined;
   const objection = objectionTo(order, op.record, op.now) ?? busy;
@@ -72,6 +73,15 @@ export function takeOrder(op: Operation, order: Order, caller: Caller): string |
     report(op, { kind: 'ended', why: op.stop.reason }, 'Cancelled');
   } else if (!isForced(op)) op.stop = { kind: 'cancelled', reason: `aborted ${by}` };
   return undefined;
+}
+
+/** A host name stands for its node, unless two share it. Release 0.1.0 refused one, and its histories must replay. */
+function withIds({ input, record }: Operation, order: Order): Order {
+  if (order.action !== 'force-release' || input.version === 1) return order;
+  const ids = new Map<string, string | undefined>();
+  for (const { id, hostname = '' } of record.nodes) ids.set(hostname.toLowerCase(), ids.has(hostname.toLowerCase()) ? undefined : id);
+  const known = new Set(record.nodes.map(({ id }) => id));
+  return { ...order, nodes: order.nodes.map((name) => (known.has(name) || !name ? name : (ids.get(name.toLowerCase()) ?? name))) };
 }
 
 function force(op: Operation, ids: readonly string[], reason: string): void {

@@ -255,15 +255,26 @@ function describeChanges(changes: readonly OpenChange[]): string {
   return waits.join(' and ') + (steps && ` (${steps})`);
 }
 
+/** A whole NVL72 rack is named. */
+const FAULTY_NAMED = 36;
+const FAULTS_NAMED = 10;
+
 export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
   const describe = ({ of, unknown, detail }: Cause): string => {
     if (of === 'health' || of === 'interruption') return detail;
     return `${of} ${unknown ? 'has an unknown outcome' : 'failed'}: ${detail}`;
   };
-  const lines = nodes.flatMap((node) =>
-    node.causes.slice(-1).map((cause) => `${named ? `${nameOf(node)}: ` : ''}${describe(cause)}`),
-  );
-  return someOf(lines, 2, '; ');
+  // Nodes with the same fault share it: a bad image fails a whole rack in the same words.
+  const faults = new Map<string, string[]>();
+  let shown = 0;
+  const faulty = nodes.flatMap((node) => node.causes.slice(-1).map((cause) => [node, describe(cause)] as const));
+  for (const [node, fault] of faulty.slice(0, FAULTY_NAMED)) {
+    if (!faults.has(fault) && faults.size === FAULTS_NAMED) continue;
+    faults.set(fault, [...(faults.get(fault) ?? []), nameOf(node)]);
+    shown++;
+  }
+  const lines = [...faults].map(([fault, names]) => (named ? `${names.join(', ')}: ${fault}` : fault));
+  return `${lines.join('; ')}${faulty.length > shown ? ` and ${faulty.length - shown} more` : ''}`;
 }
 
 /** What holds the nodes, and the commands that free them. */

@@ -60,6 +60,8 @@ export interface NodeRecord extends ImpactedNode {
   timeline: [Phase, number][];
   results: Result[];
   causes: Cause[];
+  /** What had gone wrong before its last retries, which a success would otherwise erase. */
+  earlierFaults?: string[];
   /** Its alerts at the grant. */
   baseline?: string;
   /** The boots that the guards knew of while it was off. It is back when they have seen another. */

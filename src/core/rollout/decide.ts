@@ -1,6 +1,7 @@
 // What a rollout does next, and what it says of itself.
+import { withoutCommands } from '../operation/next-commands.js';
 import type { State } from '../operation/record.js';
-import { clip, count, someOf } from '../text.js';
+import { clipWords, count, someOf } from '../text.js';
 import type { RolloutInput } from './input.js';
 import {
   isBusy,
@@ -14,6 +15,9 @@ import {
   type UnitProgress,
 } from './record.js';
 import { describeRounds } from './rounds.js';
+
+/** Each part of a reason is cut by itself, so that the command at its end is never lost. */
+const PART_LENGTH = 3000;
 
 export type Step = 'abort-operations' | 'take-back' | 'give-back' | 'open-wave' | 'start' | 'round' | 'wait' | 'end';
 
@@ -62,7 +66,7 @@ export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): Roll
   const busy = describeUnits(input, record, isBusy);
   const standing = (state: State, ...parts: (string | undefined)[]): RolloutState => ({
     state,
-    reason: clip(parts.filter(Boolean).join('. '), 2000),
+    reason: parts.flatMap((part) => (part ? clipWords(part, PART_LENGTH) : [])).join('. '),
   });
 
   if (step === 'end') {
@@ -76,7 +80,9 @@ export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): Roll
     );
   }
   const waiting = busy && `Waiting for ${busy}`;
-  if (stop?.kind === 'paused' && step === 'wait' && units.some(isPending))
+  // A person's pause reads the same from its first moment. Under release 0.1.0 it did not, and the state is in history.
+  const isPaused = input.version > 1 && stop?.caller.name !== `rollout ${input.id}`;
+  if (stop?.kind === 'paused' && (isPaused || (step === 'wait' && units.some(isPending))))
     return standing('Held', stop.reason, trouble, waiting, `To go on: mnme rollout resume ${input.id}`);
   if (stop && step !== 'wait') return standing('In Progress', stop.reason, 'Stopping its operations');
   if (step === 'wait' && !busy) return standing('Held', 'waiting for a retry, a repair or a forced release', trouble);
@@ -101,7 +107,7 @@ function describeUnits(input: RolloutInput, record: RolloutRecord, test: (unit: 
     .sort((a, b) => lacksReason(a) - lacksReason(b))
     .map((at) => {
       const { state, reason } = record.units[at] ?? {};
-      return `${input.units[at]?.label} (${state}${reason ? `: ${reason}` : ''})`;
+      return `${input.units[at]?.label} (${state}${reason ? `: ${withoutCommands(reason)}` : ''})`;
     });
-  return someOf(described, 3, '; ');
+  return someOf(described, test === isFailing ? 20 : 3, '; ');
 }

@@ -3,7 +3,7 @@ import { withEntry, type AuditEntry, type Caller } from '../audit.js';
 import type { Outlook } from '../drain/weigh.js';
 import { LIMITS } from '../limits.js';
 import { isFinal, type State } from '../operation/record.js';
-import { clip } from '../text.js';
+import { clipWords } from '../text.js';
 import type { Pace, RolloutInput } from './input.js';
 import { afterSickness, type SetAside, type Sickness } from './sick-units.js';
 
@@ -84,6 +84,8 @@ export interface RolloutOrder {
 
 /** Past this many, a unit's reason is left to its operation, so that the record fits in one payload. */
 const REASONS_KEPT = 400;
+/** The first failures have room to name all their nodes. */
+export const LONG_REASONS = { kept: 20, length: 2500 };
 
 export function newRolloutRecord({ units, pace, accepted, patience }: RolloutInput): RolloutRecord {
   return {
@@ -153,12 +155,13 @@ export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): vo
     delete unit.gaveWayAt;
     if (isPending(unit) && without !== 'skipped') record.room = Math.max(0, record.room - 1);
     const isKept = reason !== undefined && (state === 'Scheduled' || reasons++ < REASONS_KEPT);
+    const length = state !== 'Scheduled' && reasons <= LONG_REASONS.kept ? LONG_REASONS.length : LIMITS.detailLength;
     Object.assign(unit, {
       state,
       without,
       repair,
       isUntouched,
-      reason: isKept ? clip(reason, LIMITS.detailLength) : undefined,
+      reason: isKept ? clipWords(reason, length) : undefined,
     });
     unit.wave ??= record.wave;
     if (!isFailing(unit)) delete unit.excused;

@@ -9,6 +9,7 @@ import {
   type Order,
   type SignalledAction,
 } from '../../core/operation/orders.js';
+import { onCancel } from '../cancel.js';
 import { answerOrders, type Drop } from '../signals.js';
 import { OperationRun } from './run.js';
 
@@ -23,7 +24,7 @@ export function takeOrders(run: OperationRun, drop: Drop): void {
   setHandler(cancelSignal, signalled('abort'), { description: 'Stop, and release what is safe' });
   setHandler(retrySignal, signalled('retry'), { description: 'Run the failed nodes again' });
   setHandler(forceReleaseSignal, signalled('force-release'), { description: 'Free held nodes as they are' });
-  CancellationScope.current().cancelRequested.catch(() =>
+  onCancel(run.op.input, run.op.record, () =>
     obey(run, { action: 'abort', reason: 'cancelled in Temporal' }, UNVERIFIED),
   );
 }

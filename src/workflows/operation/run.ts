@@ -6,34 +6,26 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import { BYPASSES_KEY, RACKS_KEY, racksToIndex, STATE_KEY, type MetricSinks } from '../../app/messages.js';
+import { BYPASSES_KEY, NODES_KEY, nodesToIndex, RACKS_KEY, racksToIndex, STATE_KEY, type MetricSinks } from '../../app/messages.js';
+import { describeNodes, operationDetails } from '../../core/operation/details.js';
 import type { OperationRef } from '../../core/operation/input.js';
 import type { Effect, Operation } from '../../core/operation/operation.js';
-import type { OperationRecord, State } from '../../core/operation/record.js';
+import type { OperationRecord } from '../../core/operation/record.js';
 import { noteReset } from '../../core/operation/take-over.js';
-import { markdown, splitAtCommands } from '../../core/text.js';
 import { hasFix, type Gate } from '../gates.js';
 import { LedgerClient } from './ledger-client.js';
 
 const { metrics } = proxySinks<MetricSinks>();
 
-const SIGNALS: Partial<Record<State, string>> = {
-  Scheduled: '- `cancel`: end it, with no effect.',
-  'In Progress': [
-    '- `cancel`: start nothing new, see running jobs to their end, and release what is safe.',
-    '- `forceRelease`: free its nodes now. While a job may be running this needs `{"evenIfRunning": true}`.',
-  ].join('\n'),
-  Held: [
-    '- `retry`: run the failed nodes again.',
-    '- `forceRelease`: free the held nodes as they are. Optional: `{"reason": "...", "nodes": ["..."]}`.',
-  ].join('\n'),
-};
+/** The effects that change what the Web UI shows. */
+const SHOWN: readonly Effect['kind'][] = ['reason-changed', 'audit-changed', 'impact-changed'];
 
 /** An operation as it runs in Temporal. Steps read `op`, and change it only through `apply`. */
 export class OperationRun {
   readonly ledger: LedgerClient;
   /** The run that this believes it is. After a reset it is mistaken, and activities refuse to work for it. */
   private runId = workflowInfo().originalExecutionRunId;
+  private nodeLists?: string;
 
   constructor(
     readonly op: Operation,
@@ -63,7 +55,11 @@ export class OperationRun {
   apply<Args extends unknown[], Result>(transition: (op: Operation, ...args: Args) => Result, ...args: Args): Result {
     this.op.now = Date.now();
     const result = transition(this.op, ...args);
+    const kinds = this.op.effects.map(({ kind }) => kind);
     for (const effect of this.op.effects.splice(0)) carryOut(effect, this.op.record);
+    if (kinds.includes('impact-changed')) this.nodeLists = undefined;
+    if (kinds.some((kind) => SHOWN.includes(kind)))
+      setCurrentDetails(operationDetails(this.op.record, (this.nodeLists ??= describeNodes(this.op.record.nodes))));
     return result;
   }
 
@@ -79,14 +75,16 @@ function carryOut(effect: Effect, { state, reason, audit, nodes }: OperationReco
     case 'state-changed':
       log.info(`${state}: ${reason}`);
       return upsertSearchAttributes([{ key: STATE_KEY, value: state }]);
-    case 'reason-changed': {
-      const signals = SIGNALS[state] ? `\n\nSignals that apply now:\n\n${SIGNALS[state]}` : '';
-      return setCurrentDetails(`**${state}**: ${splitAtCommands(reason).map(markdown).join('\n- ')}${signals}`);
-    }
+    case 'reason-changed':
+      return;
     case 'audit-changed':
       return upsertMemo({ audit });
-    case 'impact-changed':
-      return upsertSearchAttributes([{ key: RACKS_KEY, value: racksToIndex(nodes) }]);
+    case 'impact-changed': {
+      // Only a run that was started with it knows that the namespace has it.
+      const hasNodes = workflowInfo().typedSearchAttributes.get(NODES_KEY) !== undefined;
+      const named = hasNodes ? [{ key: NODES_KEY, value: nodesToIndex(nodes) }] : [];
+      return upsertSearchAttributes([{ key: RACKS_KEY, value: racksToIndex(nodes) }, ...named]);
+    }
     case 'forced': {
       const bypasses = workflowInfo().typedSearchAttributes.get(BYPASSES_KEY) ?? [];
       return upsertSearchAttributes([{ key: BYPASSES_KEY, value: [...new Set([...bypasses, 'force_release'])] }]);

@@ -2,11 +2,14 @@
 import {
   CancellationScope,
   condition,
+  continueAsNew,
   log,
+  makeContinueAsNewFunc,
   setCurrentDetails,
   setHandler,
   upsertMemo,
   upsertSearchAttributes,
+  workflowInfo,
 } from '@temporalio/workflow';
 import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages-rollout.js';
 import { STATE_KEY } from '../../app/messages.js';
@@ -14,14 +17,15 @@ import { UNVERIFIED, withEntry, type Caller } from '../../core/audit.js';
 import { parseSignal } from '../../core/operation/orders.js';
 import { isFinal } from '../../core/operation/record.js';
 import { nextStep, rolloutStateOf } from '../../core/rollout/decide.js';
-import { rolloutSummary, type RolloutInput } from '../../core/rollout/input.js';
+import { rolloutDetails } from '../../core/rollout/details.js';
+import type { RolloutInput } from '../../core/rollout/input.js';
 import {
   applyRolloutOrder,
   objectionToRollout,
   type RolloutOrder,
   type RolloutRecord,
 } from '../../core/rollout/record.js';
-import { markdown } from '../../core/text.js';
+import { onCancel } from '../cancel.js';
 import { answerOrders, type Drop } from '../signals.js';
 
 const EFFECTS: Record<RolloutOrder['action'], string> = {
@@ -63,7 +67,7 @@ export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
     };
     setHandler(rolloutSignals[action], takeSignal, { description: EFFECTS[action] });
   }
-  CancellationScope.current().cancelRequested.catch(() =>
+  onCancel(input, record, () =>
     take({ action: 'abort', reason: 'cancelled in Temporal' }, UNVERIFIED),
   );
 }
@@ -77,7 +81,15 @@ export function showState(input: RolloutInput, record: RolloutRecord): void {
   }
   Object.assign(record, { state, reason, changedAt: Date.now(), revision: record.revision + 1 });
   const signals = ACTIONS.filter((action) => !isFinal(state) && !objectionToRollout({ action, reason: '' }, record));
-  const help = signals.map((action) => `- \`${action}\`: ${EFFECTS[action]}.`).join('\n');
-  const parts = [markdown(rolloutSummary(input)), `**${state}**: ${markdown(reason)}`];
-  setCurrentDetails([...parts, ...(help ? ['Signals that apply now:', help] : [])].join('\n\n'));
+  const help = signals.map((action) => `\`${action}\`: ${EFFECTS[action]}.`);
+  setCurrentDetails(rolloutDetails(input, record, workflowInfo().namespace, help));
+}
+
+/** The run that ends keeps no state, or the Web UI would list one rollout under two. */
+export function continueInNewRun(input: RolloutInput, record: RolloutRecord): Promise<never> {
+  if (input.version === 1) return continueAsNew(input, record);
+  const typedSearchAttributes = workflowInfo().typedSearchAttributes.getAll();
+  upsertSearchAttributes([{ key: STATE_KEY, value: null }]);
+  setCurrentDetails('It goes on in its next run, which has its state.');
+  return makeContinueAsNewFunc({ typedSearchAttributes })(input, record);
 }

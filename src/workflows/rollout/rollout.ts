@@ -3,7 +3,6 @@ import {
   ApplicationFailure,
   CancellationScope,
   condition,
-  continueAsNew,
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -22,8 +21,9 @@ import {
 } from '../../core/rollout/record.js';
 import { count } from '../../core/text.js';
 import { unless } from '../calls.js';
+import { endAsCancelled } from '../cancel.js';
 import { activities, cutAtExpiry, READ_AGAIN_MS, tracked, UNITS_PER_STEP, WATCH_MS } from './calls.js';
-import { showState, takeOrders } from './orders.js';
+import { continueInNewRun, showState, takeOrders } from './orders.js';
 import { playRound } from './round.js';
 
 /** A run hands over to the next after this many events, so that its history stays quick to replay and to read. */
@@ -39,11 +39,12 @@ export async function rollout(input: RolloutInput, record = newRolloutRecord(inp
       showState(input, record);
       if (nextStep(record) === 'end') return condition(allHandlersFinished);
       if (workflowInfo().historyLength > EVENTS_PER_RUN && allHandlersFinished())
-        await continueAsNew<typeof rollout>(input, record);
+        await continueInNewRun(input, record);
       await advance(input, record);
     }
   });
   if (record.state === 'Failed') throw ApplicationFailure.nonRetryable(record.reason, 'RolloutFailed');
+  await endAsCancelled(input, record);
   return { state: record.state, reason: record.reason };
 }
 

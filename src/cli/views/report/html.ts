@@ -19,9 +19,11 @@ function sourceOf(content: Content): string {
   return printable(String(content)).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** A column with nothing in it is left out. */
+/** A column with nothing in it is left out. On a phone, each row of a wide table is set as a list. */
 export function tableOf(head: readonly string[], rows: readonly (readonly Content[])[]): Markup {
   const used = head.flatMap((_, at) => (rows.some((row) => row[at]) ? [at] : []));
-  const body = rows.map((row) => markup`<tr>${used.map((at) => markup`<td>${row[at]}</td>`)}</tr>\n`);
-  return markup`<table><thead><tr>${used.map((at) => markup`<th>${head[at]}</th>`)}</tr></thead><tbody>${body}</tbody></table>`;
+  const body = rows.map(
+    (row) => markup`<tr>${used.map((at) => markup`<td data-title="${head[at]}">${row[at]}</td>`)}</tr>\n`,
+  );
+  return markup`<table${used.length > 2 && markup` class="wide"`}><thead><tr>${used.map((at) => markup`<th>${head[at]}</th>`)}</tr></thead><tbody>${body}</tbody></table>`;
 }

@@ -103,21 +103,26 @@ function split(report: Report): Content {
 /** Nodes with the same fault share a row: a bad image fails a whole rack in the same words. */
 function failures(report: Report): Content {
   const faults = new Map<string, Markup[]>();
-  for (const node of nodesOf(report).filter((node) => hasFailed(node) || isHeld(node))) {
-    const failed = node.activities.find(({ error }) => error);
-    const fault = failed
-      ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}`
-      : `held: ${node.note}`;
-    const facts = [node.hostname, node.rack, failed?.rmsJobId && `job ${failed.rmsJobId}`].filter(Boolean);
-    const entry = markup`<div><code>${node.nodeId}</code><br><small>${facts.join(', ')}</small></div>`;
+  const add = (fault: string, node: MultiNodeMaintenanceResult, job?: string): void => {
+    const facts = [node.hostname, node.rack, job && `job ${job}`].filter(Boolean);
+    const entry = markup`<div><code>${node.nodeId}</code> <small>${facts.join(', ')}</small></div>`;
     faults
       .set(fault, faults.get(fault) ?? [])
       .get(fault)
       ?.push(entry);
+  };
+  for (const node of nodesOf(report).filter((node) => hasFailed(node) || isHeld(node))) {
+    const failed = node.activities.find(({ error }) => error);
+    add(failed ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}` : `held: ${node.note}`, node, failed?.rmsJobId);
   }
+  for (const node of nodesOf(report)) {
+    const isMended = !hasFailed(node) && node.phase === 'NODE_PHASE_RETURNED';
+    for (const fault of new Set(node.earlierFaults)) add(`${isMended ? 'Mended by' : 'Before'} a retry: ${fault}`, node);
+  }
+  // What is folded is not printed, so only a long list of nodes that did not fail themselves is.
   const rows = [...faults].map(([fault, nodes]) => [
     shortenIds(fault),
-    nodes.length <= 3 ? nodes : markup`<details><summary>${amountOf(nodes.length)} nodes</summary>${nodes}</details>`,
+    nodes.length <= 3 || !fault.startsWith('held: it depends') ? nodes : markup`<details><summary>${amountOf(nodes.length)} nodes</summary>${nodes}</details>`,
   ]);
   return rows.length > 0 && tableOf(['What went wrong', 'Nodes'], rows);
 }

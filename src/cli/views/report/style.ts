@@ -30,7 +30,7 @@ summary{cursor:pointer}
 summary .name::before{content:"▸ ";color:#5b6676}
 [open]>summary .name::before{content:"▾ "}
 .nodes{margin:4px 0 12px 4px;padding-left:14px;border-left:2px solid #e3e7ed;font-size:12px}
-.axis{display:flex;font-weight:400;justify-content:space-between}
+.axis{display:flex;gap:8px;white-space:nowrap;font-weight:400;justify-content:space-between}
 .lane{position:relative;height:12px}
 .lane i{position:absolute;height:100%;min-width:1px}
 .legend span{margin-right:14px;font-size:12px;white-space:nowrap}
@@ -45,5 +45,19 @@ summary .name::before{content:"▸ ";color:#5b6676}
 .result{display:block}
 .failed,.unknown{color:#a31d14;font-weight:600}
 .skipped,.pending{color:#5b6676}
+@media screen and (max-width:700px){
+body{padding:16px 14px;overflow-wrap:anywhere}
+.wide thead,.wide td:empty{display:none}
+.wide tr{display:block;padding:6px 0;border-bottom:1px solid #e3e7ed}
+.wide td{display:flow-root;padding:1px 0 1px 84px;border:0}
+.wide td::before{content:attr(data-title);float:left;width:78px;margin:2px 0 0 -84px;color:#5b6676;font-size:11px}
+td:first-child{min-width:84px}
+.row{grid-template-columns:minmax(0,1fr) auto;gap:2px 10px;padding:5px 0}
+.row>:nth-child(2){grid-area:2/1/3/3}
+.row>:nth-child(4){grid-area:3/1/4/3}
+.row.head>:nth-child(4){display:none}
+.legend span{display:inline-block}
+.nodes{padding-left:8px}
+}
 @media print{body{padding:0}}
 `;

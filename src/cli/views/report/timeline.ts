@@ -9,7 +9,7 @@ import { markup, tableOf, type Content, type Markup } from './html.js';
 
 const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'returning', 'held'];
 /** A rollout's troubled units start unfolded, up to this many. */
-const UNFOLDED = 3;
+const UNFOLDED = 20;
 
 export const LEGEND: Markup = markup`<p class="legend">${PHASES.map((phase) => markup`<span><i class="${phase}"></i>${phase}</span>`)}</p>`;
 
