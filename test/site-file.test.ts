@@ -61,6 +61,7 @@ test('what is left out, or left empty, has its default', () => {
     admission: { livenessIntervalMs: 30_000 },
     manifests: {},
     gpusPerTray: 4,
+    notify: [],
     secrets: { keys: [] },
     api: { viewers: [], admins: [], bypass: [] },
     temporal: {},

@@ -40,7 +40,14 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
         ({ phase, causes }) => causes.length > 0 || ['held', 'moved', 'elsewhere'].includes(phase),
       );
       // Without what a repair has no use for, so that the largest hold fits in one payload.
-      const brief = nodes.map((node) => ({ ...node, why: '', note: undefined, earlierFaults: undefined, timeline: [], results: [] }));
+      const brief = nodes.map((node) => ({
+        ...node,
+        why: '',
+        note: undefined,
+        earlierFaults: undefined,
+        timeline: [],
+        results: [],
+      }));
       const { predecessors, unsettledUntil, guards } = record;
       return { nodes: brief, predecessors, unsettledUntil, guards };
     },

@@ -6,7 +6,17 @@ import type { OperationInput } from '../core/operation/input.js';
 import { summaryOf } from '../core/operation/record.js';
 import { bypassesOf } from '../core/request/request.js';
 import { clip, markdown, messageOf } from '../core/text.js';
-import { BYPASSES_KEY, NODES_KEY, nodesToIndex, ORIGIN_KEY, RACKS_KEY, racksToIndex, REQUESTER_KEY, STATE_KEY, type Memo } from './messages.js';
+import {
+  BYPASSES_KEY,
+  NODES_KEY,
+  nodesToIndex,
+  ORIGIN_KEY,
+  RACKS_KEY,
+  racksToIndex,
+  REQUESTER_KEY,
+  STATE_KEY,
+  type Memo,
+} from './messages.js';
 
 export { idFromToken, operationIdFor } from '../core/ids.js';
 

@@ -12,6 +12,7 @@ import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
 import { doctorCommands } from './doctor/command.js';
 import { EXIT, ExitError, refused } from './exit.js';
+import { initCommand } from './init/command.js';
 import { jsonText } from './json.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
@@ -37,7 +38,7 @@ const groups = {
     auditCommand(),
   ],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
-  'Run it:': [serveCommand(), ...doctorCommands(), raiseRulesCommand(), meshCommand()],
+  'Run it:': [initCommand(), serveCommand(), ...doctorCommands(), raiseRulesCommand(), meshCommand()],
 };
 for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));

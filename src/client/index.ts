@@ -19,7 +19,9 @@ export interface ClientOptions {
 
 type Stubs = Stub<maintenance.MultiNodeMaintenanceService> & Stub<mesh.MeshService> & Stub<rollout.RolloutsService>;
 
-export type RolloutRequest = Omit<maintenance.DeepPartial<rollout.StartRolloutRequest>, 'request'> & { request?: WorkRequest };
+export type RolloutRequest = Omit<maintenance.DeepPartial<rollout.StartRolloutRequest>, 'request'> & {
+  request?: WorkRequest;
+};
 
 /** The calls that carry a request for work. */
 interface WorkCalls {
@@ -53,13 +55,19 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
 }
 
 function workCalls(stubs: Stubs): WorkCalls {
-  const around = <Outer extends { request?: WorkRequest }>(outer?: Outer): Omit<Outer, 'request'> & { request: ReturnType<typeof toWire> } =>
-    ({ ...(outer as Outer), request: toWire(outer?.request) });
+  const around = <Outer extends { request?: WorkRequest }>(
+    outer?: Outer,
+  ): Omit<Outer, 'request'> & { request: ReturnType<typeof toWire> } => ({
+    ...(outer as Outer),
+    request: toWire(outer?.request),
+  });
   return {
     scheduleMultiNodeMaintenance: async (request) =>
       stubs.scheduleMultiNodeMaintenance(checked(maintenance.ScheduleMultiNodeMaintenanceRequest, toWire(request))),
-    planMultiNodeMaintenance: async (plan) => stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(plan))),
+    planMultiNodeMaintenance: async (plan) =>
+      stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(plan))),
     startRollout: async (request) => stubs.startRollout(checked(rollout.StartRolloutRequest, around(request))),
-    planRollout: async (plan) => stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...plan, rollout: around(plan?.rollout) })),
+    planRollout: async (plan) =>
+      stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...plan, rollout: around(plan?.rollout) })),
   };
 }

@@ -29,7 +29,9 @@ function lostFields(given: unknown, kept: unknown, path: string): string[] {
   if (given === undefined || given === null) return [];
   if (kept === undefined) return [path];
   if (typeof given !== 'object' || typeof kept !== 'object' || !kept) return [];
-  return Object.entries(given).flatMap(([key, value]) => lostFields(value, Reflect.get(kept, key), path ? `${path}.${key}` : key));
+  return Object.entries(given).flatMap(([key, value]) =>
+    lostFields(value, Reflect.get(kept, key), path ? `${path}.${key}` : key),
+  );
 }
 
 function warn(code: string, message: string): void {

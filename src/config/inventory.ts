@@ -1,11 +1,12 @@
 import { z } from 'zod';
-import type { NodeKind } from '../core/site/node.js';
+import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
+import { COLUMNS, type TableOptions } from '../drivers/inventory/file/columns.js';
 import { column } from './calendar.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
 import { duration, keys, section, text, type Path } from './values.js';
 
 /** `absent`: the site is only a mesh, and its nodes are its ranks. */
-export type InventorySettings = { file: string; labels?: string[] } | { nico: NicoSettings } | { absent: true };
+export type InventorySettings = { file: string; labels?: string[]; table?: TableOptions } | { nico: NicoSettings } | { absent: true };
 
 export interface NicoSettings extends Endpoint {
   maxAgeMs: number;
@@ -25,13 +26,36 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
     file: path.optional(),
     nico: nico.optional(),
     labels: z.array(column, 'a list').max(32, 'at most 32 items').optional(),
-  }).transform(({ file, nico, labels }, context) => {
-    if (file && !nico) return { file, labels };
-    if (nico && !file && !labels) return { nico };
-    context.addIssue(nico && !file ? 'labels only beside a file, as NICo has none' : 'either file or nico');
+    ...tableKeys(path),
+  }).transform(({ file, nico, labels, ...table }, context) => {
+    const [tableKey] = Object.keys(table);
+    if (file && !nico) return { file, labels, ...(tableKey && { table }) };
+    if (nico && !file && !labels && !tableKey) return { nico };
+    context.addIssue(nico && !file ? `${tableKey ?? 'labels'} only beside a file, as NICo has none` : 'either file or nico');
     return z.NEVER;
   });
   return given.optional().transform((settings) => settings ?? { absent: true });
+}
+
+type TableKey = 'columns' | 'kinds' | 'types' | 'topology';
+
+function tableKeys(path: Path): { [Key in TableKey]: z.ZodOptional<z.ZodType<TableOptions[Key]>> } {
+  const ours = `what the title is read as: ignore, or one or a list of ${COLUMNS.join(', ')}`;
+  const name = z.enum(COLUMNS);
+  const readAs = z
+    .union([z.literal('ignore'), name, z.array(name).min(1)], ours)
+    .transform((names) => (names === 'ignore' ? [] : [names].flat()));
+  const mapOf = <Value>(value: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> =>
+    z.record(text, value, what).refine((map) => Object.keys(map).length <= 200, 'at most 200 entries');
+  return {
+    columns: mapOf(readAs, 'titles with their columns, such as Role: kind').optional(),
+    kinds: mapOf(
+      z.enum([...NODE_KINDS, 'ignore'], 'compute, switch, power_shelf or ignore'),
+      'roles with their kinds, such as GPU Tray: compute',
+    ).optional(),
+    types: keys({ compute: text.optional(), switch: text.optional(), power_shelf: text.optional() }).optional(),
+    topology: path.optional(),
+  };
 }
 
 /** A site needs an inventory and an updater, unless it is only a mesh. */

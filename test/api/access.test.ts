@@ -25,7 +25,11 @@ const RPCS = fromBinary(FileDescriptorSetSchema, readFileSync('dist/descriptors.
 
 /** An RPC is for admins unless its name says that it only reads. */
 const roleFor = (path) =>
-  /\/(Complete|Find|Get|List|Plan|Watch)\w+$/.test(path) ? 'viewer' : path.includes('/ForceRelease') ? 'bypass' : 'admin';
+  /\/(Complete|Find|Get|List|Plan|Watch)\w+$/.test(path)
+    ? 'viewer'
+    : path.includes('/ForceRelease')
+      ? 'bypass'
+      : 'admin';
 
 const ROLES = { viewers: ['viewer'], admins: ['admin', 'bypass'], bypass: ['bypass', 'only-bypass'] };
 const closers = new Closers();

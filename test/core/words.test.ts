@@ -33,8 +33,16 @@ test('a long reason is cut between words, and leaves no bracket open', () => {
 
 test('a retry that was then refused is shown once, as refused', () => {
   const entry = (action, dropped = undefined) => ({ at: 0, action, caller: { name: 'al' }, reason: '', dropped });
-  const text = lastOrders([entry('schedule'), entry('retry'), entry('retry', 'the site is paused'), entry('abort')] as never);
-  expect(text.match(/\w+ by al.*/g)).toEqual(['abort by al: **accepted**', 'retry by al: **refused**, the site is paused']);
+  const text = lastOrders([
+    entry('schedule'),
+    entry('retry'),
+    entry('retry', 'the site is paused'),
+    entry('abort'),
+  ] as never);
+  expect(text.match(/\w+ by al.*/g)).toEqual([
+    'abort by al: **accepted**',
+    'retry by al: **refused**, the site is paused',
+  ]);
 });
 
 test.each([
@@ -54,12 +62,20 @@ test.each([
 
 test('a tray that someone else has closed is not drawn as serving', () => {
   const leak = [{ id: 'Leak', classifications: [] }];
-  expect([healthCondition([]), healthCondition([], true), healthCondition(leak, true)]).toEqual(['serving', 'closed', 'unhealthy']);
+  expect([healthCondition([]), healthCondition([], true), healthCondition(leak, true)]).toEqual([
+    'serving',
+    'closed',
+    'unhealthy',
+  ]);
 });
 
 test("a period's cost counts only trays, and only their time inside it", () => {
   const hour = (at) => new Date(at * 3_600_000);
-  const node = (nodeId, kind, ...steps) => ({ nodeId, kind, timeline: steps.map(([phase, at]) => ({ phase: `NODE_PHASE_${phase}`, time: hour(at) })) });
+  const node = (nodeId, kind, ...steps) => ({
+    nodeId,
+    kind,
+    timeline: steps.map(([phase, at]) => ({ phase: `NODE_PHASE_${phase}`, time: hour(at) })),
+  });
   const results = [
     node('a', 'NODE_KIND_COMPUTE', ['WAITING', 0], ['DRAINING', 1], ['HELD', 5]),
     node('b', 'NODE_KIND_COMPUTE', ['DRAINING', 1], ['RETURNED', 4]),
@@ -69,7 +85,10 @@ test("a period's cost counts only trays, and only their time inside it", () => {
   const by = { name: 'rack', groupOf: (id) => (id === 'a' ? 'r1' : '') };
   expect(costOf([operation], { since: hour(3), now: Number(hour(10)), gpusPerTray: 4, by })).toMatchObject({
     total: { operations: 1, trays: 2, gpuHours: 32, heldGpuHours: 20 },
-    groups: [{ name: 'r1', gpuHours: 28 }, { name: '(none)', gpuHours: 4 }],
+    groups: [
+      { name: 'r1', gpuHours: 28 },
+      { name: '(none)', gpuHours: 4 },
+    ],
   });
 });
 
@@ -78,7 +97,10 @@ test.each([
   [{ activities: 'all' }, []],
   [{}, [/no activities/]],
   [{ activites: [firmware()] }, [/no activities/, /not sent: activites$/]],
-  [{ activities: [firmware('2', { force: true }), { firmwareUpgrade: {} }] }, [/activities.0.activity.value.force, activities.1.firmwareUpgrade$/]],
+  [
+    { activities: [firmware('2', { force: true }), { firmwareUpgrade: {} }] },
+    [/activities.0.activity.value.force, activities.1.firmwareUpgrade$/],
+  ],
 ])('the typed client warns of a request that would do more than it says: %#', (request, warnings) => {
   const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
   onTestFinished(() => warn.mockRestore());

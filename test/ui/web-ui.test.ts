@@ -52,7 +52,9 @@ test("a held operation is found by a host name, understood and freed in Temporal
   expect(text).toContain('3 nodes held. r1-s1 [nvsw-r1-01]: firmware failed');
   expect(text).toContain('Also taken out of service: gpu-r1-[01-02]');
   // As it must be typed, with no dash or quote made pretty.
-  expect(await details().getByRole('listitem').allInnerTexts()).toContainEqual(expect.stringContaining(`mnme force-release ${id} --reason`));
+  expect(await details().getByRole('listitem').allInnerTexts()).toContainEqual(
+    expect.stringContaining(`mnme force-release ${id} --reason`),
+  );
 
   await site.temporal.workflow.getHandle(`maintenance-${id}`).signal('forceRelease', { nodes: ['gpu-r1-02'] });
   const ordered = await site.until(id, ({ audit }) => audit.length > 2);
@@ -89,11 +91,16 @@ test('a stopped rollout links to its failed unit, and its report keeps the mende
   expect(await page.locator('body').innerText()).toContain('Mended by a retry: firmware failed');
   expect(await tooWideForPhone(page)).toEqual([]);
   expect(await run('report', '--since', '30d', '--by', 'rack')).toMatch(/^r2 +1 +1 +0\.\d*[1-9]/m);
-  await expect.poll(async () => (await site.temporal.workflow.getHandle(`rollout-${id}`).describe()).status.name).toBe('CANCELLED');
+  await expect
+    .poll(async () => (await site.temporal.workflow.getHandle(`rollout-${id}`).describe()).status.name)
+    .toBe('CANCELLED');
 });
 
 test('a cancelled operation shows as Canceled', async () => {
-  const id = await site.schedule(tray('r3-t1'), [firmware()], { startTime: new Date(Date.now() + 86_400_000), reason: 'CHG-9' });
+  const id = await site.schedule(tray('r3-t1'), [firmware()], {
+    startTime: new Date(Date.now() + 86_400_000),
+    reason: 'CHG-9',
+  });
   await site.cancel(id);
   const query = `ExecutionStatus="Canceled" AND WorkflowId="maintenance-${id}"`;
   await expect.poll(async () => (await site.temporal.workflow.count(query)).count).toBe(1);

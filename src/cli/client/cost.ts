@@ -9,7 +9,9 @@ import { findOperations } from './subject.js';
 export async function gatherCost(api: MnmeClient, since: Date, label?: string): Promise<CostReport> {
   const by = label === undefined ? undefined : await grouping(api, label);
   const ids = new Map<string, UUID>();
-  for await (const page of pages((pageToken) => api.findMultiNodeMaintenanceOperationIds({ since, pageSize: LIMITS.pageSize, pageToken })))
+  for await (const page of pages((pageToken) =>
+    api.findMultiNodeMaintenanceOperationIds({ since, pageSize: LIMITS.pageSize, pageToken }),
+  ))
     for (const id of page.maintenanceOperationIds) ids.set(id.value, id);
   const operations = [...(await findOperations(api, [...ids.values()])).values()];
   const { gpusPerTray } = await api.getSiteStatus();

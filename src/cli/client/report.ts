@@ -17,7 +17,7 @@ import { findOperations, findSubject } from './subject.js';
 export function reportCommand(): Command {
   return apiCommand('report', 'write an operation or a rollout as one HTML page, for a change ticket')
     .argument('[id]', 'the operation or rollout')
-    .option('--since <time>', "in place of an id, print the cost of all work since then, such as 30d", time(-1))
+    .option('--since <time>', 'in place of an id, print the cost of all work since then, such as 30d', time(-1))
     .option('--by <label>', 'split that cost by rack, nvlink_domain or a label', nonEmpty)
     .option('-o, --output <file>', 'where to write it (default: standard output, or mnme-ID.html at a terminal)')
     .action((id: string | undefined, flags: ApiFlags & { output?: string; since?: Date; by?: string }) =>

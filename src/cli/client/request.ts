@@ -111,11 +111,7 @@ export function withRequestOptions(command: Command): Command {
     .optionsGroup('Options:');
 }
 
-export async function requestOf(
-  api: MnmeClient,
-  nodes: string[],
-  flags: RequestFlags,
-): Promise<WorkRequest> {
+export async function requestOf(api: MnmeClient, nodes: string[], flags: RequestFlags): Promise<WorkRequest> {
   const activities = activitiesOf(flags);
   if (nodes.length === 0 && !flags.rack && !flags.where) throw refused('name some nodes, a --rack or a --where');
   return {

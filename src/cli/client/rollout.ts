@@ -3,13 +3,7 @@ import type { MnmeClient, OperationSummary, RolloutRequest } from '../../client/
 import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
 import { clip } from '../../core/text.js';
-import {
-  ListRolloutsResponse,
-  RolloutPlan,
-  RolloutStatus,
-  StartRolloutResponse,
-  type StartRolloutWithDrainRequest,
-} from '../../gen/mnme/v1/rollout.js';
+import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse } from '../../gen/mnme/v1/rollout.js';
 import { wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
@@ -76,11 +70,7 @@ export async function showRolloutPlan(api: MnmeClient, nodes: string[], flags: A
   print(flags, RolloutPlan, await api.planRollout(await rolloutOf(api, nodes, flags)), rolloutPlanView);
 }
 
-async function rolloutOf(
-  api: MnmeClient,
-  nodes: string[],
-  flags: RolloutFlags,
-): Promise<DeepPartial<StartRolloutWithDrainRequest>> {
+async function rolloutOf(api: MnmeClient, nodes: string[], flags: RolloutFlags): Promise<RolloutRequest> {
   const { allRacks = false, canary, waveSize, maxFailures, rack = [] } = flags;
   const isNamed = nodes.length + rack.length > 0;
   if (allRacks ? isNamed : !isNamed && !flags.where)

@@ -4,6 +4,7 @@ import { budgetLimit } from '../../core/site/budget.js';
 import { hasKnownReach } from '../../core/site/impact.js';
 import type { SiteNode } from '../../core/site/node.js';
 import { count, messageOf, someOf } from '../../core/text.js';
+import { looksNumbered } from '../../drivers/inventory/file/foreign.js';
 import { openSite, type OpenSite } from '../../server/open-site.js';
 import { checkCalendar, checkGroupBudgets } from './calendar.js';
 import { examine, failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
@@ -28,7 +29,9 @@ export async function checkSite(file: SiteFile): Promise<Finding[]> {
     const topology = await site.inventory.topology();
     nodes = [...topology.nodes.values()];
     limits = [...checkGroupBudgets(file, topology), ...checkCalendar(file, topology)];
-    return judgeInventory(nodes);
+    const verdict = judgeInventory(nodes);
+    const leftOut = [...(topology.leftOut ?? [])].map(([role, rows]) => `${rows} ${role}`);
+    return leftOut.length > 0 ? { ...verdict, detail: `${verdict.detail}; left out: ${someOf(leftOut, 30)}` } : verdict;
   });
   const trays = nodes?.filter(({ kind }) => kind === 'compute');
   const rest = await Promise.all([
@@ -46,6 +49,11 @@ function judgeInventory(nodes: readonly SiteNode[]): Verdict {
   const adrift = nodes.filter((node) => !hasKnownReach(node));
   if (adrift.length > 0)
     return warning(`work on ${namesOf(adrift)} is refused, as its impact is unknown`, 'give each a rack or a domain');
+  if (looksNumbered(nodes.map(({ id }) => id)) && !nodes.some(({ hostname }) => hostname))
+    return warning(
+      'its ids are numbers, as in a database, and it has no host names',
+      'say which column has the names, in inventory.columns',
+    );
   const racks = new Set(nodes.flatMap(({ rack }) => rack ?? []));
   return ok(`${count(nodes.length, 'node')} in ${count(racks.size, 'rack')}`);
 }

@@ -61,7 +61,9 @@ async function judgeAttributes(temporal: Client): Promise<Verdict> {
 
 async function judgeRollouts(temporal: Client): Promise<Verdict> {
   if (!(await hasSearchAttributes(temporal))) return { status: 'skipped', detail: 'they need the search attributes' };
-  const held = (await findHeldRollouts(temporal)).map(({ id, reason }) => `${id}: ${clip(withoutCommands(reason), 200)}`);
+  const held = (await findHeldRollouts(temporal)).map(
+    ({ id, reason }) => `${id}: ${clip(withoutCommands(reason), 200)}`,
+  );
   if (held.length === 0) return ok('none waits for a person');
   return warning(`held: ${someOf(held, 3, '; ')}`, 'see "mnme rollout status ID", and then resume or abort it');
 }

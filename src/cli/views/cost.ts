@@ -29,7 +29,10 @@ export interface CostQuestion {
 }
 
 /** An operation that began before the period counts from the period's start. */
-export function costOf(operations: readonly MultiNodeMaintenanceStatus[], { since, now, gpusPerTray, by }: CostQuestion): CostReport {
+export function costOf(
+  operations: readonly MultiNodeMaintenanceStatus[],
+  { since, now, gpusPerTray, by }: CostQuestion,
+): CostReport {
   const stays = operations.flatMap((operation) =>
     operation.results.flatMap((node) => {
       const spans = spansOf(node, periodOf(operation, now).to)
@@ -40,14 +43,24 @@ export function costOf(operations: readonly MultiNodeMaintenanceStatus[], { sinc
     }),
   );
   const sum = (name: string, some: typeof stays): Cost => {
-    const gpuHours = (key: 'ms' | 'heldMs'): number => (some.reduce((ms, stay) => ms + stay[key], 0) * gpusPerTray) / 3_600_000;
+    const gpuHours = (key: 'ms' | 'heldMs'): number =>
+      (some.reduce((ms, stay) => ms + stay[key], 0) * gpusPerTray) / 3_600_000;
     const distinct = (key: 'operation' | 'tray'): number => new Set(some.map((stay) => stay[key])).size;
-    return { name, operations: distinct('operation'), trays: distinct('tray'), gpuHours: gpuHours('ms'), heldGpuHours: gpuHours('heldMs') };
+    return {
+      name,
+      operations: distinct('operation'),
+      trays: distinct('tray'),
+      gpuHours: gpuHours('ms'),
+      heldGpuHours: gpuHours('heldMs'),
+    };
   };
   const groups = new Map<string, typeof stays>();
   for (const stay of by ? stays : []) {
     const name = by?.groupOf(stay.tray) || '(none)';
-    groups.set(name, groups.get(name) ?? []).get(name)?.push(stay);
+    groups
+      .set(name, groups.get(name) ?? [])
+      .get(name)
+      ?.push(stay);
   }
   return {
     since: timeOf(since),
@@ -62,7 +75,13 @@ export function costOf(operations: readonly MultiNodeMaintenanceStatus[], { sinc
 export function costView({ since, until, states, by = 'site', total, groups }: CostReport): string {
   const hours = (amount: number): string =>
     amount.toLocaleString('en', amount < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
-  const rows = [...groups, total].map((cost) => [cost.name, amountOf(cost.operations), amountOf(cost.trays), hours(cost.gpuHours), hours(cost.heldGpuHours)]);
+  const rows = [...groups, total].map((cost) => [
+    cost.name,
+    amountOf(cost.operations),
+    amountOf(cost.trays),
+    hours(cost.gpuHours),
+    hours(cost.heldGpuHours),
+  ]);
   return [
     `Operations from ${since} to ${until}: ${states || 'none'}`,
     '',

@@ -8,9 +8,13 @@ export function statusView(status: MultiNodeMaintenanceStatus): string {
     ({ activity, reason }) => `Skipped ${wordFor(activity)}: ${printable(reason)}`,
   );
   const rows = status.results.toSorted(byInterest).flatMap(rowsOf);
-  return [headline(status), ...requestLine(status), ...skipped, '', table(['NODE', 'KIND', 'PHASE', 'ACTIVITY', 'VERSION', 'NOTE'], rows)].join(
-    '\n',
-  );
+  return [
+    headline(status),
+    ...requestLine(status),
+    ...skipped,
+    '',
+    table(['NODE', 'KIND', 'PHASE', 'ACTIVITY', 'VERSION', 'NOTE'], rows),
+  ].join('\n');
 }
 
 export function headline(status: MultiNodeMaintenanceStatus): string {

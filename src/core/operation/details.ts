@@ -36,7 +36,13 @@ export function operationDetails(record: OperationRecord, nodeLists: string): st
 
 export function describeNodes(nodes: readonly NodeRecord[]): string {
   const others = nodes.filter(({ target, phase }) => !target && phase !== 'elsewhere');
-  return paragraphs([hostList('Targets', nodes.filter(({ target }) => target)), hostList('Also taken out of service', others)]);
+  return paragraphs([
+    hostList(
+      'Targets',
+      nodes.filter(({ target }) => target),
+    ),
+    hostList('Also taken out of service', others),
+  ]);
 }
 
 function hostList(title: string, nodes: readonly NodeRecord[]): string {
@@ -49,8 +55,15 @@ function hostList(title: string, nodes: readonly NodeRecord[]): string {
 export function lastOrders(audit: readonly AuditEntry[]): string {
   // A retry is recorded as it comes, and again if it is then refused.
   const isOverruled = (entry: AuditEntry, next?: AuditEntry): boolean =>
-    entry.action === 'retry' && !entry.dropped && next?.action === 'retry' && next.reason === entry.reason && Boolean(next.dropped) && !/already starting|only a Held/.test(next.dropped ?? '');
-  const orders = audit.filter((entry, at) => at > 0 && entry.caller.name !== 'mnme' && !isOverruled(entry, audit[at + 1]));
+    entry.action === 'retry' &&
+    !entry.dropped &&
+    next?.action === 'retry' &&
+    next.reason === entry.reason &&
+    Boolean(next.dropped) &&
+    !/already starting|only a Held/.test(next.dropped ?? '');
+  const orders = audit.filter(
+    (entry, at) => at > 0 && entry.caller.name !== 'mnme' && !isOverruled(entry, audit[at + 1]),
+  );
   const lines = orders.slice(-ORDERS_SHOWN).map(({ at, action, caller, reason, dropped }) => {
     const time = new Date(at).toISOString().slice(0, 19).replace('T', ' ');
     const order = markdown(`${action} by ${caller.name}${reason ? ` (${clip(reason, 200)})` : ''}`);

@@ -79,9 +79,13 @@ export function takeOrder(op: Operation, given: Order, caller: Caller): string |
 function withIds({ input, record }: Operation, order: Order): Order {
   if (order.action !== 'force-release' || input.version === 1) return order;
   const ids = new Map<string, string | undefined>();
-  for (const { id, hostname = '' } of record.nodes) ids.set(hostname.toLowerCase(), ids.has(hostname.toLowerCase()) ? undefined : id);
+  for (const { id, hostname = '' } of record.nodes)
+    ids.set(hostname.toLowerCase(), ids.has(hostname.toLowerCase()) ? undefined : id);
   const known = new Set(record.nodes.map(({ id }) => id));
-  return { ...order, nodes: order.nodes.map((name) => (known.has(name) || !name ? name : (ids.get(name.toLowerCase()) ?? name))) };
+  return {
+    ...order,
+    nodes: order.nodes.map((name) => (known.has(name) || !name ? name : (ids.get(name.toLowerCase()) ?? name))),
+  };
 }
 
 function force(op: Operation, ids: readonly string[], reason: string): void {

@@ -9,7 +9,12 @@ import { isBusy, isFailing, unitsThat, type RolloutRecord, type UnitProgress } f
 
 const UNITS_SHOWN = 20;
 
-export function rolloutDetails(input: RolloutInput, record: RolloutRecord, namespace: string, signals: readonly string[]): string {
+export function rolloutDetails(
+  input: RolloutInput,
+  record: RolloutRecord,
+  namespace: string,
+  signals: readonly string[],
+): string {
   const { id, accepted } = input;
   const { state, reason, stop, audit } = record;
   const workflows = `/namespaces/${encodeURIComponent(namespace)}/workflows`;
@@ -28,9 +33,14 @@ export function rolloutDetails(input: RolloutInput, record: RolloutRecord, names
   const commands = state === 'Held' ? commandsForRollout(id, state, stop?.kind === 'paused') : [];
   return paragraphs([
     // A later run has lost what was given at the start, so the request is repeated here.
-    markdown(`${rolloutSummary(input)}, for ${accepted.caller.name}${accepted.reason && `: ${clip(accepted.reason, 300)}`}`),
+    markdown(
+      `${rolloutSummary(input)}, for ${accepted.caller.name}${accepted.reason && `: ${clip(accepted.reason, 300)}`}`,
+    ),
     `**${state}**: ${markdown(withoutCommands(reason))}`,
-    listOf('Commands', commands.map(({ command, effect }) => `\`${command}\`: ${effect.toLowerCase()}.`)),
+    listOf(
+      'Commands',
+      commands.map(({ command, effect }) => `\`${command}\`: ${effect.toLowerCase()}.`),
+    ),
     lastOrders(audit),
     units('Failed units', isFailing),
     units('Open units', isBusy),

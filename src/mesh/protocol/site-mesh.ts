@@ -35,5 +35,5 @@ function addGroups(topology: Topology, meshes: readonly SiteMesh[]): Topology {
       nodes.set(id, { ...node, groups: [...node.groups, `mesh-of-${mesh.nodes[0]}`] });
     }
   }
-  return indexTopology([...nodes.values()]);
+  return { ...topology, ...indexTopology([...nodes.values()]) };
 }

@@ -6,7 +6,15 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import { BYPASSES_KEY, NODES_KEY, nodesToIndex, RACKS_KEY, racksToIndex, STATE_KEY, type MetricSinks } from '../../app/messages.js';
+import {
+  BYPASSES_KEY,
+  NODES_KEY,
+  nodesToIndex,
+  RACKS_KEY,
+  racksToIndex,
+  STATE_KEY,
+  type MetricSinks,
+} from '../../app/messages.js';
 import { describeNodes, operationDetails } from '../../core/operation/details.js';
 import type { OperationRef } from '../../core/operation/input.js';
 import type { Effect, Operation } from '../../core/operation/operation.js';

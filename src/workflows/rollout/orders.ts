@@ -67,9 +67,7 @@ export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
     };
     setHandler(rolloutSignals[action], takeSignal, { description: EFFECTS[action] });
   }
-  onCancel(input, record, () =>
-    take({ action: 'abort', reason: 'cancelled in Temporal' }, UNVERIFIED),
-  );
+  onCancel(input, record, () => take({ action: 'abort', reason: 'cancelled in Temporal' }, UNVERIFIED));
 }
 
 /** Says what it is doing or waiting for, to the API and in the Web UI. */

@@ -38,8 +38,7 @@ export async function rollout(input: RolloutInput, record = newRolloutRecord(inp
       record.stop = automaticStop(input, record, Date.now()) ?? record.stop;
       showState(input, record);
       if (nextStep(record) === 'end') return condition(allHandlersFinished);
-      if (workflowInfo().historyLength > EVENTS_PER_RUN && allHandlersFinished())
-        await continueInNewRun(input, record);
+      if (workflowInfo().historyLength > EVENTS_PER_RUN && allHandlersFinished()) await continueInNewRun(input, record);
       await advance(input, record);
     }
   });

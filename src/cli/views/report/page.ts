@@ -113,16 +113,23 @@ function failures(report: Report): Content {
   };
   for (const node of nodesOf(report).filter((node) => hasFailed(node) || isHeld(node))) {
     const failed = node.activities.find(({ error }) => error);
-    add(failed ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}` : `held: ${node.note}`, node, failed?.rmsJobId);
+    add(
+      failed ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}` : `held: ${node.note}`,
+      node,
+      failed?.rmsJobId,
+    );
   }
   for (const node of nodesOf(report)) {
     const isMended = !hasFailed(node) && node.phase === 'NODE_PHASE_RETURNED';
-    for (const fault of new Set(node.earlierFaults)) add(`${isMended ? 'Mended by' : 'Before'} a retry: ${fault}`, node);
+    for (const fault of new Set(node.earlierFaults))
+      add(`${isMended ? 'Mended by' : 'Before'} a retry: ${fault}`, node);
   }
   // What is folded is not printed, so only a long list of nodes that did not fail themselves is.
   const rows = [...faults].map(([fault, nodes]) => [
     shortenIds(fault),
-    nodes.length <= 3 || !fault.startsWith('held: it depends') ? nodes : markup`<details><summary>${amountOf(nodes.length)} nodes</summary>${nodes}</details>`,
+    nodes.length <= 3 || !fault.startsWith('held: it depends')
+      ? nodes
+      : markup`<details><summary>${amountOf(nodes.length)} nodes</summary>${nodes}</details>`,
   ]);
   return rows.length > 0 && tableOf(['What went wrong', 'Nodes'], rows);
 }

@@ -1,6 +1,7 @@
+import type { NodeKind } from '../../../core/site/node.js';
 import { clip } from '../../../core/text.js';
 
-const COLUMNS = [
+export const COLUMNS = [
   'id',
   'kind',
   'rack',
@@ -19,9 +20,23 @@ const COLUMNS = [
 const BMC_COLUMNS = ['updater', 'login', 'bmc_sha256'] as const;
 export type Column = (typeof COLUMNS | typeof BMC_COLUMNS)[number];
 
-export interface TableOptions {
+/** How to read a table that another program wrote. */
+export interface ForeignTable {
+  /** Each title with the columns that it is read as, which may be none. */
+  columns?: Record<string, Column[]>;
+  /** Rows of any other role are left out. */
+  kinds?: Record<string, NodeKind | 'ignore'>;
+  /** For rows that give none. */
+  types?: Partial<Record<NodeKind, string>>;
+}
+
+export interface TableOptions extends ForeignTable {
   /** Read the columns updater, login and bmc_sha256. */
   bmcColumns?: boolean;
+  /** The path of Slurm's topology.conf. */
+  topology?: string;
+  /** For `mnme init`, which reports that lack among the others. */
+  needsNoDomains?: boolean;
 }
 
 /** "NVLink Domain", "nvlink-domain" and "nvlinkDomain" are one word. */
@@ -33,11 +48,14 @@ export function squash(word: string): string {
 }
 
 /** Each column's position. Other columns are ignored, unless one could be a column of ours under a wrong name. */
-export function locateColumns(header: readonly string[], { bmcColumns }: TableOptions): Map<Column, number> {
-  const columns = bmcColumns ? [...COLUMNS, ...BMC_COLUMNS] : COLUMNS;
+export function locateColumns(header: readonly string[], options: TableOptions): Map<Column, number> {
+  const columns = options.bmcColumns ? [...COLUMNS, ...BMC_COLUMNS] : COLUMNS;
   const positions = new Map<Column, number>();
   const others: string[] = [];
-  for (const [position, title] of header.entries()) {
+  const titles = namesOfTitles(header, options.columns).flatMap((names, at) =>
+    names.map((name) => [at, name] as const),
+  );
+  for (const [position, title] of titles) {
     const column = columns.find((name) => squash(name) === squash(title));
     if (column && positions.has(column)) throw new Error(`the header has two ${column} columns`);
     if (column) positions.set(column, position);
@@ -50,7 +68,9 @@ export function locateColumns(header: readonly string[], { bmcColumns }: TableOp
       throw new Error(`the header has "${lookalike}" but no ${column} column; rename it, or add ${column} beside it`);
     }
     // Without these an impact would silently shrink. Groups could hide under any title that we do not know.
-    if (column === 'rack' || column === 'nvlink_domain' || (column === 'groups' && others.length > 0)) {
+    const hasDomains = options.topology !== undefined || options.needsNoDomains;
+    const mayHideGroups = others.length > 0 && !options.columns;
+    if (column === 'rack' || (column === 'nvlink_domain' && !hasDomains) || (column === 'groups' && mayHideGroups)) {
       const unknown = others.length > 0 ? ` (not read: ${clip(others.join(', '), 100)})` : '';
       throw new Error(`the header has no ${column} column${unknown}; add it, even if it stays empty`);
     }
@@ -58,11 +78,25 @@ export function locateColumns(header: readonly string[], { bmcColumns }: TableOp
   return positions;
 }
 
+/** Each title under the names that it is read as. One that the site file gives to another column is not read. */
+export function namesOfTitles(header: readonly string[], columns: ForeignTable['columns'] = {}): (readonly string[])[] {
+  const mapped = new Map(Object.entries(columns).map(([title, names]) => [squash(title), names]));
+  const taken = new Set([...mapped.values()].flat().map(squash));
+  return header.map((title) => mapped.get(squash(title)) ?? (taken.has(squash(title)) ? [] : [title]));
+}
+
 /** One letter added, dropped or changed, or two swapped. */
-function oneSlipApart(a: string, b: string): boolean {
+export function oneSlipApart(a: string, b: string): boolean {
   const at = [...b].findIndex((letter, index) => letter !== a[index]);
   if (at === -1) return a.length === b.length + 1;
   const [restA, restB] = [a.slice(at), b.slice(at)];
   const swapped = `${restA.charAt(1)}${restA.charAt(0)}${restA.slice(2)}`;
   return [restA.slice(1), swapped].includes(restB) || [restA, restA.slice(1)].includes(restB.slice(1));
+}
+
+export function requireTitles(header: readonly string[], columns: ForeignTable['columns'] = {}): void {
+  const absent = Object.keys(columns).filter(
+    (wanted) => columns[wanted]?.length && !header.some((title) => squash(title) === squash(wanted)),
+  );
+  if (absent.length > 0) throw new Error(`the header lacks "${absent.join('", "')}", which inventory.columns names`);
 }

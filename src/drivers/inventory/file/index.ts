@@ -6,11 +6,13 @@ import { decodeText } from '../../decode-text.js';
 import type { Inventory } from '../inventory.js';
 import type { Column, TableOptions } from './columns.js';
 import { checkConsistency } from './consistency.js';
+import { refuseNumbersAsIds, translateRow } from './foreign.js';
 import { labelReader } from './labels.js';
 import { nodeOf } from './node-row.js';
+import { parseTopology, placeInDomains, type Block } from './slurm-topology.js';
 import { inRow, readTable } from './table.js';
 
-const FILE_BYTES_MAX = 64 * 1024 * 1024;
+export const FILE_BYTES_MAX = 64 * 1024 * 1024;
 /** A file cut off between two rows looks whole. Only time tells it from one that is still being written. */
 const SETTLE_MS = 200;
 const SETTLE_AFTER_LOSS_MS = 10_000;
@@ -41,7 +43,7 @@ export function createFileInventory(
 
   async function current(): Promise<Topology> {
     for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-      const { stamp, writtenAt } = await inspect(path);
+      const { stamp, writtenAt } = await inspectAll(path, options);
       const wanted = labels();
       if (edition?.stamp !== stamp || edition.labels.join() !== wanted.join())
         edition = { stamp, writtenAt, labels: wanted, contents: readSettled(path, stamp, writtenAt, wanted, options) };
@@ -69,6 +71,18 @@ export function createFileInventory(
   };
 }
 
+/** The table and the topology are one edition, so that an edit of either takes effect. */
+async function inspectAll(path: string, { topology }: TableOptions): ReturnType<typeof inspect> {
+  const table = await inspect(path);
+  if (topology === undefined) return table;
+  const other = await inspect(topology).catch((error: unknown) => Promise.reject(topologyError(topology, error)));
+  return { stamp: `${table.stamp} ${other.stamp}`, writtenAt: Math.max(table.writtenAt, other.writtenAt) };
+}
+
+function topologyError(path: string, error: unknown): Error {
+  return new Error(`topology ${path}: ${messageOf(error)}`, { cause: error });
+}
+
 async function inspect(path: string): Promise<{ stamp: string; writtenAt: number }> {
   const stats = await stat(path);
   if (!stats.isFile()) throw new Error('it is not a file');
@@ -89,24 +103,40 @@ async function readSettled(
 ): Edition['contents'] {
   await sleep(Math.max(0, writtenAt + SETTLE_MS - Date.now()));
   const bytes = await readFile(path);
-  if ((await inspect(path)).stamp !== stamp) return undefined;
+  const topology = options.topology === undefined ? undefined : await readFile(options.topology);
+  if ((await inspectAll(path, options)).stamp !== stamp) return undefined;
   try {
-    return parseInventory(bytes, labels, options);
+    return parseInventory(bytes, labels, options, topology);
   } catch (error) {
     return new Error(messageOf(error));
   }
 }
 
-function parseInventory(bytes: Buffer, labels: readonly string[], options: TableOptions): Contents {
+function parseInventory(bytes: Buffer, labels: readonly string[], options: TableOptions, topology?: Buffer): Contents {
   const { header, columns, rows } = readTable(decodeText(bytes), options);
   if (rows.length === 0) throw new Error('it has a header but no nodes');
   const labelsOf = labelReader(header, labels);
-  const entries = rows.map((row) => ({
-    row: row.number,
-    node: inRow(row.number, () => ({ ...nodeOf(row), labels: labelsOf(row) })),
-  }));
+  const leftOut = new Map<string, number>();
+  const entries = rows.flatMap((written) => {
+    const row = inRow(written.number, () => translateRow(written, options));
+    if (typeof row !== 'string') return { row: row.number, node: inRow(row.number, () => ({ ...nodeOf(row), labels: labelsOf(row) })) };
+    leftOut.set(row, (leftOut.get(row) ?? 0) + 1);
+    return [];
+  });
+  if (entries.length === 0)
+    throw new Error(`none of its roles is in inventory.kinds: ${someOf([...leftOut.keys()], 10)}`);
+  refuseNumbersAsIds(entries, options);
+  if (topology) placeInDomains(entries, blocksIn(topology, options.topology ?? ''));
   checkConsistency(entries);
-  return { columns, topology: indexTopology(entries.map(({ node }) => node)) };
+  return { columns, topology: { ...indexTopology(entries.map(({ node }) => node)), leftOut } };
+}
+
+function blocksIn(bytes: Buffer, path: string): Block[] {
+  try {
+    return parseTopology(decodeText(bytes));
+  } catch (error) {
+    throw topologyError(path, error);
+  }
 }
 
 function checkLosses(before: Contents, after: Contents, ageMs: number): void {

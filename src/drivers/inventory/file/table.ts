@@ -1,7 +1,7 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { NODE_KINDS } from '../../../core/site/node.js';
 import { clip, messageOf } from '../../../core/text.js';
-import { locateColumns, squash, type Column, type TableOptions } from './columns.js';
+import { locateColumns, namesOfTitles, requireTitles, squash, type Column, type TableOptions } from './columns.js';
 
 const ROWS_MAX = 250_000;
 const TITLE_LINES_MAX = 50;
@@ -33,13 +33,24 @@ export function inRow<T>(row: number, read: () => T): T {
 /** Finds the header, and with it the delimiter, and returns the rows below it that are not empty. */
 export function readTable(text: string, options: TableOptions): { header: string[]; columns: Column[]; rows: Row[] } {
   const top = text.split('\n', TITLE_LINES_MAX + 1);
-  const { index, delimiter, header } = findHeader(top);
+  const isHeader = (titles: readonly string[]): boolean => {
+    const names = namesOfTitles(titles, options.columns).flat().map(squash);
+    return names.includes('id') && names.includes('kind');
+  };
+  const expected = options.columns
+    ? `${Object.keys(options.columns).join(', ')}, with one column for id and one for kind`
+    : 'id, kind, rack and nvlink_domain. For a table with other titles, see "mnme init"';
+  const { index, delimiter, header } = findHeader(top, isHeader, expected);
+  inRow(index + 1, () => requireTitles(header, options.columns));
   const positions = inRow(index + 1, () => locateColumns(header, options));
   const width = header.findLastIndex((title) => title !== '') + 1;
 
   const holdsNode = (line: string): boolean => {
     const kind = squash(cellsOf(line, delimiter)[positions.get('kind') ?? 0] ?? '');
-    return line.includes(delimiter) && NODE_KINDS.some((name) => squash(name) === kind);
+    return (
+      line.includes(delimiter) &&
+      [...NODE_KINDS, ...Object.keys(options.kinds ?? {})].some((name) => squash(name) === kind)
+    );
   };
   // Sorting a whole sheet does this.
   const stray = top.slice(0, index).findIndex(holdsNode);
@@ -65,16 +76,36 @@ export function readTable(text: string, options: TableOptions): { header: string
   return { header, columns: [...positions.keys()], rows };
 }
 
-function findHeader(lines: readonly string[]): { index: number; delimiter: string; header: string[] } {
+/** The cells as they are written, for a table whose meaning is still to be guessed. */
+export function surveyTable(
+  text: string,
+  isHeader: HeaderTest,
+  expected: string,
+): { header: string[]; rows: string[][] } {
+  const top = text.split('\n', TITLE_LINES_MAX + 1);
+  const { index, delimiter, header } = findHeader(top, isHeader, expected);
+  const rows: string[][] = [];
+  forEachRecord(text.slice(top.slice(0, index + 1).join('\n').length + 1), delimiter, index + 2, (cells) => {
+    if (cells.length > 1 && cells.some(Boolean) && !isHeader(cells)) rows.push(cells);
+  });
+  return { header, rows };
+}
+
+type HeaderTest = (titles: readonly string[]) => boolean;
+
+function findHeader(
+  lines: readonly string[],
+  isHeader: HeaderTest,
+  expected: string,
+): { index: number; delimiter: string; header: string[] } {
   for (const [index, line] of lines.entries()) {
     if (line.length > HEADER_LENGTH_MAX) break;
     for (const delimiter of DELIMITERS) {
       const header = cellsOf(line, delimiter);
-      const titles = header.map(squash);
-      if (titles.includes('id') && titles.includes('kind')) return { index, delimiter, header };
+      if (isHeader(header)) return { index, delimiter, header };
     }
   }
-  throw new Error('found no header: expected a row that names the columns id, kind, rack and nvlink_domain');
+  throw new Error(`found no header: expected a row that names the columns ${expected}`);
 }
 
 const LENIENT = { record_delimiter: '\n', relax_column_count: true, relax_quotes: true, ltrim: true };

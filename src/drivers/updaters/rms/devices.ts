@@ -22,16 +22,26 @@ type Filters = Pick<CompareFirmwareObjectRequest, 'componentFilters' | 'nodeDesc
 
 const TYPE_PREFIXES: Record<NodeKind, string> = { compute: 'COMPUTE', switch: 'SWITCH', power_shelf: 'POWERSHELF' };
 
+/** A VR NVL72 switch is updated through its BMC as well. */
+function usesBmc({ kind, type = '' }: SiteNode): boolean {
+  return kind !== 'switch' || /_VRNVL72_/i.test(type);
+}
+
+/** The inventory's columns that RMS needs for this node, and that are empty. */
+export function absentFields(node: SiteNode): string[] {
+  const needed = {
+    type: node.type,
+    ...(node.kind === 'switch' && { host_ip: node.hostIp }),
+    ...(usesBmc(node) && { bmc_ip: node.bmcIp, bmc_mac: node.bmcMac }),
+  };
+  return Object.entries(needed).flatMap(([name, value]) => (value ? [] : name));
+}
+
 /** The node as a request must carry it. One node that RMS cannot place would have it drop the whole request. */
 export function describeDevice(node: SiteNode, { bmc, nvos }: Logins): NodeInfo | Problem {
   const isSwitch = node.kind === 'switch';
-  // A VR NVL72 switch is updated through its BMC as well.
-  const needsBmc = !isSwitch || /_VRNVL72_/i.test(node.type ?? '');
-  const needed = {
-    ...(isSwitch && { host_ip: node.hostIp }),
-    ...(needsBmc && { bmc_ip: node.bmcIp, bmc_mac: node.bmcMac }),
-  };
-  const absent = Object.entries({ type: node.type, ...needed }).flatMap(([name, value]) => (value ? [] : name));
+  const needsBmc = usesBmc(node);
+  const absent = absentFields(node);
   if (absent.length > 0) return { error: `the inventory gives it no ${absent.join(' or ')}`, lasting: true };
 
   const hardware = hardwareOf(node);

@@ -1,0 +1,37 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
+import { mnme } from '../support/cli.js';
+import { startStack } from '../support/stack.js';
+import { fileGuard } from './file-site.js';
+
+test('a NetBox export and a topology.conf lead through init and doctor to a plan', async () => {
+  const site = await startStack({
+    async site({ dir }) {
+      const files = ['--inventory', 'examples/netbox/devices.csv', '--topology', 'examples/netbox/topology.conf'];
+      expect((await mnme(['init', ...files, '--output', join(dir, 'first.yaml')])).code).toBe(0);
+      const { inventory } = parse(readFileSync(join(dir, 'first.yaml'), 'utf8'));
+      return { inventory: { nico: undefined, ...inventory }, guards: [fileGuard(dir, 'only').config] };
+    },
+  });
+  onTestFinished(site.stop);
+  const doctor = await mnme(['doctor', '--site', site.siteFile]);
+  expect(doctor.stdout).toMatch(/^ok +inventory +8 nodes in 3 racks; left out: 1 Switch, 1 Login Server/m);
+  expect(doctor.code).toBe(0);
+
+  const plan = await mnme([
+    'plan',
+    'nvsw-a2-01',
+    '--firmware',
+    'examples/firmware.json',
+    '--json',
+    '--api',
+    site.apiAddress,
+  ]);
+  expect(
+    JSON.parse(plan.stdout)
+      .nodes.map(({ node }) => node.id)
+      .sort(),
+  ).toEqual(['gpu-a2-01', 'gpu-a3-01', 'nvsw-a2-01', 'nvsw-a3-01']);
+});
