@@ -19,17 +19,21 @@ export interface ClientOptions {
 
 type Stubs = Stub<maintenance.MultiNodeMaintenanceService> & Stub<mesh.MeshService> & Stub<rollout.RolloutsService>;
 
-export type RolloutRequest = Omit<maintenance.DeepPartial<rollout.StartRolloutRequest>, 'request'> & {
-  request?: WorkRequest;
-};
+type Fields<Message> = maintenance.DeepPartial<Message>;
+type Around<Message> = Omit<Fields<Message>, 'request'> & { request?: WorkRequest };
+type AroundRollout<Message> = Omit<Fields<Message>, 'rollout'> & { rollout?: Around<rollout.StartRolloutRequest> };
+export type RolloutRequest = AroundRollout<rollout.StartRolloutWithDrainRequest>;
 
 /** The calls that carry a request for work. */
-interface WorkCalls {
-  scheduleMultiNodeMaintenance(request?: WorkRequest): ReturnType<Stubs['scheduleMultiNodeMaintenance']>;
-  planMultiNodeMaintenance(plan?: { request?: WorkRequest }): ReturnType<Stubs['planMultiNodeMaintenance']>;
-  startRollout(rollout?: RolloutRequest): ReturnType<Stubs['startRollout']>;
-  planRollout(plan?: { rollout?: RolloutRequest }): ReturnType<Stubs['planRollout']>;
+interface Carried {
+  scheduleMultiNodeMaintenance: WorkRequest;
+  scheduleMaintenanceWithDrain: Around<maintenance.ScheduleMaintenanceWithDrainRequest>;
+  planMultiNodeMaintenance: Around<maintenance.PlanMultiNodeMaintenanceRequest>;
+  startRollout: Around<rollout.StartRolloutRequest>;
+  startRolloutWithDrain: RolloutRequest;
+  planRollout: AroundRollout<rollout.PlanRolloutRequest>;
 }
+type WorkCalls = { [Name in keyof Carried]: (fields?: Carried[Name]) => ReturnType<Stubs[Name]> };
 
 export type MnmeClient = Omit<Stubs, keyof WorkCalls> & WorkCalls & { close(): void };
 
@@ -55,19 +59,24 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
 }
 
 function workCalls(stubs: Stubs): WorkCalls {
-  const around = <Outer extends { request?: WorkRequest }>(
-    outer?: Outer,
-  ): Omit<Outer, 'request'> & { request: ReturnType<typeof toWire> } => ({
+  type Sent<Outer> = Omit<Outer, 'request'> & { request: ReturnType<typeof toWire> };
+  const around = <Outer extends { request?: WorkRequest }>(outer?: Outer): Sent<Outer> => ({
     ...(outer as Outer),
     request: toWire(outer?.request),
   });
   return {
-    scheduleMultiNodeMaintenance: async (request) =>
-      stubs.scheduleMultiNodeMaintenance(checked(maintenance.ScheduleMultiNodeMaintenanceRequest, toWire(request))),
-    planMultiNodeMaintenance: async (plan) =>
-      stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(plan))),
-    startRollout: async (request) => stubs.startRollout(checked(rollout.StartRolloutRequest, around(request))),
-    planRollout: async (plan) =>
-      stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...plan, rollout: around(plan?.rollout) })),
+    scheduleMultiNodeMaintenance: async (fields) =>
+      stubs.scheduleMultiNodeMaintenance(checked(maintenance.ScheduleMultiNodeMaintenanceRequest, toWire(fields))),
+    scheduleMaintenanceWithDrain: async (fields) =>
+      stubs.scheduleMaintenanceWithDrain(checked(maintenance.ScheduleMaintenanceWithDrainRequest, around(fields))),
+    planMultiNodeMaintenance: async (fields) =>
+      stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(fields))),
+    startRollout: async (fields) => stubs.startRollout(checked(rollout.StartRolloutRequest, around(fields))),
+    startRolloutWithDrain: async (fields) =>
+      stubs.startRolloutWithDrain(
+        checked(rollout.StartRolloutWithDrainRequest, { ...fields, rollout: around(fields?.rollout) }),
+      ),
+    planRollout: async (fields) =>
+      stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...fields, rollout: around(fields?.rollout) })),
   };
 }

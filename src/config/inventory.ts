@@ -6,7 +6,8 @@ import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint
 import { duration, keys, section, text, type Path } from './values.js';
 
 /** `absent`: the site is only a mesh, and its nodes are its ranks. */
-export type InventorySettings = { file: string; labels?: string[]; table?: TableOptions } | { nico: NicoSettings } | { absent: true };
+export type InventorySettings =
+  { file: string; labels?: string[]; table?: TableOptions } | { nico: NicoSettings } | { absent: true };
 
 export interface NicoSettings extends Endpoint {
   maxAgeMs: number;
@@ -31,7 +32,9 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
     const [tableKey] = Object.keys(table);
     if (file && !nico) return { file, labels, ...(tableKey && { table }) };
     if (nico && !file && !labels && !tableKey) return { nico };
-    context.addIssue(nico && !file ? `${tableKey ?? 'labels'} only beside a file, as NICo has none` : 'either file or nico');
+    context.addIssue(
+      nico && !file ? `${tableKey ?? 'labels'} only beside a file, as NICo has none` : 'either file or nico',
+    );
     return z.NEVER;
   });
   return given.optional().transform((settings) => settings ?? { absent: true });

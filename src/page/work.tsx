@@ -4,7 +4,7 @@ import type { Card, OperationCard, RolloutCard, Shelf } from '../core/fleet-page
 import { count, printable } from '../core/text.js';
 import { Ago, amount, Badge, Commands, duration, gpuHours, Lane, prose, Workflow } from './parts.js';
 
-const PHASES = ['waiting', 'draining', 'guarded', 'updating', 'returning', 'held'];
+const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'returning', 'held'];
 /** The colour that each part of a progress bar takes, from done to not begun. */
 const NODE_PARTS = {
   returned: 'returning',
@@ -14,6 +14,7 @@ const NODE_PARTS = {
   updating: 'updating',
   guarded: 'guarded',
   draining: 'draining',
+  booked: 'booked',
   waiting: 'waiting',
 };
 const UNIT_PARTS = {

@@ -42,7 +42,11 @@ function openInventory(file: SiteFile, latest: () => SiteFile): Closable<Invento
   // A window may be added without a restart. A budget stays until one, and so must its label.
   const labels = (): string[] => [...new Set([file, latest()].flatMap(labelsOf))];
   if ('file' in inventory)
-    return createFileInventory(inventory.file, { ...inventory.table, labels, bmcColumns: Boolean(redfish ?? credentials.logins) });
+    return createFileInventory(inventory.file, {
+      ...inventory.table,
+      labels,
+      bmcColumns: Boolean(redfish ?? credentials.logins),
+    });
   if ('nico' in inventory) return createNicoInventory(inventory.nico);
   const ranks = new Set(guards.flatMap((guard) => (guard.kind === 'mesh' ? guard.nodes : [])));
   const topology = indexTopology([...ranks].map((id) => ({ id, kind: 'compute', groups: [] })));

@@ -53,10 +53,13 @@ async function rolloutCard(input: RolloutInput, record: RolloutRecord, cards: Ca
   const ranked = started.toSorted((a, b) => interest(b) - interest(a) || b.at - a.at);
   const shown = ranked.slice(0, LANES).sort((a, b) => a.at - b.at);
 
-  // One that is still queued has cost nothing.
-  const costly = ranked.flatMap((unit) =>
-    unit.state === 'Scheduled' ? [] : [unit.id, ...(unit.repair ? [unit.repair] : [])],
-  );
+  // One that is still queued has cost nothing. One that gave its nodes back has.
+  const costly = [
+    ...ranked.flatMap((unit) => (unit.state === 'Scheduled' ? [] : [unit.id, ...(unit.repair ? [unit.repair] : [])])),
+    ...record.units.flatMap(({ attempt = 0 }, unit) =>
+      Array.from({ length: attempt }, (_, earlier) => operationIdFor(id, { unit, attempt: earlier })),
+    ),
+  ];
   const wanted = [...shown.map((unit) => unit.id), ...costly.filter((one) => !cards.known(one)).slice(0, READS)];
   const read = new Map(await pMap(wanted, async (one) => [one, await cards.read(one)] as const, { concurrency: 8 }));
   const counted = costly.flatMap((one) => read.get(one) ?? cards.known(one) ?? []);

@@ -102,7 +102,7 @@ test('init reads NetBox by name, lists all that is missing at once, and asks for
 test("init needs no mapping for a table in mnme's shape, and asks when no role is plainly a tray", async () => {
   const dir = scratchDir();
   await init({ inventory: 'examples/nodes.csv', output: join(dir, 'own.yaml') });
-  expect(Object.keys(readSiteFile(join(dir, 'own.yaml')).inventory)).toEqual(['file']);
+  expect(readSiteFile(join(dir, 'own.yaml')).inventory).not.toHaveProperty('table');
 
   const options = {
     inventory: write(dir, 'devices.csv', DEVICES.replaceAll('GPU Tray', 'Server')),

@@ -7,13 +7,16 @@ import { mnme } from '../support/cli.js';
 import { switchOf, writeDomains } from '../support/domains.js';
 import { exampleSite, tray } from '../support/example-site.js';
 import { firmware, PATIENT, power, reasonOf, stateOf } from '../support/operator.js';
+import { startReceiver } from '../support/receiver.js';
 import { startStack } from '../support/stack.js';
 
 const DOMAINS = ['wait', 'grace', 'evict', 'current', 'trays', 'dear', 'cheap'];
-let site;
+let site, receiver;
 beforeAll(async () => {
   site = await startStack({
-    site({ dir }) {
+    async site({ dir }) {
+      receiver = await startReceiver(dir);
+      const notify = [receiver.entry('json', ['evicted'])];
       const example = exampleSite({ dir });
       // This guard can evict, and a user's line may end with its time limit.
       const guard = readFileSync(join(dir, 'guard'), 'utf8')
@@ -24,11 +27,11 @@ beforeAll(async () => {
         .replace('busySince, operations }', "busySince, operations, freeAt: blocker?.split(' until ')[1] }");
       writeFileSync(join(dir, 'guard'), guard);
       mkdirSync(join(dir, '.mnme/busy'), { recursive: true });
-      return { ...example, inventory: writeDomains(dir, DOMAINS, 2), safeguard: { pollInterval: '200ms' } };
+      return { ...example, notify, inventory: writeDomains(dir, DOMAINS, 2), safeguard: { pollInterval: '200ms' } };
     },
   });
 });
-afterAll(() => site?.stop());
+afterAll(() => site?.stop().then(receiver.close));
 
 const busy = (id) => join(site.dir, '.mnme/busy', id);
 const occupy = (id, hours?) =>
@@ -83,6 +86,7 @@ test('the plan says who would be evicted, and the status, the audit and the repo
     { action: 'evict', values: { users: 'job evict-1' } },
   ]);
   expect((await cli('report', id)).stdout).toContain('<code>users</code> job evict-1');
+  await expect.poll(() => receiver.json).toMatchObject([{ type: 'evicted', id, users: ['job evict-1'] }]);
 });
 
 test('nodes that run the image already are neither waited for nor drained', async () => {

@@ -33,6 +33,6 @@ async function grouping(api: MnmeClient, name: string): Promise<CostQuestion['by
   return { name, groupOf: (id) => groups.get(id) ?? '' };
 }
 
-function labelsOf({ rack, nvlinkDomain }: Node): Map<string, string> {
-  return new Map(Object.entries({ rack, nvlink_domain: nvlinkDomain }));
+function labelsOf({ rack, nvlinkDomain, labels }: Node): Map<string, string> {
+  return new Map(Object.entries({ ...labels, rack, nvlink_domain: nvlinkDomain }));
 }

@@ -18,10 +18,13 @@ export function spansIn(timeline: readonly (readonly [phase: string, at: number]
 
 /** A node is out of service from its mark, when new work can no longer land on it, to its return. */
 export function outOfServiceMs(spans: readonly Span[]): number {
-  return spans.reduce((sum, { phase, from, to }) => (phase === 'waiting' ? sum : sum + to - from), 0);
+  return spans.reduce(
+    (sum, { phase, from, to }) => (phase === 'waiting' || phase === 'booked' ? sum : sum + to - from),
+    0,
+  );
 }
 
-const URGENCY = ['held', 'updating', 'draining', 'guarded', 'returning', 'waiting'];
+const URGENCY = ['held', 'updating', 'draining', 'guarded', 'returning', 'booked', 'waiting'];
 
 /** Many nodes as one lane: at each moment, the most urgent phase that any of them was in. */
 export function mergeSpans(spans: readonly Span[]): Span[] {

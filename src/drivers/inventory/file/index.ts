@@ -119,7 +119,8 @@ function parseInventory(bytes: Buffer, labels: readonly string[], options: Table
   const leftOut = new Map<string, number>();
   const entries = rows.flatMap((written) => {
     const row = inRow(written.number, () => translateRow(written, options));
-    if (typeof row !== 'string') return { row: row.number, node: inRow(row.number, () => ({ ...nodeOf(row), labels: labelsOf(row) })) };
+    if (typeof row !== 'string')
+      return { row: row.number, node: inRow(row.number, () => ({ ...nodeOf(row), labels: labelsOf(row) })) };
     leftOut.set(row, (leftOut.get(row) ?? 0) + 1);
     return [];
   });
