@@ -22,7 +22,7 @@ export function overhead(runs) {
     const trays = sim.racks.flatMap((rack) => rack.trays);
     // Each has a version of its own, so that none is skipped as up to date.
     let sent = 0;
-    const send = (tray = trays[sent % trays.length]) => schedule(tray, [firmware(`2.0.${++sent}`)]);
+    const send = (tray = trays[sent % trays.length], rest = {}) => schedule(tray, [firmware(`2.0.${++sent}`)], rest);
     const operation = async () => completed(await send());
 
     const perSecond = async (call, worker) => {
@@ -41,7 +41,8 @@ export function overhead(runs) {
       const [tray] = trays;
       const letGo = sim.holdJob(tray.id);
       const from = sim.record.length;
-      const ids = await pMap(range(12), () => send(tray), { concurrency: 1 });
+      // Work that skips safeguarding shares no drain, so each mark goes before the next comes.
+      const ids = await pMap(range(12), () => send(tray, { dangerSkipSafeguarding: true }), { concurrency: 1 });
       letGo();
       await pMap(ids, completed);
       const marks = sim.record.slice(from).filter(({ type }) => type.startsWith('mark-'));
