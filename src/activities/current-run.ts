@@ -18,7 +18,7 @@ export function refuseIfReset({ run }: OperationRef): void {
  * Returns a check that throws if Temporal has given up on this step, to be made just before each write. The SDK's own
  * heartbeat brings that news only later, when the write has been made.
  */
-export function stillWanted(temporal: Client): () => Promise<void> {
+export function createWantedCheck(temporal: Client): () => Promise<void> {
   const { taskToken } = Context.current().info;
   let askedAt = -Infinity;
   let answer = Promise.resolve();

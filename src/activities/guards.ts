@@ -4,7 +4,7 @@ import { findMissingGuard, guardsFor, removeLateMarks, withEachGuard } from '../
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
 import { useOf } from '../app/use.js';
 import type { Patience } from '../core/drain/patience.js';
-import type { Hold } from '../core/drain/terms.js';
+import type { DrainCommitment } from '../core/drain/terms.js';
 import { weighHold } from '../core/drain/weigh.js';
 import type { GuardsSeen } from '../core/operation/drain.js';
 import { USERS_NAMED } from '../core/operation/evictions.js';
@@ -25,7 +25,7 @@ import { alertsSince, describeAlert } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
 import type { CheckWanted, Guard } from '../drivers/guards/guard.js';
-import { refuseIfReset, stillWanted } from './current-run.js';
+import { refuseIfReset, createWantedCheck } from './current-run.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 const MAY_HAVE_FROZEN_MS = 10_000;
@@ -40,7 +40,7 @@ export interface DrainSubject extends Subject {
   /** The opening of the calendar that the drain aims at. */
   aimAt?: number;
   /** For second thoughts. */
-  patient?: { patience: Patience; hold: Hold };
+  patient?: { patience: Patience; hold: DrainCommitment };
 }
 
 export interface GuardActivities {
@@ -70,7 +70,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
     act: (guard: Guard, checkWanted: CheckWanted) => Promise<void>,
   ): Promise<void> {
     refuseIfReset(ticket);
-    const checkWanted = stillWanted(drivers.temporal);
+    const checkWanted = createWantedCheck(drivers.temporal);
     await checkWanted();
     await withEachGuard(guards, (guard) => act(guard, checkWanted));
   }

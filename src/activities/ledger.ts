@@ -26,7 +26,7 @@ import { packNodes } from '../core/operation/record.js';
 import { budgetLimit } from '../core/site/budget.js';
 import { briefLimits, budgetGroupsOf, groupLimitsOf } from '../core/site/group-budgets.js';
 import { log } from '../drivers/log.js';
-import { stillWanted } from './current-run.js';
+import { createWantedCheck } from './current-run.js';
 
 /** So many keys fit beside a full ledger. Any more are only counted, which errs toward less work. */
 const DOWN_NAMED_MAX = 15_000;
@@ -54,7 +54,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
         running.map(({ workflowId, runId }) => `${operationIdOf(workflowId)} ${shortRunId(runId)}`),
       );
       const suspects = claims.filter(({ id, run }) => !alive.has(`${id} ${run}`));
-      if (suspects.length > 0) await stillWanted(temporal)();
+      if (suspects.length > 0) await createWantedCheck(temporal)();
       const events = await pMap(suspects, (claim) => examine(temporal, claim), { concurrency });
       return { events: events.flat(), ledgerWasReset: false };
     },
@@ -82,7 +82,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       };
       await pMap(ids, (id) => collect(id).catch((error: unknown) => excuse(id, error)), { concurrency });
       // In batches, as one run of the ledger may take 10,000 signals.
-      await stillWanted(temporal)();
+      await createWantedCheck(temporal)();
       while (statements.length > 0) await ledger.signal(claimSignal, ...statements.splice(0, 50));
       return { ...found, mute: found.silent.filter((id) => !ended.has(id)) };
     },

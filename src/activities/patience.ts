@@ -4,7 +4,7 @@ import { findMissingGuard } from '../app/marks.js';
 import { askGuards } from '../app/site-reads.js';
 import { useOf } from '../app/use.js';
 import type { Patience } from '../core/drain/patience.js';
-import type { Hold } from '../core/drain/terms.js';
+import type { DrainCommitment } from '../core/drain/terms.js';
 import { isCheap, outlookOf, weighBlindly, weighHold, type Use } from '../core/drain/weigh.js';
 import { LIMITS } from '../core/limits.js';
 import type { OperationRef } from '../core/operation/input.js';
@@ -26,7 +26,7 @@ export interface PatientSubject {
 export interface PatienceActivities {
   lookAtPrice(subject: PatientSubject, polling?: PollOptions): Promise<PriceSeen & WithDigest>;
   lookAtHold(
-    subject: PatientSubject & { hold?: Hold; graceMs?: number; aim: { at?: number; nodes: string[] } },
+    subject: PatientSubject & { hold?: DrainCommitment; graceMs?: number; aim: { at?: number; nodes: string[] } },
     polling?: PollOptions,
   ): Promise<HoldSeen & WithDigest>;
 }

@@ -17,7 +17,7 @@ import { LONG_REASONS, type RolloutStop, type UnitNews, type UnitProgress } from
 import { sicknessIn, targetsForNow } from '../core/rollout/sick-units.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, clipWords, messageOf } from '../core/text.js';
-import { stillWanted } from './current-run.js';
+import { createWantedCheck } from './current-run.js';
 import { poll } from './poll.js';
 
 /** A unit, by its place in the rollout's list, and what the rollout knows of it. */
@@ -44,7 +44,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
   const { temporal } = drivers;
   return {
     async startUnits(id, candidates, room, turns) {
-      const checkWanted = stillWanted(temporal);
+      const checkWanted = createWantedCheck(temporal);
       // Read from the rollout's first event, so that no step copies the manifests into its history.
       const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
       const exists = (unit: TrackedUnit): Promise<unknown> =>
@@ -71,7 +71,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 
     async orderOperations(id, open, action, { caller, reason }) {
       const order = { action, reason: clip(`its rollout was stopped (${reason})`, LIMITS.reasonLength) };
-      const checkWanted = stillWanted(temporal);
+      const checkWanted = createWantedCheck(temporal);
       const tell = async (unit: TrackedUnit): Promise<void> => {
         const run = await findRun(temporal, operationIdFor(id, unit));
         await checkWanted();

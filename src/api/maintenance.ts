@@ -43,7 +43,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
         maintenanceId: { value: await schedule(backend, requestFrom(wire), tokenFrom(wire), access) },
       }),
     },
-    scheduleMaintenanceWithDrain: {
+    scheduleMaintenanceWithOptions: {
       role: 'admin',
       answer: async ({ request = ScheduleMultiNodeMaintenanceRequest.create(), drain, options }, access) => ({
         maintenanceId: {

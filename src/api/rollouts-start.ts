@@ -19,7 +19,7 @@ import {
 import { planUnits } from '../core/rollout/units.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
-import { StartRolloutRequest, type StartRolloutWithDrainRequest } from '../gen/mnme/v1/rollout.js';
+import { StartRolloutRequest, type StartRolloutWithOptionsRequest } from '../gen/mnme/v1/rollout.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
@@ -46,7 +46,7 @@ const rolloutSchema = z.object({
   unit: z.enum(['', 'domain', 'tray'], 'must be domain or tray'),
 });
 
-export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWithDrainRequest): RolloutRequest {
+export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWithOptionsRequest): RolloutRequest {
   const { request: sent, ...wire } = rollout ?? StartRolloutRequest.create();
   const { unit, ...own } = parseOrRefuse(rolloutSchema, { ...wire, ...more, scope: scopeFrom(sent?.scope) });
   // The rest is checked as an operation's request, whose limit on the scope does not hold here.
@@ -70,7 +70,7 @@ export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWi
 /** Accepts a rollout, or finds that its token has been accepted before, and returns its id. */
 export async function startRollout(
   backend: Backend,
-  wire: StartRolloutWithDrainRequest,
+  wire: StartRolloutWithOptionsRequest,
   visitor: Access,
 ): Promise<string> {
   const request = rolloutFrom(wire);

@@ -32,7 +32,7 @@ export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
         },
       }),
     },
-    startRolloutWithDrain: {
+    startRolloutWithOptions: {
       role: 'admin',
       answer: async (wire, visitor) => ({ rolloutId: { value: await startRollout(backend, wire, visitor) } }),
     },

@@ -14,7 +14,7 @@ import type { NodeRecord, OperationHeader, Phase } from '../core/operation/recor
 import type { TrayTime } from '../core/operation/tray-time.js';
 import { storedBytes } from '../core/request/request.js';
 import type { Work } from '../core/request/work.js';
-import type { Opening } from '../core/site/guarding.js';
+import type { MissingMark } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 
 /** The answer to the API's order with this receipt, or null while there is none. */
@@ -70,7 +70,7 @@ export const noticeSignal = defineSignal<[Notice]>('notice');
 export const giveWaySignal = defineSignal<['pause'?]>('giveWay');
 
 /** For the watch on the marks. */
-export const openedSignal = defineSignal<[Opening[]]>('opened');
+export const openedSignal = defineSignal<[MissingMark[]]>('opened');
 
 export interface NodesOut {
   ref: OperationRef;

@@ -22,15 +22,15 @@ type Stubs = Stub<maintenance.MultiNodeMaintenanceService> & Stub<mesh.MeshServi
 type Fields<Message> = maintenance.DeepPartial<Message>;
 type Around<Message> = Omit<Fields<Message>, 'request'> & { request?: WorkRequest };
 type AroundRollout<Message> = Omit<Fields<Message>, 'rollout'> & { rollout?: Around<rollout.StartRolloutRequest> };
-export type RolloutRequest = AroundRollout<rollout.StartRolloutWithDrainRequest>;
+export type RolloutRequest = AroundRollout<rollout.StartRolloutWithOptionsRequest>;
 
 /** The calls that carry a request for work. */
 interface Carried {
   scheduleMultiNodeMaintenance: WorkRequest;
-  scheduleMaintenanceWithDrain: Around<maintenance.ScheduleMaintenanceWithDrainRequest>;
+  scheduleMaintenanceWithOptions: Around<maintenance.ScheduleMaintenanceWithOptionsRequest>;
   planMultiNodeMaintenance: Around<maintenance.PlanMultiNodeMaintenanceRequest>;
   startRollout: Around<rollout.StartRolloutRequest>;
-  startRolloutWithDrain: RolloutRequest;
+  startRolloutWithOptions: RolloutRequest;
   planRollout: AroundRollout<rollout.PlanRolloutRequest>;
 }
 type WorkCalls = { [Name in keyof Carried]: (fields?: Carried[Name]) => ReturnType<Stubs[Name]> };
@@ -67,14 +67,14 @@ function workCalls(stubs: Stubs): WorkCalls {
   return {
     scheduleMultiNodeMaintenance: async (fields) =>
       stubs.scheduleMultiNodeMaintenance(checked(maintenance.ScheduleMultiNodeMaintenanceRequest, toWire(fields))),
-    scheduleMaintenanceWithDrain: async (fields) =>
-      stubs.scheduleMaintenanceWithDrain(checked(maintenance.ScheduleMaintenanceWithDrainRequest, around(fields))),
+    scheduleMaintenanceWithOptions: async (fields) =>
+      stubs.scheduleMaintenanceWithOptions(checked(maintenance.ScheduleMaintenanceWithOptionsRequest, around(fields))),
     planMultiNodeMaintenance: async (fields) =>
       stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(fields))),
     startRollout: async (fields) => stubs.startRollout(checked(rollout.StartRolloutRequest, around(fields))),
-    startRolloutWithDrain: async (fields) =>
-      stubs.startRolloutWithDrain(
-        checked(rollout.StartRolloutWithDrainRequest, { ...fields, rollout: around(fields?.rollout) }),
+    startRolloutWithOptions: async (fields) =>
+      stubs.startRolloutWithOptions(
+        checked(rollout.StartRolloutWithOptionsRequest, { ...fields, rollout: around(fields?.rollout) }),
       ),
     planRollout: async (fields) =>
       stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...fields, rollout: around(fields?.rollout) })),

@@ -44,7 +44,7 @@ export type {
   CompleteIdResponse,
   ResumeSiteRequest,
   RetryMultiNodeMaintenanceRequest,
-  ScheduleMaintenanceWithDrainRequest,
+  ScheduleMaintenanceWithOptionsRequest,
   ScheduleMultiNodeMaintenanceRequest,
   ScheduleMultiNodeMaintenanceResponse,
   SitePause,
@@ -75,7 +75,7 @@ export type {
   RolloutUnit,
   StartRolloutRequest,
   StartRolloutResponse,
-  StartRolloutWithDrainRequest,
+  StartRolloutWithOptionsRequest,
   WatchRolloutRequest,
 } from '../gen/mnme/v1/rollout.js';
 export type { RackId, UUID } from '../gen/nico/common.js';

@@ -101,7 +101,7 @@ const PAYLOADS = {
 
 export type PayloadKind = keyof typeof PAYLOADS;
 
-export function faultIn(kind: PayloadKind, payload: unknown): string | undefined {
+export function problemInPayload(kind: PayloadKind, payload: unknown): string | undefined {
   const { error } = PAYLOADS[kind].safeParse(payload);
   return error && describeMalformed(error);
 }

@@ -1,7 +1,7 @@
 // The two ways to drain, as a rehearsal plays them.
 import { reconsider } from '../core/drain/decide.js';
 import { planRound } from '../core/drain/round.js';
-import type { Hold, Terms } from '../core/drain/terms.js';
+import type { DrainCommitment, DrainTerms } from '../core/drain/terms.js';
 import type { Strategy, Unit } from './rollout.js';
 
 /** Drains the next unit by name whenever the budget has room for it. */
@@ -15,7 +15,7 @@ export const drainNow: Strategy = (rollout, now) => {
 /** Does what the production rules say. The result serves one rollout. */
 export function drainPatiently(options: { finishWithinMs?: number; canBook?: boolean } = {}): Strategy {
   const { finishWithinMs, canBook = true } = options;
-  const taken = new Map<string, { unit: Unit; hold: Hold; terms: Terms }>();
+  const taken = new Map<string, { unit: Unit; hold: DrainCommitment; terms: DrainTerms }>();
   return (rollout, now) => {
     for (const [id, operation] of taken) {
       const thought = rollout.emptying.has(operation.unit)

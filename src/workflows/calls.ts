@@ -58,7 +58,7 @@ export async function callGuards<N extends Name>(
 }
 
 /** A read. Most take milliseconds, so it is first tried in the workflow's own worker, which saves two round trips. */
-export async function read<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<Result<N>> {
+export async function callToRead<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<Result<N>> {
   try {
     return await scheduleLocalActivity<Result<N>>(name, args, {
       summary,
@@ -105,7 +105,7 @@ export async function* keepLooking<N extends Look>(name: N, polling: Polling<N>)
   let seen: string | undefined;
 
   const look = async (): Promise<Result<N>> => {
-    const glance = (): Promise<Result<N>> => read(name, summary, ...([polling.input()] as unknown as Args<N>));
+    const glance = (): Promise<Result<N>> => callToRead(name, summary, ...([polling.input()] as unknown as Args<N>));
     if (seen === undefined) return glance();
     const quiet = currentQuietMs();
     const repeatMs = polling.repeats?.() ? Math.max(quiet, repeatAfterMs(pollMs, Date.now() - startedAt)) : Infinity;
@@ -120,7 +120,7 @@ export async function* keepLooking<N extends Look>(name: N, polling: Polling<N>)
   };
 
   for (;;) {
-    const sight = await unless(interrupted, look);
+    const sight = await runInterruptibly(interrupted, look);
     if (!sight) return;
     seen = sight.digest;
     yield sight;
@@ -128,7 +128,7 @@ export async function* keepLooking<N extends Look>(name: N, polling: Polling<N>)
 }
 
 /** Does the work, or returns nothing as soon as it is interrupted. */
-export async function unless<T>(interrupted: () => boolean, work: () => Promise<T>): Promise<T | undefined> {
+export async function runInterruptibly<T>(interrupted: () => boolean, work: () => Promise<T>): Promise<T | undefined> {
   if (interrupted()) return undefined;
   const scope = new CancellationScope();
   try {
@@ -141,7 +141,7 @@ export async function unless<T>(interrupted: () => boolean, work: () => Promise<
 
 /** Rests before something is tried again: never less than the history can afford. */
 export async function sleepUnless(ms: number, summary: string, interrupted: () => boolean): Promise<void> {
-  await unless(interrupted, () => sleep(Math.max(1, ms, currentQuietMs()), { summary }));
+  await runInterruptibly(interrupted, () => sleep(Math.max(1, ms, currentQuietMs()), { summary }));
 }
 
 export function currentQuietMs(): number {

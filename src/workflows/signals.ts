@@ -1,7 +1,7 @@
 import { setHandler, type SignalDefinition } from '@temporalio/workflow';
 import { answerQuery } from '../app/messages.js';
 import { UNVERIFIED, type AuditEntry, type Caller } from '../core/audit.js';
-import { faultIn, type PayloadKind } from '../core/signals.js';
+import { problemInPayload, type PayloadKind } from '../core/signals.js';
 import { hasFix } from './gates.js';
 
 const ANSWERS_KEPT = 200;
@@ -35,7 +35,7 @@ export function answerOrders(drop: Drop): TakeOrder {
   setHandler(answerQuery, (receipt) => answers.get(receipt) ?? null);
   return (signal, kind, obey) => {
     const handle = async (receipt: string, order: Parameters<typeof obey>[0], caller: Caller): Promise<void> => {
-      const fault = faultIn(kind, order) ?? faultIn('caller', caller);
+      const fault = problemInPayload(kind, order) ?? problemInPayload('caller', caller);
       const isObeyed = accepts(signal, fault, drop) && order && caller;
       answers.set(receipt, { objection: isObeyed ? await obey(order, caller) : fault });
       const [oldest = ''] = answers.keys();

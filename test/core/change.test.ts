@@ -1,7 +1,7 @@
 // When a change to hardware counts as done, and when it may be sent again.
 import { expect, test } from 'vitest';
 import { judgeChange, observeFirmware } from '../../src/core/operation/change-outcome.js';
-import { newChangeTask, recordIntent, takeProgress, takeSubmitted } from '../../src/core/operation/change.js';
+import { newChangeTask, recordIntent, recordProgress, recordSubmitted } from '../../src/core/operation/change.js';
 import { isProvablyNewer } from '../../src/core/site/versions.js';
 import { nodeOf, operationOn } from './operation-model.js';
 
@@ -10,7 +10,7 @@ function submit(answer) {
   const node = nodeOf(op, 't1');
   const task = newChangeTask('firmware', [node]);
   recordIntent(op, task, [node]);
-  takeSubmitted(op, task, [node], answer);
+  recordSubmitted(op, task, [node], answer);
   const standing = () =>
     task.unsent.has(node) ? 'send again' : (task.open.get(node)?.change.stage ?? node.results[0].outcome);
   return { op, task, standing };
@@ -38,7 +38,7 @@ test.for([
   ['done', 400, 'unknown'],
 ])('a change that was %s, with no news at %i ms, is at: %s', ([kind, now, expected]) => {
   const { op, task, standing } = submit([{ id: 't1', kind, jobId: 'j' }]);
-  takeProgress(Object.assign(op, { now }), task, []);
+  recordProgress(Object.assign(op, { now }), task, []);
   expect(standing()).toBe(expected);
 });
 

@@ -1,6 +1,6 @@
 // An operation with no workflow around it.
 import { start } from '../../src/core/operation/admit.js';
-import { move, newOperation } from '../../src/core/operation/operation.js';
+import { setPhase, newOperation } from '../../src/core/operation/operation.js';
 
 const node = (id, kind, domain) => ({ id, kind, rack: 'r1', domain, groups: [], why: '' });
 /** One rack with two domains and two shelves. */
@@ -34,7 +34,7 @@ export function operationOn(targets, { phase = 'guarded', work = {}, request = {
     accepted: { at: 0 },
   });
   start(op, { kind: 'ready', baselines: [], fabrics: [] });
-  move(op, phase, op.record.nodes);
+  setPhase(op, phase, op.record.nodes);
   return op;
 }
 

@@ -1,16 +1,22 @@
 // The rules of an operation, one transition at a time.
 import { describe, expect, test } from 'vitest';
 import { queueAgain } from '../../src/core/operation/admit.js';
-import { confirmImpact, endRound, takeRefusal } from '../../src/core/operation/apply.js';
+import { confirmImpact, endRound, recordRefusal } from '../../src/core/operation/apply.js';
 import { nodesToDrain, stopIfRejected } from '../../src/core/operation/before-drain.js';
 import { recordResult } from '../../src/core/operation/causes.js';
 import { advanceDrain, newDrain } from '../../src/core/operation/drain.js';
 import { objectionToRetry, startRetry } from '../../src/core/operation/hold.js';
 import { nextOpeningReportAt, nodesToKeepClosed, recordOpenings } from '../../src/core/operation/openings.js';
-import { halt, move } from '../../src/core/operation/operation.js';
+import { requestStop, setPhase } from '../../src/core/operation/operation.js';
 import { takeOrder } from '../../src/core/operation/orders.js';
 import { explain } from '../../src/core/operation/reasons.js';
-import { closeResults, finish, holdFaultyNodes, takeHealth, takeMarks } from '../../src/core/operation/release.js';
+import {
+  closeResults,
+  finish,
+  holdFaultyNodes,
+  recordHealthSeen,
+  recordMarksSeen,
+} from '../../src/core/operation/release.js';
 import { batchesOf, stagesOf } from '../../src/core/operation/stages.js';
 import { idsIn, idsOf, nodeOf, operationOn } from './operation-model.js';
 
@@ -119,7 +125,7 @@ describe('before the first change', () => {
     [undefined, 0, 'failed'],
   ])("the ledger's answer %j after %i ms", ([answer, now, stop]) => {
     const op = Object.assign(operationOn('t1'), { now });
-    takeRefusal(op, 'firmware', answer, 0);
+    recordRefusal(op, 'firmware', answer, 0);
     expect([op.stop?.kind, queueAgain(op)]).toEqual([stop, stop === 'requeue']);
   });
 });
@@ -141,8 +147,8 @@ describe('the release', () => {
   test('lets go of what does not depend on a sick switch, and holds the rest at the deadline', () => {
     const op = ended(operationOn('s1'), 's1', 'succeeded');
     const seen = { unwell: [{ id: 's1', note: 'an alert' }] };
-    expect(idsOf(takeHealth(op, seen, 100))).toBe('t3 p1 p2');
-    expect(takeHealth(Object.assign(op, { now: 100 }), seen, 100)).toBe('sick');
+    expect(idsOf(recordHealthSeen(op, seen, 100))).toBe('t3 p1 p2');
+    expect(recordHealthSeen(Object.assign(op, { now: 100 }), seen, 100)).toBe('sick');
     holdFaultyNodes(op);
     expect(idsIn(op, 'held')).toBe('t1 t2 s1');
   });
@@ -154,7 +160,7 @@ describe('the release', () => {
     [{ marked: [], missingGuard: 'slurm' }, 0, 'held'],
   ])('seeing %j at %i leaves the node %s', ([seen, now, phase]) => {
     const op = Object.assign(operationOn('t1', { phase: 'returning' }), { now });
-    takeMarks(op, [nodeOf(op, 't1')], { others: [], ...seen }, 100);
+    recordMarksSeen(op, [nodeOf(op, 't1')], { others: [], ...seen }, 100);
     expect(nodeOf(op, 't1').phase).toBe(phase);
   });
 
@@ -167,7 +173,7 @@ describe('the release', () => {
     ['succeeded', ['requeue', 'cancelled'], 'Cancelled'],
   ])('a flash that has %s, after the stops %j, ends %s', ([outcome, stops, state]) => {
     const op = ended(operationOn('t1'), 't1', outcome);
-    for (const kind of stops) halt(op, kind, kind);
+    for (const kind of stops) requestStop(op, kind, kind);
     expect(finish(op).state).toBe(state);
   });
 });
@@ -220,7 +226,7 @@ describe('an opened node', () => {
     ['returning', false],
   ])('is watched for while it is %s: %s', ([phase, isWatched]) => {
     const op = operationOn('t1', { phase: 'waiting' });
-    move(op, phase, [nodeOf(op, 't1')]);
+    setPhase(op, phase, [nodeOf(op, 't1')]);
     expect(idsOf(nodesToKeepClosed(op))).toBe(isWatched ? 't1' : '');
   });
 

@@ -14,7 +14,7 @@ export function rolloutsOf({ api }) {
     async start(targets, { drain, unit, ...pace }: Record<string, unknown> = {}, request = {}) {
       const sent = { request: { scope: scopeOf(targets), activities: [firmware()], ...request }, ...pace };
       const started =
-        drain || unit ? api.startRolloutWithDrain({ rollout: sent, drain, unit }) : api.startRollout(sent);
+        drain || unit ? api.startRolloutWithOptions({ rollout: sent, drain, unit }) : api.startRollout(sent);
       return (await started).rolloutId.value;
     },
 

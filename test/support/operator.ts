@@ -49,7 +49,7 @@ export function operatorOf(api) {
     async schedule(targets, activities = [firmware()], { drain, options, ...rest }: Record<string, unknown> = {}) {
       const request = { scope: scopeOf(targets), activities, ...rest };
       const { maintenanceId } = await ((drain ?? options)
-        ? api.scheduleMaintenanceWithDrain({ request, drain, options })
+        ? api.scheduleMaintenanceWithOptions({ request, drain, options })
         : api.scheduleMultiNodeMaintenance(request));
       return maintenanceId.value;
     },

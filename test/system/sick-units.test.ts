@@ -16,7 +16,7 @@ afterAll(async () => {
 
 async function roll(targets, activities, { options = undefined, drain = undefined } = {}) {
   const rollout = { request: { scope: scopeOf(targets), activities }, waveSize: 1 };
-  const { rolloutId } = await site.api.startRolloutWithDrain({ rollout, options, drain });
+  const { rolloutId } = await site.api.startRolloutWithOptions({ rollout, options, drain });
   const read = () => site.api.getRollout({ rolloutId });
   return { rolloutId, read, until: (state) => eventually(async () => expect(stateOf(await read())).toBe(state)) };
 }

@@ -46,7 +46,7 @@ export function rolloutCommand(): Command {
         const wanted = await rolloutOf(api, nodes, flags);
         await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout(wanted)));
         const response = await (wanted.drain || wanted.unit || wanted.options
-          ? api.startRolloutWithDrain(wanted)
+          ? api.startRolloutWithOptions(wanted)
           : api.startRollout(wanted.rollout));
         const id = response.rolloutId?.value ?? '';
         if (!flags.watch) print(flags, StartRolloutResponse, response, () => id);

@@ -40,7 +40,7 @@ export function scheduleCommand(): Command {
         const [drain, options] = [drainOf(flags), await optionsOf(api, flags)];
         await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request, drain, options })));
         const response = await ((drain ?? options)
-          ? api.scheduleMaintenanceWithDrain({ request, drain, options })
+          ? api.scheduleMaintenanceWithOptions({ request, drain, options })
           : api.scheduleMultiNodeMaintenance(request));
         const id = response.maintenanceId?.value ?? '';
         if (!flags.watch) print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);

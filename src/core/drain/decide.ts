@@ -2,7 +2,7 @@
 import { costOf, type Cost } from './cost.js';
 import { HOUR, MINUTE, type TrayUse } from './forecast.js';
 import { priceOf, timeAllowedMs } from './price.js';
-import type { Hold, Terms } from './terms.js';
+import type { DrainCommitment, DrainTerms } from './terms.js';
 
 /** A booking starts at most this far ahead. Any further, and the jobs that fill it would be the last to leave. */
 const LONGEST_LEAD = 36 * HOUR;
@@ -14,17 +14,19 @@ const GIVE_BACK_AT = 2;
 const HURRY = 2;
 
 /** The price is in GPU-hours, as the cost is. */
-export type Decision = { cost: Cost; price: number } & ({ action: 'wait' } | { action: 'book' | 'drain'; hold: Hold });
+export type Decision = { cost: Cost; price: number } & (
+  { action: 'wait' } | { action: 'book' | 'drain'; hold: DrainCommitment }
+);
 
-export type SecondThought =
-  { action: 'keep' | 'move' | 'drain'; hold: Hold } | { action: 'give-back'; why: 'cost' | 'grace' };
+export type RevisedDecision =
+  { action: 'keep' | 'move' | 'drain'; hold: DrainCommitment } | { action: 'give-back'; why: 'cost' | 'grace' };
 
 /** For work that holds nothing yet. */
-export function decideDrain(trays: readonly TrayUse[], terms: Terms, now: number): Decision {
+export function decideDrain(trays: readonly TrayUse[], terms: DrainTerms, now: number): Decision {
   return decideAtCost(costOf(trays, terms.canBook, now), terms, now);
 }
 
-export function decideAtCost(cost: Cost, terms: Terms, now: number): Decision {
+export function decideAtCost(cost: Cost, terms: DrainTerms, now: number): Decision {
   const { gpus, freeAt } = cost.forecast;
   const price = priceOf(gpus, terms, now);
   if (cost.gpuHours > price && !mustHurry(cost, terms, now)) return { action: 'wait', cost, price };
@@ -33,7 +35,7 @@ export function decideAtCost(cost: Cost, terms: Terms, now: number): Decision {
 }
 
 /** For work that has just been granted its trays. They may have become dear while it was in the queue. */
-export function confirmDrain(trays: readonly TrayUse[], terms: Terms, now: number): SecondThought {
+export function confirmDrain(trays: readonly TrayUse[], terms: DrainTerms, now: number): RevisedDecision {
   const cost = costOf(trays, terms.canBook, now);
   if (isTooDear(cost, terms, now)) return { action: 'give-back', why: 'cost' };
   const bookedFrom = bookingStart(cost, terms, now);
@@ -41,7 +43,12 @@ export function confirmDrain(trays: readonly TrayUse[], terms: Terms, now: numbe
 }
 
 /** For work that has booked or drained its trays, and has not yet touched hardware. */
-export function reconsider(trays: readonly TrayUse[], hold: Hold, terms: Terms, now: number): SecondThought {
+export function reconsider(
+  trays: readonly TrayUse[],
+  hold: DrainCommitment,
+  terms: DrainTerms,
+  now: number,
+): RevisedDecision {
   const cost = costOf(trays, terms.canBook, now);
   const { freeAt, isEmpty, isGuess } = cost.forecast;
   const { bookedFrom } = hold;
@@ -60,17 +67,17 @@ export function reconsider(trays: readonly TrayUse[], hold: Hold, terms: Terms, 
   return { action: isOff ? 'move' : 'keep', hold: { bookedFrom: isOff ? start : bookedFrom, dueAt } };
 }
 
-function isTooDear(cost: Cost, terms: Terms, now: number): boolean {
+function isTooDear(cost: Cost, terms: DrainTerms, now: number): boolean {
   return cost.gpuHours > GIVE_BACK_AT * priceOf(cost.forecast.gpus, terms, now) && !mustHurry(cost, terms, now);
 }
 
 /** Whether emptying the trays would take so much of the time left that the price no longer matters. */
-function mustHurry({ likelyWaitMs }: Cost, terms: Terms, now: number): boolean {
+function mustHurry({ likelyWaitMs }: Cost, terms: DrainTerms, now: number): boolean {
   return HURRY * likelyWaitMs >= timeAllowedMs(terms, now);
 }
 
 /** Nothing, if the trays should be drained. */
-function bookingStart({ forecast }: Cost, terms: Terms, now: number): number | undefined {
+function bookingStart({ forecast }: Cost, terms: DrainTerms, now: number): number | undefined {
   const allowedMs = timeAllowedMs(terms, now);
   if (!terms.canBook || allowedMs < HOUR) return undefined;
   const leadMs = Math.min(forecast.freeAt - now, LONGEST_LEAD, allowedMs);

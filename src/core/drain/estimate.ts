@@ -2,7 +2,7 @@
 import { decideDrain, type Decision } from './decide.js';
 import { forecastOf, HOUR, MINUTE, type TrayUse } from './forecast.js';
 import type { Room } from './round.js';
-import type { Terms } from './terms.js';
+import type { DrainTerms } from './terms.js';
 
 export interface Estimate {
   idleGpuHours: number;
@@ -22,7 +22,7 @@ export interface Estimates {
 }
 
 /** For one patient operation: when it expects to take its trays, what that will idle, and when it will be done. */
-export function estimatePatient(trays: readonly TrayUse[], terms: Terms, now: number): Estimate {
+export function estimatePatient(trays: readonly TrayUse[], terms: DrainTerms, now: number): Estimate {
   const decideAt = (at: number): Decision => decideDrain(agedTo(at, trays, now), terms, at);
   // The price passes any cost in the end. Find a time by which it has, and close in on the first such minute.
   let [tooSoon, startsAt] = [now, now];
@@ -40,7 +40,7 @@ export function estimatePatient(trays: readonly TrayUse[], terms: Terms, now: nu
 /** Both ways to drain. An operation is one unit; a rollout's units are given in the order of their names. */
 export function estimateDrains(
   units: readonly (readonly TrayUse[])[],
-  terms: Terms,
+  terms: DrainTerms,
   now: number,
   atOnce: Room = { trays: Infinity, units: Infinity },
 ): Estimates {

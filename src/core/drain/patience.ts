@@ -1,6 +1,6 @@
 // How a request's choices become the terms on which its work waits.
 import { HOUR } from './forecast.js';
-import type { Terms } from './terms.js';
+import type { DrainTerms } from './terms.js';
 
 /** Nothing tells how long an update will take, so estimates and times to finish by allow this much. */
 export const ASSUMED_WORK_MS = HOUR;
@@ -16,10 +16,10 @@ export interface Patience {
   since: number;
   finishBy?: number;
   gpusPerTray: number;
-  /** For a unit of a rollout, which does the waiting for it. See `Terms`. */
+  /** For a unit of a rollout, which does the waiting for it. See `DrainTerms`. */
   turns?: number;
 }
 
-export function termsFor({ since, finishBy, turns }: Patience, canBook: boolean, graceMs?: number): Terms {
+export function termsFor({ since, finishBy, turns }: Patience, canBook: boolean, graceMs?: number): DrainTerms {
   return { waitingSince: since, finishBy, turns, canBook, graceMs, workMs: ASSUMED_WORK_MS };
 }

@@ -1,6 +1,6 @@
 // What patient work is willing to pay. It rises as the work waits, so that no work starves.
 import { DAY } from './forecast.js';
-import type { Terms } from './terms.js';
+import type { DrainTerms } from './terms.js';
 
 /** In idle hours for each GPU. */
 const FIRST_PRICE = 0.25;
@@ -11,16 +11,16 @@ const DOUBLINGS_TO_FINISH = 12;
 const MOST_DOUBLINGS = 30;
 
 /** In GPU-hours, for trays with so many GPUs. */
-export function priceOf(gpus: number, terms: Terms, now: number): number {
+export function priceOf(gpus: number, terms: DrainTerms, now: number): number {
   const doublings = Math.max(0, now - terms.waitingSince) / doublingMs(terms);
   return gpus * FIRST_PRICE * 2 ** Math.min(doublings, MOST_DOUBLINGS);
 }
 
-function doublingMs({ waitingSince, finishBy = Infinity }: Terms): number {
+function doublingMs({ waitingSince, finishBy = Infinity }: DrainTerms): number {
   return Math.max(1, Math.min(DOUBLES_EVERY, (finishBy - waitingSince) / DOUBLINGS_TO_FINISH));
 }
 
 /** How long this unit may take to empty, if the work is to finish in time. */
-export function timeAllowedMs({ finishBy = Infinity, turns = 1, workMs }: Terms, now: number): number {
+export function timeAllowedMs({ finishBy = Infinity, turns = 1, workMs }: DrainTerms, now: number): number {
   return (finishBy - now) / turns - workMs;
 }

@@ -2,7 +2,7 @@
 import { costOf, type Cost } from './cost.js';
 import { decideAtCost, type Decision } from './decide.js';
 import type { TrayUse } from './forecast.js';
-import type { Hold, Terms } from './terms.js';
+import type { DrainCommitment, DrainTerms } from './terms.js';
 
 /** A unit makes way if it costs so many times as much as one that waits, plus so many hours for each GPU. */
 const MAKE_WAY_AT = { times: 1.5, plusHours: 0.25 };
@@ -20,7 +20,7 @@ export interface Room {
   units: number;
 }
 
-export interface Round {
+export interface RoundInput {
   /** In the order that breaks ties. */
   waiting: readonly UnitUse[];
   /** Units that have been taken and are not done: booked, draining or being updated. */
@@ -33,14 +33,14 @@ export interface Round {
 
 export interface Moves {
   /** Cheapest first. Each unit's operation starts with this hold, and has its second thoughts on these terms. */
-  take: { id: string; hold: Hold; terms: Terms }[];
+  take: { id: string; hold: DrainCommitment; terms: DrainTerms }[];
   /** Units that should give their trays back and wait again, unless they have begun their work. */
   giveBack: string[];
   /** The cheapest unit that is left waiting. */
-  next?: { id: string; decision: Decision; terms: Terms };
+  next?: { id: string; decision: Decision; terms: DrainTerms };
 }
 
-export function planRound(round: Round, rolloutTerms: Terms, now: number): Moves {
+export function planRound(round: RoundInput, rolloutTerms: DrainTerms, now: number): Moves {
   const terms = { ...rolloutTerms, turns: turnsLeft(round) };
   const offers = round.waiting.map((unit) => offerOf(unit, terms, now)).sort((a, b) => a.hoursPerGpu - b.hoursPerGpu);
 
@@ -69,12 +69,16 @@ export function planRound(round: Round, rolloutTerms: Terms, now: number): Moves
   return moves;
 }
 
-function offerOf(unit: UnitUse, { canBook }: Terms, now: number): { unit: UnitUse; cost: Cost; hoursPerGpu: number } {
+function offerOf(
+  unit: UnitUse,
+  { canBook }: DrainTerms,
+  now: number,
+): { unit: UnitUse; cost: Cost; hoursPerGpu: number } {
   const cost = costOf(unit.trays, unit.canBook ?? canBook, now);
   return { unit, cost, hoursPerGpu: cost.gpuHours / (cost.forecast.gpus || 1) };
 }
 
-function turnsLeft({ waiting, going, atOnce }: Round): number {
+function turnsLeft({ waiting, going, atOnce }: RoundInput): number {
   const trays = [...waiting, ...going].reduce((sum, unit) => sum + unit.trays.length, 0);
   return Math.max(1, trays / atOnce.trays, (waiting.length + going.length) / atOnce.units);
 }

@@ -1,5 +1,5 @@
 /** What patient work has to go by, besides the trays. Times are in epoch milliseconds. */
-export interface Terms {
+export interface DrainTerms {
   /** When the wait began. The price rises from then, and giving nodes back does not reset it. */
   waitingSince: number;
   finishBy?: number;
@@ -14,7 +14,7 @@ export interface Terms {
 }
 
 /** Trays that have been booked or drained. Keep it as it is, and pass it back for second thoughts. */
-export interface Hold {
+export interface DrainCommitment {
   /** The booking's start. Without it, the trays are drained. */
   bookedFrom?: number;
   /** The forecast end, from which the grace runs. */

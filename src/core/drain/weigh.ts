@@ -1,9 +1,9 @@
 // What the guards' answers mean for one patient operation, in a form that is small enough for its history.
-import { decideDrain, confirmDrain, reconsider, type SecondThought } from './decide.js';
+import { decideDrain, confirmDrain, reconsider, type RevisedDecision } from './decide.js';
 import { estimatePatient } from './estimate.js';
 import { forecastOf, type TrayUse } from './forecast.js';
 import { termsFor, type Patience } from './patience.js';
-import type { Hold } from './terms.js';
+import type { DrainCommitment } from './terms.js';
 
 /** Who is on some trays. */
 export interface Use {
@@ -35,15 +35,15 @@ export function isCheap({ trays, canBook }: Use, patience: Patience, now: number
 /** Without a hold, the work has only just been granted its nodes. */
 export function weighHold(
   { trays, canBook }: Use,
-  { patience, hold, graceMs }: { patience: Patience; hold?: Hold; graceMs?: number },
+  { patience, hold, graceMs }: { patience: Patience; hold?: DrainCommitment; graceMs?: number },
   now: number,
-): SecondThought {
+): RevisedDecision {
   const terms = termsFor(patience, canBook, graceMs);
   return hold ? reconsider(trays, hold, terms, now) : confirmDrain(trays, terms, now);
 }
 
 /** While the guards give no answer, a booking stands until it begins. The drain has a deadline for their silence. */
-export function weighBlindly(hold: Hold | undefined, now: number): SecondThought {
+export function weighBlindly(hold: DrainCommitment | undefined, now: number): RevisedDecision {
   if (!hold) return { action: 'give-back', why: 'cost' };
   return now < (hold.bookedFrom ?? 0) ? { action: 'keep', hold } : { action: 'drain', hold: { dueAt: hold.dueAt } };
 }

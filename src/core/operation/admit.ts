@@ -4,7 +4,7 @@ import { digestOf } from '../hash.js';
 import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Note } from '../site/guarding.js';
-import { halt, move, report, type Operation } from './operation.js';
+import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { askAgainAfterMs } from './pacing.js';
 import { DENIALS, describeNotes } from './reasons.js';
 import { newNodeRecord, setNotes } from './record.js';
@@ -20,28 +20,28 @@ export type Assessment =
 /** Returns whether it had stopped only to queue again. */
 export function queueAgain(op: Operation): boolean {
   if (op.stop?.kind !== 'requeue') return false;
-  report(op, { kind: 'requeued', why: op.stop.reason }, 'Scheduled');
-  move(op, 'waiting', op.record.nodes);
+  setStatus(op, { kind: 'requeued', why: op.stop.reason }, 'Scheduled');
+  setPhase(op, 'waiting', op.record.nodes);
   op.stop = undefined;
   return true;
 }
 
-export function takeVerdict(op: Operation, answer: Answer | undefined): void {
-  if (answer?.kind === 'denied') halt(op, 'failed', DENIALS[answer.why]);
-  if (answer?.kind === 'waiting' && !op.stop) report(op, { kind: 'queue', wait: answer.wait });
+export function recordVerdict(op: Operation, answer: Answer | undefined): void {
+  if (answer?.kind === 'denied') requestStop(op, 'failed', DENIALS[answer.why]);
+  if (answer?.kind === 'waiting' && !op.stop) setStatus(op, { kind: 'queue', wait: answer.wait });
 }
 
 /** The ledger is full. Returns how long to wait outside it. `jitter`, from 0 to 1, keeps thousands from returning together. */
 export function waitOutsideLedger(op: Operation, claimsAhead: number, timesTurnedAway: number, jitter: number): number {
   const { startTime = 0, expireTime = Infinity } = op.input.request;
   const isEarly = startTime > op.now;
-  report(op, isEarly ? { kind: 'queue', wait: { for: 'start', at: startTime } } : { kind: 'ledger-full' });
+  setStatus(op, isEarly ? { kind: 'queue', wait: { for: 'start', at: startTime } } : { kind: 'ledger-full' });
   const backoffMs = askAgainAfterMs(claimsAhead, timesTurnedAway) * (0.5 + jitter / 2);
   return Math.min(isEarly ? startTime - op.now : backoffMs, expireTime - op.now, 86_400_000);
 }
 
 export function expireIfDue(op: Operation): void {
-  if (op.now >= (op.input.request.expireTime ?? Infinity)) halt(op, 'failed', DENIALS.expired);
+  if (op.now >= (op.input.request.expireTime ?? Infinity)) requestStop(op, 'failed', DENIALS.expired);
 }
 
 export function start(op: Operation, { baselines, fabrics, guards, aimAt }: Assessment & { kind: 'ready' }): void {
@@ -50,20 +50,20 @@ export function start(op: Operation, { baselines, fabrics, guards, aimAt }: Asse
   op.fabrics = fabrics;
   op.record.guards = guards;
   op.aim.at = op.input.version > 1 ? aimAt : undefined;
-  report(op, { kind: 'starting' }, 'In Progress');
+  setStatus(op, { kind: 'starting' }, 'In Progress');
 }
 
 /** Takes an assessment that does not let it start. */
 export function postponeStart(op: Operation, found: Exclude<Assessment, { kind: 'ready' }>): void {
-  if (found.kind === 'refused') return halt(op, 'failed', found.reason);
+  if (found.kind === 'refused') return requestStop(op, 'failed', found.reason);
   if (found.kind === 'changed') return replaceImpact(op, found.impact);
   const nodes = setNotes(op.record.nodes, found.unwell);
-  if (found.closed) return report(op, { kind: 'calendar', closed: found.closed });
+  if (found.closed) return setStatus(op, { kind: 'calendar', closed: found.closed });
   if (op.input.stepsAside && nodes.length > 0) {
     op.record.sickNodes = nodes.map(({ id }) => id);
-    return halt(op, 'gave-way', `it stepped aside for the health of ${describeNotes(nodes)}`);
+    return requestStop(op, 'gave-way', `it stepped aside for the health of ${describeNotes(nodes)}`);
   }
-  report(op, found.problem ? { kind: 'site', why: found.problem } : { kind: 'health', nodes });
+  setStatus(op, found.problem ? { kind: 'site', why: found.problem } : { kind: 'health', nodes });
 }
 
 export function endHealthWait(op: Operation): void {

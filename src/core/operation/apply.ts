@@ -5,7 +5,7 @@ import type { ImpactedNode } from '../request/scope.js';
 import type { Assessment } from './admit.js';
 import { dependentsOf, obstacles, recordResult } from './causes.js';
 import { leaveAlone } from './change.js';
-import { halt, move, report, type Operation } from './operation.js';
+import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { describeConflict } from './reasons.js';
 import { inPhase, type NodeRecord } from './record.js';
 
@@ -14,7 +14,7 @@ const PERMISSION_MS = { sinceAnswer: 2000, sinceCheck: 30_000 };
 
 /** `accountsForLost`: a target that has left the scope is reported as not updated. */
 export function confirmImpact(op: Operation, found: Assessment, accountsForLost: boolean): void {
-  if (found.kind === 'refused') return halt(op, 'failed', found.reason);
+  if (found.kind === 'refused') return requestStop(op, 'failed', found.reason);
   if (found.kind === 'unready') return stopBeforeFirstChange(op, found.problem ?? 'the site could not be read');
   if (found.kind === 'changed') {
     if (hasGrown(op.record.nodes, found.impact)) return stopBeforeFirstChange(op, 'its impact has grown');
@@ -57,18 +57,18 @@ function relink(op: Operation, impact: readonly ImpactedNode[], accountsForLost:
 
 /** Nodes that a retry or a repair has in hand are faulty, so they are held again and not given back. */
 export function stopBeforeFirstChange(op: Operation, why: string): void {
-  halt(op, op.record.touched ? 'failed' : 'requeue', why);
+  requestStop(op, op.record.touched ? 'failed' : 'requeue', why);
 }
 
-export function takePermission(op: Operation, { hasRiders }: Answer & { kind: 'go' }, isToBegin: boolean): void {
+export function recordPermission(op: Operation, { hasRiders }: Answer & { kind: 'go' }, isToBegin: boolean): void {
   op.hasRiders = hasRiders;
   if (isToBegin)
     op.mayBeginUntil = Math.min(op.now + PERMISSION_MS.sinceAnswer, op.checkedAt + PERMISSION_MS.sinceCheck);
 }
 
 /** The ledger has not allowed the work. It has been asked since `askedAt`. */
-export function takeRefusal(op: Operation, activity: Activity, answer: Answer | undefined, askedAt: number): void {
-  if (!answer) return halt(op, 'failed', 'the admission ledger did not answer');
+export function recordRefusal(op: Operation, activity: Activity, answer: Answer | undefined, askedAt: number): void {
+  if (!answer) return requestStop(op, 'failed', 'the admission ledger did not answer');
   if (answer.kind === 'recalled') return;
   if (answer.kind !== 'busy')
     return stopBeforeFirstChange(
@@ -78,8 +78,8 @@ export function takeRefusal(op: Operation, activity: Activity, answer: Answer | 
         : 'the site was paused before its first change',
     );
   const until = askedAt + op.input.timings.jobTimeoutMs;
-  if (op.now >= until) halt(op, 'failed', `it gave up waiting for ${describeConflict(answer.on)}`);
-  report(op, { kind: 'conflict', activity, operation: answer.on, until });
+  if (op.now >= until) requestStop(op, 'failed', `it gave up waiting for ${describeConflict(answer.on)}`);
+  setStatus(op, { kind: 'conflict', activity, operation: answer.on, until });
 }
 
 /** Returns the nodes on which the activity may run, and records why it does not on the rest. */
@@ -94,7 +94,7 @@ export function skipObstructed(op: Operation, activity: Activity, nodes: readonl
 
 /** Returns whether the round failed. The breaker hears of a failure at once, and of a success with the next message. */
 export function endRound(op: Operation, worked: readonly NodeRecord[] | undefined): boolean {
-  move(op, 'guarded', inPhase(op.record, 'updating'));
+  setPhase(op, 'guarded', inPhase(op.record, 'updating'));
   if (!worked || !op.record.touched) return false;
   const failed = worked.some(({ results }) =>
     results.some(({ outcome }) => outcome === 'failed' || outcome === 'unknown'),

@@ -4,7 +4,7 @@ import type { Work } from '../request/work.js';
 import { dependentsOf, recordResult } from './causes.js';
 import { activityOf, type Change, type Observed } from './change-outcome.js';
 import { leaveAlone, type NodeReading, type Readings } from './change.js';
-import { halt, type Operation } from './operation.js';
+import { requestStop, type Operation } from './operation.js';
 import { expectToEmpty } from './patience.js';
 import type { NodeRecord, Result } from './record.js';
 
@@ -37,7 +37,11 @@ export function stopIfRejected(op: Operation, found: Readings): void {
     const why = rejection ?? faultInPlan(op.input.work, reading);
     if (!why) continue;
     const what = by ? `${id} cannot take this work` : `RMS rejects the manifest for ${id}`;
-    return halt(op, 'failed', `${loginRefused ? `${id} refused the login, which is not tried again` : what}: ${why}`);
+    return requestStop(
+      op,
+      'failed',
+      `${loginRefused ? `${id} refused the login, which is not tried again` : what}: ${why}`,
+    );
   }
 }
 

@@ -10,7 +10,7 @@ import {
   type Observed,
   type OpenChange,
 } from './change-outcome.js';
-import { isForced, move, report, type Operation } from './operation.js';
+import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { resultOf, type NodeRecord, type Result } from './record.js';
 import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepBaseline } from './steps.js';
 
@@ -97,7 +97,7 @@ function sitOut(task: ChangeTask, node: NodeRecord, why: string): void {
 }
 
 /** Takes the nodes that need no change off the list. */
-export function takeReadings(op: Operation, task: ChangeTask, nodes: readonly NodeRecord[], found: Readings): void {
+export function recordReadings(op: Operation, task: ChangeTask, nodes: readonly NodeRecord[], found: Readings): void {
   if ('error' in found) return nodes.forEach((node) => sitOut(task, node, found.error));
   for (const reading of found.nodes) task.before.set(reading.id, reading);
   for (const node of nodes) takeReading(op, task, node, task.before.get(node.id));
@@ -153,11 +153,11 @@ export function recordIntent(op: Operation, task: ChangeTask, nodes: NodeRecord[
   const by = nodes.map(({ id }) => task.before.get(id)?.by);
   op.mayBeginUntil = 0;
   setOutcome(task, nodes, 'running');
-  move(op, 'updating', nodes);
-  report(op, { kind: 'submitting', activity: activityOf(task.change), nodes, by });
+  setPhase(op, 'updating', nodes);
+  setStatus(op, { kind: 'submitting', activity: activityOf(task.change), nodes, by });
 }
 
-export function takeSubmitted(
+export function recordSubmitted(
   op: Operation,
   task: ChangeTask,
   nodes: readonly NodeRecord[],
@@ -165,7 +165,7 @@ export function takeSubmitted(
 ): void {
   if (submitted === 'in-use') {
     for (const node of nodes) putBack(task, node, 'a user came back');
-    return move(op, 'guarded', nodes);
+    return setPhase(op, 'guarded', nodes);
   }
   const byId = new Map(submitted.map((submission) => [submission.id, submission]));
   for (const node of nodes) takeSubmission(op, task, node, byId.get(node.id) ?? { kind: 'unknown', error: '' });
@@ -206,7 +206,12 @@ function deadlineOf({ now, input: { timings } }: Operation, stage: OpenChange['s
 }
 
 /** Takes what the jobs and the devices say. A node that is left out is as it was. */
-export function takeProgress(op: Operation, task: ChangeTask, news: readonly ChangeProgress[], problem?: string): void {
+export function recordProgress(
+  op: Operation,
+  task: ChangeTask,
+  news: readonly ChangeProgress[],
+  problem?: string,
+): void {
   const byId = new Map(news.map((progress) => [progress.id, progress]));
   for (const [node, open] of task.open) {
     const { change } = open;
@@ -231,7 +236,7 @@ export function takeProgress(op: Operation, task: ChangeTask, news: readonly Cha
   const open = [...task.open.values()];
   if (open.length === 0) return;
   const until = Math.max(...open.map(({ deadline }) => deadline));
-  report(op, {
+  setStatus(op, {
     kind: 'jobs',
     activity: activityOf(task.change),
     changes: open.map(({ change }) => change),
@@ -260,7 +265,7 @@ export function backOff(op: Operation, task: ChangeTask): number | undefined {
     return undefined;
   }
   const why = waiting[0] && describeStep(task.courses.get(waiting[0]), task.unsent.get(waiting[0]));
-  report(op, { kind: 'updater', activity: activityOf(task.change), why });
+  setStatus(op, { kind: 'updater', activity: activityOf(task.change), why });
   // Every refused request leaves a record in RMS for a day, and 10,000 of them block all its clients.
   const waitMs = Math.min(Math.max(rmsPollMs, task.waitedMs), 300_000);
   task.waitedMs += waitMs;
@@ -292,7 +297,7 @@ function endChange(op: Operation, task: ChangeTask, node: NodeRecord, result: Om
     activity: activityOf(task.change),
     ...(isHalfway ? { outcome: 'running' } : { ...result, detail }),
   });
-  if (!isHalfway && !node.results.some(({ outcome }) => outcome === 'pending')) move(op, 'guarded', [node]);
+  if (!isHalfway && !node.results.some(({ outcome }) => outcome === 'pending')) setPhase(op, 'guarded', [node]);
 }
 
 function putBack(task: ChangeTask, node: NodeRecord, why: string | undefined): void {

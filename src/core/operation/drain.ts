@@ -1,17 +1,17 @@
 // Taking nodes out of service, and waiting for their users to leave.
 import type { Closed } from '../calendar/closed.js';
-import type { Hold } from '../drain/terms.js';
-import type { Opening, Unguarded } from '../site/guarding.js';
+import type { DrainCommitment } from '../drain/terms.js';
+import type { MissingMark, Unguarded } from '../site/guarding.js';
 import { recordEvictions } from './evictions.js';
 import { giveBack } from './patience.js';
-import { halt, move, report, type Operation } from './operation.js';
+import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { describeNotes } from './reasons.js';
 import { inPhase, nodesOut, setNotes, type NodeRecord } from './record.js';
 import { outlastClosure } from './windows.js';
 
 export interface GuardsSeen {
   unguarded: Unguarded[];
-  openings?: Opening[];
+  openings?: MissingMark[];
   /** A guard that may have our marks, and that the site file no longer lists. */
   missingGuard?: string;
   /** The opening that the drain aims at has gone. */
@@ -30,7 +30,7 @@ export interface Drain {
   /** While all that is wrong is that a guard gives no answer: how long that is put up with, whatever the grace. */
   silenceEnd?: number;
   /** Of patient work, which gives the nodes back in place of failing. */
-  hold?: Hold;
+  hold?: DrainCommitment;
   askedToEvict: Set<string>;
 }
 
@@ -39,17 +39,17 @@ export type DrainStep =
 
 /** Comes before the guards are called, so that a mark whose reply is lost is removed all the same. */
 export function startDraining(op: Operation, nodes: NodeRecord[]): void {
-  move(op, 'draining', nodes);
-  report(op, { kind: 'guarding', nodes });
+  setPhase(op, 'draining', nodes);
+  setStatus(op, { kind: 'guarding', nodes });
 }
 
 /** Without safeguarding there is nobody to wait for, and only the mark must be there. */
 export function skipDrain(op: Operation, markingError: string | undefined): void {
-  if (markingError) halt(op, 'failed', `its nodes could not be marked: ${markingError}`);
-  move(op, 'guarded', nodesOut(op.record));
+  if (markingError) requestStop(op, 'failed', `its nodes could not be marked: ${markingError}`);
+  setPhase(op, 'guarded', nodesOut(op.record));
 }
 
-export function newDrain({ record }: Operation, graceEnd: number, hold?: Hold): Drain {
+export function newDrain({ record }: Operation, graceEnd: number, hold?: DrainCommitment): Drain {
   return { nodes: nodesOut(record), deadline: graceEnd, isEvicting: false, hold, askedToEvict: new Set() };
 }
 
@@ -66,17 +66,17 @@ export function advanceDrain(
 ): DrainStep {
   const { onGraceExpiry, evictionTimeoutMs, returnTimeoutMs } = op.input.timings;
   if (missingGuard) {
-    halt(op, 'failed', `the guard ${missingGuard} has left the site file`);
+    requestStop(op, 'failed', `the guard ${missingGuard} has left the site file`);
     return { kind: 'given-up' };
   }
   const late = new Map(unguarded.map((found) => [found.id, found]));
   const unsettled = inPhase(op.record, 'draining', 'guarded');
-  move(
+  setPhase(
     op,
     'guarded',
     unsettled.filter(({ id }) => !late.has(id)),
   );
-  move(
+  setPhase(
     op,
     'draining',
     unsettled.filter(({ id }) => late.has(id)),
@@ -103,11 +103,11 @@ export function advanceDrain(
   }
   if (op.now >= deadline) {
     const what = isEvicting ? 'eviction did not free' : 'the grace ended while waiting for';
-    halt(op, 'failed', `${what} ${describeNotes(nodes)}`);
+    requestStop(op, 'failed', `${what} ${describeNotes(nodes)}`);
     return { kind: 'given-up' };
   }
   if (evictable) recordEvictions(op, drain.askedToEvict, evictable, isEvicting);
-  report(op, { kind: 'users', nodes, until: deadline, isEvicting, error });
+  setStatus(op, { kind: 'users', nodes, until: deadline, isEvicting, error });
   return {
     kind: 'wait',
     toGuard: nodes.filter(({ id }) => late.get(id)?.unmarked),

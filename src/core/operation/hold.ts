@@ -4,14 +4,14 @@ import type { Answer, Notice } from '../ledger/messages.js';
 import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
 import { dropHealthCauses, inheritCauses, isUnfinished } from './causes.js';
-import { halt, move, report, type Operation, type RetryOrder } from './operation.js';
+import { requestStop, setPhase, setStatus, type Operation, type RetryOrder } from './operation.js';
 import { describeCauses } from './reasons.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
 
 const FAULTS_KEPT = 3;
 
 /** Held although they are safe, since a guard will not release them. */
-export function stuckNodes({ record }: Operation): NodeRecord[] {
+export function unreleasableNodes({ record }: Operation): NodeRecord[] {
   return inPhase(record, 'held').filter(({ stuck }) => stuck);
 }
 
@@ -57,12 +57,12 @@ export function startRetry(op: Operation, order: RetryOrder, nodes: readonly Nod
   // One that is held only by a guard has nothing to run again, and keeps its reason for stopping.
   if (op.record.touched) op.stop = undefined;
   op.hasBegun = false;
-  report(op, { kind: 'retrying' }, 'In Progress');
+  setStatus(op, { kind: 'retrying' }, 'In Progress');
   for (const node of inPhase(op.record, 'held').filter(({ causes }) => causes.length > 0))
     node.earlierFaults = [...(node.earlierFaults ?? []), describeCauses([node], false)].slice(-FAULTS_KEPT);
   dropHealthCauses(inPhase(op.record, 'held'));
-  move(op, 'returning', stuckNodes(op));
-  move(op, 'guarded', inPhase(op.record, 'held'));
+  setPhase(op, 'returning', unreleasableNodes(op));
+  setPhase(op, 'guarded', inPhase(op.record, 'held'));
   for (const result of nodes.flatMap(({ results }) => results.filter(isUnfinished)))
     Object.assign(result, { outcome: 'pending', jobId: undefined, detail: undefined });
 }
@@ -82,7 +82,7 @@ export function takeOverHeld({ record }: Operation, from: string, held: HeldNode
 export function handOverToRepair(op: Operation, { to, left }: NonNullable<Notice['moved']>): void {
   const kept = unpack(left);
   const gone = inPhase(op.record, 'held').filter(({ id }) => !kept.has(keyOf(id)));
-  move(op, 'moved', gone);
+  setPhase(op, 'moved', gone);
   for (const node of gone) Object.assign(node, { movedTo: to, note: `taken over by repair ${to}` });
-  if (gone.length > 0) halt(op, 'failed', `repair ${to} took over its held nodes`);
+  if (gone.length > 0) requestStop(op, 'failed', `repair ${to} took over its held nodes`);
 }

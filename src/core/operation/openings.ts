@@ -1,7 +1,7 @@
 // Nodes that someone else has opened while the operation has them out.
-import type { Opening } from '../site/guarding.js';
+import type { MissingMark } from '../site/guarding.js';
 import { someOf } from '../text.js';
-import { addToAudit, report, type Operation } from './operation.js';
+import { addToAudit, setStatus, type Operation } from './operation.js';
 import { describeOpenings } from './reasons.js';
 import { nodesOut, type NodeRecord } from './record.js';
 
@@ -23,7 +23,7 @@ export function nextOpeningReportAt({ openingReports: { count: reports, lastAt }
 }
 
 /** Puts openings in the status and the audit. The drain and the watch on the marks may both bring the same one. */
-export function recordOpenings(op: Operation, openings: readonly Opening[]): void {
+export function recordOpenings(op: Operation, openings: readonly MissingMark[]): void {
   const watched = new Map(nodesToKeepClosed(op).map((node) => [node.id, node]));
   const news = openings.flatMap(({ id, guard, user }) => {
     const node = watched.get(id);
@@ -34,7 +34,7 @@ export function recordOpenings(op: Operation, openings: readonly Opening[]): voi
     return [node];
   });
   if (news.length === 0) return;
-  report(op, op.reason);
+  setStatus(op, op.reason);
   if (op.now < nextOpeningReportAt(op)) return;
   op.openingReports = { count: op.openingReports.count + 1, lastAt: op.now };
   const values = {

@@ -95,12 +95,12 @@ export function isBeingForced({ forcedNodes, abandonMarks }: Operation): boolean
 }
 
 /** The first reason to stop stands, unless it was only to queue again, or an admin now forces the end. */
-export function halt(op: Operation, kind: Stop['kind'], reason: string): void {
+export function requestStop(op: Operation, kind: Stop['kind'], reason: string): void {
   if (!op.stop || op.stop.kind === 'requeue' || kind === 'forced') op.stop = { kind, reason };
 }
 
 /** Says what it is doing or waiting for. */
-export function report(op: Operation, reason: Reason, state: State = op.record.state): void {
+export function setStatus(op: Operation, reason: Reason, state: State = op.record.state): void {
   if (state !== op.record.state) op.effects.push({ kind: 'state-changed' });
   op.effects.push({ kind: 'reason-changed' });
   op.reason = reason;
@@ -109,7 +109,7 @@ export function report(op: Operation, reason: Reason, state: State = op.record.s
 
 const TIMELINE_LENGTH = 40;
 
-export function move(op: Operation, phase: Phase, nodes: readonly NodeRecord[]): void {
+export function setPhase(op: Operation, phase: Phase, nodes: readonly NodeRecord[]): void {
   const moving = nodes.filter((node) => node.phase !== phase);
   if (moving.length === 0) return;
   op.effects.push({ kind: 'phases-ended', phases: moving.flatMap(({ timeline }) => timeline.slice(-1)) });

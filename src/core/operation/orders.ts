@@ -4,7 +4,7 @@ import { LIMITS } from '../limits.js';
 import { describeMalformed } from '../signals.js';
 import { count, someOf } from '../text.js';
 import { hasUnknownJob } from './causes.js';
-import { addToAudit, halt, isForced, report, type Operation, type RetryOrder } from './operation.js';
+import { addToAudit, requestStop, isForced, setStatus, type Operation, type RetryOrder } from './operation.js';
 import { inPhase, isFinal, type OperationRecord } from './record.js';
 
 /** What an admin may tell an operation. `cancel` stops only one that has not started; `abort` stops any. */
@@ -70,7 +70,7 @@ export function takeOrder(op: Operation, given: Order, caller: Caller): string |
   else if (state === 'Scheduled') {
     // At once, so that the answer and the start cannot both be yes.
     op.stop = { kind: 'cancelled', reason: `cancelled ${by}` };
-    report(op, { kind: 'ended', why: op.stop.reason }, 'Cancelled');
+    setStatus(op, { kind: 'ended', why: op.stop.reason }, 'Cancelled');
   } else if (!isForced(op)) op.stop = { kind: 'cancelled', reason: `aborted ${by}` };
   return undefined;
 }
@@ -95,7 +95,7 @@ function force(op: Operation, ids: readonly string[], reason: string): void {
   // A release that is under way, or a guard that cannot even be placed, is not waited for any longer.
   op.abandonMarks ||= chosen.size === 0 && (record.state !== 'Held' || inPhase(record, 'returning').length > 0);
   op.effects.push({ kind: 'forced' });
-  halt(op, 'forced', reason);
+  requestStop(op, 'forced', reason);
 }
 
 /** Returns why the retry did not start, if it did not. */

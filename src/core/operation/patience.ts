@@ -1,11 +1,11 @@
 // Patient work: waiting for a cheap moment, booking, and giving the nodes back on second thoughts.
 import type { Closed } from '../calendar/closed.js';
-import type { SecondThought } from '../drain/decide.js';
-import type { Hold } from '../drain/terms.js';
+import type { RevisedDecision } from '../drain/decide.js';
+import type { DrainCommitment } from '../drain/terms.js';
 import type { Outlook } from '../drain/weigh.js';
 import type { Note } from '../site/guarding.js';
 import { expireIfDue } from './admit.js';
-import { halt, move, report, type Operation } from './operation.js';
+import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { inPhase, setNotes, type NodeRecord } from './record.js';
 import { outlastClosure } from './windows.js';
 
@@ -14,7 +14,7 @@ export type PriceSeen = { kind: 'cheap' } | { kind: 'dear'; outlook: Outlook } |
 export interface HoldSeen {
   /** The opening that the booking aims at has gone. */
   closed?: Closed;
-  thought: SecondThought;
+  thought: RevisedDecision;
   lastUser?: string;
   /** The guards are seen to report bookings. A `command` guard need not, and then the lack of one means nothing. */
   showsBookings?: boolean;
@@ -26,7 +26,7 @@ export interface HoldSeen {
 /** One booking, from the grant until it becomes a drain. */
 export interface Booking {
   nodes: NodeRecord[];
-  hold?: Hold;
+  hold?: DrainCommitment;
   bookedAt: number;
   wouldShow: boolean;
   isMissing: boolean;
@@ -53,8 +53,8 @@ export function nodesToEmpty({ record, patient }: Operation): NodeRecord[] {
 
 /** Returns whether the wait is over. */
 export function takePrice(op: Operation, seen: PriceSeen): boolean {
-  if (seen.kind === 'dear') report(op, seen);
-  if (seen.kind === 'unknown') report(op, { kind: 'site', why: seen.problem });
+  if (seen.kind === 'dear') setStatus(op, seen);
+  if (seen.kind === 'unknown') setStatus(op, { kind: 'site', why: seen.problem });
   expireIfDue(op);
   return seen.kind === 'cheap';
 }
@@ -62,15 +62,15 @@ export function takePrice(op: Operation, seen: PriceSeen): boolean {
 /** Returns whether it has just given its nodes back, and must leave them alone for a while. */
 export function startRest(op: Operation): boolean {
   const { hasGivenBack } = op.patient;
-  if (hasGivenBack && op.reason.kind === 'requeued') report(op, { kind: 'resting', why: op.reason.why });
+  if (hasGivenBack && op.reason.kind === 'requeued') setStatus(op, { kind: 'resting', why: op.reason.why });
   op.patient.hasGivenBack = false;
   return hasGivenBack;
 }
 
 export function giveBack(op: Operation, why: keyof typeof WHY_GIVEN_BACK): void {
   op.patient.hasGivenBack = true;
-  if (op.input.patience?.turns === undefined) halt(op, 'requeue', WHY_GIVEN_BACK[why]);
-  else halt(op, 'gave-way', `it left its nodes for a later turn, as ${WHY_GIVEN_BACK[why]}`);
+  if (op.input.patience?.turns === undefined) requestStop(op, 'requeue', WHY_GIVEN_BACK[why]);
+  else requestStop(op, 'gave-way', `it left its nodes for a later turn, as ${WHY_GIVEN_BACK[why]}`);
 }
 
 /** Its rollout asks, for a pause or for a cheaper unit. For the latter it is too late once the nodes are empty. */
@@ -78,7 +78,7 @@ export function giveWay(op: Operation, isForPause: boolean): void {
   const { input, record } = op;
   const isWaiting = record.state === 'Scheduled' || inPhase(record, 'booked', 'draining').length > 0;
   if (record.touched || op.hasBegun) return;
-  if (isForPause) halt(op, 'gave-way', 'its rollout was paused');
+  if (isForPause) requestStop(op, 'gave-way', 'its rollout was paused');
   else if (input.patience?.turns !== undefined && isWaiting) giveBack(op, 'cheaper-unit');
 }
 
@@ -96,7 +96,7 @@ export function advanceBooking(op: Operation, booking: Booking, seen: HoldSeen):
   booking.hold = thought.hold;
   if (bookedFrom === undefined) return 'drain';
 
-  move(
+  setPhase(
     op,
     'booked',
     booking.nodes.filter(({ phase }) => phase === 'waiting'),
@@ -105,7 +105,7 @@ export function advanceBooking(op: Operation, booking: Booking, seen: HoldSeen):
   booking.isMissing = booking.wouldShow && isLoose;
   const [nodes, unbookable] = [inPhase(op.record, 'booked'), inPhase(op.record, 'draining')];
   const error = problem ?? booking.failure?.error;
-  report(op, { kind: 'booked', nodes, until: bookedFrom, lastUser, unbookable, error });
+  setStatus(op, { kind: 'booked', nodes, until: bookedFrom, lastUser, unbookable, error });
   const isDue = hasMoved || booking.isMissing || booking.failure || op.now >= booking.bookedAt + BOOK_AGAIN_MS;
   return isDue ? 'book' : 'wait';
 }
@@ -122,7 +122,7 @@ export function takeBookingAnswer(op: Operation, booking: Booking, answer: Note[
   booking.failure = undefined;
   const refused = new Set(answer.map(({ id }) => id));
   const nodes = booking.nodes.filter(({ id, phase }) => refused.has(id) || phase === 'draining');
-  move(op, 'draining', nodes);
+  setPhase(op, 'draining', nodes);
   setNotes(
     nodes.filter(({ id }) => refused.has(id)),
     answer,

@@ -2,7 +2,7 @@
 import type { Note } from '../site/guarding.js';
 import { count, someOf } from '../text.js';
 import { dependentsOf, faultyNodes, isUnfinished, recordResult } from './causes.js';
-import { isForced, move, report, type Operation } from './operation.js';
+import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { describeCauses, describeMissingGuard } from './reasons.js';
 import { inPhase, nameOf, nodesOut, setNotes, type NodeRecord, type State } from './record.js';
 import { trayTimeOf } from './tray-time.js';
@@ -36,7 +36,7 @@ export function holdFaultyNodes(op: Operation): void {
   if (isForced(op)) return;
   const sources = dependentsOf(op.record, faultyNodes(op.record, op.input.request.releaseOnFailure));
   const held = undecided(op).filter(({ id }) => sources.has(id));
-  move(op, 'held', held);
+  setPhase(op, 'held', held);
   for (const node of held) {
     const source = sources.get(node.id);
     node.note = source === node.id ? describeCauses([node], false) : `it depends on ${source}`;
@@ -56,7 +56,7 @@ export function expectedHealthy(op: Operation): NodeRecord[] {
 }
 
 /** Says how the wait for health has ended, or else which nodes need wait no longer. */
-export function takeHealth(
+export function recordHealthSeen(
   op: Operation,
   seen: HealthSeen,
   until: number,
@@ -73,7 +73,7 @@ export function takeHealth(
     for (const node of unwell) holdFor(node, `it did not come back healthy: ${node.note}`);
     return 'sick';
   }
-  report(op, { kind: 'recovery', nodes: unwell, until });
+  setStatus(op, { kind: 'recovery', nodes: unwell, until });
   if (op.hasRiders) return [];
   const waiting = dependentsOf(op.record, unwell);
   return undecided(op).filter(({ id }) => !waiting.has(id));
@@ -85,12 +85,12 @@ export function nodesToRelease(op: Operation): NodeRecord[] {
 }
 
 export function startReturning(op: Operation, nodes: readonly NodeRecord[]): void {
-  move(op, 'returning', nodes);
+  setPhase(op, 'returning', nodes);
   for (const node of nodes) node.stuck = undefined;
 }
 
 /** Returns the nodes whose marks are worth removing again. Those that are not back by `until` are held. */
-export function takeMarks(
+export function recordMarksSeen(
   op: Operation,
   nodes: readonly NodeRecord[],
   seen: MarksSeen,
@@ -102,18 +102,18 @@ export function takeMarks(
   const marked = missingGuard ? ours.map(({ id }) => ({ id, note: describeMissingGuard(missingGuard) })) : seen.marked;
   const late = new Set(setNotes(ours, marked));
   const back = ours.filter((node) => !late.has(node));
-  move(op, 'returned', back);
+  setPhase(op, 'returned', back);
   for (const node of back) node.stuck = undefined;
   for (const node of setNotes(back, seen.others))
     node.note = `still out of service, by a mark that is not this operation's: ${node.note}`;
 
   if (op.now < until && !missingGuard) {
-    if (late.size > 0) report(op, { kind: 'release', nodes: [...late], until });
+    if (late.size > 0) setStatus(op, { kind: 'release', nodes: [...late], until });
     return [...late];
   }
   for (const node of late) {
     const note = `a guard will not release it (${[node.note, error].filter(Boolean).join('; ')})`;
-    move(op, 'held', [node]);
+    setPhase(op, 'held', [node]);
     Object.assign(node, { stuck: true, note });
   }
   // Nobody is left to ask, so a forced release need not be given twice.
@@ -125,7 +125,7 @@ export function takeMarks(
 export function abandonMarks(op: Operation, nodes: readonly NodeRecord[]): void {
   for (const node of nodes.filter(({ stuck, phase }) => stuck && phase === 'held')) {
     const note = `freed by force; remove its mark by hand, as ${node.note}`;
-    move(op, 'returned', [node]);
+    setPhase(op, 'returned', [node]);
     Object.assign(node, { stuck: undefined, note });
   }
 }
@@ -140,7 +140,7 @@ export function finish(op: Operation): Ending {
   const { state, reason } = endingOf(op);
   if (op.stop?.kind === 'gave-way') op.record.gaveWay = true;
   op.effects.push({ kind: 'time-spent', trayTime: trayTimeOf(op.record.nodes, op.now) });
-  report(op, { kind: 'ended', why: reason }, state);
+  setStatus(op, { kind: 'ended', why: reason }, state);
   return { state, reason: op.record.reason };
 }
 

@@ -1,7 +1,7 @@
 // An operation's side of a shared drain, and of giving way to urgent work.
 import { keyOf, unpack } from '../ledger/claim.js';
 import type { Answer } from '../ledger/messages.js';
-import { halt, isForced, type Operation } from './operation.js';
+import { requestStop, isForced, type Operation } from './operation.js';
 import { inPhase, nodesOut, type NodeRecord } from './record.js';
 
 /** Returns whether it lends its nodes. They must all be empty and sound, which an abort does not change. */
@@ -23,5 +23,5 @@ export function nodesToGiveBack(op: Operation, answer: Answer | undefined): Node
 export function obeyRecall(op: Operation, { by, passedAt }: Answer & { kind: 'recalled' }): void {
   op.passedAt ??= passedAt;
   if (op.record.touched) return;
-  halt(op, 'requeue', by ? `urgent operation ${by} needs its nodes or its budget` : 'the site was paused');
+  requestStop(op, 'requeue', by ? `urgent operation ${by} needs its nodes or its budget` : 'the site was paused');
 }

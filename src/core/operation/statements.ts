@@ -11,7 +11,7 @@ import { inPhase, nodesOut, packNodes, type NodeRecord } from './record.js';
 
 export type Holding = Extract<Statement, { kind: 'hold' }>;
 
-export function wanting({ input, record, passedAt }: Operation): Statement {
+export function wantStatement({ input, record, passedAt }: Operation): Statement {
   return { kind: 'want', ...claimOf(input, record.nodes, passedAt) };
 }
 
@@ -43,7 +43,7 @@ function termsOf(
 }
 
 /** Keeps the nodes that are still out of service, and gives back the rest. */
-export function holding(
+export function holdStatement(
   { input, record, round }: Operation,
   held: boolean,
   flagsOf: (node: NodeRecord) => number = () => 0,

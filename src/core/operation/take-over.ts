@@ -4,7 +4,7 @@ import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { isAlias } from '../site/aliases.js';
 import { markInterrupted } from './causes.js';
-import { move, report, type Operation } from './operation.js';
+import { setPhase, setStatus, type Operation } from './operation.js';
 import { heldForCause, newNodeRecord, nodesOut, packNodes, type NodeRecord } from './record.js';
 
 export function noteReset({ record }: Operation): void {
@@ -13,7 +13,7 @@ export function noteReset({ record }: Operation): void {
 
 export function startTakeOver(op: Operation, why: string): void {
   op.stop = { kind: 'failed', reason: why };
-  report(op, { kind: 'taking-over', why }, 'In Progress');
+  setStatus(op, { kind: 'taking-over', why }, 'In Progress');
 }
 
 /** If the ledger has not answered, all that the record has out counts as reserved, and as touched. */
@@ -44,8 +44,8 @@ export function matchLedger(
   const isReserved = ({ id }: NodeRecord): boolean => reserved.has(keyOf(id));
   const givenBack = nodesOut(record).filter((node) => !isReserved(node));
   const mayBeMarked = record.nodes.filter((node) => isReserved(node) && (record.wasReset || node.phase === 'waiting'));
-  move(op, 'returning', givenBack);
-  move(op, 'draining', mayBeMarked);
+  setPhase(op, 'returning', givenBack);
+  setPhase(op, 'draining', mayBeMarked);
   record.touched ||= touched;
 }
 
@@ -67,5 +67,5 @@ export function holdUnchecked(op: Operation, reserved: NodeSet, why: string): vo
     markInterrupted(node, input.work, `${why} before this node was checked`, has(node, FLASHING | CUTTING | UNKNOWN));
   record.touched = true;
   // They are judged anew with the rest.
-  move(op, 'guarded', heldForCause(record));
+  setPhase(op, 'guarded', heldForCause(record));
 }

@@ -1,7 +1,7 @@
 // An operation that has nodes out, and meets the site's calendar.
 import type { Closed } from '../calendar/closed.js';
 import { stopBeforeFirstChange } from './apply.js';
-import { report, type Operation } from './operation.js';
+import { setStatus, type Operation } from './operation.js';
 
 /** After so many, a drain is kept for the next opening, or it might never fit one. */
 const OPENINGS_TO_MISS = 2;
@@ -26,6 +26,6 @@ export function outlastClosure(op: Operation, { why, opensAt, missed }: Closed):
 /** Its nodes are empty, and the calendar is closed. Returns whether it waits. */
 export function waitForOpening(op: Operation, closed: Closed): boolean {
   const waits = outlastClosure(op, closed);
-  if (waits) report(op, { kind: 'calendar', closed });
+  if (waits) setStatus(op, { kind: 'calendar', closed });
   return waits;
 }

@@ -23,7 +23,7 @@ export interface UnitSeen extends Use {
 export interface RoundMoves {
   /** Cheapest first. */
   take: number[];
-  /** See `Terms`. */
+  /** See `DrainTerms`. */
   turns: number;
   giveWay: number[];
   next?: Rounds['next'];

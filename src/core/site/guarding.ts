@@ -25,7 +25,7 @@ export interface Unguarded extends Note {
 }
 
 /** A node that is open to new work, or lacks our mark, in one guard. */
-export interface Opening {
+export interface MissingMark {
   id: string;
   guard: string;
   user?: string;
@@ -78,7 +78,7 @@ export function unguarded(nodes: readonly NodeRef[], answers: readonly GuardAnsw
 }
 
 /** Only a guard's clear word counts here: one that has lost sight of a node has not seen it opened. */
-export function openingsIn(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Opening[] {
+export function openingsIn(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): MissingMark[] {
   const isBlind = ({ unanswered, ambiguity, marked, alerts }: GuardReport): boolean =>
     Boolean(unanswered ?? ambiguity) || (marked && alerts.some(({ id }) => id === UNKNOWN_HEALTH.id));
   return nodes.flatMap(({ id }) =>

@@ -13,7 +13,7 @@ import type { Caller } from '../../core/audit.js';
 import type { Policy } from '../../core/ledger/messages.js';
 import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { preview, summarise, viewClaims } from '../../core/ledger/views.js';
-import { faultIn } from '../../core/signals.js';
+import { problemInPayload } from '../../core/signals.js';
 import { someOf } from '../../core/text.js';
 import { accepts, answerOrders } from '../signals.js';
 import { askOpenOperations } from './chores.js';
@@ -23,10 +23,11 @@ import type { LedgerRun } from './run.js';
 export function takeLedgerSignals(run: LedgerRun): void {
   const { ledger, handle, addToAudit } = run;
   setHandler(claimSignal, (...messages) => {
-    for (const message of messages) if (accepts(claimSignal, faultIn('claim', message), addToAudit)) handle(message);
+    for (const message of messages)
+      if (accepts(claimSignal, problemInPayload('claim', message), addToAudit)) handle(message);
   });
   setHandler(configureSignal, (policy?: Policy) => {
-    if (accepts(configureSignal, faultIn('policy', policy), addToAudit))
+    if (accepts(configureSignal, problemInPayload('policy', policy), addToAudit))
       handle({ kind: 'configure', policy: { ...ledger.policy, ...policy } });
   });
   setHandler(summaryQuery, () => ({ ...summarise(ledger), trayCountProblem: run.trayCountProblem }));

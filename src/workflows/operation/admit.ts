@@ -6,20 +6,22 @@ import {
   expireIfDue,
   postponeStart,
   start,
-  takeVerdict,
+  recordVerdict,
   waitOutsideLedger,
 } from '../../core/operation/admit.js';
-import { halt } from '../../core/operation/operation.js';
+import { requestStop } from '../../core/operation/operation.js';
 import { aimOf } from '../../core/operation/windows.js';
 import { activitiesOf } from '../../core/request/work.js';
 import { racksOf } from '../../core/site/impact.js';
-import { isHistoryFull, keepLooking, read, sleepUnless, unless } from '../calls.js';
+import { isHistoryFull, keepLooking, callToRead, sleepUnless, runInterruptibly } from '../calls.js';
 import { OperationRun } from './run.js';
 
 /** Waits until the ledger grants every impacted node, and they are healthy at that moment. */
 export async function waitForAdmission(run: OperationRun): Promise<boolean> {
   while (await waitForGrant(run)) {
-    const found = await unless(run.isStopped, () => read('assess', 'Check impact and health', toAssess(run, 'grant')));
+    const found = await runInterruptibly(run.isStopped, () =>
+      callToRead('assess', 'Check impact and health', assessmentRequestOf(run, 'grant')),
+    );
     if (!found) break;
     if (found.kind === 'ready') {
       run.apply(start, found);
@@ -37,13 +39,13 @@ export async function waitForAdmission(run: OperationRun): Promise<boolean> {
 
 async function waitForGrant(run: OperationRun): Promise<boolean> {
   const { ledger, isStopped } = run;
-  if (isHistoryFull()) run.apply(halt, 'failed', 'it went back to the queue too often; send the request again');
+  if (isHistoryFull()) run.apply(requestStop, 'failed', 'it went back to the queue too often; send the request again');
 
   for (let turnedAway = 0; !isStopped(); turnedAway++) {
     await ledger.want();
     for (let heard: Answer | undefined; ledger.answer?.kind !== 'full'; heard = ledger.answer) {
       await condition(() => isStopped() || ledger.answer !== heard);
-      run.apply(takeVerdict, ledger.answer);
+      run.apply(recordVerdict, ledger.answer);
       if (isStopped() || ledger.answer?.kind === 'granted') return !isStopped();
     }
     const waitMs = run.apply(waitOutsideLedger, ledger.answer.claims, turnedAway, Math.random());
@@ -61,7 +63,7 @@ async function waitUntilReady(run: OperationRun, suspects: string[]): Promise<vo
   await sleepUnless(timings.guardPollMs, 'Look again', run.isStopped);
   const looks = keepLooking('assess', {
     summary: 'Wait for health and the calendar',
-    input: () => ({ ...toAssess(run, 'queue'), suspects }),
+    input: () => ({ ...assessmentRequestOf(run, 'queue'), suspects }),
     pollMs: timings.guardPollMs * 3,
     deadline: () => request.expireTime ?? Infinity,
     interrupted: run.isStopped,
@@ -75,7 +77,7 @@ async function waitUntilReady(run: OperationRun, suspects: string[]): Promise<vo
   run.apply(endHealthWait);
 }
 
-export function toAssess(
+export function assessmentRequestOf(
   { op, ref, ledger: { answer } }: OperationRun,
   at: AssessmentRequest['at'],
 ): AssessmentRequest {

@@ -1,16 +1,16 @@
 import type { AssessmentRequest } from '../../activities/assess.js';
 import { keyOf, unpack, type NodeSet } from '../../core/ledger/claim.js';
 import type { Assessment } from '../../core/operation/admit.js';
-import { confirmImpact, endRound, skipObstructed, takeRefusal } from '../../core/operation/apply.js';
+import { confirmImpact, endRound, skipObstructed, recordRefusal } from '../../core/operation/apply.js';
 import { takeOverHeld } from '../../core/operation/hold.js';
-import { report } from '../../core/operation/operation.js';
+import { setStatus } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { nodesOut, packNodes, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { batchesOf, flagsFor, stagesOf, type Stage } from '../../core/operation/stages.js';
 import type { Holding } from '../../core/operation/statements.js';
 import { waitForOpening } from '../../core/operation/windows.js';
-import { callGuards, callUntilDone, keepLooking, read, sleepUnless } from '../calls.js';
-import { toAssess } from './admit.js';
+import { callGuards, callUntilDone, keepLooking, callToRead, sleepUnless } from '../calls.js';
+import { assessmentRequestOf } from './admit.js';
 import { makeChange } from './change.js';
 import { OperationRun } from './run.js';
 
@@ -24,9 +24,9 @@ async function checkImpact(run: OperationRun): Promise<boolean> {
   const { returnTimeoutMs, guardPollMs } = run.op.input.timings;
   let until = Date.now() + returnTimeoutMs;
   const summary = 'Check the impact again';
-  let found: Assessment = await read('assess', summary, toAssess(run, 'mutation'));
+  let found: Assessment = await callToRead('assess', summary, assessmentRequestOf(run, 'mutation'));
   if (found.kind === 'unready' && run.has('outlast-passing-errors')) {
-    const input = (): AssessmentRequest => toAssess(run, 'mutation');
+    const input = (): AssessmentRequest => assessmentRequestOf(run, 'mutation');
     for await (found of keepLooking('assess', {
       summary,
       input,
@@ -38,7 +38,7 @@ async function checkImpact(run: OperationRun): Promise<boolean> {
       if (found.closed && run.apply(waitForOpening, found.closed))
         until = (found.closed.opensAt ?? 0) + returnTimeoutMs;
       else if (found.closed || Date.now() >= until) break;
-      else run.apply(report, { kind: 'site', why: found.problem ?? 'the site cannot be read', until });
+      else run.apply(setStatus, { kind: 'site', why: found.problem ?? 'the site cannot be read', until });
       await run.ledger.confirmStart();
     }
     if (run.isStopped()) return false;
@@ -89,7 +89,7 @@ async function waitForPermission(run: OperationRun, touch: Holding['touch'], sta
     // The ledger may yet give a repair the held nodes, which must not then go back unmended.
     if (!answer && input.request.repairs.length > 0 && !record.touched)
       await takeOverHeldNodes(run, unpack(packNodes(record.nodes)));
-    run.apply(takeRefusal, stage.activity, answer, firstAskedAt);
+    run.apply(recordRefusal, stage.activity, answer, firstAskedAt);
     await sleepUnless(
       repeatAfterMs(input.timings.rmsPollMs, Date.now() - firstAskedAt),
       'Ask the ledger again',

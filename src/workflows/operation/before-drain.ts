@@ -1,7 +1,7 @@
 import { nodesToDrain, readsBeforeDrain, stopIfRejected, type DeviceRead } from '../../core/operation/before-drain.js';
 import { activityOf, type Change, type Observed } from '../../core/operation/change-outcome.js';
 import { resultOf, type NodeRecord } from '../../core/operation/record.js';
-import { read, unless } from '../calls.js';
+import { callToRead, runInterruptibly } from '../calls.js';
 import { subjectOf } from './change.js';
 import { OperationRun } from './run.js';
 
@@ -25,8 +25,8 @@ export async function readDevices(run: OperationRun): Promise<Map<Change, Map<st
   for (const { change, ids } of isThorough
     ? readsBeforeDrain(run.op)
     : [firmwareOnly].filter(({ ids }) => ids.length > 0)) {
-    const found = await unless(run.isStopped, () =>
-      read('readNodes', `Read the nodes for ${activityOf(change)}`, { ...subjectOf(run, change), ids }),
+    const found = await runInterruptibly(run.isStopped, () =>
+      callToRead('readNodes', `Read the nodes for ${activityOf(change)}`, { ...subjectOf(run, change), ids }),
     );
     if (!found) break;
     run.apply(stopIfRejected, found);

@@ -1,6 +1,6 @@
 import type { PatientSubject } from '../../activities/patience.js';
 import type { Patience } from '../../core/drain/patience.js';
-import type { Hold } from '../../core/drain/terms.js';
+import type { DrainCommitment } from '../../core/drain/terms.js';
 import {
   advanceBooking,
   BOOK_AGAIN_MS,
@@ -21,7 +21,7 @@ export async function bookUntilDue(
   run: OperationRun,
   nodes: NodeRecord[],
   patience: Patience,
-): Promise<Hold | undefined> {
+): Promise<DrainCommitment | undefined> {
   const { guardPollMs, graceMs, onGraceExpiry } = run.op.input.timings;
   const booking = newBooking(nodes);
   run.apply(expectToEmpty, nodes);

@@ -13,9 +13,9 @@ import {
   recordIntent,
   stepsInHand,
   takeBaselines,
-  takeProgress,
-  takeReadings,
-  takeSubmitted,
+  recordProgress,
+  recordReadings,
+  recordSubmitted,
   type ChangeTask,
   type Submitted,
 } from '../../core/operation/change.js';
@@ -23,7 +23,7 @@ import type { OperationInput } from '../../core/operation/input.js';
 import { isForced, type Operation } from '../../core/operation/operation.js';
 import { nodesOut, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { count, markdown, someOf } from '../../core/text.js';
-import { call, failureOf, keepLooking, read, sleepUnless } from '../calls.js';
+import { call, failureOf, keepLooking, callToRead, sleepUnless } from '../calls.js';
 import { waitUntilGuarded } from './drain.js';
 import { OperationRun } from './run.js';
 
@@ -72,11 +72,20 @@ async function prepareRound(run: OperationRun, task: ChangeTask): Promise<void> 
   const nodes = nodesToRead(run.op, task);
   if (nodes.length > 0) {
     const ids = nodes.map(({ id }) => id);
-    run.apply(takeReadings, task, nodes, await read('readNodes', 'Read the nodes beforehand', { ...subject, ids }));
+    run.apply(
+      recordReadings,
+      task,
+      nodes,
+      await callToRead('readNodes', 'Read the nodes beforehand', { ...subject, ids }),
+    );
   }
   const steps = stepsInHand(task, nodesToSend(run.op, task));
   if (steps.length > 0)
-    run.apply(takeBaselines, task, await read('readBaselines', 'Note how the nodes stand', { ...subject, steps }));
+    run.apply(
+      takeBaselines,
+      task,
+      await callToRead('readBaselines', 'Note how the nodes stand', { ...subject, steps }),
+    );
 }
 
 /** Calls the updater, once. If the activity is lost, nothing is known of the nodes that it may have called for. */
@@ -104,7 +113,7 @@ async function submit(run: OperationRun, task: ChangeTask): Promise<Submitted> {
       error,
     }));
   });
-  run.apply(takeSubmitted, task, nodes, submitted);
+  run.apply(recordSubmitted, task, nodes, submitted);
   return submitted;
 }
 
@@ -134,7 +143,7 @@ async function follow(run: OperationRun, task: ChangeTask): Promise<void> {
     interrupted: () => isForced(run.op),
   });
   for await (const { findings, problem } of looks) {
-    run.apply(takeProgress, task, findings, problem);
+    run.apply(recordProgress, task, findings, problem);
     if (task.open.size === 0) return;
   }
 }

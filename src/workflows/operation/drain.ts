@@ -1,4 +1,4 @@
-import type { Hold } from '../../core/drain/terms.js';
+import type { DrainCommitment } from '../../core/drain/terms.js';
 import { advanceDrain, endOf, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
 import { recordOpenings } from '../../core/operation/openings.js';
 import { refsOf, type NodeRecord } from '../../core/operation/record.js';
@@ -25,7 +25,7 @@ export async function waitUntilGuarded(
   run: OperationRun,
   graceEnd: number,
   interrupted: () => boolean,
-  hold?: Hold,
+  hold?: DrainCommitment,
 ): Promise<boolean> {
   const { version, patience, timings } = run.op.input;
   const wait = newDrain(run.op, graceEnd, hold);

@@ -5,17 +5,17 @@ import {
   endForcedRelease,
   objectionToRetry,
   startRetry,
-  stuckNodes,
+  unreleasableNodes,
   takeForcedNodes,
 } from '../../core/operation/hold.js';
-import { report, type RetryOrder } from '../../core/operation/operation.js';
+import { setStatus, type RetryOrder } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { inPhase, type NodeRecord } from '../../core/operation/record.js';
 import { scopeOf } from '../../core/request/scope.js';
-import { isHistoryFull, read, sleepUnless } from '../calls.js';
-import { toAssess } from './admit.js';
+import { isHistoryFull, callToRead, sleepUnless } from '../calls.js';
+import { assessmentRequestOf } from './admit.js';
 import { runStages } from './apply.js';
-import { release, releaseAgain, releaseOrAbandon, returnNodes, waitUntilReturned } from './release.js';
+import { startRelease, releaseAgain, releaseOrAbandon, returnNodes, waitUntilReturned } from './release.js';
 import { OperationRun } from './run.js';
 
 /** Keeps the held nodes, and only those, until a retry, a repair or a forced release has freed them all. */
@@ -26,20 +26,20 @@ export async function holdUntilFreed(run: OperationRun): Promise<void> {
 
   for (let knownToLedger: number | undefined; countHeld() > 0;) {
     const held = countHeld();
-    run.apply(report, { kind: 'held' }, 'Held');
+    run.apply(setStatus, { kind: 'held' }, 'Held');
     if (knownToLedger !== held) await run.ledger.keep(true);
     knownToLedger = held;
 
     const hasNews = (): boolean => op.forcedNodes.size > 0 || op.retry?.answered === false || countHeld() !== held;
     const releaseAgainMs = repeatAfterMs(6 * op.input.timings.guardPollMs, Date.now() - heldAt);
-    if (stuckNodes(op).length === 0) await condition(hasNews);
+    if (unreleasableNodes(op).length === 0) await condition(hasNews);
     else await sleepUnless(releaseAgainMs, 'Try the release again', hasNews);
 
     if (op.forcedNodes.size > 0) await forceRelease(run);
     else if (op.retry?.answered === false) {
       await retry(run, op.retry);
       knownToLedger = undefined;
-    } else await releaseAgain(run, stuckNodes(op));
+    } else await releaseAgain(run, unreleasableNodes(op));
   }
 }
 
@@ -49,7 +49,7 @@ async function forceRelease(run: OperationRun): Promise<void> {
     run,
     nodes.filter(({ stuck }) => stuck),
   );
-  await release(
+  await startRelease(
     run,
     nodes.filter(({ phase }) => phase === 'held'),
   );
@@ -71,8 +71,8 @@ async function checkRetry(run: OperationRun, nodes: readonly NodeRecord[]): Prom
   if (isHistoryFull()) return 'its history is too long for another round; schedule a repair';
   if (nodes.length > 0) {
     const selection = { scope: scopeOf(nodes), extraSafeguardNodes: scopeOf([]) };
-    const request = { ...toAssess(run, 'mutation'), selection, known: '' };
-    const objection = run.apply(confirmRetryImpact, await read('assess', 'Check the impact of a retry', request));
+    const request = { ...assessmentRequestOf(run, 'mutation'), selection, known: '' };
+    const objection = run.apply(confirmRetryImpact, await callToRead('assess', 'Check the impact of a retry', request));
     if (objection) return objection;
   }
   return objectionToRetry(run.op, nodes, await run.ledger.askPermission('retry'));

@@ -2,14 +2,14 @@ import { ApplicationFailure, condition, getExternalWorkflowHandle, workflowInfo 
 import { claimSignal } from '../../app/messages.js';
 import type { Answer, Message, Notice, Statement } from '../../core/ledger/messages.js';
 import { LEDGER_ID, shortRunId } from '../../core/names.js';
-import { takePermission } from '../../core/operation/apply.js';
+import { recordPermission } from '../../core/operation/apply.js';
 import { handOverToRepair } from '../../core/operation/hold.js';
 import type { OperationRef } from '../../core/operation/input.js';
-import { isBeingForced, report, type Operation } from '../../core/operation/operation.js';
+import { isBeingForced, setStatus, type Operation } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import type { NodeRecord } from '../../core/operation/record.js';
 import { obeyRecall } from '../../core/operation/sharing.js';
-import { holding, restate, wanting, type Holding } from '../../core/operation/statements.js';
+import { holdStatement, restate, wantStatement, type Holding } from '../../core/operation/statements.js';
 import type { Gate } from '../gates.js';
 
 /** An answer takes milliseconds. After this, the status says that the ledger is silent. */
@@ -45,11 +45,11 @@ export class LedgerClient {
   }
 
   want(): Promise<unknown> {
-    return this.send(wanting(this.run.op));
+    return this.send(wantStatement(this.run.op));
   }
 
   keep(held: boolean): Promise<unknown> {
-    return this.send(holding(this.run.op, held));
+    return this.send(holdStatement(this.run.op, held));
   }
 
   /** Before a long wait, tells the ledger that it has started, so that the next may. */
@@ -58,14 +58,14 @@ export class LedgerClient {
   }
 
   async askPermission(touch: Holding['touch'], flagsOf?: (node: NodeRecord) => number): Promise<Answer | undefined> {
-    const answer = await this.ask({ ...holding(this.run.op, false, flagsOf), touch });
-    if (answer?.kind === 'go') this.run.apply(takePermission, answer, touch !== 'next');
+    const answer = await this.ask({ ...holdStatement(this.run.op, false, flagsOf), touch });
+    if (answer?.kind === 'go') this.run.apply(recordPermission, answer, touch !== 'next');
     return answer;
   }
 
   /** The answer says which nodes its riders need, and is replaced as they need fewer. */
   lend(): Promise<Answer | undefined> {
-    return this.ask({ ...holding(this.run.op, false), lends: true });
+    return this.ask({ ...holdStatement(this.run.op, false), lends: true });
   }
 
   adopt(): Promise<Answer | undefined> {
@@ -93,9 +93,9 @@ export class LedgerClient {
     // In two parts, so that time which passed with every worker down is not held against the ledger.
     else if (!isOver() && !(await condition(isOver, PROMPT_MS, { summary: 'Wait for the ledger' }))) {
       const { reason } = run.op;
-      run.apply(report, { kind: 'ledger-silent', until: Date.now() + this.longestWaitMs });
+      run.apply(setStatus, { kind: 'ledger-silent', until: Date.now() + this.longestWaitMs });
       await condition(isOver, this.longestWaitMs, { summary: 'Wait for the ledger, which is silent' });
-      run.apply(report, reason);
+      run.apply(setStatus, reason);
     }
     return this.answer;
   }
@@ -120,14 +120,14 @@ export class LedgerClient {
     const { reason } = run.op;
     let isDelivered = false;
     for (const startedAt = Date.now(); !(isDelivered = await signalLedger(message));) {
-      if (statement.kind !== 'end') run.apply(report, { kind: 'ledger-away' });
+      if (statement.kind !== 'end') run.apply(setStatus, { kind: 'ledger-away' });
       const isBounded = (statement.kind === 'hold' || statement.kind === 'adopt') && run.has('bound-ledger-waits');
       const waitedMs = Date.now() - startedAt;
       if (isBounded && waitedMs >= this.longestWaitMs) break;
       const isForced = (): boolean => isBounded && isBeingForced(run.op);
       if (await condition(isForced, repeatAfterMs(2000, waitedMs), { summary: 'Try the ledger again' })) break;
     }
-    if (run.op.reason.kind === 'ledger-away') run.apply(report, reason);
+    if (run.op.reason.kind === 'ledger-away') run.apply(setStatus, reason);
     return isDelivered;
   }
 }

@@ -1,7 +1,7 @@
 import { POLLS_OF_REST, POLLS_PER_LOOK } from '../../core/drain/patience.js';
 import { expireIfDue } from '../../core/operation/admit.js';
 import { foreseeDrain } from '../../core/operation/before-drain.js';
-import { report } from '../../core/operation/operation.js';
+import { setStatus } from '../../core/operation/operation.js';
 import { startRest, takePrice } from '../../core/operation/patience.js';
 import { keepLooking, sleepUnless } from '../calls.js';
 import { readDevices } from './before-drain.js';
@@ -19,7 +19,7 @@ export async function waitForCheapMoment(run: OperationRun): Promise<boolean> {
   if (run.apply(startRest))
     await sleepUnless(POLLS_OF_REST * timings.guardPollMs, 'Leave the nodes to others', run.isStopped);
   while (Date.now() < (request.startTime ?? 0) && !run.isStopped()) {
-    run.apply(report, { kind: 'queue', wait: { for: 'start', at: patience.since } });
+    run.apply(setStatus, { kind: 'queue', wait: { for: 'start', at: patience.since } });
     await sleepUnless(Math.min(patience.since - Date.now(), 30 * DAY_MS), 'Wait for the start time', run.isStopped);
   }
   // Nodes that run the image already are not waited for, and a wrong password shows today.

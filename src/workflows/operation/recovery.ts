@@ -7,7 +7,7 @@ import { callUntilDone } from '../calls.js';
 import { end } from './end.js';
 import { OperationRun } from './run.js';
 import { supervise } from './supervise.js';
-import { takeOver } from './take-over.js';
+import { adoptLostRun } from './take-over.js';
 
 /** Stands in for an operation that was terminated with nodes reserved. It serves that operation's status and orders. */
 export async function recovery(id: string, ...earlierRecovery: [runId?: string]): Promise<Ending> {
@@ -15,7 +15,7 @@ export async function recovery(id: string, ...earlierRecovery: [runId?: string])
   setHandler(nodesOutQuery, () => null);
   const input = await callUntilDone('readInput', 'Read what the operation was asked to do', id, ...earlierRecovery);
   const run = new OperationRun(newOperation(input, await lastRecord(id, earlierRecovery)), true);
-  await supervise(run, () => takeOver(run, 'its workflow was terminated'));
+  await supervise(run, () => adoptLostRun(run, 'its workflow was terminated'));
   return end(run);
 }
 

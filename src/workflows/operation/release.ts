@@ -1,5 +1,5 @@
 import { countRoundAsFailed } from '../../core/operation/apply.js';
-import { isForced, report } from '../../core/operation/operation.js';
+import { isForced, setStatus } from '../../core/operation/operation.js';
 import { inPhase, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import {
   abandonMarks,
@@ -8,12 +8,12 @@ import {
   holdFaultyNodes,
   nodesToRelease,
   startReturning,
-  takeHealth,
-  takeMarks,
+  recordHealthSeen,
+  recordMarksSeen,
 } from '../../core/operation/release.js';
 import { nodesToGiveBack, startLending } from '../../core/operation/sharing.js';
 import { count } from '../../core/text.js';
-import { callGuards, keepLooking, read, sleepUnless } from '../calls.js';
+import { callGuards, keepLooking, callToRead, sleepUnless } from '../calls.js';
 import { OperationRun } from './run.js';
 
 /** Releases each node as soon as it is safe and sees it back in service. Those that are not safe, or not back, are held. */
@@ -23,7 +23,7 @@ export async function returnNodes(run: OperationRun): Promise<void> {
   if (run.op.record.touched && expectedHealthy(run.op).length > 0) await releaseAsTheyRecover(run);
   run.apply(holdFaultyNodes);
   if (run.apply(startLending)) await lendToRiders(run);
-  await release(run, nodesToRelease(run.op));
+  await startRelease(run, nodesToRelease(run.op));
   await waitUntilReturned(run);
 }
 
@@ -33,11 +33,11 @@ async function lendToRiders(run: OperationRun): Promise<void> {
   const spare = (): NodeRecord[] => nodesToGiveBack(op, ledger.answer);
   while (inPhase(op.record, 'guarded').length > 0) {
     await ledger.lend();
-    run.apply(report, { kind: 'lending' });
+    run.apply(setStatus, { kind: 'lending' });
     // It asks again now and then, so that a ledger that has fallen silent cannot keep the nodes out.
     if (spare().length === 0)
       await sleepUnless(op.input.timings.returnTimeoutMs, 'Keep the nodes empty for others', () => spare().length > 0);
-    await release(run, spare());
+    await startRelease(run, spare());
     await waitUntilReturned(run);
   }
 }
@@ -62,14 +62,14 @@ async function releaseAsTheyRecover(run: OperationRun): Promise<void> {
     interrupted: () => isForced(op),
   });
   for await (const seen of looks) {
-    const recovered = run.apply(takeHealth, seen, deadline);
+    const recovered = run.apply(recordHealthSeen, seen, deadline);
     if (recovered === 'sick' && run.has('count-sick-nodes-as-failures')) run.apply(countRoundAsFailed);
     if (typeof recovered === 'string') return;
-    await release(run, recovered);
+    await startRelease(run, recovered);
   }
 }
 
-export async function release(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {
+export async function startRelease(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {
   if (nodes.length === 0) return;
   run.apply(startReturning, nodes);
   await removeMarks(run, nodes);
@@ -96,7 +96,7 @@ export async function waitUntilReturned(run: OperationRun): Promise<void> {
     interrupted: () => op.abandonMarks,
   });
   for await (const seen of looks) {
-    const late = run.apply(takeMarks, returning(), seen, deadline, error);
+    const late = run.apply(recordMarksSeen, returning(), seen, deadline, error);
     if (late.length === 0) return;
     error = await removeMarks(run, late);
   }
@@ -107,8 +107,11 @@ export async function waitUntilReturned(run: OperationRun): Promise<void> {
 export async function releaseAgain(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {
   if (nodes.length === 0) return;
   const error = await removeMarks(run, nodes);
-  const seen = await read('lookAtMarks', 'See whether the nodes are back', { ticket: run.ref, nodes: refsOf(nodes) });
-  run.apply(takeMarks, nodes, seen, 0, error);
+  const seen = await callToRead('lookAtMarks', 'See whether the nodes are back', {
+    ticket: run.ref,
+    nodes: refsOf(nodes),
+  });
+  run.apply(recordMarksSeen, nodes, seen, 0, error);
 }
 
 export async function releaseOrAbandon(run: OperationRun, nodes: readonly NodeRecord[]): Promise<void> {

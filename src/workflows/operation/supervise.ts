@@ -13,27 +13,27 @@ import {
 } from '../../app/messages.js';
 import type { Notice } from '../../core/ledger/messages.js';
 import { nextOpeningReportAt, nodesToKeepClosed, recordOpenings } from '../../core/operation/openings.js';
-import { addToAudit, report } from '../../core/operation/operation.js';
+import { addToAudit, setStatus } from '../../core/operation/operation.js';
 import { giveWay } from '../../core/operation/patience.js';
 import { inPhase, refsOf } from '../../core/operation/record.js';
-import { faultIn } from '../../core/signals.js';
-import type { Opening } from '../../core/site/guarding.js';
-import { unless, wasReset } from '../calls.js';
+import { problemInPayload } from '../../core/signals.js';
+import type { MissingMark } from '../../core/site/guarding.js';
+import { runInterruptibly, wasReset } from '../calls.js';
 import { accepts, type Drop } from '../signals.js';
 import { detailsOf } from './change.js';
 import { takeOrders } from './orders.js';
 import { OperationRun } from './run.js';
-import { takeOver } from './take-over.js';
+import { adoptLostRun } from './take-over.js';
 
 /** Runs an operation's steps while it answers queries and orders. If the run turns out to be a reset one, it holds. */
 export async function supervise(run: OperationRun, steps: () => Promise<void>): Promise<void> {
   const { op, ledger } = run;
   const drop: Drop = (entry) => run.apply(addToAudit, entry);
   const takeNotice = (notice: Notice): void => {
-    if (accepts(noticeSignal, faultIn('notice', notice), drop)) ledger.handleNotice(notice);
+    if (accepts(noticeSignal, problemInPayload('notice', notice), drop)) ledger.handleNotice(notice);
   };
-  const takeOpenings = (openings: Opening[]): void => {
-    if (run.has('report-openings') && accepts(openedSignal, faultIn('openings', openings), drop))
+  const takeOpenings = (openings: MissingMark[]): void => {
+    if (run.has('report-openings') && accepts(openedSignal, problemInPayload('openings', openings), drop))
       run.apply(recordOpenings, openings);
   };
   setHandler(noticeSignal, takeNotice, { description: 'Only the ledger sends this' });
@@ -58,11 +58,11 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
     return { ...op.record, nodes, nodeCount: op.record.nodes.length, revision: workflowInfo().historyLength };
   });
   takeOrders(run, drop);
-  run.apply(report, op.reason);
+  run.apply(setStatus, op.reason);
 
   // Temporal's own cancel is taken as an abort, and must not tear a step in two.
   await CancellationScope.nonCancellable(async () => {
-    for (let next = steps; !(await runUnlessReset(run, next)); next = () => takeOver(run, 'its run was reset'))
+    for (let next = steps; !(await runUnlessReset(run, next)); next = () => adoptLostRun(run, 'its run was reset'))
       run.acceptReset();
   });
 }
@@ -71,7 +71,7 @@ async function runUnlessReset({ ledger }: OperationRun, steps: () => Promise<voi
   ledger.forgetSupersession();
   try {
     return (
-      (await unless(
+      (await runInterruptibly(
         () => ledger.isSuperseded,
         () => steps().then(() => true),
       )) ?? false

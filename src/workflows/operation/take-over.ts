@@ -13,7 +13,7 @@ import { returnNodes } from './release.js';
 import { OperationRun } from './run.js';
 
 /** Takes over from a run that is gone: it releases if hardware was not touched, and otherwise holds. */
-export async function takeOver(run: OperationRun, why: string): Promise<void> {
+export async function adoptLostRun(run: OperationRun, why: string): Promise<void> {
   const { op } = run;
   run.apply(startTakeOver, why);
   const { reserved, touched } = adoptedClaim(op, await run.ledger.adopt());

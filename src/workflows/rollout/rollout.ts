@@ -20,7 +20,7 @@ import {
   type RolloutRecord,
 } from '../../core/rollout/record.js';
 import { count } from '../../core/text.js';
-import { unless } from '../calls.js';
+import { runInterruptibly } from '../calls.js';
 import { endAsCancelled } from '../cancel.js';
 import { activities, cutAtExpiry, READ_AGAIN_MS, tracked, UNITS_PER_STEP, WATCH_MS } from './calls.js';
 import { continueInNewRun, showState, takeOrders } from './orders.js';
@@ -87,7 +87,7 @@ async function waitForNews(input: RolloutInput, record: RolloutRecord, mostMs: n
   const { stop } = record;
   const open = tracked(record, isOpen);
   const forMs = cutAtExpiry(input, mostMs);
-  const news = await unless(
+  const news = await runInterruptibly(
     () => record.stop !== stop,
     async () => {
       if (open.length > 0)

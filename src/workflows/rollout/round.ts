@@ -4,7 +4,7 @@ import type { RolloutInput } from '../../core/rollout/input.js';
 import { isBusy, isOpen, isPending, recordNews, type RolloutRecord, type Rounds } from '../../core/rollout/record.js';
 import { openRound, roundRequestOf } from '../../core/rollout/rounds.js';
 import { count } from '../../core/text.js';
-import { unless } from '../calls.js';
+import { runInterruptibly } from '../calls.js';
 import { activities, cutAtExpiry, READ_AGAIN_MS, tracked, UNITS_PER_STEP } from './calls.js';
 import { showState } from './orders.js';
 
@@ -21,7 +21,7 @@ export async function playRound(input: RolloutInput, record: RolloutRecord, know
   openRound(record, input.pace);
   const request = roundRequestOf(input, record, Date.now());
   const forMs = cutAtExpiry(input, isComparing ? 0 : QUIET_MS);
-  const seen = await unless(isOrdered, () =>
+  const seen = await runInterruptibly(isOrdered, () =>
     activities('Wait for a cheap unit', forMs).watchRounds(id, request, known, tracked(record, isOpen), forMs),
   );
   if (!seen) return;
@@ -36,7 +36,7 @@ export async function playRound(input: RolloutInput, record: RolloutRecord, know
   else record.problem = undefined;
   if (!record.problem) return;
   showState(input, record);
-  await unless(isOrdered, () => sleep(READ_AGAIN_MS, { summary: 'Wait to read versions again' }));
+  await runInterruptibly(isOrdered, () => sleep(READ_AGAIN_MS, { summary: 'Wait to read versions again' }));
 }
 
 async function startCheapest(
@@ -66,7 +66,7 @@ async function compareUnits(
   isOrdered: () => boolean,
 ): Promise<void> {
   const { standings } = roundRequestOf(input, record, Date.now());
-  const found = await unless(isOrdered, () =>
+  const found = await runInterruptibly(isOrdered, () =>
     activities('Find the units that are up to date').compareUnits(input.id, standings, rounds.compared),
   );
   if (!found) return;
