@@ -6,15 +6,29 @@ import { createInterface } from 'node:readline';
 /** How long a job stays after its tray is booked or marked, and after its start if it ends `soon`. */
 const ENDS_MS = { whenWanted: 3000, soon: 20_000 };
 
+type Job = { limitMs: number; ends: string };
+
 export async function startScheduler(count: (what: string) => void) {
   const jobs = new Map<string, { freeAt: Date; leavesAt: number; ends: string }>();
   /** By operation and node. */
   const marks = new Set<string>();
   const bookings = new Map<string, string>();
 
+  /** Jobs that come back whenever their tray is open, until it has been booked. Other work may get there first. */
+  const recurring = new Map<string, Job>();
+
+  function startJob(id: string, { limitMs, ends }: Job) {
+    if (ends === 'when wanted') recurring.set(id, { limitMs, ends });
+    if ([...marks].some((key) => key.endsWith(` on ${id}`))) return;
+    const leavesAt = ends === 'soon' ? Date.now() + ENDS_MS.soon : Infinity;
+    jobs.set(id, { freeAt: new Date(Date.now() + limitMs), leavesAt, ends });
+  }
+
   function act(verb: string, operation: string, id: string, from: string) {
     const key = `${operation} on ${id}`;
     if (Date.now() > (jobs.get(id)?.leavesAt ?? Infinity) || verb === 'evict') jobs.delete(id);
+    if (verb === 'book') recurring.delete(id);
+    if (verb === 'status' && recurring.has(id) && !jobs.has(id)) startJob(id, recurring.get(id));
     const job = jobs.get(id);
     if (job && job.ends !== 'never' && (verb === 'guard' || verb === 'book'))
       job.leavesAt = Math.min(job.leavesAt, Date.now() + ENDS_MS.whenWanted);
@@ -43,12 +57,7 @@ export async function startScheduler(count: (what: string) => void) {
   return {
     guard: { kind: 'command', run: ['bash', '-c', relay], books: true },
     bookings,
-    /** Not on a marked tray, where no scheduler would start one. */
-    startJob(id: string, { limitMs, ends }: { limitMs: number; ends: string }) {
-      if ([...marks].some((key) => key.endsWith(` on ${id}`))) return;
-      const leavesAt = ends === 'soon' ? Date.now() + ENDS_MS.soon : Infinity;
-      jobs.set(id, { freeAt: new Date(Date.now() + limitMs), leavesAt, ends });
-    },
+    startJob,
     stop: () => void server.close(),
   };
 }

@@ -9,7 +9,7 @@ const WAIT_MAX_MS = 45_000;
 /** Requests wait while so many are open, or one outage would swallow the faults that are meant for work under way. */
 const OPEN_MAX = 45;
 const BATCH = 5;
-const PATIENT_EVERY = 4;
+const PATIENT_EVERY = 3;
 /** So many bad images in a row, for the breaker. */
 const STREAK = 6;
 
