@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
+import { eventually } from '../support/eventually.js';
 import { firmware, nmx, nvos, power, reasonOf, scopeOf, stateOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 import { drainsOf, rolloutsOf, statesOf, versionsIn } from './support.js';
@@ -23,7 +24,7 @@ const racks = (amount) => Array.from({ length: amount }, () => site.nextRack());
 const drains = (some) => some.map((rack) => drainsOf(sim, rack).length);
 const workflow = (id) => site.temporal.workflow.getHandle(`rollout-${id}`);
 const flashing = (node) =>
-  expect.poll(() => sim.record.some((event) => event.type === 'mutation' && event.node === node.id)).toBe(true);
+  eventually(() => expect(sim.record.some((event) => event.type === 'mutation' && event.node === node.id)).toBe(true));
 
 async function repair(rack, held, version) {
   const id = await site.schedule(rack, [firmware(version)], { repairs: [held] });
@@ -116,7 +117,7 @@ test.concurrent('a pause takes back what has not started, outlives a continue-as
   for (let sent = 0; sent < 250; sent += 25)
     await Promise.all(Array.from({ length: 25 }, () => workflow(id).signal('pause', 7)));
   letGo();
-  await expect.poll(async () => (await workflow(id).describe()).runId).not.toBe(runId);
+  await eventually(async () => expect((await workflow(id).describe()).runId).not.toBe(runId));
   expect(await rollouts.start(all, { canary: 0 }, token)).toBe(id);
   expect(drains(all)).toEqual([1, 0]);
 
@@ -130,7 +131,7 @@ test.concurrent('a pause takes back what has not started, outlives a continue-as
   ]);
   expect(audit[2].dropped).toMatch('malformed');
   const listed = async () => (await site.api.listRollouts()).rollouts.filter((one) => one.id.value === id);
-  await expect.poll(listed).toMatchObject([{ state: 'Completed', requester: 'loopback' }]);
+  await eventually(async () => expect(await listed()).toMatchObject([{ state: 'Completed', requester: 'loopback' }]));
 });
 
 test.concurrent.for(['the API', "Temporal's cancel"])(
@@ -158,7 +159,7 @@ test.concurrent('one token makes one rollout, and a terminated one says so', asy
   await expect(rollouts.start(all, { waveSize: 2 }, later)).rejects.toThrow('ALREADY_EXISTS');
   await rollouts.until(id, ({ units }) => units[0].operationId);
   const children = site.temporal.workflow.count.bind(site.temporal.workflow, `MnmeOrigin = 'rollout ${id}'`);
-  await expect.poll(async () => (await children()).count).toBe(1);
+  await eventually(async () => expect((await children()).count).toBe(1));
   await workflow(id).terminate();
   expect(reasonOf(await rollouts.until(id, 'Failed'))).toMatch('terminated');
   await expect(rollouts.pause(id)).rejects.toThrow('it has ended as Failed');
