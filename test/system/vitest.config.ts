@@ -1,4 +1,6 @@
 import { defineConfig } from 'vitest/config';
 import base from '../../vitest.config.js';
 
-export default defineConfig({ test: { ...base.test, include: ['test/system/**/*.test.ts'], exclude: [] } });
+export default defineConfig({
+  test: { ...base.test, include: ['test/system/**/*.test.ts'], exclude: [], maxWorkers: 3 },
+});

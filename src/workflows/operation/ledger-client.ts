@@ -118,7 +118,7 @@ export class LedgerClient {
     this.answer = undefined;
 
     const { reason } = run.op;
-    let isDelivered = false;
+    let isDelivered: boolean;
     for (const startedAt = Date.now(); !(isDelivered = await signalLedger(message));) {
       if (statement.kind !== 'end') run.apply(setStatus, { kind: 'ledger-away' });
       const isBounded = (statement.kind === 'hold' || statement.kind === 'adopt') && run.has('bound-ledger-waits');
