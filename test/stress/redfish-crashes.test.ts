@@ -1,11 +1,11 @@
 // Each upload and activation, with its reply lost or its worker killed, both before and after the BMC has acted.
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { checkRecord } from '../../../src/sim/checker.js';
+import { checkRecord } from '../../src/sim/checker.js';
 import { doneTo, historiesOf, install, packageIn, redfishSite, SECRET } from '../../redfish/support.js';
-import { reasonOf, stateOf } from '../../support/operator.js';
-import { serve } from '../../support/running.js';
-import { startStack } from '../../support/stack.js';
+import { reasonOf, stateOf } from '../support/operator.js';
+import { serve } from '../support/running.js';
+import { startStack } from '../support/stack.js';
 
 const WHOLE = ['firmware', 'bmc-reset', 'firmware', 'power-off', 'aux-cycle', 'power-on'];
 const UPLOADS = 4;
