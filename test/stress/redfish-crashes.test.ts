@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
-import { doneTo, historiesOf, install, packageIn, redfishSite, SECRET } from '../../redfish/support.js';
+import { doneTo, historiesOf, install, packageIn, redfishSite, SECRET } from '../redfish/support.js';
 import { reasonOf, stateOf } from '../support/operator.js';
 import { serve } from '../support/running.js';
 import { startStack } from '../support/stack.js';

@@ -7,7 +7,7 @@ import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { firmware, nmx, nvos, power, reasonOf, scopeOf, stateOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
-import { drainsOf, rolloutsOf, statesOf, versionsIn } from './support.js';
+import { drainsOf, rolloutsOf, statesOf, versionsIn } from '../rollout/support.js';
 
 let site, sim, rollouts;
 const allowed = { repairs: {}, retries: {}, held: [] };
