@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
+import { eventually } from '../support/eventually.js';
 import { reasonOf } from '../support/operator.js';
 import { serve } from '../support/running.js';
 import { startStack } from '../support/stack.js';
@@ -64,6 +65,23 @@ test.concurrent('a worker that thaws does nothing for operations that have ended
   letGo();
   await Promise.allSettled(late);
   expect(checkRecord(site.sim.record)).toEqual([]);
+});
+
+test.concurrent('an order to a recovery that is still loading is answered', async ({ onTestFinished }) => {
+  let forcing;
+  const site = await start(onTestFinished, async (stack, name, run, [id]) => {
+    if (name !== 'readInput') return run();
+    forcing ??= stack.forceRelease(id, { evenIfRunning: true });
+    await Promise.race([forcing.catch(() => undefined), sleep(2000)]);
+    return run();
+  });
+  const [, tray] = site.nextRack().trays;
+  site.sim.failOnce(tray.id, 'firmware');
+  const id = await site.schedule(tray);
+  await site.until(id, 'Held');
+  await site.temporal.workflow.getHandle(`maintenance-${id}`).terminate();
+  await eventually(() => expect(site.sim.marksOn(tray.id)).toEqual([]));
+  await forcing;
 });
 
 test.concurrent('a wait for a silent ledger ends, and a forced release still works', async ({ onTestFinished }) => {

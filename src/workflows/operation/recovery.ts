@@ -1,5 +1,5 @@
 import { setHandler } from '@temporalio/workflow';
-import { nodesOutQuery, statusQuery } from '../../app/messages.js';
+import { answerQuery, nodesOutQuery, statusQuery } from '../../app/messages.js';
 import { newOperation } from '../../core/operation/operation.js';
 import type { OperationRecord } from '../../core/operation/record.js';
 import type { Ending } from '../../core/operation/release.js';
@@ -13,6 +13,8 @@ import { adoptLostRun } from './take-over.js';
 export async function recovery(id: string, ...earlierRecovery: [runId?: string]): Promise<Ending> {
   setHandler(statusQuery, () => null);
   setHandler(nodesOutQuery, () => null);
+  // An order that comes now is kept by Temporal, and answered once the recovery has loaded.
+  setHandler(answerQuery, () => null);
   const input = await callUntilDone('readInput', 'Read what the operation was asked to do', id, ...earlierRecovery);
   const run = new OperationRun(newOperation(input, await lastRecord(id, earlierRecovery)), true);
   await supervise(run, () => adoptLostRun(run, 'its workflow was terminated'));
