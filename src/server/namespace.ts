@@ -28,16 +28,20 @@ export async function setUpNamespace(temporal: Client): Promise<void> {
     log.warn(shortRetention(namespace, days));
   }
 
-  // One try for all. If the namespace has no room for the one that mnme can do without, the loop adds the rest.
-  if (!(await hasSearchAttributes(temporal, [NODES_KEY])))
-    await addSearchAttributes(temporal, [...SEARCH_KEYS, NODES_KEY]).catch(() => undefined);
+  // The namespace may have no room for the one that mnme can do without, or be too new to take any yet.
+  const addAll = (): Promise<unknown> => addSearchAttributes(temporal, [...SEARCH_KEYS, NODES_KEY]);
+  if (!(await hasSearchAttributes(temporal, [NODES_KEY]))) await addAll().catch(() => undefined);
 
   const deadline = Date.now() + ATTRIBUTES_APPEAR_MS;
   for (let tries = 0; !(await hasSearchAttributes(temporal)); tries++) {
-    const failure = await addSearchAttributes(temporal).then(
-      () => undefined,
-      (error: unknown) => error,
-    );
+    const failure = await addAll()
+      .catch((error: unknown) =>
+        hasCode(error, status.NOT_FOUND) ? Promise.reject(error) : addSearchAttributes(temporal),
+      )
+      .then(
+        () => undefined,
+        (error: unknown) => error,
+      );
     if (Date.now() > deadline || hasCode(failure, status.PERMISSION_DENIED) || hasCode(failure, status.UNIMPLEMENTED)) {
       throw new Error(
         `${missingAttributes(namespace)}; mnme could not: ${messageOf(failure ?? 'they did not appear')}`,
