@@ -26,7 +26,7 @@ import type { NodeRef } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
 import type { CheckWanted, Guard } from '../drivers/guards/guard.js';
 import { refuseIfReset, createWantedCheck } from './current-run.js';
-import { poll, type PollOptions, type WithDigest } from './poll.js';
+import { lookingTwiceIf, poll, type PollOptions, type WithDigest } from './poll.js';
 
 const MAY_HAVE_FROZEN_MS = 10_000;
 
@@ -130,7 +130,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       };
       return poll(
         polling,
-        look,
+        lookingTwiceIf(({ isTooDear }) => Boolean(isTooDear), look),
         (seen) => seen.unguarded.length === 0 || Boolean(missingGuard ?? seen.closed ?? seen.isTooDear),
       );
     },

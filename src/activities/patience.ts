@@ -13,7 +13,7 @@ import { errorsIn, reportsOn, type GuardAnswer } from '../core/site/guarding.js'
 import type { NodeRef } from '../core/site/node.js';
 import { clip } from '../core/text.js';
 import { refuseIfReset } from './current-run.js';
-import { poll, type PollOptions, type WithDigest } from './poll.js';
+import { lookingTwiceIf, poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface PatientSubject {
   ticket: OperationRef;
@@ -77,7 +77,12 @@ export function createPatienceActivities(drivers: Drivers, clock: () => number):
       const isOver = ({ thought, closed }: HoldSeen): boolean =>
         closed !== undefined || thought.action === 'drain' || thought.action === 'give-back';
       const gistOf = ({ thought, ...rest }: HoldSeen): object => ['hold' in thought && thought.hold, rest];
-      return poll(polling, look, isOver, gistOf);
+      return poll(
+        polling,
+        lookingTwiceIf(({ thought }) => thought.action === 'give-back', look),
+        isOver,
+        gistOf,
+      );
     },
   };
 }

@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { digestOf } from '../core/hash.js';
 import { pollAfterMs } from '../core/operation/pacing.js';
 
@@ -37,4 +38,17 @@ export async function poll<Sight extends object>(
     const isNews = polling && digest !== polling.seen && elapsed() >= polling.quietMs;
     if (!polling || isNews || isOver(sight) || elapsed() >= polling.forMs) return { ...sight, digest };
   }
+}
+
+const SECOND_LOOK_MS = 1500;
+
+/** A job that is just ending can look like one with no end, and nodes that are given back on that are lost for days. */
+export function lookingTwiceIf<Sight>(
+  isCostly: (sight: Sight) => boolean,
+  look: () => Promise<Sight>,
+): () => Promise<Sight> {
+  return async () => {
+    const sight = await look();
+    return isCostly(sight) ? sleep(SECOND_LOOK_MS).then(look) : sight;
+  };
 }
