@@ -61,16 +61,16 @@ export async function traps(rig: Rig, requests: Request[]) {
   rig.sim.loseNextReply('ApplyFirmwareObject');
   await until(await flash(unanswered), 'Completed');
 
+  const freeze = rig.calendar.closeFor(9000);
+  await sleep(3500);
+  await until(await flash(unanswered), 'Completed');
+  await freeze;
+
   rig.scheduler.startJob(unanswered.id, { limitMs: 1_800_000, ends: 'never' });
   const booker = await flash(unanswered, { drain: { mode: 'patient' } });
   await until(booker, /booked from/);
   await insist(() => rig.operator.abort(booker));
   await until(booker, 'Cancelled');
-
-  const freeze = rig.calendar.closeFor(9000);
-  await sleep(3500);
-  await until(await flash(unanswered), 'Completed');
-  await freeze;
 
   rig.sim.tenantStays(occupied.id);
   const finishJob = rig.sim.holdJob(contested.id);
