@@ -108,7 +108,7 @@ function check({ onGrant = () => undefined, afterStep = () => undefined, atEnd =
     }
     atEnd(crowd, world);
   });
-  fc.assert(property, { seed: 20_261_225, numRuns: 250 });
+  fc.assert(property, { seed: 20_261_225, numRuns: 400 });
   expect(grants).toBeGreaterThan(1000);
 }
 
