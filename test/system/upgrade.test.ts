@@ -111,7 +111,7 @@ test('work that 0.1.0 left in every phase ends rightly', { timeout: 400_000 }, a
   await start(MNME);
   const rules = async (...args) =>
     JSON.parse((await mnme([...args, '--json', '--api', running.address])).stdout).ledgerRules;
-  await Promise.all(ends.splice(0, 4).map((end) => end()));
+  await Promise.all(ends.splice(0, 2).map((end) => end()));
   const patient = await mnme(['plan', '--rack', 'r12', '--power', '--drain', 'patient', '--api', running.address]);
   expect(patient.stderr).toContain('run "mnme raise-rules"');
   expect(await rules('raise-rules')).toBeGreaterThan(1);
