@@ -4,7 +4,7 @@ import pMap from 'p-map';
 import type { Drivers } from '../app/drivers.js';
 import { orderSignal, STATE_KEY } from '../app/messages.js';
 import { nodesNeedingWork } from '../app/outdated.js';
-import { describeRun, endedAbruptly, findRun, inputOf, readRecord, readStatusPage } from '../app/runs.js';
+import { describeRun, endedAbruptly, findRun, inputOf, isRunning, readRecord, readStatusPage } from '../app/runs.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor, startOperation } from '../app/start-operation.js';
 import { LIMITS } from '../core/limits.js';
@@ -19,6 +19,7 @@ import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, clipWords, messageOf } from '../core/text.js';
 import { createWantedCheck } from './current-run.js';
 import { poll } from './poll.js';
+import { createSoakWatch, type SoakSeen } from './rollout-soak.js';
 
 /** A unit, by its place in the rollout's list, and what the rollout knows of it. */
 export type TrackedUnit = UnitProgress & { unit: number };
@@ -33,6 +34,8 @@ export interface RolloutActivities {
   ): Promise<{ news: UnitNews[]; problem?: string }>;
   /** Returns as soon as there is news, or with none when the time is up. */
   watchOperations(id: string, open: TrackedUnit[], forMs: number): Promise<UnitNews[]>;
+  /** Looks at the updated nodes until the soak has passed or found something, there is news, or the time is up. */
+  watchSoak(id: string, open: TrackedUnit[], forMs: number): Promise<SoakSeen>;
   /** An operation may object, as one that has just started does to `cancel`. The news says what came of it. */
   orderOperations(id: string, open: TrackedUnit[], action: 'cancel' | 'abort', stop: RolloutStop): Promise<UnitNews[]>;
 }
@@ -42,6 +45,7 @@ const AT_ONCE = { concurrency: 8 };
 
 export function createRolloutActivities(drivers: Drivers): RolloutActivities {
   const { temporal } = drivers;
+  const soak = createSoakWatch(drivers);
   return {
     async startUnits(id, candidates, room, turns) {
       const checkWanted = createWantedCheck(temporal);
@@ -69,6 +73,8 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
       return (await poll(polling, look, ({ news }) => news.length > 0)).news;
     },
 
+    watchSoak: (id, open, forMs) => soak(id, forMs, () => newsOf(drivers, id, open)),
+
     async orderOperations(id, open, action, { caller, reason }) {
       const order = { action, reason: clip(`its rollout was stopped (${reason})`, LIMITS.reasonLength) };
       const checkWanted = createWantedCheck(temporal);
@@ -86,7 +92,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 
 /** The operation that a unit needs, or why it gets none, for good or for now. */
 export async function prepareTurn(
-  { inventory, updater }: Drivers,
+  { inventory, updater, temporal }: Drivers,
   rollout: RolloutInput,
   tracked: TrackedUnit,
   turns?: number,
@@ -97,10 +103,14 @@ export async function prepareTurn(
     const targets = targetsForNow(targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work), tracked);
     const { left, newer } = await nodesNeedingWork(updater, topology, rollout.work, targets);
     if (left.length === 0) return { unit, state: 'Completed', without: 'skipped', reason: newer[0] };
+    // The ledger would deny a repair of an operation that has been freed since.
+    const { repairs = [] } = rollout.units[unit] ?? {};
+    const holders = await Promise.all(repairs.map((held) => findRun(temporal, held)));
     const operation = operationFor(rollout, topology, left, {
       id: operationIdFor(rollout.id, tracked),
       at: Date.now(),
       turns,
+      repairs: repairs.filter((_, at) => isRunning(holders[at])),
     });
     return tracked.isAside ? operation : { ...operation, stepsAside: true };
   } catch (error) {

@@ -4,7 +4,7 @@ import { askGuards, NO_OPERATION } from '../app/site-reads.js';
 import { useOf } from '../app/use.js';
 import { costOf } from '../core/drain/cost.js';
 import type { OperationInput } from '../core/operation/input.js';
-import { rolloutSummary, type RolloutInput, type Unit } from '../core/rollout/input.js';
+import { rolloutSummary, type Pace, type RolloutInput, type Unit } from '../core/rollout/input.js';
 import { wavesOf, type UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { errorsIn, type GuardAnswer } from '../core/site/guarding.js';
@@ -30,8 +30,13 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
   const late = new Promise<undefined>((resolve) => timeUp.addEventListener('abort', () => resolve(undefined)));
   const planUnit = async (unit: Unit): Promise<PlannedUnit> => {
     const targets = targetsOf(topology, unit, rollout.work);
-    const read = timeUp.aborted ? undefined : await Promise.race([readUnit(backend, rollout, topology, targets), late]);
-    return { ...(read ?? sketch(backend, dryRun(rollout, topology, targets))), label: unit.label };
+    const { label, repairs = [] } = unit;
+    const dryRun = (left: readonly SiteNode[]): OperationInput =>
+      operationFor(rollout, topology, left, { id: NO_OPERATION, at: rollout.accepted.at, repairs });
+    const read = timeUp.aborted
+      ? undefined
+      : await Promise.race([readUnit(backend, rollout, topology, targets, dryRun), late]);
+    return { ...(read ?? sketch(backend, dryRun(targets))), label, repairs: repairs.map((value) => ({ value })) };
   };
   const impacts = rollout.units.map((unit) =>
     [...impactOf(topology, targetsOf(topology, unit, rollout.work)).values()].map(({ node }) => node),
@@ -57,7 +62,7 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
     trays,
     gpus: trays * backend.gpusPerTray,
     traysLimit: traysLimit(backend, topology),
-    ...rollout.pace,
+    ...paceToWire(rollout.pace),
     skippedActivities: skippedToWire(rollout.work.skipped),
     estimate: isRead
       ? estimateOf(
@@ -87,8 +92,8 @@ function cheapestFirst(
   return offers.sort((a, b) => isBlocked(a.unit) - isBlocked(b.unit) || a.perTray - b.perTray).map(({ unit }) => unit);
 }
 
-function dryRun(rollout: RolloutInput, topology: Topology, targets: readonly SiteNode[]): OperationInput {
-  return operationFor(rollout, topology, targets, { id: NO_OPERATION, at: rollout.accepted.at });
+export function paceToWire({ soakMs, ...pace }: Pace): Omit<Pace, 'soakMs'> & { soakSeconds?: number } {
+  return { ...pace, soakSeconds: soakMs && soakMs / 1000 };
 }
 
 async function readUnit(
@@ -96,6 +101,7 @@ async function readUnit(
   rollout: RolloutInput,
   topology: Topology,
   targets: SiteNode[],
+  dryRun: (left: readonly SiteNode[]) => OperationInput,
 ): Promise<PlannedUnit> {
   const unreadable: string[] = [];
   const { left, newer } = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch(
@@ -106,7 +112,7 @@ async function readUnit(
   );
   const matchingNodeIds = targets.filter((node) => !left.includes(node)).map(({ id }) => id);
   if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds, blockers: newer });
-  const { nodes, trays, gpus, blockers, warnings } = await plan(backend, dryRun(rollout, topology, left));
+  const { nodes, trays, gpus, blockers, warnings } = await plan(backend, dryRun(left));
   return {
     ...PlannedUnit.create(),
     nodes,

@@ -1,6 +1,7 @@
 // Checking a rollout, and accepting it.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
+import prettyMs from 'pretty-ms';
 import { z } from 'zod';
 import { idFromToken, startOptionsOf } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
@@ -16,19 +17,21 @@ import {
   type Pace,
   type RolloutInput,
 } from '../core/rollout/input.js';
-import { planUnits } from '../core/rollout/units.js';
+import { planUnits, withRepairs } from '../core/rollout/units.js';
+import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import { StartRolloutRequest, type StartRolloutWithOptionsRequest } from '../gen/mnme/v1/rollout.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
+import { findHolders } from './rollouts-going-back.js';
 import { fingerprintOf, prepareDrain, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
 /** A rollout as it was sent, so that it still equals itself if a default changes. */
-export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean; byTray: boolean };
+export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean; byTray: boolean; kinds?: NodeKind[] };
 
 /** As many trays as ten racks have. */
 const TRAYS_PER_WAVE = 180;
@@ -37,6 +40,7 @@ const units = (least: number): z.ZodOptional<z.ZodNumber> => {
   const range = `must be from ${least} to ${ROLLOUT_LIMITS.waveSize}`;
   return z.number().min(least, range).max(ROLLOUT_LIMITS.waveSize, range).optional();
 };
+const SOAK_RANGE = 'must be from 1 second to 30 days';
 const rolloutSchema = z.object({
   scope: scopeSchema(ROLLOUT_LIMITS.names),
   allRacks: z.boolean(),
@@ -44,11 +48,23 @@ const rolloutSchema = z.object({
   waveSize: units(1),
   maxFailures: units(0),
   unit: z.enum(['', 'domain', 'tray'], 'must be domain or tray'),
+  soakSeconds: z.number(SOAK_RANGE).min(1, SOAK_RANGE).max(ROLLOUT_LIMITS.soakSeconds, SOAK_RANGE).optional(),
+  pauseAfterCanary: z.boolean().optional(),
+  kinds: z
+    .string()
+    .max(100, 'must be at most 100 characters')
+    .transform((text) => text.split(',').sort())
+    .pipe(z.array(z.enum(NODE_KINDS, `must be one of ${NODE_KINDS.join(', ')}`)))
+    .optional(),
 });
 
 export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWithOptionsRequest): RolloutRequest {
   const { request: sent, ...wire } = rollout ?? StartRolloutRequest.create();
-  const { unit, ...own } = parseOrRefuse(rolloutSchema, { ...wire, ...more, scope: scopeFrom(sent?.scope) });
+  const { unit, soakSeconds, pauseAfterCanary, ...own } = parseOrRefuse(rolloutSchema, {
+    ...wire,
+    ...more,
+    scope: scopeFrom(sent?.scope),
+  });
   // The rest is checked as an operation's request, whose limit on the scope does not hold here.
   const request = requestFrom(
     ScheduleMultiNodeMaintenanceRequest.create({ ...sent, scope: { racks: [{ id: '-' }] } }),
@@ -59,12 +75,17 @@ export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWi
   if (own.allRacks ? isNamed : !isNamed && !request.where)
     throw new Refusal('INVALID_ARGUMENT', 'scope: either name some nodes or racks, or set all_racks');
   const misfit = Object.entries({
-    repairs: request.repairs.length > 0,
     extra_safeguard_nodes: namesIn(request.extraSafeguardNodes).length > 0,
     danger_skip_conflict_exclusion: request.dangerSkipConflictExclusion,
   }).find(([, isSet]) => isSet);
   if (misfit) throw new Refusal('INVALID_ARGUMENT', `${misfit[0]}: it is for a single operation, not for a rollout`);
-  return { ...request, ...own, byTray: unit === 'tray' };
+  if (pauseAfterCanary && own.canary === 0)
+    throw new Refusal('INVALID_ARGUMENT', 'pause_after_canary: it needs a canary, and canary is 0');
+  const waits = {
+    soakMs: soakSeconds && Math.round(soakSeconds * 1000),
+    pauseAfterCanary: pauseAfterCanary || undefined,
+  };
+  return { ...request, ...own, ...waits, byTray: unit === 'tray' };
 }
 
 /** Accepts a rollout, or finds that its token has been accepted before, and returns its id. */
@@ -102,6 +123,9 @@ export async function prepareRollout(
     canary = 1,
     waveSize = byTray ? TRAYS_PER_WAVE : 10,
     maxFailures = 0,
+    soakMs,
+    pauseAfterCanary,
+    kinds,
     ...request
   }: RolloutRequest,
   caller: Caller,
@@ -111,10 +135,16 @@ export async function prepareRollout(
     throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
   const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
-  const named = chooseTargets(topology, { ...request, scope: { ...scope, racks } });
+  const isWanted = (kind: NodeKind): boolean => kinds?.includes(kind) ?? true;
+  const named = chooseTargets(topology, { ...request, scope: { ...scope, racks } }).filter(({ kind }) =>
+    isWanted(kind),
+  );
+  if (named.length === 0 && kinds) throw new Refusal('INVALID_ARGUMENT', 'kinds: no node in scope is of these');
   // What is chosen by its labels alone may be stored by rack too.
   const wholeRacks = new Set(namesIn(scope).length > 0 ? racks : topology.racks.keys());
   const work = planWork(activities, named, backend.workDefaults, scope);
+  // With no work for the other kinds, racks can still be stored by name.
+  if (work.firmware) work.firmware.kinds = work.firmware.kinds.filter(isWanted);
   const drain = await prepareDrain(
     backend,
     { ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) },
@@ -126,6 +156,9 @@ export async function prepareRollout(
     ...(byTray && { unit: 'tray' }),
     ...(allRacks && { scope: 'all racks' }),
     pace: `canary ${canary}, waves of ${waveSize}, max failures ${maxFailures}`,
+    ...(kinds && { kinds: kinds.join(', ') }),
+    ...(soakMs && { soak: prettyMs(soakMs) }),
+    ...(pauseAfterCanary && { pause_after_canary: 'true' }),
   };
   const input: RolloutInput = {
     version: 2,
@@ -140,10 +173,12 @@ export async function prepareRollout(
         checkCalendar(backend, topology, request, impact, place);
       },
     }),
-    pace: { canary, waveSize, maxFailures },
+    pace: { canary, waveSize, maxFailures, soakMs, pauseAfterCanary },
     ...drain,
     accepted: { at, caller, action: 'rollout', values, reason: request.reason },
   };
+  if (request.repairs.length > 0)
+    input.units = withRepairs(input.units, topology, work, await findHolders(backend, request.repairs));
   if (work.nmx)
     fabricsOf(
       topology,

@@ -1,7 +1,6 @@
 // Reading a rollout, and passing orders to it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { progressQuery, rolloutOrderSignal } from '../app/messages-rollout.js';
-import { describeRun, endedAbruptly, inputOf, neverRan } from '../app/runs.js';
+import { rolloutOrderSignal } from '../app/messages-rollout.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
@@ -10,7 +9,6 @@ import { Refusal } from '../core/refusal.js';
 import { rolloutSummary, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import {
   isPending,
-  newRolloutRecord,
   objectionToRollout,
   wavesOf,
   type RolloutOrder,
@@ -19,6 +17,9 @@ import {
 import { log } from '../drivers/log.js';
 import type { RolloutStatus, RolloutUnit } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
+import { readGoingBack } from './rollouts-going-back.js';
+import { paceToWire } from './rollouts-plan.js';
+import { readInput, readProgress } from './rollouts-read.js';
 import { withTemporalDeadline } from './service.js';
 import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';
 
@@ -27,14 +28,14 @@ const EARLIER_OPERATIONS = 20;
 
 export async function getRollout(backend: Backend, id: string): Promise<RolloutStatus> {
   const input = await readInput(backend, id);
-  return rolloutToWire(input, await readProgress(backend, input));
+  return statusOf(backend, input, await readProgress(backend, input));
 }
 
 export async function* watchRollout(backend: Backend, id: string, signal: AbortSignal): AsyncGenerator<RolloutStatus> {
   const input = await withTemporalDeadline(backend, () => readInput(backend, id));
   for (let last: RolloutRecord | undefined; ; await sleep(WATCH_MS, undefined, { signal })) {
     const record = await withTemporalDeadline(backend, () => readProgress(backend, input, last));
-    if (record !== last) yield rolloutToWire(input, record);
+    if (record !== last) yield await withTemporalDeadline(backend, () => statusOf(backend, input, record));
     if (isFinal(record.state)) return;
     last = record;
   }
@@ -55,33 +56,12 @@ export async function orderRollout(
   const objection = heard ? heard.objection : objectionToRollout(order, record);
   if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
   log.info({ rolloutId: id, caller: caller.name, reason: order.reason }, order.action);
-  return rolloutToWire(input, record);
+  return statusOf(backend, input, record);
 }
 
-async function readInput({ temporal }: Backend, id: string): Promise<RolloutInput> {
-  if (await describeRun(temporal, rolloutWorkflowId(id))) return inputOf(temporal, rolloutWorkflowId(id));
-  throw new Refusal('NOT_FOUND', `rollout_id: there is no rollout ${id}`);
-}
-
-/** Returns `known` itself if nothing has changed. */
-export async function readProgress(
-  { temporal }: Backend,
-  input: RolloutInput,
-  known?: RolloutRecord,
-): Promise<RolloutRecord> {
-  const handle = temporal.workflow.getHandle(rolloutWorkflowId(input.id));
-  const run = await handle.describe();
-  const answer = await handle
-    .query(progressQuery, { seen: known?.revision })
-    .catch((error: unknown) => (neverRan(error) ? null : Promise.reject(error)));
-  const record = answer ?? known ?? newRolloutRecord(input);
-  if (!endedAbruptly(run) || run.status.name === 'CONTINUED_AS_NEW') return record;
-  const reason = 'its workflow was terminated; the operations that it had started go on by themselves';
-  return { ...record, state: 'Failed', reason, changedAt: (run.closeTime ?? run.startTime).getTime() };
-}
-
-function rolloutToWire(input: RolloutInput, record: RolloutRecord): RolloutStatus {
+async function statusOf(backend: Backend, input: RolloutInput, record: RolloutRecord): Promise<RolloutStatus> {
   const { id, pace, accepted } = input;
+  const { soak } = record;
   const hasEnded = isFinal(record.state);
   const waves = wavesOf(record, pace);
   const units = record.units.map((progress, unit): RolloutUnit => {
@@ -111,8 +91,10 @@ function rolloutToWire(input: RolloutInput, record: RolloutRecord): RolloutStatu
     createTime: new Date(accepted.at),
     updateTime: new Date(record.changedAt),
     audit: record.audit.map((entry) => auditToWire(entry, id)),
-    ...pace,
+    ...paceToWire(pace),
     paused: record.stop?.kind === 'paused' && !hasEnded,
     skippedActivities: skippedToWire(input.work.skipped),
+    soakEndTime: soak?.isDue && soak.until !== undefined && !hasEnded ? new Date(soak.until) : undefined,
+    goingBack: await readGoingBack(backend, input, record),
   };
 }

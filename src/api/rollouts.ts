@@ -7,6 +7,7 @@ import type { ListRolloutsRequest, ListRolloutsResponse, RolloutsService } from 
 import type { Backend } from './backend.js';
 import { anyReason, idFrom, stateFrom } from './from-wire.js';
 import { summaryOf } from './lists.js';
+import { listChangedNodes } from './rollouts-going-back.js';
 import { planRollout } from './rollouts-plan.js';
 import { prepareRollout, rolloutFrom, startRollout } from './rollouts-start.js';
 import { getRollout, orderRollout, watchRollout } from './rollouts-status.js';
@@ -57,6 +58,7 @@ export function rolloutRpcs(backend: Backend): Rpcs<RolloutsService> {
     },
     resumeRollout: ordering('resume'),
     abortRollout: ordering('abort'),
+    listChangedNodes: { role: 'viewer', answer: (wire) => listChangedNodes(backend, wire) },
   };
 }
 

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { Backend } from '../api/backend.js';
-import { readProgress } from '../api/rollouts-status.js';
+import { readProgress } from '../api/rollouts-read.js';
 import { listRuns, quote } from '../api/visibility.js';
 import { OPEN_ROLLOUTS } from '../app/held-rollouts.js';
 import { inputOf } from '../app/runs.js';
@@ -9,6 +9,7 @@ import type { RolloutCard } from '../core/fleet-page.js';
 import { workflowIdOf } from '../core/names.js';
 import { commandsForRollout, withoutCommands } from '../core/operation/next-commands.js';
 import { isFinal } from '../core/operation/record.js';
+import { goingBackFrom } from '../core/rollout/going-back.js';
 import { rolloutSummary, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import { isFailing, isOpen, isPending, type RolloutRecord } from '../core/rollout/record.js';
 import { shortenIds } from '../core/text.js';
@@ -71,7 +72,9 @@ async function rolloutCard(input: RolloutInput, record: RolloutRecord, cards: Ca
     summary: rolloutSummary(input),
     reason: shortenIds(withoutCommands(record.reason)),
     request: requestOf(record.audit),
-    commands: commandsForRollout(id, record.state, record.stop?.kind === 'paused'),
+    commands: commandsForRollout(id, record.state, record.stop?.kind === 'paused').concat(
+      goingBackFrom(input, record) ?? [],
+    ),
     gpuHours: counted.reduce((sum, { gpuHours }) => sum + gpuHours, 0),
     uncounted: costly.length - counted.length,
     until: isFinal(record.state) ? record.changedAt : Date.now(),

@@ -1,4 +1,10 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect } from 'vitest';
+import { manifestFor } from '../../src/sim/site.js';
+import { mnme, MNME } from '../support/cli.js';
 import { firmware, scopeOf, stateOf } from '../support/operator.js';
 
 /** What an operator does with rollouts through the API, in few words. */
@@ -11,10 +17,16 @@ export function rolloutsOf({ api }) {
     resume: order('resumeRollout'),
     abort: order('abortRollout'),
 
-    async start(targets, { drain, unit, ...pace }: Record<string, unknown> = {}, request = {}) {
+    async start(
+      targets,
+      { drain, unit, soakSeconds, pauseAfterCanary, ...pace }: Record<string, unknown> = {},
+      request = {},
+    ) {
       const sent = { request: { scope: scopeOf(targets), activities: [firmware()], ...request }, ...pace };
-      const started =
-        drain || unit ? api.startRolloutWithOptions({ rollout: sent, drain, unit }) : api.startRollout(sent);
+      const options = { drain, unit, soakSeconds, pauseAfterCanary };
+      const started = Object.values(options).some(Boolean)
+        ? api.startRolloutWithOptions({ rollout: sent, ...options })
+        : api.startRollout(sent);
       return (await started).rolloutId.value;
     },
 
@@ -39,3 +51,31 @@ export function drainsOf(sim, rack) {
 }
 
 export const versionsIn = (sim, rack) => [...new Set(rack.nodes.map(({ id }) => sim.firmwareOf(id)))];
+
+/** Pastes the command that a rollout's status prints into a shell at a terminal, and says yes. Returns the new rollout. */
+export async function goBackFrom({ dir, apiAddress }, id, version = '1.0.0') {
+  const env = { MNME_API: apiAddress };
+  const { stdout } = await mnme(['rollout', 'status', id], { env });
+  const [printed] = /mnme rollout --changed-by .*/.exec(stdout) ?? expect.fail(`no command in: ${stdout}`);
+  const manifest = join(dir, `earlier-${id}.json`);
+  writeFileSync(manifest, manifestFor(version));
+  const line = `mnme() { "$NODE" "$MNME" "$@"; }; ${printed.replaceAll('EARLIER_MANIFEST', manifest)}`;
+  const terminal = spawn('script', ['--quiet', '--return', '--command', line, '/dev/null'], {
+    env: { ...process.env, ...env, NO_COLOR: '1', SHELL: '/bin/sh', NODE: process.execPath, MNME },
+  });
+  let shown = '';
+  terminal.stdout.on('data', (text) => {
+    const wasAsked = shown.includes('[y/N]');
+    shown += text;
+    if (!wasAsked && shown.includes('[y/N]')) terminal.stdin.write('y\n');
+  });
+  const [code] = await once(terminal, 'close');
+  expect(code, shown).toBe(0);
+  return { printed, shown, id: /mnme watch ([\da-f-]{36})/.exec(shown)[1] };
+}
+
+/** The ids of those of these racks' nodes that were sent this version, once for each time, by the site's record. */
+export function flashedTo(sim, racks, version) {
+  const nodes = racks.flatMap((rack) => rack.nodes);
+  return nodes.flatMap(({ id }) => sim.mutations(id).flatMap((change) => (change.version === version ? id : [])));
+}

@@ -10,15 +10,18 @@ import type {
   WorkRequest,
 } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
+import { LIMITS } from '../../core/limits.js';
 import { DRAIN_MODES } from '../../core/request/request.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { orRefused, refused } from '../exit.js';
 import { duration, nonEmpty, repeated, time, whereOption } from '../options.js';
 import { requireNewServer } from './api-command.js';
+import { findChangedScope, type ChangedScope } from './changed-by.js';
 import { completeId, findNodes, findRacks } from './names.js';
 
 interface WorkFlags {
   rack?: string[];
+  changedBy?: string;
   firmware?: string;
   component?: string[];
   forceUpdate?: boolean;
@@ -55,6 +58,7 @@ export function withWorkOptions(command: Command): Command {
     .argument('[nodes...]', 'ids, host names or Slurm host lists such as gpu-r1-[01-18]')
     .optionsGroup('What to do:')
     .option('--rack <rack>', 'every node of a rack, or of a list such as r[1-4] (repeatable)', repeated)
+    .option('--changed-by <id>', 'the nodes that an operation or rollout changed, or may have', nonEmpty)
     .addOption(whereOption())
     .option('--exclude <nodes>', 'do not update these (repeatable)', repeated)
     .option('--firmware <manifest>', 'flash firmware from this file, or "default" for the site\'s', nonEmpty)
@@ -99,23 +103,46 @@ export function withWorkOptions(command: Command): Command {
     )
     .option('--ignore-windows', "begin outside the site's windows, and in a freeze")
     .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
+    .option(
+      '--repairs <id>',
+      "take over a held operation's nodes; a rollout also takes a rollout's id (repeatable)",
+      repeated,
+    )
     .option('--release-on-failure', 'put nodes back even if their update fails');
 }
 
 export function withRequestOptions(command: Command): Command {
   return withWorkOptions(command)
     .option('--danger-skip-conflict-exclusion', 'start although other work holds the nodes; needs --reason')
-    .option('--repairs <id>', "take over a held operation's nodes (repeatable)", repeated)
     .optionsGroup('What to do:')
     .option('--also-safeguard <nodes>', 'take these out of service too, without updating them (repeatable)', repeated)
     .optionsGroup('Options:');
 }
 
 export async function requestOf(api: MnmeClient, nodes: string[], flags: RequestFlags): Promise<WorkRequest> {
+  const { request, kinds } = await wideRequestOf(api, nodes, flags);
+  if (kinds) throw refused(`--changed-by: one operation takes ${LIMITS.nodes} nodes; use a rollout`);
+  return request;
+}
+
+/** For a rollout, whose scope may be too wide to name node by node. */
+export async function wideRequestOf(
+  api: MnmeClient,
+  nodes: string[],
+  flags: RequestFlags,
+): Promise<{ request: WorkRequest } & Pick<ChangedScope, 'kinds'>> {
   const activities = activitiesOf(flags);
-  if (nodes.length === 0 && !flags.rack && !flags.where) throw refused('name some nodes, a --rack or a --where');
-  return {
-    scope: await scopeOf(api, nodes, flags.rack),
+  const { rack, changedBy } = flags;
+  if (nodes.length === 0 && !rack && !flags.where && !changedBy)
+    throw refused('name some nodes, a --rack or a --where');
+  // It could be read as both or as either, and one of those flashes more than was meant.
+  if (changedBy && (nodes.length > 0 || rack?.length))
+    throw refused('--changed-by names the nodes by itself; narrow it with --where or --exclude');
+  const { scope, kinds }: ChangedScope = changedBy
+    ? await findChangedScope(api, changedBy)
+    : { scope: await scopeOf(api, nodes, rack) };
+  const request: WorkRequest = {
+    scope,
     activities: activities.length > 0 ? activities : 'all',
     extraSafeguardNodes: await scopeOf(api, flags.alsoSafeguard ?? []),
     dangerSkipSafeguarding: flags.dangerSkipSafeguarding,
@@ -128,6 +155,7 @@ export async function requestOf(api: MnmeClient, nodes: string[], flags: Request
     startTime: flags.start,
     expireTime: flags.expire,
   };
+  return { request, kinds };
 }
 
 /** Nothing if the site's way will do, and then a server of any release can take the request. */

@@ -4,14 +4,14 @@ import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
 import { clip } from '../../core/text.js';
 import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse } from '../../gen/mnme/v1/rollout.js';
-import { wholeNumber } from '../options.js';
+import { duration, wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { completeId } from './names.js';
 import { refused } from '../exit.js';
-import { drainOf, optionsOf, requestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { drainOf, optionsOf, wideRequestOf, withWorkOptions, type RequestFlags } from './request.js';
 import { followOrHint, watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
@@ -20,6 +20,8 @@ export interface RolloutFlags extends RequestFlags {
   waveSize?: number;
   maxFailures?: number;
   unit?: string;
+  soak?: number;
+  pauseAfterCanary?: boolean;
 }
 
 export function withRolloutOptions(command: Command): Command {
@@ -30,6 +32,8 @@ export function withRolloutOptions(command: Command): Command {
     .option('--canary <units>', 'how many must complete before the first wave (default: 1)', wholeNumber(0, most))
     .option('--wave-size <units>', 'how many make a wave (default: 10, or 180 trays)', wholeNumber(1, most))
     .option('--max-failures <units>', 'how many failures to put up with (default: 0)', wholeNumber(0, most))
+    .option('--soak <duration>', 'wait this long after the canary and each wave, and stop on a new alert', duration)
+    .option('--pause-after-canary', 'wait for "rollout resume" before the first wave')
     .addOption(
       new Option('--unit <unit>', 'tray updates each tray by itself, as it falls idle').choices(['domain', 'tray']),
     )
@@ -45,9 +49,10 @@ export function rolloutCommand(): Command {
       withApi(flags, async (api) => {
         const wanted = await rolloutOf(api, nodes, flags);
         await confirm(flags.yes, async () => rolloutPlanView(await api.planRollout(wanted)));
-        const response = await (wanted.drain || wanted.unit || wanted.options
+        const { rollout, ...options } = wanted;
+        const response = await (Object.values(options).some((option) => option !== undefined)
           ? api.startRolloutWithOptions(wanted)
-          : api.startRollout(wanted.rollout));
+          : api.startRollout(rollout));
         const id = response.rolloutId?.value ?? '';
         if (!flags.watch) print(flags, StartRolloutResponse, response, () => id);
         await followOrHint(id, flags.watch, () => watchRollout(api, id, flags));
@@ -71,16 +76,20 @@ export async function showRolloutPlan(api: MnmeClient, nodes: string[], flags: A
 }
 
 async function rolloutOf(api: MnmeClient, nodes: string[], flags: RolloutFlags): Promise<RolloutRequest> {
-  const { allRacks = false, canary, waveSize, maxFailures, rack = [] } = flags;
-  const isNamed = nodes.length + rack.length > 0;
+  const { allRacks = false, canary, waveSize, maxFailures, rack = [], soak, pauseAfterCanary } = flags;
+  const isNamed = nodes.length + rack.length > 0 || flags.changedBy !== undefined;
   if (allRacks ? isNamed : !isNamed && !flags.where)
     throw refused('either name some nodes, a --rack or a --where, or give --all-racks');
-  const request = await requestOf(api, nodes, { ...flags, rack });
+  if ((soak ?? pauseAfterCanary) !== undefined) await requireNewServer(api, '--soak and --pause-after-canary');
+  const { request, kinds } = await wideRequestOf(api, nodes, { ...flags, rack });
   return {
     rollout: { request, allRacks, canary, waveSize, maxFailures },
     drain: drainOf(flags),
     unit: flags.unit,
     options: await optionsOf(api, flags),
+    soakSeconds: soak,
+    pauseAfterCanary,
+    kinds: kinds?.join(),
   };
 }
 

@@ -20,6 +20,8 @@ export function planCommand(): Command {
       if (flags.rollout) return showRolloutPlan(api, nodes, flags);
       if ((flags.allRacks ?? flags.canary ?? flags.waveSize ?? flags.maxFailures ?? flags.unit) !== undefined)
         throw refused('--all-racks, --canary, --wave-size, --max-failures and --unit need --rollout');
+      if ((flags.soak ?? flags.pauseAfterCanary) !== undefined)
+        throw refused('--soak and --pause-after-canary need --rollout');
       const plan = await api.planMultiNodeMaintenance({
         request: await requestOf(api, nodes, flags),
         drain: drainOf(flags),

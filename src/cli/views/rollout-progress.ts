@@ -5,6 +5,7 @@ import { isFinal } from '../../core/operation/record.js';
 import { clip, printable } from '../../core/text.js';
 import type { RolloutStatus, RolloutUnit } from '../../gen/mnme/v1/rollout.js';
 import { stepsOf, titleRows } from './progress.js';
+import { goingBackLines } from './rollout.js';
 import { bar, fit, reasonOf, shortenIds, stateOf, table, tally, type Screen } from './style.js';
 
 const WAVE_ROWS = 5;
@@ -33,7 +34,10 @@ export function rolloutProgressView(
   now: number,
   screen: Screen,
 ): string {
-  const top = [...titleRows(rollout, now, screen, stateOf(rollout) === 'Held' ? 8 : 3), '', ...waveRows(rollout)];
+  // The command itself could be cut at the screen's edge.
+  const back = rollout.goingBack ? [`To go back: mnme rollout status ${rollout.id?.value}`] : [];
+  const title = titleRows(rollout, now, screen, stateOf(rollout) === 'Held' ? 8 : 3);
+  const top = [...title, ...back, '', ...waveRows(rollout)];
   const units = unitsToShow(rollout);
   const room = screen.rows - top.length - 2;
   const shown = units.length <= room ? units : units.slice(0, Math.max(0, room - 1));
@@ -100,5 +104,6 @@ export function rolloutFacts(rollout: RolloutStatus): Map<string, string> {
     ['id', `${rollout.id?.value}  ${printable(rollout.summary)}`],
     ...units,
     ['state', `${stateOf(rollout)}: ${reasonOf(rollout)}`],
+    ...goingBackLines(rollout).map((line, at): [string, string] => [`back ${at}`, line]),
   ]);
 }

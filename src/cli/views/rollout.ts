@@ -2,7 +2,7 @@ import colors from 'picocolors';
 import type { PlannedUnit, RolloutPlan, RolloutStatus, RolloutUnit } from '../../client/index.js';
 import { count, printable, someOf } from '../../core/text.js';
 import { allClear, estimateLines, plannedNodesTable } from './plan.js';
-import { paintState, requestLine, table, tally, wordFor } from './style.js';
+import { durationOf, paintState, requestLine, table, tally, wordFor } from './style.js';
 
 /** No table is longer than this, however large the site. */
 const ROWS = 60;
@@ -29,7 +29,18 @@ export function rolloutView(status: RolloutStatus): string {
     '',
     table(['WAVE', 'UNIT', 'STATE', 'OPERATION', 'NOTE'], rows),
     ...leftOut(status.units.length, 'unit'),
+    ...(status.goingBack ? ['', ...goingBackLines(status)] : []),
   ].join('\n');
+}
+
+export function goingBackLines({ goingBack }: RolloutStatus): string[] {
+  if (!goingBack) return [];
+  const { command, problem } = goingBack;
+  return [
+    'To take the nodes that it changed back, fill in the earlier manifest and run:',
+    `  ${printable(command)}`,
+    ...(problem ? [`It may need more --ignore-alert, as the nodes' alerts cannot be read: ${printable(problem)}`] : []),
+  ];
 }
 
 export function rolloutPlanView(plan: RolloutPlan): string {
@@ -54,7 +65,8 @@ export function rolloutPlanView(plan: RolloutPlan): string {
     ...(todo.length > 0 ? tables : []),
     colors.bold(printable(plan.summary)),
     ...skipsOf(plan),
-    ...(todo.length > 0 ? costsOf(plan, nodes.length) : ['There is nothing to do.']),
+    ...repairsOf(todo),
+    ...(todo.length > 0 ? costsOf(plan, nodes.length, waves.length) : ['There is nothing to do.']),
   ].join('\n');
 }
 
@@ -88,10 +100,24 @@ function skipsOf({ units, skippedActivities }: RolloutPlan): string[] {
   ];
 }
 
-function costsOf(
-  { units, trays, gpus, traysLimit, canary, maxFailures, estimate }: RolloutPlan,
-  nodes: number,
-): string[] {
+function repairsOf(units: readonly PlannedUnit[]): string[] {
+  const held = [...new Set(units.flatMap(({ repairs }) => repairs.map(({ value }) => value)))];
+  return held.length > 0 ? [`Takes over the held nodes of ${someOf(held)}.`] : [];
+}
+
+function waitsOf({ soakSeconds, pauseAfterCanary, canary }: RolloutPlan, waves: number): string[] {
+  const soakMs = (soakSeconds ?? 0) * 1000;
+  const soaks = `Soaks for ${durationOf(soakMs)} after ${canary > 0 ? 'the canary and ' : ''}each wave`;
+  return [
+    ...(soakMs > 0
+      ? [`${soaks}, which adds ${durationOf(waves * soakMs)}, and stops if an updated node gains an alert.`]
+      : []),
+    ...(pauseAfterCanary ? ['After the canary it waits for a person to resume it.'] : []),
+  ];
+}
+
+function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
+  const { units, trays, gpus, traysLimit, canary, maxFailures, estimate } = plan;
   const blocked = new Map<string, string[]>();
   for (const { label, blockers } of units) {
     for (const blocker of blockers) if (!blocked.get(blocker)?.push(label)) blocked.set(blocker, [label]);
@@ -106,6 +132,7 @@ function costsOf(
       : `The budget lets ${count(traysLimit, 'tray')} be out at once.`,
     `Stops ${canary > 0 ? 'if a canary fails, or ' : ''}once ${count(maxFailures + 1, 'unit has', 'units have')} failed.`,
     ...estimateLines(estimate),
+    ...waitsOf(plan, waves),
     ...(estimate?.mode === 'patient'
       ? ['It takes the cheapest unit next, so the order will change as jobs come and go.']
       : []),

@@ -4,6 +4,7 @@ import { workflowIdOf } from '../names.js';
 import { lastOrders, listOf, paragraphs } from '../operation/details.js';
 import { commandsForRollout, withoutCommands } from '../operation/next-commands.js';
 import { clip, markdown } from '../text.js';
+import { goingBackFrom } from './going-back.js';
 import { rolloutSummary, type RolloutInput } from './input.js';
 import { isBusy, isFailing, unitsThat, type RolloutRecord, type UnitProgress } from './record.js';
 
@@ -31,6 +32,7 @@ export function rolloutDetails(
   };
 
   const commands = state === 'Held' ? commandsForRollout(id, state, stop?.kind === 'paused') : [];
+  const back = goingBackFrom(input, record);
   return paragraphs([
     // A later run has lost what was given at the start, so the request is repeated here.
     markdown(
@@ -41,6 +43,8 @@ export function rolloutDetails(
       'Commands',
       commands.map(({ command, effect }) => `\`${command}\`: ${effect.toLowerCase()}.`),
     ),
+    // As a block, since alerts' names may hold backticks. They hold no line end, so nothing can close it.
+    back ? `**Going back**\n\n${back.effect}:\n\n\`\`\`\n${back.command}\n\`\`\`` : '',
     lastOrders(audit),
     units('Failed units', isFailing),
     units('Open units', isBusy),

@@ -12,6 +12,7 @@ export const ROLLOUT_LIMITS = {
   waveSize: 200,
   /** The units' names and the manifests. With the progress of every unit, this stays under Temporal's 2 MiB. */
   inputBytes: 1_200_000,
+  soakSeconds: 30 * 86_400,
 } as const;
 
 /** Targets that are drained together. Whole racks and domains go by name, so that a site's units fit in one payload. */
@@ -20,18 +21,22 @@ export interface Unit {
   racks?: string[];
   domains?: string[];
   nodes?: string[];
+  /** The held operations whose nodes it takes over. */
+  repairs?: string[];
 }
 
 export interface Pace {
   canary: number;
   waveSize: number;
   maxFailures: number;
+  soakMs?: number;
+  pauseAfterCanary?: true;
 }
 
 export interface RolloutInput {
   version: OperationInput['version'];
   id: string;
-  /** What each operation asks for, apart from its scope. */
+  /** What each operation asks for, apart from its scope and its repairs. */
   request: Omit<OperationInput['request'], 'scope'>;
   work: Work;
   units: Unit[];

@@ -6,6 +6,7 @@ import { isFinal, type State } from '../operation/record.js';
 import { clipWords } from '../text.js';
 import type { Pace, RolloutInput } from './input.js';
 import { afterSickness, type SetAside, type Sickness } from './sick-units.js';
+import { acceptFinding, type Soak } from './soak.js';
 
 export interface UnitProgress extends SetAside {
   state: State;
@@ -42,6 +43,8 @@ export interface RolloutStop {
   givesBack?: boolean;
   /** Its open operations have been told to abort, or to give back. */
   passedOn?: true;
+  /** The pause that the request asked for. */
+  isAfterCanary?: true;
 }
 
 export interface RolloutRecord {
@@ -61,6 +64,10 @@ export interface RolloutRecord {
   problem?: string;
   /** Only of a patient rollout. */
   rounds?: Rounds;
+  /** Only of a rollout that soaks. */
+  soak?: Soak;
+  /** A person has resumed it from the pause after its canary. */
+  isCanaryApproved?: true;
   units: UnitProgress[];
 }
 
@@ -97,6 +104,7 @@ export function newRolloutRecord({ units, pace, accepted, patience }: RolloutInp
     wave: 0,
     room: pace.canary,
     ...(patience && { rounds: { compared: 0, readAt: 0, readMs: 0 } }),
+    ...(pace.soakMs && { soak: { isDue: false, accepted: [] } }),
     units: units.map(() => ({ state: 'Scheduled' })),
   };
 }
@@ -137,6 +145,8 @@ export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): vo
     const unit = record.units[at];
     if (!unit) throw new Error(`there is no unit ${at}`);
     if (gaveWayAt !== undefined) {
+      // Its place in the wave is for the cheaper unit that it gave way to.
+      if (record.rounds && record.soak) record.room++;
       record.units[at] = {
         ...again(unit, sickness),
         gaveWayAt,
@@ -144,6 +154,9 @@ export function recordNews(record: RolloutRecord, news: readonly UnitNews[]): vo
       };
       continue;
     }
+    // A failed unit may have put some nodes back to work, but a failed canary has no image to prove.
+    const hasUpdated = state === 'Completed' || (isFailing({ state }) && !isUntouched && unit.wave !== 0);
+    if (record.soak && hasUpdated && !without) record.soak = { ...record.soak, isDue: true, until: undefined };
     if (state === 'Completed' && unit.later) {
       const isProven = unit.isProven ?? (without ? undefined : true);
       record.units[at] = {
@@ -192,6 +205,8 @@ export function applyRolloutOrder(
 
   const by = `by ${caller.name}${reason ? `: ${reason}` : ''}`;
   if (action === 'resume') {
+    if (record.stop?.isAfterCanary) approveCanary(record);
+    if (record.soak) acceptFinding(record.soak);
     delete record.stop;
     // Busy is not broken.
     record.units = record.units.map((unit) => (unit.isUntouched ? again(unit) : unit));
@@ -201,6 +216,12 @@ export function applyRolloutOrder(
     record.stop = { kind, caller, reason: `${kind} ${by}`, givesBack };
   }
   return undefined;
+}
+
+function approveCanary(record: RolloutRecord): void {
+  record.isCanaryApproved = true;
+  // The pause may have lasted days, so a soak that has had its time takes one more look.
+  if (record.soak) record.soak.isDue = true;
 }
 
 export function objectionToRollout(

@@ -31,6 +31,8 @@ export interface RoundMoves {
 
 /** Until the canary is proven only it goes. After that, each unit that ends makes room for the next. */
 export function openRound(record: RolloutRecord, { canary, waveSize }: Pace): void {
+  // With a soak, a wave has its places as in any other rollout.
+  if (record.soak) return;
   const unproven = canary - unitsThat(record, provesImage).length;
   const started = unitsThat(record, ({ wave = 0, without }) => wave > 0 && !without).length;
   record.wave = unproven > 0 ? 0 : 1 + Math.floor(started / waveSize);

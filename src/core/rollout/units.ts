@@ -152,6 +152,26 @@ function hasWork(work: Work, { kind }: SiteNode): boolean {
   return activitiesOf(work).some((activity) => appliesTo(work, activity, kind));
 }
 
+/**
+ * Gives each unit the held operations whose nodes it impacts. Those units go first, since held trays use up the budget
+ * that the others need. `holders` has the operation of each held node.
+ */
+export function withRepairs(
+  units: readonly Unit[],
+  topology: Topology,
+  work: Work,
+  holders: ReadonlyMap<string, string>,
+): Unit[] {
+  const given = units.map((unit): Unit => {
+    const impact = [...impactOf(topology, targetsOf(topology, unit, work)).keys()];
+    const repairs = [...new Set(impact.flatMap((id) => holders.get(id) ?? []))];
+    if (repairs.length <= LIMITS.repairs) return repairs.length > 0 ? { ...unit, repairs } : unit;
+    const problem = `has nodes of ${repairs.length} held operations, and one repair takes ${LIMITS.repairs}`;
+    throw new Refusal('FAILED_PRECONDITION', `repairs: ${unit.label} ${problem}; use the unit tray`);
+  });
+  return [...given.filter(({ repairs }) => repairs), ...given.filter(({ repairs }) => !repairs)];
+}
+
 /** A unit's targets, as the inventory has them now. */
 export function targetsOf(topology: Topology, { racks = [], domains = [], nodes = [] }: Unit, work: Work): SiteNode[] {
   const gone = (name: string): never => {
@@ -183,9 +203,9 @@ export function operationFor(
   rollout: RolloutInput,
   topology: Topology,
   targets: readonly SiteNode[],
-  { id, at, turns = 1 }: { id: string; at: number; turns?: number },
+  { id, at, turns = 1, repairs = [] }: { id: string; at: number; turns?: number; repairs?: string[] },
 ): OperationInput {
-  const request = { ...rollout.request, scope: scopeOf(targets) };
+  const request = { ...rollout.request, scope: scopeOf(targets), repairs };
   const work = { ...rollout.work };
   for (const activity of activitiesOf(work)) {
     if (!targets.some(({ kind }) => appliesTo(work, activity, kind))) delete work[activity];

@@ -25,6 +25,7 @@ import { endAsCancelled } from '../cancel.js';
 import { activities, cutAtExpiry, READ_AGAIN_MS, tracked, UNITS_PER_STEP, WATCH_MS } from './calls.js';
 import { continueInNewRun, showState, takeOrders } from './orders.js';
 import { playRound } from './round.js';
+import { watchSoak } from './soak.js';
 
 /** A run hands over to the next after this many events, so that its history stays quick to replay and to read. */
 const EVENTS_PER_RUN = 500;
@@ -54,6 +55,7 @@ async function advance(input: RolloutInput, record: RolloutRecord): Promise<void
   if (step === 'open-wave') openWave(record, input.pace);
   else if (step === 'start') await startUnits(input, record);
   else if (step === 'round' && record.rounds) await playRound(input, record, record.rounds);
+  else if (step === 'soak' && record.soak) await watchSoak(input, record, record.soak);
   else if (step === 'take-back' && stop) {
     const { orderOperations } = activities('Take back the operations that have not started');
     takeBack(record, await orderOperations(id, tracked(record, isQueued), 'cancel', stop));

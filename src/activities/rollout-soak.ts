@@ -1,0 +1,69 @@
+import { Context } from '@temporalio/activity';
+import pMap from 'p-map';
+import { findSickNodes, readOperation } from '../app/changed-nodes.js';
+import type { Drivers } from '../app/drivers.js';
+import { progressQuery } from '../app/messages-rollout.js';
+import { inputOf } from '../app/runs.js';
+import { LIMITS } from '../core/limits.js';
+import { isFinal } from '../core/operation/record.js';
+import { exposedNodes, operationsOf, type ExposedNode } from '../core/rollout/changed.js';
+import { ROLLOUT_LIMITS, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import type { UnitNews } from '../core/rollout/record.js';
+import { findingOf, type SoakSight } from '../core/rollout/soak.js';
+import { clip, messageOf } from '../core/text.js';
+
+export type SoakSeen = SoakSight & { news: UnitNews[] };
+
+const POLLS_PER_LOOK = 3;
+/** However many nodes have been updated, the site rests this many times as long as a reading took. */
+const REST_PER_READ = 3;
+const ANSWER_MS = 30_000;
+
+export function createSoakWatch(
+  drivers: Drivers,
+): (id: string, forMs: number, readNews: () => Promise<UnitNews[]>) => Promise<SoakSeen> {
+  const { temporal } = drivers;
+  /** An ended operation is replayed to answer, and every later wave would ask it again. */
+  const ended = new Map<string, ExposedNode[]>();
+
+  async function exposedBy(id: string): Promise<ExposedNode[]> {
+    const known = ended.get(id);
+    if (known) return known;
+    const record = await temporal.withDeadline(Date.now() + ANSWER_MS, () => readOperation(temporal, id));
+    const nodes = record ? exposedNodes(record) : [];
+    if (isFinal(record?.state)) ended.set(id, nodes);
+    const [oldest = ''] = ended.keys();
+    if (ended.size > ROLLOUT_LIMITS.units) ended.delete(oldest);
+    return nodes;
+  }
+
+  return async (id, forMs, readNews) => {
+    const { timings } = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+    // Asked for, so that no step copies every unit into the history.
+    const record = await temporal.workflow.getHandle(rolloutWorkflowId(id)).query(progressQuery);
+    if (!record?.soak) throw new Error(`rollout ${id} does not soak`);
+    const { until = Infinity, accepted, problem } = record.soak;
+    const operations = operationsOf(id, record);
+
+    const look = async (): Promise<SoakSight> => {
+      try {
+        const nodes = (await pMap(operations, (one) => exposedBy(one.id), { concurrency: 8 })).flat();
+        const hasPassed = Date.now() >= until;
+        const sick = await findSickNodes(drivers, nodes, accepted);
+        return sick.length > 0 ? { found: findingOf(sick) } : { hasPassed };
+      } catch (error) {
+        return { problem: clip(messageOf(error), LIMITS.detailLength) };
+      }
+    };
+
+    for (const giveUpAt = Date.now() + forMs; ;) {
+      const lookedAt = Date.now();
+      const [sight, news] = [await look(), await readNews()];
+      const isNews = sight.found || sight.hasPassed || !sight.problem !== !problem || news.length > 0;
+      if (isNews || Date.now() >= giveUpAt) return { ...sight, news };
+      const restMs = Math.max(POLLS_PER_LOOK * timings.guardPollMs, REST_PER_READ * (Date.now() - lookedAt));
+      const nextAt = Math.min(Date.now() + restMs, giveUpAt, lookedAt < until ? until : Infinity);
+      await Context.current().sleep(Math.ceil(Math.max(1, nextAt - Date.now())));
+    }
+  };
+}

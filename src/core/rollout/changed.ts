@@ -1,0 +1,83 @@
+// Which nodes a piece of work has changed, for a soak to watch and for going back.
+import { operationIdFor } from '../ids.js';
+import { dependentsOf } from '../operation/causes.js';
+import type { NodeRecord, OperationRecord, Result } from '../operation/record.js';
+import { NODE_KINDS, type NodeKind } from '../site/node.js';
+import { isPending, type RolloutRecord } from './record.js';
+
+/** Doubt counts: a failed or unknown flash may have written half an image. */
+export function changedNodes({ nodes, touched }: OperationRecord): NodeRecord[] {
+  return nodes.filter((node) => {
+    // A node that had the image already was not changed by its restart, and must not be taken back from it.
+    const images = node.results.filter(
+      ({ activity, outcome }) => (activity === 'firmware' || activity === 'nvos') && outcome !== 'skipped',
+    );
+    return (images.length > 0 ? images : node.results).some((result) => mayHaveChanged(node, result, touched));
+  });
+}
+
+function mayHaveChanged({ causes }: NodeRecord, result: Result, touched: boolean): boolean {
+  const { activity, outcome, detail, before, after } = result;
+  if (outcome === 'running' || outcome === 'unknown') return true;
+  if (outcome === 'succeeded') return detail !== 'already up to date' || before !== after;
+  // A retry makes the result pending again, and only the cause still tells of the first try.
+  return touched && (outcome === 'failed' || causes.some(({ of, inherited }) => of === activity && !inherited));
+}
+
+/** A node on which a bad image would show, with its alerts from before the work. */
+export type ExposedNode = Pick<NodeRecord, 'id' | 'kind' | 'hostname' | 'baseline'>;
+
+/** Those that depend on a changed node are among them, since Slurm and Kubernetes see a bad switch only in its trays. */
+export function exposedNodes(record: OperationRecord): ExposedNode[] {
+  const exposed = dependentsOf(record, changedNodes(record));
+  return record.nodes
+    .filter(({ id, phase }) => phase === 'returned' && exposed.has(id))
+    .map(({ id, kind, hostname, baseline }) => ({ id, kind, hostname, baseline }));
+}
+
+export interface UnitOperation {
+  id: string;
+  unit: number;
+  /** False if the rollout may or may not have started it. */
+  isKnown: boolean;
+}
+
+/** Those of a rollout's operations that may have touched hardware, in the order of their units. */
+export function operationsOf(id: string, { units, starting }: RolloutRecord): UnitOperation[] {
+  return units.flatMap((progress, unit) => {
+    const { attempt = 0, isProven, without, isUntouched } = progress;
+    const isStarted = isPending(progress) ? starting : !without && !isUntouched;
+    // Only a unit that left its sick trays for later has done work in an earlier operation.
+    const earlier = Array.from({ length: isProven ? attempt : 0 }, (_, at) => at);
+    return [...earlier, ...(isStarted ? [attempt] : [])].map((at) => ({
+      id: operationIdFor(id, { unit, attempt: at }),
+      unit,
+      isKnown: at < attempt || !isPending(progress),
+    }));
+  });
+}
+
+interface PlacedNode {
+  id: string;
+  kind: NodeKind;
+  rack: string;
+}
+
+/**
+ * The same nodes in fewer names. A rack stands for its nodes of the `kinds` that were changed anywhere, if all of those
+ * were. `sizes` says how many of each kind a rack has.
+ */
+export function foldIntoRacks(
+  nodes: readonly PlacedNode[],
+  sizes: ReadonlyMap<string, Record<NodeKind, number>>,
+): { racks: string[]; kinds: NodeKind[]; rest: PlacedNode[] } {
+  const kinds = NODE_KINDS.filter((kind) => nodes.some((node) => node.kind === kind));
+  const changed = new Map<string, number>();
+  for (const { rack } of nodes) changed.set(rack, (changed.get(rack) ?? 0) + 1);
+  const whole = new Set(
+    [...sizes].flatMap(([rack, size]) =>
+      changed.get(rack) === kinds.reduce((sum, kind) => sum + size[kind], 0) ? [rack] : [],
+    ),
+  );
+  return { racks: [...whole], kinds, rest: nodes.filter(({ rack }) => !whole.has(rack)) };
+}
