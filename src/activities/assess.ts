@@ -78,7 +78,7 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
   // Better to learn now than after a drain that RMS is away or a password is missing.
   const [{ alerts, answers }] = await Promise.all([
     readHealth(drivers, ticket.id, impact),
-    checkUpdater(drivers.updater, targets),
+    question.activities.length > 0 && checkUpdater(drivers.updater, targets),
   ]);
   const [ambiguous] = impact.flatMap(({ id }) =>
     reportsOn(id, answers).flatMap(({ guard, ambiguity }) => (ambiguity ? `${guard}: ${ambiguity}` : [])),

@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
 import { createAssessActivities, type AssessActivities } from './assess.js';
+import { createCheckActivities, type CheckActivities } from './checks.js';
 import { HEARTBEAT_MS } from './current-run.js';
 import { createGuardActivities, type GuardActivities } from './guards.js';
 import { createHardwareActivities, type HardwareActivities } from './hardware.js';
@@ -12,6 +13,7 @@ import { createRoundActivities, type RoundActivities } from './rollout-round.js'
 import { createRolloutActivities, type RolloutActivities } from './rollout.js';
 
 export type OperationActivities = AssessActivities &
+  CheckActivities &
   GuardActivities &
   HardwareActivities &
   PatienceActivities &
@@ -25,6 +27,7 @@ export function createActivities(
   const { submitChange, submitToEach, ...hardware } = createHardwareActivities(drivers);
   const beating = withHeartbeats({
     ...createAssessActivities(drivers),
+    ...createCheckActivities(drivers),
     ...createGuardActivities(drivers),
     ...hardware,
     ...createPatienceActivities(drivers, clock),

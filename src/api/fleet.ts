@@ -10,7 +10,7 @@ import { LEDGER_ID, operationIdOf, workflowIdOf } from '../core/names.js';
 import type { State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { nameSchema, setOf } from '../core/request/schema.js';
-import { CELLS, healthCondition, reservedConditions, type Condition } from '../core/site/fleet.js';
+import { CELLS, healthCondition, reservedConditions, takesIn, type Condition } from '../core/site/fleet.js';
 import { markedByOthers } from '../core/site/guarding.js';
 import { describeAlert, type Alert } from '../core/site/health.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
@@ -22,6 +22,7 @@ import { nodeToWire } from './to-wire.js';
 
 const UNHEALTHY_LISTED = 100;
 const OPERATIONS_LISTED = 4;
+const TAKES_LISTED = 20;
 /** How long a map waits for the site. The reading goes on, and serves the next map. */
 const READING_WAIT_MS = 8000;
 /** A reading is used for this many times as long as it took, so that looking at a large site cannot load it. */
@@ -122,9 +123,11 @@ async function someOperations({ temporal }: Backend, claims: readonly ClaimView[
   const queued = [
     ...new Set([...standing('waiting'), ...executions.flatMap((run) => run.execution?.workflowId ?? [])]),
   ];
-  const chosen = new Set(
-    [standing('held'), standing('running'), queued].flatMap((ids) => ids.slice(0, OPERATIONS_LISTED)),
-  );
+  const takes = takesIn(claims).map(({ id, recovery }) => workflowIdOf(id, recovery));
+  const chosen = new Set([
+    ...takes.slice(0, TAKES_LISTED),
+    ...[standing('held'), standing('running'), queued].flatMap((ids) => ids.slice(0, OPERATIONS_LISTED)),
+  ]);
 
   const heads = [...chosen].map(async (workflowId): Promise<wire.FleetOperation> => {
     // A page past the last node has only the head.

@@ -3,12 +3,13 @@ import { LIMITS } from '../core/limits.js';
 import { STATES, type State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import type { ActivityRequest, Request, Scope } from '../core/request/request.js';
-import { idSchema, reasonSchema, requestSchema, tokenSchema } from '../core/request/schema.js';
-import type {
-  DrainOptions,
-  MaintenanceScope,
-  RequestOptions,
+import { idSchema, reasonSchema, requestSchema, takeSecondsSchema, tokenSchema } from '../core/request/schema.js';
+import {
   ScheduleMultiNodeMaintenanceRequest,
+  type DrainOptions,
+  type MaintenanceScope,
+  type RequestOptions,
+  type TakeNodesRequest,
 } from '../gen/mnme/v1/maintenance.js';
 import type { UUID } from '../gen/nico/common.js';
 import type { MaintenanceActivityConfig } from '../gen/nico/forge.js';
@@ -35,6 +36,17 @@ export function requestFrom(
     where: options?.where,
     exclude: options?.excludeNodeIds,
   });
+}
+
+export function takeFrom({ request, drain, options, seconds }: TakeNodesRequest): Request {
+  const take = requestFrom(request ?? ScheduleMultiNodeMaintenanceRequest.create(), drain, options);
+  if (take.activities.length > 0) throw new Refusal('INVALID_ARGUMENT', 'activities: a take has none');
+  if (!take.reason) throw new Refusal('INVALID_ARGUMENT', 'reason: is required for a take');
+  return { ...take, takeSeconds: secondsFrom({ seconds }) };
+}
+
+export function secondsFrom(wire: { seconds: number }): number {
+  return parseOrRefuse(z.object({ seconds: takeSecondsSchema }), wire).seconds;
 }
 
 export function tokenFrom(wire: { idempotencyToken: string }): string {

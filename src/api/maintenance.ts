@@ -13,7 +13,7 @@ import type { UUID } from '../gen/nico/common.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { createFleetMapper } from './fleet.js';
-import { anyReason, idFrom, requestFrom, tokenFrom } from './from-wire.js';
+import { anyReason, idFrom, requestFrom, secondsFrom, takeFrom, tokenFrom } from './from-wire.js';
 import { completeId, findOperations, listAudit } from './lists.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
@@ -30,7 +30,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
   const pass = async (id: UUID | undefined, order: Order, { caller }: Access): Promise<MultiNodeMaintenanceStatus> =>
     statusToWire(await giveOrder(backend, idFrom(id), order, caller));
   const ordering = (
-    action: 'cancel' | 'abort' | 'retry',
+    action: 'cancel' | 'abort' | 'retry' | 'give-back',
   ): Rpcs<MultiNodeMaintenanceService>['abortMultiNodeMaintenance'] => ({
     role: 'admin',
     answer: (wire, access) => pass(wire.maintenanceId, { action, ...parseOrRefuse(anyReason, wire) }, access),
@@ -86,6 +86,29 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
         return pass(wire.maintenanceId, { action: 'force-release', reason, nodes, evenIfRunning }, access);
       },
     },
+
+    takeNodes: {
+      role: 'admin',
+      answer: async (wire, access) => ({
+        maintenanceId: {
+          value: await schedule(backend, takeFrom(wire), tokenFrom(wire.request ?? { idempotencyToken: '' }), access),
+        },
+      }),
+    },
+    planTake: {
+      role: 'viewer',
+      answer: async (wire, { caller }) => plan(backend, await prepare(backend, NO_OPERATION, takeFrom(wire), caller)),
+    },
+    extendTake: {
+      role: 'admin',
+      answer: (wire, access) =>
+        pass(
+          wire.maintenanceId,
+          { action: 'extend', ...parseOrRefuse(anyReason, wire), seconds: secondsFrom(wire) },
+          access,
+        ),
+    },
+    giveBackNodes: ordering('give-back'),
 
     listNodes: { role: 'viewer', answer: (request) => listNodes(backend, request) },
     getSiteStatus: { role: 'viewer', answer: () => siteStatus(backend) },

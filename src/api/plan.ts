@@ -50,6 +50,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
       ...blockers,
     ],
     skippedActivities: skippedToWire(work.skipped),
+    checks: backend.checks.map(({ name }) => name),
     estimate: health && estimateOf(backend, input, [impact], health.answers),
   };
 }
@@ -109,6 +110,7 @@ async function askCalendar(
 
 /** Returns what stops the work on servers whose BMCs are asked one by one. */
 async function askUpdater({ inventory, updater }: Backend, { impact, work }: OperationInput): Promise<string[]> {
+  if (work.take) return [];
   const topology = await inventory.topology();
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   await checkUpdater(updater, targets);
@@ -131,10 +133,10 @@ async function askUpdater({ inventory, updater }: Backend, { impact, work }: Ope
     : faults;
 }
 
-function healthBlockers({ request, impact }: OperationInput, { alerts, answers }: SiteHealth): string[] {
+function healthBlockers({ request, impact, work }: OperationInput, { alerts, answers }: SiteHealth): string[] {
   const ignored = request.ignoredHealthAlertClassifications;
   const unwell = impact.filter(
-    ({ id }) => request.repairs.length === 0 && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
+    ({ id }) => request.repairs.length === 0 && !work.take && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
   );
   const strays = request.dangerSkipSafeguarding ? [] : unknownToGuards(impact, answers);
   return [

@@ -9,6 +9,8 @@ import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
+import { isTaken } from '../core/operation/record.js';
+import { describeHandsInside } from '../core/operation/take.js';
 import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { refuseTooManyInstalls } from '../core/request/plan-image.js';
@@ -94,7 +96,10 @@ export async function prepare(
   checkCalendar(backend, topology, request, impact, 'it');
   const targets = impact.filter(({ target }) => target);
   const described = targets.flatMap(({ id }) => topology.nodes.get(id) ?? []);
-  const work = planWork(activities, described, backend.workDefaults, sent.scope);
+  const work: Work = sent.takeSeconds
+    ? { take: { forMs: sent.takeSeconds * 1000 }, skipped: [] }
+    : planWork(activities, described, backend.workDefaults, sent.scope);
+  if (work.take) await requireNewRules(backend.temporal, 'a take');
   if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, described);
   if (work.nmx)
     fabricsOf(
@@ -105,7 +110,13 @@ export async function prepare(
   else await checkBudget(backend, topology, impact);
 
   const drain = await prepareDrain(backend, request, at);
-  const accepted = { at, caller, action: 'schedule', values: valuesOf(request, work, drain), reason: request.reason };
+  const accepted = {
+    at,
+    caller,
+    action: work.take ? 'take' : 'schedule',
+    values: valuesOf(request, work, drain),
+    reason: request.reason,
+  };
   const input: OperationInput = { version: 2, id, request, work, impact, ...drain, accepted };
   if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
   throw new Refusal(
@@ -145,6 +156,7 @@ export function valuesOf(
     ...(patience && { drain: 'patient' }),
     ...(finishBy !== undefined && { finish_by: new Date(finishBy).toISOString() }),
     ...(graceSeconds !== undefined && { grace: prettyMs(graceSeconds * 1000) }),
+    ...(work.take && { for: prettyMs(work.take.forMs) }),
     ...(request.priority && { priority: request.priority }),
     ...(request.where && { where: describeWhere(request.where) }),
     ...(request.exclude?.length && { exclude: someOf(request.exclude, 10) }),
@@ -188,6 +200,7 @@ async function checkRepairs(
     const run = await findRun(temporal, id);
     if (!run) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
     const record = isRunning(run) ? await readRecord(temporal, run) : undefined;
+    if (record && isTaken(record)) throw new Refusal('FAILED_PRECONDITION', `repairs: ${describeHandsInside(record)}`);
     if (record?.state !== 'Held') throw new Refusal('FAILED_PRECONDITION', `repairs: operation ${id} is not Held`);
     if (!record.nodes.some((node) => node.phase === 'held' && impacted.has(node.id))) {
       throw new Refusal('FAILED_PRECONDITION', `repairs: this request impacts none of the nodes that ${id} holds`);

@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import type { Calendar } from '../core/calendar/calendar.js';
 import type { Budget } from '../core/site/budget.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
+import type { Check } from '../drivers/check.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
 import type { Keyring } from '../drivers/keyring.js';
@@ -12,6 +13,7 @@ import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 export interface Drivers {
   inventory: Inventory;
   guards: readonly Guard[];
+  checks: readonly Check[];
   meshes: readonly SiteMesh[];
   updater: Updater;
   keyring: Keyring;

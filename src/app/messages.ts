@@ -61,6 +61,7 @@ export const previewQuery = defineQuery<Verdict, [ClaimTerms, PackedNodes]>('pre
 export const cancelSignal = defineSignal<[unknown?]>('cancel');
 export const retrySignal = defineSignal<[unknown?]>('retry');
 export const forceReleaseSignal = defineSignal<[unknown?]>('forceRelease');
+export const giveBackSignal = defineSignal<[unknown?]>('giveBack');
 
 /** For the API, which has checked the caller. */
 export const orderSignal = defineSignal<[receipt: string, Order, Caller]>('order');

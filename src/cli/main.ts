@@ -8,6 +8,7 @@ import { reportCommand } from './client/report.js';
 import { rolloutCommand } from './client/rollout.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
 import { auditCommand, pauseCommand, raiseRulesCommand, resumeCommand } from './client/site.js';
+import { takeCommand, takeOrderCommands } from './client/take.js';
 import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
 import { doctorCommands } from './doctor/command.js';
@@ -28,6 +29,7 @@ const program = new Command('mnme').description('Maintenance and mesh supervisio
 const groups = {
   'Try it:': [demoCommand(), devCommand(), simCommand(), rehearseCommand()],
   'Ask for work:': [planCommand(), scheduleCommand(), rolloutCommand()],
+  'Work by hand:': [takeCommand(), ...takeOrderCommands()],
   'Look:': [
     fleetCommand(),
     listCommand(),

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { RING_SIZE } from '../core/mesh/ring.js';
 import { parseSelector, type PodFilter } from '../drivers/guards/kubernetes/pod-filter.js';
 import type { Warn } from '../drivers/guards/slurm/warning.js';
-import { duration, flag, keys, text, type Path } from './values.js';
+import { commandLine, duration, flag, keys, text, type Path } from './values.js';
 
 export type GuardSettings =
   | { kind: 'command'; run: string[]; timeoutMs: number; books?: boolean }
@@ -50,8 +50,6 @@ export function longestWarningMs(guards: readonly GuardSettings[]): number {
 }
 
 export function guardSchema(path: Path): z.ZodType<GuardSettings> {
-  const RUN = 'a list of the program and its arguments, such as [./guard]';
-  const run = z.array(text, RUN).min(1, RUN).max(100, 'at most 100 items');
   const RANKS = `a list of ${RING_SIZE} different node ids, in rank order`;
   const ranks = z
     .array(text, RANKS)
@@ -60,7 +58,12 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
     .discriminatedUnion(
       'kind',
       [
-        keys({ kind: z.literal('command'), run, timeout: duration('30s', '100ms', '10m'), books: flag.optional() }),
+        keys({
+          kind: z.literal('command'),
+          run: commandLine,
+          timeout: duration('30s', '100ms', '10m'),
+          books: flag.optional(),
+        }),
         keys({ kind: z.literal('nico'), evictionWipesHosts: flag.default(false) }),
         keys({
           kind: z.literal('kubernetes'),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { freezes, groupBudgets, requireLabelSource, windows } from './calendar.js';
+import { checks } from './checks.js';
 import { guardSchema } from './guards.js';
 import { inventorySchema, requireSources } from './inventory.js';
 import { notifySchema } from './notify.js';
@@ -35,6 +36,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     inventory: inventorySchema(path),
     ...updaterKeys(variable, path),
     guards: listOf(guardSchema(path), 16),
+    checks,
     safeguard: section(safeguard()),
     budget: section(keys({ maxUnavailable: countOrPercent.optional(), per: groupBudgets })),
     windows,

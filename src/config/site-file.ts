@@ -5,6 +5,7 @@ import type { z } from 'zod';
 import type { Calendar } from '../core/calendar/calendar.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
 import { clip, messageOf, someOf } from '../core/text.js';
+import type { CheckSettings } from '../drivers/check.js';
 import { decodeText } from '../drivers/decode-text.js';
 import type { TlsFiles } from '../drivers/tls.js';
 import type { Receiver } from '../drivers/webhook.js';
@@ -22,6 +23,7 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   folder: string;
   inventory: InventorySettings;
   guards: GuardSettings[];
+  checks: CheckSettings[];
   safeguard: {
     drain: 'now' | 'patient';
     graceMs: number;

@@ -16,6 +16,9 @@ export type Path = z.ZodType<string>;
 const TEXT = 'text (put a number or true in quotes)';
 export const text: z.ZodString = z.string(TEXT).min(1, 'text that is not empty').max(4096, 'at most 4096 characters');
 
+const RUN = 'a list of the program and its arguments, such as [./program, --flag]';
+export const commandLine: z.ZodType<string[]> = z.array(text, RUN).min(1, RUN).max(100, 'at most 100 items');
+
 export const flag: z.ZodBoolean = z.boolean('true or false');
 
 const ADDRESS = 'HOST:PORT, such as rms.example.com:8801';

@@ -15,6 +15,9 @@ export const LIMITS = {
   accessTokenLength: 4096,
   repairs: 8,
   graceSeconds: 30 * 86_400,
+  /** A take's time, and each extension of it. */
+  takeSeconds: 30 * 86_400,
+  extensions: 100,
   /** Redfish servers times packages, in one operation. Each adds several steps to its history. */
   packageInstalls: 1200,
   /** Text from outside, such as RMS's errors and versions, is cut to this for each node. */

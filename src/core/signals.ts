@@ -83,7 +83,8 @@ const PAYLOADS = {
   notice: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
   openings: z.array(z.object({ id: name, guard: detail, user: detail.optional() })).max(LIMITS.nodes),
   order: z.discriminatedUnion('action', [
-    z.object({ action: z.enum(['cancel', 'abort', 'retry']), reason }),
+    z.object({ action: z.enum(['cancel', 'abort', 'retry', 'give-back']), reason }),
+    z.object({ action: z.literal('extend'), reason, seconds: z.number().min(1).max(LIMITS.takeSeconds) }),
     z.object({
       action: z.literal('force-release'),
       reason,

@@ -9,6 +9,11 @@ export function clip(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1)}…` : text;
 }
 
+/** Keeps the end, which is where a program says what went wrong. */
+export function clipStart(text: string, length: number): string {
+  return text.length > length ? `…${text.slice(1 - length)}` : text;
+}
+
 /** Cuts between words, and closes the brackets that the cut would leave open. */
 export function clipWords(text: string, length: number): string {
   if (text.length <= length) return text;

@@ -1,5 +1,5 @@
 import { spawn, type ChildProcess } from 'node:child_process';
-import { clip, count, messageOf } from '../core/text.js';
+import { clip, clipStart, count, messageOf } from '../core/text.js';
 
 const ERROR_BYTES_KEPT = 4096;
 
@@ -13,12 +13,28 @@ export interface RunOptions {
   cwd?: string;
   input?: string;
   outputMibMax?: number;
+  signal?: AbortSignal;
+}
+
+export interface ProgramEnd {
+  output: string;
+  /** The end of its standard error, on one line. */
+  errors: string;
+  /** How it ended, unless that was with exit code 0. */
+  failure?: string;
 }
 
 /** Runs a program without a shell, and returns its standard output. A failure throws one line, with its standard error. */
-export function runProgram(program: string, args: readonly string[], options: RunOptions): Promise<string> {
-  const { env, timeoutMs, cwd, input, outputMibMax = 64 } = options;
-  return new Promise((resolve, reject) => {
+export async function runProgram(program: string, args: readonly string[], options: RunOptions): Promise<string> {
+  const { output, errors, failure } = await runToEnd(program, args, options);
+  if (failure) throw new Error(`${program} ${failure}${errors && `: ${clipStart(errors, 501)}`}`);
+  return output;
+}
+
+/** The same, for a caller that wants the output of a program that failed. */
+export function runToEnd(program: string, args: readonly string[], options: RunOptions): Promise<ProgramEnd> {
+  const { env, timeoutMs, cwd, input, outputMibMax = 64, signal } = options;
+  return new Promise((resolve) => {
     // A process group of its own, so that a timeout also ends whatever a script started.
     const child = spawn(program, args, { env, cwd, detached: true });
     running.add(child);
@@ -26,25 +42,27 @@ export function runProgram(program: string, args: readonly string[], options: Ru
     let outputBytes = 0;
     let errors = Buffer.alloc(0);
 
-    const fail = (what: string): void => {
+    const end = (failure?: string): void => {
+      running.delete(child);
       clearTimeout(timer);
+      signal?.removeEventListener('abort', cancel);
       const said = errors.toString().replace(/\s+/g, ' ').trim();
-      reject(new Error(`${program} ${what}${said && `: ${said.length > 500 ? `…${said.slice(-500)}` : said}`}`));
+      resolve({ output: Buffer.concat(output).toString(), errors: said, failure });
     };
     const stop = (why: string): void => {
       killGroup(child);
       child.stdout.destroy();
       child.stderr.destroy();
-      fail(why);
+      end(why);
     };
     const timer = setTimeout(() => stop(`did not finish within ${count(timeoutMs / 1000, 'second')}`), timeoutMs);
+    const cancel = (): void => stop('was no longer wanted');
+    signal?.addEventListener('abort', cancel);
 
-    child.on('error', (error) => fail(`could not be started (${clip(messageOf(error), 200)})`));
-    child.on('close', (code, signal) => {
-      running.delete(child);
-      clearTimeout(timer);
-      if (code === 0) resolve(Buffer.concat(output).toString());
-      else fail(signal ? `was ended by ${signal}` : `exited with code ${code}`);
+    child.on('error', (error) => end(`could not be started (${clip(messageOf(error), 200)})`));
+    child.on('close', (code, killedBy) => {
+      if (code === 0) end();
+      else end(killedBy ? `was ended by ${killedBy}` : `exited with code ${code}`);
     });
     child.stdout.on('data', (chunk: Buffer) => {
       outputBytes += chunk.length;

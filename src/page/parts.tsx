@@ -12,6 +12,7 @@ export const Setting = createContext<{ now: number; workflowsUrl?: string }>({ n
 
 export const LOOKS: Record<Condition, { sign: string; words: string }> = {
   held: { sign: 'H', words: 'held' },
+  taken: { sign: 'T', words: 'taken by a person' },
   updating: { sign: '↑', words: 'updating' },
   out: { sign: '–', words: 'out of service' },
   draining: { sign: '↓', words: 'draining' },

@@ -4,13 +4,14 @@ import type { Card, OperationCard, RolloutCard, Shelf } from '../core/fleet-page
 import { count, printable } from '../core/text.js';
 import { Ago, amount, Badge, Commands, duration, gpuHours, Lane, prose, Workflow } from './parts.js';
 
-const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'returning', 'held'];
+const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'taken', 'returning', 'held'];
 /** The colour that each part of a progress bar takes, from done to not begun. */
 const NODE_PARTS = {
   returned: 'returning',
   moved: 'returning',
   returning: 'returning',
   held: 'held',
+  taken: 'taken',
   updating: 'updating',
   guarded: 'guarded',
   draining: 'draining',

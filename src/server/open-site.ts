@@ -1,6 +1,7 @@
 import { labelsOf } from '../config/calendar.js';
 import type { SiteFile } from '../config/site-file.js';
 import { indexTopology, type Topology } from '../core/site/topology.js';
+import { createCheck, type Check } from '../drivers/check.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { createFileInventory } from '../drivers/inventory/file/index.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
@@ -8,12 +9,13 @@ import { createNicoInventory } from '../drivers/inventory/nico.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import { withMeshGroups, type SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Closable } from './closers.js';
-import { openGuard, siteMesh } from './open-guards.js';
+import { openGuard, siteMesh, withoutSecrets } from './open-guards.js';
 import { openUpdater } from './open-updater.js';
 
 export interface OpenSite {
   inventory: Inventory;
   guards: Guard[];
+  checks: Check[];
   meshes: SiteMesh[];
   updater: Updater;
   close(): void;
@@ -31,6 +33,7 @@ export function openSite(file: SiteFile, latest = () => file): OpenSite {
       file.budget.per.map(({ by }) => by),
     ),
     guards,
+    checks: file.checks.map((check) => createCheck(check, { cwd: file.folder, env: withoutSecrets(file) })),
     meshes,
     updater,
     close: () => [inventory, updater, ...guards].forEach((driver) => driver.close?.()),

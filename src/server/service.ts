@@ -65,6 +65,8 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     await setUpNamespace(temporal);
     if (file.budget.per.length > 0)
       await requireNewRules(temporal, `${options.site}: budget.per`, 'start mnme without it, and ');
+    if (file.checks.length > 0)
+      await requireNewRules(temporal, `${options.site}: checks`, 'start mnme without them, and ');
     const backend = backendOf(latest, site, temporal);
 
     const notices =

@@ -13,6 +13,8 @@ const GATES = {
   'ask-again-before-first-change': 1,
   'bound-ledger-waits': 1,
   'count-sick-nodes-as-failures': 1,
+  'orders-interrupt-release': 1,
+  'run-checks': 1,
 } as const;
 
 export type Gate = keyof typeof GATES;

@@ -1,6 +1,7 @@
 // A command guard whose state and whose faults are files in a folder of its own: `file-guard.js FOLDER VERB`.
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 const [folder, verb] = process.argv.slice(2);
 const { operationId, nodes } = JSON.parse(readFileSync(0, 'utf8'));
@@ -13,6 +14,10 @@ function report({ id }) {
   return { id, state: has(`mark ${id} ${operationId}`) ? closed : 'serving', blocker };
 }
 
+while (has(`${verb} hangs`)) {
+  writeFileSync(join(folder, 'is hanging'), '');
+  await sleep(100);
+}
 if (nodes.some(({ id }) => has(`${verb} fails on ${id}`))) process.exit(1);
 for (const { id } of nodes) {
   if (verb === 'guard') writeFileSync(join(folder, `mark ${id} ${operationId}`), '');

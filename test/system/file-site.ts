@@ -12,6 +12,7 @@ export function fileGuard(dir, name) {
       writeFileSync(join(folder, fact), detail);
       return () => rmSync(join(folder, fact));
     },
+    has: (fact) => readdirSync(folder).includes(fact),
     marksOn: (id) => readdirSync(folder).filter((file) => file.startsWith(`mark ${id} `)).length,
   };
 }

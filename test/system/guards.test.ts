@@ -1,5 +1,5 @@
 // Guards that fail, fall silent or are taken out of the site file.
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { mnme } from '../support/cli.js';
 import { tray } from '../support/example-site.js';
@@ -42,12 +42,19 @@ test.concurrent(
   async ({ onTestFinished }) => {
     const site = await start(onTestFinished, ['willing', 'stubborn']);
     const [willing, stubborn] = site.guards;
-    stubborn.set('release fails on r1-t1');
+    const mendRelease = stubborn.set('release fails on r1-t1');
     const id = await site.schedule(tray('r1-t1'));
     const status = await site.until(id, 'Held');
     expect([willing.marksOn('r1-t1'), stubborn.marksOn('r1-t1')]).toEqual([0, 1]);
     expect(nodeIn(status, tray('r1-t1')).note).toMatch(/still marked.*has let it go/);
     expect((await mnme(['fleet', '--api', site.apiAddress])).stdout).toMatch(/has let it go/);
+
+    // An order does not wait behind a release that never ends, as when its worker has died.
+    const mends = [mendRelease, stubborn.set('release hangs')];
+    await vi.waitFor(() => expect(stubborn.has('is hanging')).toBe(true), 60_000);
+    await site.retry(id);
+    for (const mend of mends) mend();
+    await site.until(id, 'Completed');
   },
 );
 

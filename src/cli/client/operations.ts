@@ -72,7 +72,7 @@ export function statusCommand(): Command {
 
 type Order = { maintenanceId: { value: string }; reason?: string };
 
-function orderCommand<Flags>(
+export function orderCommand<Flags>(
   name: string,
   description: string,
   send: (api: MnmeClient, order: Order, flags: Flags) => Promise<MultiNodeMaintenanceStatus>,

@@ -135,7 +135,7 @@ function liveDisplay<Status>({ frame, refresh }: Feed<Status>): Display<Status> 
 const RECONNECT_FOR_MS = 120_000;
 
 /** A watch of hours outlives a restart of the API. One that never connected fails at once. */
-async function* persistently<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
+export async function* persistently<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
   for (let giveUpAt: number | undefined = 0; ; await sleep(1000)) {
     try {
       for await (const message of open()) {

@@ -1,5 +1,6 @@
 import { readSiteFile, type SiteFile } from '../../config/site-file.js';
 import { messageOf } from '../../core/text.js';
+import { checkPrograms } from './checks.js';
 import { checkFiles } from './files.js';
 import { failure, ok, type Finding } from './finding.js';
 import { checkSite } from './site.js';
@@ -23,6 +24,7 @@ export async function diagnose({ site, temporal, namespace }: DoctorOptions): Pr
   const findings = await Promise.all([
     checkSite(file),
     checkFiles(file),
+    checkPrograms(file),
     temporal
       ? checkTemporal(file, temporal, namespace)
       : [

@@ -13,6 +13,7 @@ const CELLS_ACROSS = 36;
 
 const PAINT: Record<Condition, (text: string) => string> = {
   held: (text) => colors.bold(colors.red(text)),
+  taken: (text) => colors.bold(colors.yellow(text)),
   updating: (text) => colors.bold(colors.cyan(text)),
   out: colors.blue,
   draining: colors.yellow,
@@ -125,7 +126,7 @@ function troubleIn(cells: string): string {
 /** The key to the cells, which is also the count of each. */
 function legendOf(racks: readonly RackMap[], { columns }: Screen): string[] {
   const entries = countsOf(racks.map(cellsOf).join(''))
-    .filter(([condition, amount]) => !['unknown', 'closed'].includes(condition) || amount > 0)
+    .filter(([condition, amount]) => !['unknown', 'closed', 'taken'].includes(condition) || amount > 0)
     .reverse()
     .map(([condition, amount]) => `${CELLS[condition]}_${amountOf(amount)}_${condition}`);
   return wrap(entries.join('   '), columns).map((line) =>

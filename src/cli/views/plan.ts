@@ -13,6 +13,7 @@ export function planView({
   skippedActivities,
   estimate,
   warnings,
+  checks,
 }: PlanMultiNodeMaintenanceResponse): string {
   const inUse = nodes.filter(({ users }) => users.length > 0).length;
   return [
@@ -21,6 +22,7 @@ export function planView({
     colors.bold(printable(summary)),
     ...skippedActivities.map(({ activity, reason }) => `Skips ${wordFor(activity)}: ${printable(reason)}`),
     `Takes ${count(nodes.length, 'node')} out of service: ${count(trays, 'tray')} with ${count(gpus, 'GPU')}. In use now: ${inUse}.`,
+    ...(checks.length > 0 ? [`They return once they have passed: ${printable(checks.join(', '))}.`] : []),
     ...estimateLines(estimate),
     ...warnings.map((warning) => `${colors.yellow('Note')}: ${printable(warning)}`),
     ...(blockers.length > 0

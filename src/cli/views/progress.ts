@@ -133,6 +133,7 @@ const PHASE_PAINT: Record<string, (text: string) => string> = {
   draining: colors.yellow,
   guarded: colors.blue,
   updating: colors.cyan,
+  taken: colors.yellow,
   returned: colors.green,
   held: colors.red,
 };

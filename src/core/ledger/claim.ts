@@ -6,6 +6,8 @@ export const TRAY = 1;
 export const FLASHING = 2;
 /** Its power may be cut. */
 export const CUTTING = 4;
+/** A person has it, which counts as cutting its power. No stage of an update sets both bits. */
+export const TAKEN = FLASHING | CUTTING;
 /** A job on it may still be running: nobody knows. */
 export const UNKNOWN = 8;
 /** The claim will update it, and does not merely disturb it. */

@@ -8,7 +8,7 @@ import {
   SEE_MESH,
   withoutCommands,
 } from '../operation/next-commands.js';
-import type { NodeRecord, OperationRecord } from '../operation/record.js';
+import { isTaken, type NodeRecord, type OperationRecord } from '../operation/record.js';
 import type { RolloutRecord } from '../rollout/record.js';
 import type { Notice, NoticeType } from './notice.js';
 
@@ -64,11 +64,21 @@ export function noticesOfOperation(record: OperationRecord): Notice[] {
       : notice('held', hold, at, held, { reason: `it was held, and is now ${state}: ${reason}` });
   });
 
+  const { take } = record;
+  const command = commandsForOperation(record)[0]?.command;
+  const ofTake = take
+    ? [
+        notice('ready', 0, take.readyAt, nodes, { command, until: take.until }),
+        ...(isTaken(record) && state === 'Held' ? [notice('held', take.until, take.until, nodes, { command })] : []),
+      ]
+    : [];
+
   const faulty = nodes.filter(({ causes }) => causes.length > 0);
   const targets = nodes.filter(({ target }) => target);
   return [
     ...forTenants,
     ...evictions,
+    ...ofTake,
     ...holds,
     ...(state === 'Failed' ? [notice('failed', 0, changedAt, faulty.length > 0 ? faulty : targets)] : []),
     ...(state === 'Completed' ? [notice('completed', 0, changedAt, targets)] : []),

@@ -2,7 +2,7 @@
 import type { NodeRef } from '../site/node.js';
 
 export const NEEDS_A_PERSON = ['held', 'failed', 'paused', 'overdue', 'mesh'] as const;
-export const NOTICE_TYPES = [...NEEDS_A_PERSON, 'booked', 'draining', 'evicted', 'completed'] as const;
+export const NOTICE_TYPES = [...NEEDS_A_PERSON, 'booked', 'draining', 'evicted', 'ready', 'completed'] as const;
 export type NoticeType = (typeof NOTICE_TYPES)[number];
 
 export interface Notice {

@@ -67,7 +67,12 @@ export function recordPermission(op: Operation, { hasRiders }: Answer & { kind: 
 }
 
 /** The ledger has not allowed the work. It has been asked since `askedAt`. */
-export function recordRefusal(op: Operation, activity: Activity, answer: Answer | undefined, askedAt: number): void {
+export function recordRefusal(
+  op: Operation,
+  activity: Activity | 'take',
+  answer: Answer | undefined,
+  askedAt: number,
+): void {
   if (!answer) return requestStop(op, 'failed', 'the admission ledger did not answer');
   if (answer.kind === 'recalled') return;
   if (answer.kind !== 'busy')

@@ -79,7 +79,7 @@ export function nodesToDrain(
       });
     }
   }
-  if (!isSoleHolder) return record.nodes;
+  if (!isSoleHolder || input.work.take) return record.nodes;
 
   const working = record.nodes.filter(({ results }) => results.some(isPending));
   if (working.length === 0) return [];

@@ -11,11 +11,11 @@ export function dependentsOf(record: OperationRecord, sources: readonly NodeReco
   return new Map([...impact].map(([id, { source }]) => [id, source]));
 }
 
-/** The nodes whose causes keep them out of service. Release on failure covers only its own known failures. */
+/** The nodes whose causes keep them out of service. Release on failure covers only its own known failures, and no check's. */
 export function faultyNodes(record: OperationRecord, releaseOnFailure: boolean): NodeRecord[] {
   if (!record.touched) return [];
   return record.nodes.filter(({ causes }) =>
-    causes.some(({ unknown, inherited }) => unknown || inherited || !releaseOnFailure),
+    causes.some(({ of, unknown, inherited }) => unknown || inherited || of === 'check' || !releaseOnFailure),
   );
 }
 
@@ -39,6 +39,10 @@ export function recordResult(node: NodeRecord, work: Work, result: Result): void
 
 function covers(flashed: readonly string[] = [], broken: readonly string[] = []): boolean {
   return flashed.length === 0 || (broken.length > 0 && broken.every((component) => flashed.includes(component)));
+}
+
+export function isOfActivity({ of }: Cause): boolean {
+  return ACTIVITIES.some((activity) => activity === of);
 }
 
 export function hasUnknownJob({ causes }: NodeRecord): boolean {
@@ -110,9 +114,9 @@ export function nodesToRetry(record: OperationRecord): NodeRecord[] {
   );
 }
 
-/** Drops the causes that only a fresh look at the node's health can settle, as the release is about to take one. */
+/** Drops the causes that only a fresh look at the node can settle, as the release is about to take one. */
 export function dropHealthCauses(nodes: readonly NodeRecord[]): void {
-  for (const node of nodes) node.causes = node.causes.filter(({ of }) => of !== 'health' && of !== 'interruption');
+  for (const node of nodes) node.causes = node.causes.filter(isOfActivity);
 }
 
 /** Takes over what a held operation knew of the nodes that moved, and of the causes that they are held for. */

@@ -2,7 +2,7 @@
 import type { AuditEntry } from '../audit.js';
 import { foldHostList } from '../site/hostlist.js';
 import { clip, markdown, someOf, splitAtCommands } from '../text.js';
-import { inPhase, type NodeRecord, type OperationRecord, type State } from './record.js';
+import { inPhase, isTaken, type NodeRecord, type OperationRecord, type State } from './record.js';
 
 const ORDERS_SHOWN = 5;
 /** Host lists, or names that form none. An NVL72 rack has 35 nodes. */
@@ -20,6 +20,8 @@ const SIGNALS: Partial<Record<State, string[]>> = {
   ],
 };
 
+const TAKE_SIGNALS = ['`giveBack`: check the nodes, and return them.'];
+
 /** `nodeLists` is from `describeNodes`, which is too slow to call at every change. */
 export function operationDetails(record: OperationRecord, nodeLists: string): string {
   const { state, reason, audit } = record;
@@ -30,7 +32,7 @@ export function operationDetails(record: OperationRecord, nodeLists: string): st
     lastOrders(audit),
     state === 'Held' && hostList('Held', inPhase(record, 'held')),
     nodeLists,
-    listOf('Signals that apply now', SIGNALS[state] ?? []),
+    listOf('Signals that apply now', isTaken(record) ? TAKE_SIGNALS : (SIGNALS[state] ?? [])),
   ]);
 }
 

@@ -1,6 +1,6 @@
 // The commands that a person would type next. They hold only ids that mnme made, so they are safe to paste.
 import { splitAtCommands } from '../text.js';
-import type { OperationHeader, State } from './record.js';
+import { isTaken, type OperationHeader, type State } from './record.js';
 
 export interface NextCommand {
   command: string;
@@ -11,7 +11,13 @@ export function commandsForOperation({
   id,
   state,
   wasReset,
-}: Pick<OperationHeader, 'id' | 'state' | 'wasReset'>): NextCommand[] {
+  take,
+}: Pick<OperationHeader, 'id' | 'state' | 'wasReset' | 'take'>): NextCommand[] {
+  if (isTaken({ take }))
+    return [
+      { command: `mnme give-back ${id}`, effect: 'Check the nodes, and return them' },
+      { command: `mnme extend ${id} --for ...`, effect: 'Keep them for longer' },
+    ];
   if (state === 'Scheduled') return [{ command: `mnme cancel ${id}`, effect: 'End it, with no effect' }];
   if (state === 'In Progress') return [{ command: `mnme abort ${id}`, effect: 'Stop, and release what is safe' }];
   if (state !== 'Held') return [{ command: `mnme status ${id}`, effect: 'See each node' }];

@@ -5,22 +5,28 @@ import { describeMalformed } from '../signals.js';
 import { count, someOf } from '../text.js';
 import { hasUnknownJob } from './causes.js';
 import { addToAudit, requestStop, isForced, setStatus, type Operation, type RetryOrder } from './operation.js';
-import { inPhase, isFinal, type OperationRecord } from './record.js';
+import { inPhase, isFinal, isTaken, type OperationRecord } from './record.js';
+import { describeHandsInside, endTake, extendTake, objectionToTakeOrder } from './take.js';
 
 /** What an admin may tell an operation. `cancel` stops only one that has not started; `abort` stops any. */
 export type Order =
-  | { action: 'cancel' | 'abort' | 'retry'; reason: string }
+  | { action: 'cancel' | 'abort' | 'retry' | 'give-back'; reason: string }
+  | { action: 'extend'; reason: string; seconds: number }
   | { action: 'force-release'; reason: string; nodes: string[]; evenIfRunning: boolean };
 
-export type SignalledAction = 'abort' | 'retry' | 'force-release';
+export type SignalledAction = 'abort' | 'retry' | 'force-release' | 'give-back';
 
 /** Why the order does not apply now, or nothing if it does. */
 export function objectionTo(order: Order, record: OperationRecord, now: number): string | undefined {
   const { state } = record;
   const stops = order.action === 'cancel' || order.action === 'abort';
   if (isFinal(state)) return stops && state === 'Cancelled' ? undefined : `it has ended as ${state}`;
+  if (isTaken(record) && (stops || order.action === 'retry')) return describeHandsInside(record);
 
   switch (order.action) {
+    case 'give-back':
+    case 'extend':
+      return objectionToTakeOrder(order.action, record);
     case 'cancel':
       return state === 'Scheduled'
         ? undefined
@@ -43,12 +49,14 @@ function objectionToForce(
   now: number,
 ): string | undefined {
   if (record.state === 'Scheduled') return 'it is Scheduled, and holds no node; use cancel';
+  if (isTaken(record) && order.nodes.length > 0) return 'the nodes of a take go back together, so name none';
   const held = new Set(record.state === 'Held' ? inPhase(record, 'held').map(({ id }) => id) : []);
   const strangers = order.nodes.filter((id) => !held.has(id));
   if (strangers.length > 0) return `it does not hold ${someOf(strangers)}`;
   if (order.evenIfRunning) return undefined;
 
   const flag = 'set even_if_running (--even-if-running) to release regardless';
+  if (isTaken(record)) return `${describeHandsInside(record)}, or ${flag}`;
   const running = record.nodes.filter(({ results }) => results.some(({ outcome }) => outcome === 'running'));
   if (running.length > 0) return `RMS may be at work on ${count(running.length, 'node')}; ${flag}`;
   if (now >= (record.unsettledUntil ?? 0) || !record.nodes.some(hasUnknownJob)) return undefined;
@@ -66,6 +74,8 @@ export function takeOrder(op: Operation, given: Order, caller: Caller): string |
 
   const by = `by ${caller.name}${order.reason ? `: ${order.reason}` : ''}`;
   if (order.action === 'retry') op.retry = { answered: false };
+  else if (order.action === 'give-back') endTake(op);
+  else if (order.action === 'extend') extendTake(op, order.seconds * 1000);
   else if (order.action === 'force-release') force(op, order.nodes, `released by force ${by}`);
   else if (state === 'Scheduled') {
     // At once, so that the answer and the start cannot both be yes.
@@ -96,6 +106,7 @@ function force(op: Operation, ids: readonly string[], reason: string): void {
   op.abandonMarks ||= chosen.size === 0 && (record.state !== 'Held' || inPhase(record, 'returning').length > 0);
   op.effects.push({ kind: 'forced' });
   requestStop(op, 'forced', reason);
+  if (isTaken(record)) endTake(op);
 }
 
 /** Returns why the retry did not start, if it did not. */
@@ -116,6 +127,7 @@ export function recordOrder(
   const values = {
     ...(nodes.length > 0 && { nodes: someOf(nodes, 50) }),
     ...(evenIfRunning && { even_if_running: 'true' }),
+    ...('seconds' in order && { seconds: String(order.seconds) }),
   };
   addToAudit(op, { caller, action: order.action, values, reason: order.reason, dropped });
 }

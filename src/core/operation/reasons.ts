@@ -9,13 +9,13 @@ import type { Activity } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { describeGroup } from '../site/group-budgets.js';
 import { count, someOf, splitAtCommands } from '../text.js';
-import { dependentsOf, faultyNodes } from './causes.js';
+import { dependentsOf, faultyNodes, isOfActivity } from './causes.js';
 import type { OpenChange } from './change-outcome.js';
 import type { OperationInput } from './input.js';
 import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, type Wait } from './record.js';
 
 export type Reason =
-  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' }
+  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' | 'given-back' }
   | { kind: 'ledger-silent'; until: number }
   | { kind: 'queue'; wait: QueueWait }
   | { kind: 'calendar'; closed: Closed }
@@ -27,10 +27,12 @@ export type Reason =
   | { kind: 'resting'; why: string }
   | { kind: 'booked'; nodes: NodeRecord[]; until: number; lastUser?: string; unbookable: NodeRecord[]; error?: string }
   | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
-  | { kind: 'conflict'; activity: Activity; operation?: string; until: number }
+  | { kind: 'conflict'; activity: Activity | 'take'; operation?: string; until: number }
   | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[]; by: (string | undefined)[] }
   | { kind: 'updater'; activity: Activity; why?: string }
   | { kind: 'jobs'; activity: Activity; changes: OpenChange[]; until: number; problem?: string }
+  | { kind: 'check'; name: string; nodes: NodeRecord[]; until: number }
+  | { kind: 'taken'; nodes: NodeRecord[]; until: number; isOverdue: boolean }
   | { kind: 'recovery' | 'release'; nodes: NodeRecord[]; until: number };
 
 type Subject = { record: OperationRecord; input: OperationInput };
@@ -130,6 +132,21 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
         node: changes[0]?.id,
       });
     }
+    case 'check':
+      return waiting(
+        'check',
+        `waiting for check ${reason.name} on ${count(reason.nodes.length, 'node')}, until ${deadline} at most`,
+      );
+    case 'taken': {
+      const has = `${input.accepted.caller.name} has ${count(reason.nodes.length, 'node')}`;
+      const words = reason.isOverdue
+        ? `${has}, and the time ran out at ${deadline}; they stay out, as hands may be inside`
+        : `safe to touch: ${has} until ${deadline}`;
+      const ways = `"mnme give-back ${record.id}" checks and returns them; "mnme extend ${record.id} --for ..." adds time`;
+      return waiting('give-back', `${words}. ${ways}`);
+    }
+    case 'given-back':
+      return { reason: 'its nodes have been given back' };
     case 'recovery':
       return waiting(
         'health',
@@ -260,10 +277,10 @@ const FAULTY_NAMED = 36;
 const FAULTS_NAMED = 10;
 
 export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
-  const describe = ({ of, unknown, detail }: Cause): string => {
-    if (of === 'health' || of === 'interruption') return detail;
-    return `${of} ${unknown ? 'has an unknown outcome' : 'failed'}: ${detail}`;
-  };
+  const describe = (cause: Cause): string =>
+    isOfActivity(cause)
+      ? `${cause.of} ${cause.unknown ? 'has an unknown outcome' : 'failed'}: ${cause.detail}`
+      : cause.detail;
   // Nodes with the same fault share it: a bad image fails a whole rack in the same words.
   const faults = new Map<string, string[]>();
   let shown = 0;

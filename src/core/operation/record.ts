@@ -17,13 +17,14 @@ export function isFinal(state: string | undefined): boolean {
   return FINAL_STATES.some((final) => final === state);
 }
 
-/** `booked`: still in service, for jobs that end in time. `moved`: a repair has taken it over. `elsewhere`: not ours, and known only as the source of an inherited cause. */
+/** `booked`: still in service, for jobs that end in time. `taken`: a person has it. `moved`: a repair has taken it over. `elsewhere`: not ours, and known only as the source of an inherited cause. */
 export type Phase =
   | 'waiting'
   | 'booked'
   | 'draining'
   | 'guarded'
   | 'updating'
+  | 'taken'
   | 'returning'
   | 'returned'
   | 'held'
@@ -44,7 +45,7 @@ export interface Result {
 
 /** Why a node, and all that depend on it, must stay out of service. */
 export interface Cause {
-  of: Activity | 'health' | 'interruption';
+  of: Activity | 'health' | 'check' | 'interruption';
   unknown: boolean;
   detail: string;
   /** For firmware: the components that were being flashed. None means the manifest's defaults. */
@@ -96,6 +97,8 @@ export interface Wait {
     | 'users'
     | 'updater'
     | 'hardware'
+    | 'give-back'
+    | 'check'
     | 'release'
     | 'person';
   /** The id of the first node that it waits for. */
@@ -131,6 +134,10 @@ export interface OperationHeader {
   evicted?: string[];
   /** It ended untouched, for its rollout to try again at a cheaper moment. */
   gaveWay?: true;
+  /** The names of the site's checks that it has run. */
+  checks?: string[];
+  /** Of a take, from the moment at which its nodes are safe to touch. */
+  take?: { readyAt: number; until: number; endedAt?: number };
 }
 
 export interface OperationRecord extends OperationHeader {
@@ -177,13 +184,18 @@ export function newNodeRecord(node: ImpactedNode, work: Work, at: number): NodeR
   return { ...node, phase: 'waiting', timeline: [['waiting', at]], results, causes: [] };
 }
 
+/** Hands may be inside its nodes. */
+export function isTaken({ take }: Pick<OperationHeader, 'take'>): boolean {
+  return take !== undefined && take.endedAt === undefined;
+}
+
 export function inPhase({ nodes }: OperationRecord, ...phases: Phase[]): NodeRecord[] {
   return nodes.filter(({ phase }) => phases.includes(phase));
 }
 
 /** The nodes that are booked or out of service for this operation, and not yet on their way back. */
 export function nodesOut(record: OperationRecord): NodeRecord[] {
-  return inPhase(record, 'booked', 'draining', 'guarded', 'updating', 'held');
+  return inPhase(record, 'booked', 'draining', 'guarded', 'updating', 'taken', 'held');
 }
 
 /** Held for a fault, and not because a guard will not release them. */

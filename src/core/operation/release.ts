@@ -157,7 +157,8 @@ function endingOf({ stop, record }: Operation): Ending {
       reason:
         faults || `${count(unfinished.length, 'node')} not updated: ${someOf(unfinished.map(whyUnfinished), 2, '; ')}`,
     };
-  return { state: 'Completed', reason: `${count(record.nodes.filter(({ target }) => target).length, 'node')} done` };
+  const done = `${count(record.nodes.filter(({ target }) => target).length, 'node')} ${record.take ? 'given back' : 'done'}`;
+  return { state: 'Completed', reason: record.checks ? `${done}, and checked by ${record.checks.join(', ')}` : done };
 }
 
 function whyUnfinished(node: NodeRecord): string {

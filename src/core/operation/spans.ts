@@ -24,7 +24,7 @@ export function outOfServiceMs(spans: readonly Span[]): number {
   );
 }
 
-const URGENCY = ['held', 'updating', 'draining', 'guarded', 'returning', 'booked', 'waiting'];
+const URGENCY = ['held', 'taken', 'updating', 'draining', 'guarded', 'returning', 'booked', 'waiting'];
 
 /** Many nodes as one lane: at each moment, the most urgent phase that any of them was in. */
 export function mergeSpans(spans: readonly Span[]): Span[] {

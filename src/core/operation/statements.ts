@@ -1,5 +1,5 @@
 // What an operation tells the ledger.
-import { TARGET, UNKNOWN, type ClaimTerms, type PackedNodes } from '../ledger/claim.js';
+import { TAKEN, TARGET, UNKNOWN, type ClaimTerms, type PackedNodes } from '../ledger/claim.js';
 import { groupTrays } from '../ledger/groups.js';
 import type { Answer, Message, Statement } from '../ledger/messages.js';
 import { cannotWait } from '../request/drain-choice.js';
@@ -49,7 +49,10 @@ export function holdStatement(
   flagsOf: (node: NodeRecord) => number = () => 0,
 ): Holding {
   const kept = [...nodesOut(record), ...inPhase(record, 'returning')];
-  const nodes = packNodes(kept, (node) => flagsOf(node) | (hasUnknownJob(node) ? UNKNOWN : 0));
+  const nodes = packNodes(
+    kept,
+    (node) => flagsOf(node) | (hasUnknownJob(node) ? UNKNOWN : 0) | (node.phase === 'taken' ? TAKEN : 0),
+  );
   return {
     kind: 'hold',
     terms: termsOf(input, kept),

@@ -11,10 +11,14 @@ interface Timed {
   timeline: readonly (readonly [phase: string, since: number])[];
 }
 
-/** A tray that is only guarded counts as being updated while any node of its operation is. */
+/** A tray that is only guarded counts as being updated while any node of its operation is. So does a taken one. */
 export function trayTimeOf(nodes: readonly Timed[], end: number): TrayTime {
   const spansOf = ({ timeline }: Timed): { phase: string; from: number; to: number }[] =>
-    timeline.map(([phase, from], at) => ({ phase, from, to: timeline[at + 1]?.[1] ?? end }));
+    timeline.map(([phase, from], at) => ({
+      phase: phase === 'taken' ? 'updating' : phase,
+      from,
+      to: timeline[at + 1]?.[1] ?? end,
+    }));
   const work = merged(nodes.flatMap(spansOf).filter(({ phase }) => phase === 'updating'));
   const firstWork = work[0]?.from ?? Infinity;
 

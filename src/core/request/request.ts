@@ -45,6 +45,8 @@ export interface Request {
   /** These two narrow the scope. */
   where?: Where;
   exclude?: string[];
+  /** It is a take, for this long, and has no activities. */
+  takeSeconds?: number;
 }
 
 export function namesIn({ racks, machineIds, switchIds, powerShelfIds }: Scope): string[] {

@@ -74,6 +74,12 @@ const activitiesSchema: z.ZodType<ActivityRequest[]> = z
   .refine((list) => new Set(list.map(({ kind }) => kind)).size === list.length, 'each activity may be named once')
   .transform((list) => ACTIVITIES.flatMap((kind) => list.filter((activity) => activity.kind === kind)));
 
+const TAKE_RANGE = 'must be from 1 second to 30 days';
+export const takeSecondsSchema: z.ZodType<number> = z
+  .number(TAKE_RANGE)
+  .min(1, TAKE_RANGE)
+  .max(LIMITS.takeSeconds, TAKE_RANGE);
+
 const GRACE_RANGE = 'must be from 0 to 30 days';
 
 export const requestSchema: z.ZodType<Request> = z

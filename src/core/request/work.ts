@@ -15,6 +15,8 @@ export interface Work {
   nvos?: Image & { version?: string };
   power?: true;
   nmx?: true;
+  /** In place of any activity, a person has the nodes for this long. */
+  take?: { forMs: number };
   /** Activities that "all" asked for and that cannot run, each with the reason. */
   skipped: { activity: Activity; reason: string }[];
 }
@@ -30,6 +32,7 @@ export function activitiesOf(work: Work): Activity[] {
 
 /** "firmware GB200 1.3 (BMC), power" */
 export function describeWork(work: Work): string {
+  if (work.take) return 'hands-on work';
   const describe = (activity: Activity): string => {
     if (activity === 'nvos') return `nvos ${work.nvos?.name}`;
     if (activity !== 'firmware' || !work.firmware) return activity;

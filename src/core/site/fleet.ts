@@ -1,10 +1,11 @@
-import { CUTTING, FLASHING, unpack } from '../ledger/claim.js';
+import { CUTTING, FLASHING, TAKEN, unpack } from '../ledger/claim.js';
 import type { ClaimView } from '../ledger/views.js';
 import { UNKNOWN_HEALTH, type Alert } from './health.js';
 
 /** A node's condition on the fleet map, most urgent first. The characters are part of the API. */
 export const CELLS = {
   held: 'H',
+  taken: 'T',
   updating: 'U',
   out: 'o',
   draining: 'd',
@@ -22,12 +23,18 @@ export function reservedConditions(claims: readonly ClaimView[]): Map<string, Co
   for (const { standing, touched, nodes = '' } of claims) {
     for (const [key, flags] of unpack(nodes)) {
       const atWork = flags & (FLASHING | CUTTING) ? 'updating' : touched ? 'out' : 'draining';
-      const condition = standing === 'held' ? 'held' : atWork;
+      const condition = isTakenFlag(flags) ? 'taken' : standing === 'held' ? 'held' : atWork;
       if (CONDITIONS.indexOf(condition) < CONDITIONS.indexOf(conditions.get(key) ?? 'serving'))
         conditions.set(key, condition);
     }
   }
   return conditions;
+}
+
+const isTakenFlag = (flags: number): boolean => (flags & TAKEN) === TAKEN;
+
+export function takesIn(claims: readonly ClaimView[]): ClaimView[] {
+  return claims.filter(({ nodes = '' }) => [...unpack(nodes).values()].some(isTakenFlag));
 }
 
 /** Of a node that no operation has. Under one, a reboot would look like sickness. */

@@ -97,7 +97,8 @@ export function assessmentRequestOf(
     racks: racksOf(op.record.nodes),
     known: op.impactDigest,
     activities: activitiesOf(op.input.work),
-    ignored: repairs.length > 0 ? 'all' : ignoredHealthAlertClassifications,
+    // Sickness is the usual reason for both.
+    ignored: repairs.length > 0 || op.input.work.take ? 'all' : ignoredHealthAlertClassifications,
     ifDown: answer?.kind === 'granted' && answer.ifDown,
     ignoresWindows: ignoreWindows || undefined,
     drain:

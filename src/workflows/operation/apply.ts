@@ -9,6 +9,7 @@ import { nodesOut, packNodes, refsOf, type NodeRecord } from '../../core/operati
 import { batchesOf, flagsFor, stagesOf, type Stage } from '../../core/operation/stages.js';
 import type { Holding } from '../../core/operation/statements.js';
 import { waitForOpening } from '../../core/operation/windows.js';
+import type { Activity } from '../../core/request/request.js';
 import { callGuards, callUntilDone, keepLooking, callToRead, sleepUnless } from '../calls.js';
 import { assessmentRequestOf } from './admit.js';
 import { makeChange } from './change.js';
@@ -20,7 +21,7 @@ export async function updateHardware(run: OperationRun): Promise<void> {
 }
 
 /** Waits for the calendar. A read that fails is tried again for a while, as the drain behind it may have taken days. */
-async function checkImpact(run: OperationRun): Promise<boolean> {
+export async function checkImpact(run: OperationRun): Promise<boolean> {
   const { returnTimeoutMs, guardPollMs } = run.op.input.timings;
   let until = Date.now() + returnTimeoutMs;
   const summary = 'Check the impact again';
@@ -55,7 +56,7 @@ export async function runStages(
 ): Promise<void> {
   let isPermitted = round === 'retry';
   for (const stage of stagesOf(nodes)) {
-    if (!(await waitForPermission(run, isPermitted ? 'next' : round, stage))) break;
+    if (!(await waitToRunStage(run, isPermitted ? 'next' : round, stage))) break;
     isPermitted = true;
     for (const batch of batchesOf(stage)) {
       let left = run.apply(skipObstructed, stage.activity, batch);
@@ -70,16 +71,24 @@ export async function runStages(
 /** After any wait before a round's first change, the site may be paused, the calendar closed or the impact larger. */
 async function mayStillBegin(run: OperationRun, round: 'first' | 'retry', stage: Stage): Promise<boolean> {
   while (!run.op.hasBegun && Date.now() >= run.op.mayBeginUntil && run.has('ask-again-before-first-change')) {
-    if (round === 'retry') return waitForPermission(run, round, stage);
-    if (!(await checkImpact(run)) || !(await waitForPermission(run, round, stage))) return false;
+    if (round === 'retry') return waitToRunStage(run, round, stage);
+    if (!(await checkImpact(run)) || !(await waitToRunStage(run, round, stage))) return false;
   }
   return true;
 }
 
+function waitToRunStage(run: OperationRun, touch: Holding['touch'], stage: Stage): Promise<boolean> {
+  return waitForPermission(run, touch, stage.activity, flagsFor(run.op.record, stage));
+}
+
 /** Tells the ledger what is about to be done to which nodes, and waits until it agrees. A pause does not stop `next`. */
-async function waitForPermission(run: OperationRun, touch: Holding['touch'], stage: Stage): Promise<boolean> {
+export async function waitForPermission(
+  run: OperationRun,
+  touch: Holding['touch'],
+  activity: Activity | 'take',
+  flagsOf: (node: NodeRecord) => number,
+): Promise<boolean> {
   const { record, input } = run.op;
-  const flagsOf = flagsFor(record, stage);
   for (const firstAskedAt = Date.now(); !run.isStopped();) {
     const answer = await run.ledger.askPermission(touch, flagsOf);
     if (answer?.kind === 'go') {
@@ -89,7 +98,7 @@ async function waitForPermission(run: OperationRun, touch: Holding['touch'], sta
     // The ledger may yet give a repair the held nodes, which must not then go back unmended.
     if (!answer && input.request.repairs.length > 0 && !record.touched)
       await takeOverHeldNodes(run, unpack(packNodes(record.nodes)));
-    run.apply(recordRefusal, stage.activity, answer, firstAskedAt);
+    run.apply(recordRefusal, activity, answer, firstAskedAt);
     await sleepUnless(
       repeatAfterMs(input.timings.rmsPollMs, Date.now() - firstAskedAt),
       'Ask the ledger again',

@@ -12,7 +12,7 @@ import { setStatus, type RetryOrder } from '../../core/operation/operation.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { inPhase, type NodeRecord } from '../../core/operation/record.js';
 import { scopeOf } from '../../core/request/scope.js';
-import { isHistoryFull, callToRead, sleepUnless } from '../calls.js';
+import { isHistoryFull, callToRead, runInterruptibly, sleepUnless } from '../calls.js';
 import { assessmentRequestOf } from './admit.js';
 import { runStages } from './apply.js';
 import { startRelease, releaseAgain, releaseOrAbandon, returnNodes, waitUntilReturned } from './release.js';
@@ -39,7 +39,14 @@ export async function holdUntilFreed(run: OperationRun): Promise<void> {
     else if (op.retry?.answered === false) {
       await retry(run, op.retry);
       knownToLedger = undefined;
-    } else await releaseAgain(run, unreleasableNodes(op));
+    } else {
+      // An admin's order must not wait behind a guard that hangs, or a worker that has died.
+      const mayInterrupt = run.has('orders-interrupt-release');
+      await runInterruptibly(
+        () => mayInterrupt && hasNews(),
+        () => releaseAgain(run, unreleasableNodes(op)),
+      );
+    }
   }
 }
 

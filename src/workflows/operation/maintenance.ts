@@ -12,15 +12,17 @@ import { waitForCheapMoment } from './patience.js';
 import { returnNodes } from './release.js';
 import { OperationRun } from './run.js';
 import { supervise } from './supervise.js';
+import { lendToPerson } from './take.js';
 
 /** One maintenance operation. Each step says whether the next may follow, and every way out leads through the release. */
 export async function maintenance(input: OperationInput): Promise<Ending> {
   const run = new OperationRun(newOperation(input));
+  const doWork = input.work.take ? lendToPerson : updateHardware;
   await supervise(run, async () => {
     do {
       const isAdmitted = (await waitForCheapMoment(run)) && (await waitForAdmission(run));
       const nodes = isAdmitted ? await checkBeforeDrain(run) : [];
-      if (nodes.length > 0 && (await drain(run, nodes))) await updateHardware(run);
+      if (nodes.length > 0 && (await drain(run, nodes))) await doWork(run);
       await returnNodes(run);
       await holdUntilFreed(run);
     } while (run.apply(queueAgain));

@@ -1,5 +1,5 @@
 import { CancellationScope, condition, setHandler } from '@temporalio/workflow';
-import { cancelSignal, forceReleaseSignal, orderSignal, retrySignal } from '../../app/messages.js';
+import { cancelSignal, forceReleaseSignal, giveBackSignal, orderSignal, retrySignal } from '../../app/messages.js';
 import { UNVERIFIED, type Caller } from '../../core/audit.js';
 import {
   answerRetry,
@@ -24,6 +24,7 @@ export function takeOrders(run: OperationRun, drop: Drop): void {
   setHandler(cancelSignal, signalled('abort'), { description: 'Stop, and release what is safe' });
   setHandler(retrySignal, signalled('retry'), { description: 'Run the failed nodes again' });
   setHandler(forceReleaseSignal, signalled('force-release'), { description: 'Free held nodes as they are' });
+  setHandler(giveBackSignal, signalled('give-back'), { description: 'End a take: check its nodes, and return them' });
   onCancel(run.op.input, run.op.record, () =>
     obey(run, { action: 'abort', reason: 'cancelled in Temporal' }, UNVERIFIED),
   );

@@ -1,27 +1,26 @@
-import { countRoundAsFailed } from '../../core/operation/apply.js';
-import { isForced, setStatus } from '../../core/operation/operation.js';
+import { setStatus } from '../../core/operation/operation.js';
 import { inPhase, refsOf, type NodeRecord } from '../../core/operation/record.js';
 import {
   abandonMarks,
   closeResults,
-  expectedHealthy,
   holdFaultyNodes,
   nodesToRelease,
   startReturning,
-  recordHealthSeen,
   recordMarksSeen,
 } from '../../core/operation/release.js';
 import { nodesToGiveBack, startLending } from '../../core/operation/sharing.js';
 import { count } from '../../core/text.js';
 import { callGuards, keepLooking, callToRead, sleepUnless } from '../calls.js';
+import { runChecks } from './checks.js';
+import { waitForHealth } from './health.js';
 import { OperationRun } from './run.js';
 
 /** Releases each node as soon as it is safe and sees it back in service. Those that are not safe, or not back, are held. */
 export async function returnNodes(run: OperationRun): Promise<void> {
   run.apply(closeResults);
   run.apply(holdFaultyNodes);
-  if (run.op.record.touched && expectedHealthy(run.op).length > 0) await releaseAsTheyRecover(run);
-  run.apply(holdFaultyNodes);
+  await runChecks(run);
+  await waitForHealth(run, (recovered) => startRelease(run, recovered));
   if (run.apply(startLending)) await lendToRiders(run);
   await startRelease(run, nodesToRelease(run.op));
   await waitUntilReturned(run);
@@ -39,33 +38,6 @@ async function lendToRiders(run: OperationRun): Promise<void> {
       await sleepUnless(op.input.timings.returnTimeoutMs, 'Keep the nodes empty for others', () => spare().length > 0);
     await startRelease(run, spare());
     await waitUntilReturned(run);
-  }
-}
-
-async function releaseAsTheyRecover(run: OperationRun): Promise<void> {
-  const { op } = run;
-  const deadline = Date.now() + op.input.timings.returnTimeoutMs;
-  const looks = keepLooking('lookAtHealth', {
-    summary: 'Wait for the nodes to be healthy',
-    input: () => ({
-      ticket: run.ref,
-      nodes: expectedHealthy(op).map(({ id, kind, hostname, baseline, oldBoots }) => ({
-        id,
-        kind,
-        hostname,
-        baseline,
-        oldBoots,
-      })),
-    }),
-    pollMs: op.input.timings.guardPollMs,
-    deadline: () => deadline,
-    interrupted: () => isForced(op),
-  });
-  for await (const seen of looks) {
-    const recovered = run.apply(recordHealthSeen, seen, deadline);
-    if (recovered === 'sick' && run.has('count-sick-nodes-as-failures')) run.apply(countRoundAsFailed);
-    if (typeof recovered === 'string') return;
-    await startRelease(run, recovered);
   }
 }
 

@@ -6,11 +6,13 @@ import {
   missingFromRecord,
   startTakeOver,
 } from '../../core/operation/take-over.js';
+import { resumeTake } from '../../core/operation/take.js';
 import { callUntilDone } from '../calls.js';
 import { takeOverHeldNodes } from './apply.js';
 import { holdUntilFreed } from './hold.js';
 import { returnNodes } from './release.js';
 import { OperationRun } from './run.js';
+import { waitForGiveBack } from './take.js';
 
 /** Takes over from a run that is gone: it releases if hardware was not touched, and otherwise holds. */
 export async function adoptLostRun(run: OperationRun, why: string): Promise<void> {
@@ -21,7 +23,8 @@ export async function adoptLostRun(run: OperationRun, why: string): Promise<void
   const found = missing ? await callUntilDone('findNodes', 'Find the rest of its nodes', missing) : [];
   run.apply(matchLedger, reserved, touched, found);
   if (lacksInheritedCauses(op)) await takeOverHeldNodes(run, reserved);
-  run.apply(holdUnchecked, reserved, why);
+  if (run.apply(resumeTake)) await waitForGiveBack(run);
+  else run.apply(holdUnchecked, reserved, why);
   await returnNodes(run);
   await holdUntilFreed(run);
 }

@@ -40,6 +40,7 @@ summary .name::before{content:"▸ ";color:#5b6676}
 .draining{background:#f2bd4b}
 .guarded{background:#a9c4ea}
 .updating{background:#2160c4}
+.taken{background:#0b6f7d}
 .returning{background:#45a868}
 .held{background:repeating-linear-gradient(135deg,#c9291e 0 4px,#e9776e 4px 7px)}
 .result{display:block}

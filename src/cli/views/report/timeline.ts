@@ -7,7 +7,7 @@ import { durationOf, nameOf, reasonOf, shortenIds, stateOf, wordFor } from '../s
 import { outOfServiceMs, overallSpans, periodOf, spansOf, type Period, type Report, type Span } from './figures.js';
 import { markup, tableOf, type Content, type Markup } from './html.js';
 
-const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'returning', 'held'];
+const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'taken', 'returning', 'held'];
 /** A rollout's troubled units start unfolded, up to this many. */
 const UNFOLDED = 20;
 

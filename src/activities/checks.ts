@@ -1,0 +1,41 @@
+import { Context } from '@temporalio/activity';
+import type { Drivers } from '../app/drivers.js';
+import { findRun, readRecord } from '../app/runs.js';
+import { checkedNodes, type CheckOutline } from '../core/operation/checks.js';
+import type { OperationRef } from '../core/operation/input.js';
+import type { Note } from '../core/site/guarding.js';
+import { createWantedCheck, refuseIfReset } from './current-run.js';
+
+/** A service manager stops a worker and its programs together, and the worker takes a moment to notice. */
+const SHUTDOWN_NOTICED_MS = 500;
+
+export interface CheckActivities {
+  listChecks(): Promise<CheckOutline[]>;
+  /** Resolves to the nodes that have failed. */
+  runCheck(ticket: OperationRef, name: string, ids: string[]): Promise<Note[]>;
+}
+
+export function createCheckActivities({ checks, temporal }: Drivers): CheckActivities {
+  return {
+    listChecks: async () => checks.map(({ name, timeoutMs }) => ({ name, timeoutMs })),
+
+    async runCheck(ticket, name, ids) {
+      refuseIfReset(ticket);
+      const check = checks.find((one) => one.name === name);
+      if (!check) return ids.map((id) => ({ id, note: 'it is no longer in the site file' }));
+      // What was done to each node is read here, so that it is not copied into history for every check.
+      const run = await findRun(temporal, ticket.id);
+      const record = run && (await readRecord(temporal, run));
+      if (!record) throw new Error(`operation ${ticket.id} does not answer`);
+
+      // A burn-in must not start on nodes that have been given back meanwhile.
+      await createWantedCheck(temporal)();
+      const context = Context.current();
+      context.cancellationSignal.throwIfAborted();
+      const failed = await check.run(ticket.id, checkedNodes(record, ids), context.cancellationSignal);
+      // This throws if the check was cut short, and then it is run again.
+      if (failed.length > 0) await context.sleep(SHUTDOWN_NOTICED_MS);
+      return failed;
+    },
+  };
+}

@@ -1,0 +1,35 @@
+import { nodesToCheck, recordCheck, startCheck } from '../../core/operation/checks.js';
+import { isForced } from '../../core/operation/operation.js';
+import { count, markdown } from '../../core/text.js';
+import { call, callToRead, runInterruptibly } from '../calls.js';
+import { waitForHealth } from './health.js';
+import { OperationRun } from './run.js';
+
+/** For the activity's own reads, around the program. */
+const MARGIN_MS = 10 * 60_000;
+
+/** Runs the site's checks in order, once the nodes have booted. An abort does not stop them; a forced release does. */
+export async function runChecks(run: OperationRun): Promise<void> {
+  const { op } = run;
+  if (nodesToCheck(op).length === 0 || !run.has('run-checks')) return;
+  // Asked now and not at acceptance, so that a check which is added also proves the work that was waiting.
+  const checks = await callToRead('listChecks', "Read the site's checks");
+  if (checks.length > 0) await waitForHealth(run);
+
+  for (const check of checks) {
+    const nodes = nodesToCheck(op);
+    if (nodes.length === 0) return;
+    run.apply(startCheck, check, nodes);
+    const options = {
+      summary: `Check ${count(nodes.length, 'node')}: ${markdown(check.name)}`,
+      startToCloseTimeout: check.timeoutMs + MARGIN_MS,
+      retry: { maximumInterval: '30s' },
+    } as const;
+    const ids = nodes.map(({ id }) => id);
+    const failed = await runInterruptibly(
+      () => isForced(op),
+      () => call('runCheck', options, run.ref, check.name, ids),
+    );
+    if (failed) run.apply(recordCheck, check.name, nodes, failed);
+  }
+}

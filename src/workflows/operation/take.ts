@@ -1,0 +1,43 @@
+import { condition } from '@temporalio/workflow';
+import { TAKEN } from '../../core/ledger/claim.js';
+import { isTaken, nodesOut, refsOf } from '../../core/operation/record.js';
+import { reviewTake, startTake } from '../../core/operation/take.js';
+import { callToRead } from '../calls.js';
+import { checkImpact, waitForPermission } from './apply.js';
+import { waitUntilGuarded } from './drain.js';
+import { OperationRun } from './run.js';
+
+/** A take's work: it tells a person that the nodes are safe to touch, and waits to get them back. */
+export async function lendToPerson(run: OperationRun): Promise<void> {
+  if (!(await waitUntilSafeToTouch(run))) return;
+  run.apply(startTake);
+  await waitForGiveBack(run);
+}
+
+/** As before a first flash: the impact, the calendar and the ledger, and last of all the guards. */
+async function waitUntilSafeToTouch(run: OperationRun): Promise<boolean> {
+  const { record, input } = run.op;
+  let graceEnd: number | undefined;
+  while ((await checkImpact(run)) && (await waitForPermission(run, 'first', 'take', () => TAKEN))) {
+    const nodes = input.request.dangerSkipSafeguarding ? [] : refsOf(nodesOut(record));
+    const seen = await callToRead('lookAtGuards', 'See that no user has come back', { ticket: run.ref, nodes });
+    if (seen.unguarded.length === 0) return !run.isStopped();
+    await run.ledger.keep(false);
+    graceEnd ??= Date.now() + input.timings.graceMs;
+    if (!(await waitUntilGuarded(run, graceEnd, run.isStopped))) break;
+  }
+  return false;
+}
+
+export async function waitForGiveBack(run: OperationRun): Promise<void> {
+  const { record } = run.op;
+  while (isTaken(record)) {
+    const until = record.take?.until;
+    const hasNews = (): boolean => !isTaken(record) || record.take?.until !== until;
+    const leftMs = run.apply(reviewTake);
+    await run.ledger.keep(leftMs === 0);
+    if (leftMs === 0) await condition(hasNews);
+    else await condition(hasNews, leftMs, { summary: 'A person has the nodes' });
+  }
+  await run.ledger.keep(false);
+}
