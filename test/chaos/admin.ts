@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stateOf } from '../support/operator.js';
 import { diceFor } from './dice.js';
+import { workByHand } from './hands.js';
 import { activitiesFor, send, unlessRefused, type Request } from './requests.js';
 import { isOutage, type Rig } from './rig.js';
 
@@ -15,15 +16,20 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
   const attempt = (work: Promise<unknown>) =>
     unlessRefused(work).catch((error) => isOutage(error) || rig.complain('API', String(error)));
 
+  /** One thing at a time for each key. */
+  function attend(key: string, work: () => Promise<unknown>) {
+    if (!busy.has(key))
+      busy.set(
+        key,
+        attempt(work()).finally(() => busy.delete(key)),
+      );
+  }
+
   async function answerHolds() {
     const held = await rig.api.findMultiNodeMaintenanceOperationIds({ state: 'Held', pageSize: 1000 });
     for (const { value: id } of held.maintenanceOperationIds) {
       const request = requests.find((known) => known.id === id);
-      if (!request || busy.has(id)) continue;
-      busy.set(
-        id,
-        attempt(answer(id, request)).finally(() => busy.delete(id)),
-      );
+      if (request) attend(id, () => answer(id, request));
     }
   }
 
@@ -49,6 +55,7 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
       await sleep(2 * ROUND_MS);
     } else {
       const nodeIds = way === 'force some' ? dice.some(held).map(({ nodeId }) => nodeId) : [];
+      request.isForced = true;
       await rig.operator.forceRelease(id, { nodeIds });
       rig.count('force-release');
     }
@@ -88,6 +95,8 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
     // A tray that was freed half way through its restart is the admin's to switch on.
     for (const { id, power } of rig.sim.racks.flatMap(({ trays }) => trays))
       if (power === 'off' && rig.sim.marksOn(id).length === 0) rig.sim.switchOn(id);
+    for (const request of requests.filter(({ id, take }) => id && take && !take.isOver))
+      attend(`hands ${request.id}`, () => workByHand(rig, request));
     await Promise.all([attempt(answerHolds()), attempt(resume())]);
   }
   await Promise.all(busy.values());

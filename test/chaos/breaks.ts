@@ -31,6 +31,12 @@ export const BREAKS = {
     code: 'const freeze = freezeAt(freezes, from);',
     broken: 'const freeze = undefined;',
   },
+  checks: {
+    promise: 'P11',
+    file: 'dist/activities/checks.js',
+    code: 'listChecks: async () => checks.map(',
+    broken: 'listChecks: async () => [].map(',
+  },
   unbook: {
     promise: 'P5',
     file: 'dist/workflows.bundle.js',

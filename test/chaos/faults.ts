@@ -56,6 +56,11 @@ export const FAULTS: Fault[] = [
   { name: 'lose a reply of NICo', every: 15, strike: ({ sim }, dice) => sim.loseNextReply(dice.pick(MARKS)) },
   { name: 'fail a device', every: 15, strike: failDevice },
   {
+    name: 'fail a check',
+    every: 15,
+    strike: ({ burnIn }, dice, request) => burnIn.failOnce(dice.pick(nodesOf(request)).id),
+  },
+  {
     name: 'flash without effect',
     every: 60,
     strike: ({ sim }, dice, request) => sim.completeWithoutEffect(dice.pick(nodesOf(request)).id),
@@ -125,7 +130,7 @@ async function restartRms({ sim }: Rig, dice: Dice) {
 }
 
 function failDevice({ sim }: Rig, dice: Dice, request: Request) {
-  const activity = dice.pick(request.activities);
+  const activity = dice.pick(request.activities) ?? 'firmware';
   sim.failOnce(dice.pick(nodesOf(request)).id, activity === 'nmx' ? 'fabric' : activity);
 }
 

@@ -5,6 +5,7 @@ import { isFinal } from '../../src/core/operation/record.js';
 import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
 import type { SiteEvent } from '../../src/sim/record.js';
 import { reasonOf, stateOf } from '../support/operator.js';
+import { judgeHands } from './hands.js';
 import { activitiesFor, nodesOf, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
 
@@ -41,6 +42,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...checkRecord(budgeted, { budget }).filter(({ rule }) => rule === 'budget'),
     ...withinDomainBudget(rig, budgeted),
     ...operations.flatMap((operation) => [...begunWhenOpen(rig, operation)]),
+    ...judgeHands(rig, operations),
     ...oneOperationEach(requests, operations),
     ...operations.flatMap((operation) => [...endedAsItSays(rig, operation)]),
     ...[...rig.scheduler.bookings.keys()].map((key) => ({ rule: 'P5', message: `the booking of ${key} was left` })),

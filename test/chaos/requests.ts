@@ -27,7 +27,11 @@ export interface Request {
     options?: { priority: string; ignoreWindows: boolean };
     drain?: { mode: 'patient'; finishBy?: Date };
   };
+  /** It is a take, with no activities. */
+  take?: { seconds: number; handsIn?: { from: number; to: number }; isOver?: boolean };
   id?: string;
+  /** A forced release has been sent. */
+  isForced?: boolean;
   isRefused?: boolean;
   /** Retries that were sent, and not refused. */
   retries?: number;
@@ -91,14 +95,24 @@ export function makePatient({ scheduler, sim, count }: Rig, dice: Dice, request:
   count('patient request');
 }
 
+export function makeTake({ count }: Rig, dice: Dice, request: Request) {
+  Object.assign(request, { activities: [], take: { seconds: dice.pick([1, 3, 3600]) } });
+  Object.assign(request.options, { dangerSkipSafeguarding: false, dangerSkipConflictExclusion: false });
+  count('take');
+}
+
 /** Sends the request until it is answered. Every answer must name the same operation. */
 export async function send(rig: Rig, request: Request): Promise<string> {
   const { token, targets, activities, force, options } = request;
   const manifest = rig.servers && { firmwareVersion: rig.servers.manifestFor(token) };
   const configs = { firmware: firmware(token, { forceUpdate: force, ...manifest }), nvos: nvos(token), power, nmx };
   const wanted = activities.map((activity) => configs[activity]);
+  const rest = { ...options, idempotencyToken: token, reason: token };
   const id = await insist(
-    () => rig.operator.schedule(targets, wanted, { ...options, idempotencyToken: token, reason: token }),
+    () =>
+      request.take
+        ? rig.operator.take(targets, request.take.seconds, rest)
+        : rig.operator.schedule(targets, wanted, rest),
     () => rig.count('token resent after an outage'),
   );
   if ((request.id ??= id) !== id) rig.complain('P4', `token ${token} was answered with ${request.id} and with ${id}`);

@@ -10,6 +10,7 @@ import { startSimulatedSite, type SimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from '../support/operator.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 import { calendarIn } from './calendar.js';
+import { startBurnIn } from './burn-in.js';
 import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
 import { startScheduler } from './scheduler.js';
 import { startServers, type Servers } from './servers.js';
@@ -59,6 +60,9 @@ export function startRig(dir: string, layout: Layout) {
     const scheduler = await startScheduler(count);
     closers.add(scheduler.stop);
 
+    const burnIn = await startBurnIn();
+    closers.add(burnIn.stop);
+
     const complaints: { rule: string; message: string }[] = [];
     const complain = (rule: string, message: string) => void complaints.push({ rule, message });
     const keep = async (name: string, start: Parameters<typeof keepRunning>[1]) => {
@@ -72,6 +76,7 @@ export function startRig(dir: string, layout: Layout) {
     const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
     const siteFile = writeSiteFile(dir, sim, {
       ...settingsFor(layout, scheduler.guard),
+      checks: [burnIn.config],
       ...(servers && { ...servers.settings, guards: [...servers.settings.guards, scheduler.guard] }),
     });
     const flags = ['--site', siteFile, '--temporal', address, '--listen', listen];
@@ -91,6 +96,7 @@ export function startRig(dir: string, layout: Layout) {
       layout,
       calendar: calendarIn(siteFile),
       scheduler,
+      burnIn,
       servers,
       versionsSeen,
       temporal,

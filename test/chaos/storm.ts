@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { diceFor } from './dice.js';
 import { BMC_FAULTS, FAULTS, scheduleFaults } from './faults.js';
-import { drawRequest, makePatient, pursue, type Request } from './requests.js';
+import { drawRequest, makePatient, makeTake, pursue, type Request } from './requests.js';
 import { countOpen, progress, type Layout, type Rig } from './rig.js';
 
 const GAP_MS = 250;
@@ -10,6 +10,7 @@ const WAIT_MAX_MS = 45_000;
 const OPEN_MAX = 45;
 const BATCH = 5;
 const PATIENT_EVERY = 3;
+const TAKE_EVERY = 10;
 /** So many bad images in a row, for the breaker. */
 const STREAK = 6;
 
@@ -46,6 +47,7 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
       rig.sim.badImage(token);
       rig.count('bad image');
     } else if (n % PATIENT_EVERY === 0) makePatient(rig, diceFor(`${token} patience`), request);
+    if (!isBad && n % TAKE_EVERY === 1) makeTake(rig, diceFor(`${token} take`), request);
     for (const { name, strike } of faults[n]) {
       rig.count(name);
       begin(name, () => strike(rig, diceFor(`${token} ${name}`), request));

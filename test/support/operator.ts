@@ -54,6 +54,11 @@ export function operatorOf(api) {
       return maintenanceId.value;
     },
 
+    async take(targets, seconds, { drain, options, ...rest }: Record<string, unknown> = {}) {
+      const request = { scope: scopeOf(targets), reason: 'a cable', ...rest };
+      return (await api.takeNodes({ request, seconds, drain, options })).maintenanceId.value;
+    },
+
     /** Waits for a state, a reason that matches a pattern, or a test of the status. It fails if the operation ends first. */
     async until(id, wanted, timeoutMs = 60_000) {
       const isReached = (now) =>

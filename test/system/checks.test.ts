@@ -41,8 +41,7 @@ function stall({ id }) {
 }
 
 async function take(targets, seconds, rest = {}) {
-  const request = { scope: scopeOf(targets), reason: 'a cable', ...rest };
-  const id = (await site.api.takeNodes({ request, seconds })).maintenanceId.value;
+  const id = await site.take(targets, seconds, rest);
   await site.until(id, (status) => status.wait?.kind === 'give-back');
   return id;
 }
