@@ -33,6 +33,7 @@ buildSync({
 const workflowsPath = resolve('dist/workflows/index.js');
 const { code } = await bundleWorkflowCode({
   workflowsPath,
+  workflowInterceptorModules: [resolve('dist/workflows/replay-again.js')],
   // Otherwise every run would load its own copy of every module, which takes megabytes. So no module may keep state.
   preloadModules: [workflowsPath],
   logger: new DefaultLogger('ERROR'),

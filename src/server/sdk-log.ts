@@ -1,4 +1,5 @@
 import type { Logger, LogLevel } from '@temporalio/worker';
+import { REPLAY_AGAIN } from '../app/messages.js';
 import { operationIdOf } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -16,6 +17,7 @@ export function sdkLogger(): Logger {
 }
 
 function write(level: LogLevel, message: string, meta: Record<string, unknown> = {}): void {
+  if (String(meta.failure ?? meta.error).includes(REPLAY_AGAIN)) return log.debug({ runId: meta.runId }, REPLAY_AGAIN);
   if (message === 'Failing workflow task') return reportStuck(meta);
   const { workflowId, activityType, error, sdkComponent } = meta;
   const severity = severityOf(level, message, sdkComponent);

@@ -67,13 +67,21 @@ export async function startWorkers(
       : []),
   ]);
 
-  const running = Promise.all(workers.map((worker) => worker.run()));
+  const runs = workers.map((worker) => worker.run());
+  const running = Promise.all(runs);
   return {
     running,
     async stop() {
-      for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+      // The ledger's worker goes last, as a step of the others may be waiting for its answer.
+      workers.slice(1).forEach(shutDown);
+      await Promise.allSettled(runs.slice(1));
+      workers.forEach(shutDown);
       await running.catch(() => undefined);
       await connection.close();
     },
   };
+}
+
+function shutDown(worker: Worker): void {
+  if (worker.getState() === 'RUNNING') worker.shutdown();
 }
