@@ -1,15 +1,15 @@
 // Checking a rollout, and accepting it.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import prettyMs from 'pretty-ms';
 import { z } from 'zod';
 import { idFromToken, startOptionsOf } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
+import { windowsFor } from '../core/calendar/calendar.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { scopeSchema } from '../core/request/schema.js';
-import { chooseTargets } from '../core/request/targets.js';
 import {
   ROLLOUT_LIMITS,
   rolloutSummary,
@@ -17,8 +17,11 @@ import {
   type Pace,
   type RolloutInput,
 } from '../core/rollout/input.js';
-import { planUnits, withRepairs } from '../core/rollout/units.js';
+import { checkFabrics, findTargets, findWork } from '../core/rollout/scope.js';
+import type { Steps } from '../core/rollout/steps.js';
+import { planUnits, withRepairs, type UnitLimits } from '../core/rollout/units.js';
 import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
+import type { Topology } from '../core/site/topology.js';
 import { log } from '../drivers/log.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import { StartRolloutRequest, type StartRolloutWithOptionsRequest } from '../gen/mnme/v1/rollout.js';
@@ -35,8 +38,10 @@ export type RolloutRequest = Request & Partial<Pace> & { allRacks: boolean; byTr
 
 /** As many trays as ten racks have. */
 const TRAYS_PER_WAVE = 180;
+/** Another call waits this long at each of its own steps. */
+const SLICE_MS = 0.5;
 
-const units = (least: number): z.ZodOptional<z.ZodNumber> => {
+const unitCount = (least: number): z.ZodOptional<z.ZodNumber> => {
   const range = `must be from ${least} to ${ROLLOUT_LIMITS.waveSize}`;
   return z.number().min(least, range).max(ROLLOUT_LIMITS.waveSize, range).optional();
 };
@@ -44,9 +49,9 @@ const SOAK_RANGE = 'must be from 1 second to 30 days';
 const rolloutSchema = z.object({
   scope: scopeSchema(ROLLOUT_LIMITS.names),
   allRacks: z.boolean(),
-  canary: units(0),
-  waveSize: units(1),
-  maxFailures: units(0),
+  canary: unitCount(0),
+  waveSize: unitCount(1),
+  maxFailures: unitCount(0),
   unit: z.enum(['', 'domain', 'tray'], 'must be domain or tray'),
   soakSeconds: z.number(SOAK_RANGE).min(1, SOAK_RANGE).max(ROLLOUT_LIMITS.soakSeconds, SOAK_RANGE).optional(),
   pauseAfterCanary: z.boolean().optional(),
@@ -135,21 +140,24 @@ export async function prepareRollout(
     throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
   const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
-  const isWanted = (kind: NodeKind): boolean => kinds?.includes(kind) ?? true;
-  const named = chooseTargets(topology, { ...request, scope: { ...scope, racks } }).filter(({ kind }) =>
-    isWanted(kind),
-  );
-  if (named.length === 0 && kinds) throw new Refusal('INVALID_ARGUMENT', 'kinds: no node in scope is of these');
+  const named = await inSlices(findTargets(topology, { ...request, scope: { ...scope, racks } }, kinds));
   // What is chosen by its labels alone may be stored by rack too.
   const wholeRacks = new Set(namesIn(scope).length > 0 ? racks : topology.racks.keys());
-  const work = planWork(activities, named, backend.workDefaults, scope);
+  const work = await inSlices(findWork(activities, named, backend.workDefaults, scope));
   // With no work for the other kinds, racks can still be stored by name.
-  if (work.firmware) work.firmware.kinds = work.firmware.kinds.filter(isWanted);
+  if (work.firmware && kinds) work.firmware.kinds = work.firmware.kinds.filter((kind) => kinds.includes(kind));
   const drain = await prepareDrain(
     backend,
     { ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) },
     at,
   );
+  const limits = unitLimitsOf(backend, topology, request);
+  let units = await inSlices(
+    planUnits(topology, named, wholeRacks, work, traysLimit(backend, topology), byTray, limits),
+  );
+  if (request.repairs.length > 0)
+    units = await inSlices(withRepairs(units, topology, work, await findHolders(backend, request.repairs)));
+  if (work.nmx) await inSlices(checkFabrics(topology, named));
 
   const values = {
     ...valuesOf({ ...request, scope }, work, drain),
@@ -165,28 +173,42 @@ export async function prepareRollout(
     id,
     request,
     work,
-    units: planUnits(topology, named, wholeRacks, work, traysLimit(backend, topology), byTray, {
-      traysTogether: smallestGroupLimit(backend, topology),
-      check(impact, place) {
-        const misfit = groupMisfit(backend, topology, impact);
-        if (misfit) throw new Refusal('FAILED_PRECONDITION', `scope: ${place} ${misfit}`);
-        checkCalendar(backend, topology, request, impact, place);
-      },
-    }),
+    units,
     pace: { canary, waveSize, maxFailures, soakMs, pauseAfterCanary },
     ...drain,
     accepted: { at, caller, action: 'rollout', values, reason: request.reason },
   };
-  if (request.repairs.length > 0)
-    input.units = withRepairs(input.units, topology, work, await findHolders(backend, request.repairs));
-  if (work.nmx)
-    fabricsOf(
-      topology,
-      named.filter(({ kind }) => kind === 'switch'),
-    );
   if (storedBytes(input) <= ROLLOUT_LIMITS.inputBytes) return input;
   const problem = `its names and the manifests together pass ${ROLLOUT_LIMITS.inputBytes} bytes`;
   throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}; name racks in place of nodes, or split the rollout`);
+}
+
+function unitLimitsOf(backend: Backend, topology: Topology, request: Pick<Request, 'ignoreWindows'>): UnitLimits {
+  const calendar = backend.calendar();
+  const checked = new Set<string>();
+  return {
+    traysTogether: smallestGroupLimit(backend, topology),
+    check(impact, place) {
+      const misfit = groupMisfit(backend, topology, impact);
+      if (misfit) throw new Refusal('FAILED_PRECONDITION', `scope: ${place} ${misfit}`);
+      // That check may search the whole site and a year of the calendar, and units in the same windows get one answer.
+      const windows = JSON.stringify(windowsFor(calendar, impact));
+      if (!checked.has(windows)) checkCalendar(backend, topology, request, impact, place);
+      checked.add(windows);
+    },
+  };
+}
+
+/** Lets the server answer other calls between the steps. */
+async function inSlices<Result>(steps: Steps<Result>): Promise<Result> {
+  for (let restAt = 0; ;) {
+    if (performance.now() >= restAt) {
+      await setImmediate();
+      restAt = performance.now() + SLICE_MS;
+    }
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
 }
 
 async function startWorkflow({ temporal }: Backend, input: RolloutInput, fingerprint: string): Promise<void> {

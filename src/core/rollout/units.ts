@@ -5,13 +5,15 @@ import { Refusal } from '../refusal.js';
 import { impactedNodes, scopeOf } from '../request/scope.js';
 import { activitiesOf, appliesTo, describeWork, type Work } from '../request/work.js';
 import { hasKnownReach, impactOf, racksOf } from '../site/impact.js';
-import type { SiteNode } from '../site/node.js';
+import { NODE_KINDS, type SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { clip, count, someOf } from '../text.js';
 import { ROLLOUT_LIMITS, type RolloutInput, type Unit } from './input.js';
+import { forEach, groupBy, type Steps } from './steps.js';
 
 /** Trays that disturb only themselves go together by domain, up to this many. */
 const TRAYS_TOGETHER = 72;
+const BY_NUMBER = new Intl.Collator('en', { numeric: true });
 
 interface Cluster {
   targets: SiteNode[];
@@ -19,14 +21,14 @@ interface Cluster {
 }
 
 /** The site's limits, apart from its own budget. */
-interface UnitLimits {
+export interface UnitLimits {
   traysTogether: number;
   /** Throws if the unit could never run. */
   check(impact: SiteNode[], place: string): void;
 }
 
 /** Units whose impacts do not overlap, so that no node is drained twice. `racks` are those that were asked for whole. */
-export function planUnits(
+export function* planUnits(
   topology: Topology,
   named: readonly SiteNode[],
   racks: ReadonlySet<string>,
@@ -34,28 +36,80 @@ export function planUnits(
   traysLimit = Infinity,
   byTray = false,
   limits?: UnitLimits,
-): Unit[] {
-  // A shelf that has nothing to do must not cost its rack a drain.
-  const targets = named.filter((node) => hasWork(work, node));
-  const adrift = targets.filter((node) => !hasKnownReach(node)).map(({ id }) => id);
+): Steps<Unit[]> {
+  const targets = yield* targetsWithWork(named, work, byTray);
+  const mostTrays = Math.min(traysLimit, limits?.traysTogether ?? Infinity, byTray ? 1 : TRAYS_TOGETHER);
+  const clusters = yield* findClusters(topology, yield* groupAlike(targets, mostTrays));
+  if (clusters.size > ROLLOUT_LIMITS.units) {
+    const problem = `it makes ${clusters.size} units, and the limit is ${ROLLOUT_LIMITS.units}`;
+    throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}`);
+  }
+  yield* checkBudget(clusters, traysLimit);
+  for (const { impact, targets: own } of clusters) {
+    limits?.check([...impact], placeOf(own));
+    yield;
+  }
+
+  const places = yield* groupBy(clusters, ({ targets: own }) =>
+    byTray ? clip(someOf(own.map(({ hostname, id }) => hostname ?? id)), LIMITS.nameLength) : placeOf(own),
+  );
+  const units: Unit[] = [];
+  for (const [place, sharing] of places) {
+    for (const [at, { targets: own }] of sharing.entries()) {
+      const label = sharing.length > 1 ? `${place} (${at + 1} of ${sharing.length})` : place;
+      insertByLabel(units, { label, ...nameBriefly(topology, own, racks, work) });
+      yield;
+    }
+  }
+  return units;
+}
+
+/** A shelf that has nothing to do must not cost its rack a drain. */
+function* targetsWithWork(named: readonly SiteNode[], work: Work, byTray: boolean): Steps<SiteNode[]> {
+  const kinds = NODE_KINDS.filter((kind) => hasWork(work, { kind }));
+  const targets: SiteNode[] = [];
+  const adrift: string[] = [];
+  const others: string[] = [];
+  yield* forEach(named, (node) => {
+    if (!kinds.includes(node.kind)) return;
+    targets.push(node);
+    if (!hasKnownReach(node)) adrift.push(node.id);
+    if (byTray && node.kind !== 'compute') others.push(node.id);
+  });
   if (adrift.length > 0) {
     const problem = `the inventory gives no rack or NVLink domain for ${someOf(adrift, 50)}, so the impact is unknown`;
     throw new Refusal('FAILED_PRECONDITION', problem);
   }
-  const others = byTray ? targets.filter(({ kind }) => kind !== 'compute').map(({ id }) => id) : [];
   if (others.length > 0) {
     const problem = `tray is for work on trays alone, and this has work for ${someOf(others)}`;
     throw new Refusal('INVALID_ARGUMENT', `unit: ${problem}; name only trays, or only their components`);
   }
+  return targets;
+}
 
+/** Nodes of one kind in one place have one reach, which is then worked out once for them all. */
+function* groupAlike(targets: readonly SiteNode[], mostTrays: number): Steps<SiteNode[][]> {
+  const groups = yield* groupBy(targets, ({ kind, domain, rack, feeds, groups: fates }) =>
+    JSON.stringify([kind, domain, kind === 'power_shelf' || domain === undefined ? rack : '', feeds, fates]),
+  );
+  const pieces: SiteNode[][] = [];
+  yield* forEach(groups.values(), (alike) => {
+    const size = alike[0]?.kind === 'compute' ? Math.max(1, mostTrays) : alike.length;
+    for (let from = 0; from < alike.length; from += size) pieces.push(alike.slice(from, from + size));
+  });
+  return pieces;
+}
+
+/** Joins the groups whose impacts overlap. */
+function* findClusters(topology: Topology, groups: readonly SiteNode[][]): Steps<Set<Cluster>> {
+  const clusters = new Set<Cluster>();
   const clusterOf = new Map<SiteNode, Cluster>();
-  for (const alike of groupAlike(
-    targets,
-    Math.min(traysLimit, limits?.traysTogether ?? Infinity, byTray ? 1 : TRAYS_TOGETHER),
-  )) {
+  for (const alike of groups) {
     const reached = [...impactOf(topology, alike).values()].map(({ node }) => node);
-    const met = new Set(reached.flatMap((node) => clusterOf.get(node) ?? []));
+    const met = new Set(reached.map((node) => clusterOf.get(node)).filter((cluster) => cluster !== undefined));
     const [cluster = { targets: [], impact: new Set<SiteNode>() }, ...others] = met;
+    clusters.add(cluster);
+    for (const other of others) clusters.delete(other);
     cluster.targets = cluster.targets.concat(alike, ...others.map((other) => other.targets));
     for (const node of reached.concat(...others.map(({ impact }) => [...impact]))) {
       cluster.impact.add(node);
@@ -65,53 +119,27 @@ export function planUnits(
       const problem = `impacts ${cluster.impact.size} nodes at once, and the limit of one operation is ${LIMITS.nodes}`;
       throw new Refusal('INVALID_ARGUMENT', `scope: ${placeOf(cluster.targets)} ${problem}`);
     }
+    yield;
   }
-
-  const clusters = [...new Set(clusterOf.values())];
-  if (clusters.length > ROLLOUT_LIMITS.units) {
-    const problem = `it makes ${clusters.length} units, and the limit is ${ROLLOUT_LIMITS.units}`;
-    throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}`);
-  }
-  checkBudget(clusters, traysLimit);
-  for (const { impact, targets: own } of clusters) limits?.check([...impact], placeOf(own));
-  const places = groupBy(clusters, ({ targets: own }) =>
-    byTray ? clip(someOf(own.map(({ hostname, id }) => hostname ?? id)), LIMITS.nameLength) : placeOf(own),
-  );
-  const { compare } = new Intl.Collator('en', { numeric: true });
-  return [...places]
-    .flatMap(([place, sharing]) =>
-      sharing.map(({ targets: own }, at) => ({
-        label: sharing.length > 1 ? `${place} (${at + 1} of ${sharing.length})` : place,
-        ...nameBriefly(topology, own, racks, work),
-      })),
-    )
-    .sort((a, b) => compare(a.label, b.label));
+  return clusters;
 }
 
-/** Nodes of one kind in one place have one reach, which is then worked out once for them all. */
-function groupAlike(targets: readonly SiteNode[], mostTrays: number): SiteNode[][] {
-  const groups = groupBy(targets, ({ kind, domain, rack, feeds, groups: fates }) =>
-    JSON.stringify([kind, domain, kind === 'power_shelf' || domain === undefined ? rack : '', feeds, fates]),
-  );
-  return [...groups.values()].flatMap((alike) => {
-    const size = alike[0]?.kind === 'compute' ? Math.max(1, mostTrays) : alike.length;
-    return Array.from({ length: Math.ceil(alike.length / size) }, (_, at) => alike.slice(at * size, (at + 1) * size));
-  });
-}
-
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+/** In place of one sort at the end, which would be one long step. */
+function insertByLabel(units: Unit[], unit: Unit): void {
+  let [low, high] = [0, units.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (BY_NUMBER.compare(units[middle]?.label ?? '', unit.label) <= 0) low = middle + 1;
+    else high = middle;
   }
-  return groups;
+  units.splice(low, 0, unit);
 }
 
-function checkBudget(clusters: readonly Cluster[], traysLimit: number): void {
-  const tooLarge = clusters.flatMap(({ targets, impact }) => {
+function* checkBudget(clusters: Iterable<Cluster>, traysLimit: number): Steps<void> {
+  const tooLarge: string[] = [];
+  yield* forEach(clusters, ({ targets, impact }) => {
     const trays = [...impact].filter(({ kind }) => kind === 'compute').length;
-    return trays > traysLimit ? [`${placeOf(targets)} takes out ${count(trays, 'tray')} at once`] : [];
+    if (trays > traysLimit) tooLarge.push(`${placeOf(targets)} takes out ${count(trays, 'tray')} at once`);
   });
   if (tooLarge.length === 0) return;
   const problem = `${someOf(tooLarge, 10, '; ')}, and budget.maxUnavailable allows ${traysLimit}`;
@@ -148,7 +176,7 @@ function nameBriefly(
   };
 }
 
-function hasWork(work: Work, { kind }: SiteNode): boolean {
+function hasWork(work: Work, { kind }: Pick<SiteNode, 'kind'>): boolean {
   return activitiesOf(work).some((activity) => appliesTo(work, activity, kind));
 }
 
@@ -156,19 +184,23 @@ function hasWork(work: Work, { kind }: SiteNode): boolean {
  * Gives each unit the held operations whose nodes it impacts. Those units go first, since held trays use up the budget
  * that the others need. `holders` has the operation of each held node.
  */
-export function withRepairs(
+export function* withRepairs(
   units: readonly Unit[],
   topology: Topology,
   work: Work,
   holders: ReadonlyMap<string, string>,
-): Unit[] {
-  const given = units.map((unit): Unit => {
+): Steps<Unit[]> {
+  const given: Unit[] = [];
+  for (const unit of units) {
     const impact = [...impactOf(topology, targetsOf(topology, unit, work)).keys()];
     const repairs = [...new Set(impact.flatMap((id) => holders.get(id) ?? []))];
-    if (repairs.length <= LIMITS.repairs) return repairs.length > 0 ? { ...unit, repairs } : unit;
-    const problem = `has nodes of ${repairs.length} held operations, and one repair takes ${LIMITS.repairs}`;
-    throw new Refusal('FAILED_PRECONDITION', `repairs: ${unit.label} ${problem}; use the unit tray`);
-  });
+    if (repairs.length > LIMITS.repairs) {
+      const problem = `has nodes of ${repairs.length} held operations, and one repair takes ${LIMITS.repairs}`;
+      throw new Refusal('FAILED_PRECONDITION', `repairs: ${unit.label} ${problem}; set unit to tray`);
+    }
+    given.push(repairs.length > 0 ? { ...unit, repairs } : unit);
+    yield;
+  }
   return [...given.filter(({ repairs }) => repairs), ...given.filter(({ repairs }) => !repairs)];
 }
 
