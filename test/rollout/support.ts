@@ -76,6 +76,6 @@ export async function goBackFrom({ dir, apiAddress }, id, version = '1.0.0') {
 
 /** The ids of those of these racks' nodes that were sent this version, once for each time, by the site's record. */
 export function flashedTo(sim, racks, version) {
-  const nodes = racks.flatMap((rack) => rack.nodes);
-  return nodes.flatMap(({ id }) => sim.mutations(id).flatMap((change) => (change.version === version ? id : [])));
+  const flashed = sim.mutations().flatMap((change) => (change.version === version ? change.node : []));
+  return racks.flatMap((rack) => rack.nodes).flatMap(({ id }) => flashed.filter((node) => node === id));
 }

@@ -2,20 +2,23 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
 import { drainsOf, flashedTo, goBackFrom, rolloutsOf, statesOf, versionsIn } from '../rollout/support.js';
+import { startCheck } from '../support/check.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { firmware, PATIENT, reasonOf, scopeOf, stateOf } from '../support/operator.js';
 import { startReceiver } from '../support/receiver.js';
 import { startStack } from '../support/stack.js';
 
-let site, sim, rollouts, receiver;
+let site, sim, rollouts, receiver, burnIn;
 const allowed = { repairs: {} };
+const FAILS_CHECK = '2.6.6';
 beforeAll(async () => {
+  burnIn = await startCheck(({ id, kind }) => kind === 'compute' && sim.firmwareOf(id) === FAILS_CHECK && 'NCCL hangs');
   site = await startStack({
-    sim: { racks: 24, shape: { trays: 2, switches: 1, shelves: 0 }, tenancy: 0 },
+    sim: { racks: 20, shape: { trays: 2, switches: 1, shelves: 0 }, tenancy: 0 },
     site: async ({ dir }) => {
       receiver = await startReceiver(dir);
-      return { notify: [receiver.entry('json', ['held'])] };
+      return { notify: [receiver.entry('json', ['held'])], checks: [burnIn.config] };
     },
   });
   [sim, rollouts] = [site.sim, rolloutsOf(site)];
@@ -23,6 +26,7 @@ beforeAll(async () => {
 afterAll(async () => {
   receiver.close();
   await site.stop();
+  burnIn.stop();
   expect(checkRecord(sim.record, allowed)).toEqual([]);
 });
 
@@ -111,17 +115,23 @@ test.concurrent('a patient rollout that soaks has a barrier after each wave, the
   for (const wave of [0, 1, 2]) expect(next[wave] - marks(wave).at(-1).at).toBeGreaterThanOrEqual(2000);
 });
 
-test.concurrent('the printed command takes back a canary that is held', async () => {
+test.concurrent.for([
+  ['fails to flash', '2.0.0', /r\d+ \(Held: .*firmware failed/],
+  ['flashes well and fails its check', FAILS_CHECK, /r\d+ \(Held: .*check burn-in failed: NCCL hangs/],
+])('an image that %s stops at the canary, and the printed command takes it back', async ([, version, why]) => {
   const all = racks(2);
-  sim.failOnce(all[0].switches[0].id, 'firmware');
-  const id = await rollouts.start(all, { soakSeconds: HOUR });
-  const [{ operationId: held }] = (await rollouts.until(id, 'Held')).units;
+  if (version !== FAILS_CHECK) sim.failOnce(all[0].switches[0].id, 'firmware');
+  const id = await rollouts.start(all, { soakSeconds: HOUR }, { activities: [firmware(version)] });
+  const stopped = await rollouts.until(id, 'Held');
+  expect(reasonOf(stopped)).toMatch(why);
+  const [{ operationId: held }] = stopped.units;
+  expect(sim.marksOn(all[0].trays[0].id)).toEqual([held.value]);
 
   const back = await goBackFrom(site, id);
   expect(back.shown).toContain(`Takes over the held nodes of ${held.value}`);
   const [{ operationId: repair }] = (await rollouts.until(back.id, 'Completed')).units;
   allowed.repairs[repair.value] = [held.value];
-  expect(flashedTo(sim, all, '1.0.0')).toEqual(flashedTo(sim, all, '2.0.0'));
+  expect(flashedTo(sim, all, '1.0.0')).toEqual(flashedTo(sim, all, version));
   expect([versionsIn(sim, all[0]), drains(all)]).toEqual([['1.0.0'], [2, 0]]);
   expect(all[0].nodes.flatMap((node) => sim.marksOn(node.id))).toEqual([]);
 });
