@@ -7,13 +7,14 @@ import { burst } from './burst.js';
 import { decision } from './decision.js';
 import { drain } from './drain/main.js';
 import { SHAPES } from './drain/traces.js';
+import { drift } from './drift.js';
 import { isMet, rowOf } from './figure.js';
 import { hold } from './hold.js';
 import { makespan } from './makespan.js';
 import { overhead } from './overhead.js';
 import { siteSize } from './site-size.js';
 
-const BENCHES = { decision, drain, makespan, overhead, 'site-size': siteSize, burst, hold };
+const BENCHES = { decision, drain, makespan, overhead, 'site-size': siteSize, drift, burst, hold };
 const usual = Object.keys(BENCHES).filter((name) => name !== 'hold');
 
 const { check, runs, only, ...options } = new Command()

@@ -44,3 +44,34 @@ tests:
           - exp_labels: { job: mnme, severity: warning }
             exp_annotations:
               summary: 'Rollouts that are stopped or paused: 1. "mnme rollout list --state Held" names them.'
+
+  - name: drift alerts only where the baseline leaves it, and each node counts once
+    interval: 1m
+    input_series:
+      - { series: 'mnme_drift_nodes{job="mnme",instance="a",state="drifted"}', values: 7x60 }
+      - { series: 'mnme_drift_unrepaired_nodes{job="mnme",instance="a",why="newer"}', values: 0x29 2x30 }
+      - { series: 'mnme_drift_unrepaired_nodes{job="mnme",instance="b",why="newer"}', values: 0x29 2x30 }
+      - { series: 'mnme_drift_unrepaired_nodes{job="mnme",instance="a",why="failed"}', values: 0x29 1x30 }
+    alert_rule_test:
+      - { eval_time: 25m, alertname: MnmeNodesDrifted, exp_alerts: [] }
+      - eval_time: 50m
+        alertname: MnmeNodesDrifted
+        exp_alerts:
+          - exp_labels: { job: mnme, severity: warning }
+            exp_annotations:
+              summary: 'Drifted nodes that the baseline will not repair: 3. "mnme drift" names them.'
+
+  - name: surveys that have stopped alert, although the last one went well
+    interval: 1m
+    input_series:
+      - { series: 'mnme_baseline_survey_ok{job="mnme"}', values: 1x60 }
+      - { series: 'mnme_baseline_survey_timestamp_seconds{job="mnme"}', values: 0x60 }
+      - { series: 'mnme_baseline_interval_seconds{job="mnme"}', values: 600x60 }
+    alert_rule_test:
+      - { eval_time: 29m, alertname: MnmeSurveyFailing, exp_alerts: [] }
+      - eval_time: 50m
+        alertname: MnmeSurveyFailing
+        exp_alerts:
+          - exp_labels: { job: mnme, severity: warning }
+            exp_annotations:
+              summary: The last survey for drift failed, or none has ended for three intervals. See "mnme baseline".

@@ -23,6 +23,29 @@ groups:
         annotations:
           summary: 'Operations that failed in the last hour: {{ $value }}. "mnme list --state Failed" names them.'
 
+      - alert: MnmeNodesDrifted
+        expr: sum by (job) (max by (job, why) (mnme_drift_unrepaired_nodes)) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Drifted nodes that the baseline will not repair: {{ $value }}. "mnme drift" names them.'
+
+      - alert: MnmeBaselineSuspended
+        expr: max by (job) (mnme_baseline_suspended) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The baseline repairs nothing until the manifest changes, or "mnme baseline resume".
+
+      - alert: MnmeSurveyFailing
+        expr: >-
+          max by (job) (mnme_baseline_survey_ok) == 0
+          or max by (job) (time() - mnme_baseline_survey_timestamp_seconds - 3 * mnme_baseline_interval_seconds) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The last survey for drift failed, or none has ended for three intervals. See "mnme baseline".
+
       - alert: MnmeNoticesNotArriving
         expr: max by (job) (mnme_notices_waiting) > 0
         for: 15m

@@ -42,7 +42,7 @@ export function createActivities(
 }
 
 /** A heartbeat says only that the worker is alive, so that a dead one is noticed long before a step's deadline. */
-function withHeartbeats<Activities extends object>(activities: Activities): Activities {
+export function withHeartbeats<Activities extends object>(activities: Activities): Activities {
   const entries = Object.entries(activities) as [string, (...args: unknown[]) => Promise<unknown>][];
   const beating = entries.map(([name, activity]) => [
     name,

@@ -4,10 +4,12 @@ import { once } from 'node:events';
 import { BlockList, createServer, isIP, type AddressInfo, type Server as Listener, type Socket } from 'node:net';
 import { messageOf } from '../core/text.js';
 import type { TlsFiles } from '../drivers/tls.js';
+import { DriftService } from '../gen/mnme/v1/drift.js';
 import { MultiNodeMaintenanceService } from '../gen/mnme/v1/maintenance.js';
 import { MeshService } from '../gen/mnme/v1/mesh.js';
 import { RolloutsService } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
+import { driftRpcs } from './drift.js';
 import { LEGACY_SERVICE, legacyRpcs } from './legacy.js';
 import { maintenanceRpcs } from './maintenance.js';
 import { meshRpcs } from './mesh.js';
@@ -33,12 +35,14 @@ export async function startApi(backend: Backend, { host, port, tls }: Listen): P
   const api = { server, backend, isPlaintext: !tls };
   addService(api, MultiNodeMaintenanceService, maintenanceRpcs(backend));
   addService(api, RolloutsService, rolloutRpcs(backend));
+  addService(api, DriftService, driftRpcs(backend));
   addService(api, MeshService, meshRpcs(backend));
   addService(api, LEGACY_SERVICE, legacyRpcs(backend));
   new HealthImplementation({
     '': 'SERVING',
     'mnme.v1.MultiNodeMaintenance': 'SERVING',
     'mnme.v1.Rollouts': 'SERVING',
+    'mnme.v1.Drift': 'SERVING',
     'mnme.v1.Mesh': 'SERVING',
   }).addToServer(server);
   addReflection(server);

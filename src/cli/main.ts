@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { readFileSync } from 'node:fs';
 import { messageOf, printable } from '../core/text.js';
+import { baselineCommand, driftCommand } from './client/drift.js';
 import { fleetCommand } from './client/fleet.js';
 import { listCommand, orderCommands, statusCommand } from './client/operations.js';
 import { reportCommand } from './client/report.js';
@@ -37,6 +38,8 @@ const groups = {
     watchCommand(),
     reportCommand(),
     nodesCommand(),
+    driftCommand(),
+    baselineCommand(),
     auditCommand(),
   ],
   'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],

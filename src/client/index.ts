@@ -1,5 +1,6 @@
 import { Client, credentials } from '@grpc/grpc-js';
 import { mutualTls } from '../drivers/grpc.js';
+import * as drift from '../gen/mnme/v1/drift.js';
 import * as maintenance from '../gen/mnme/v1/maintenance.js';
 import * as mesh from '../gen/mnme/v1/mesh.js';
 import * as rollout from '../gen/mnme/v1/rollout.js';
@@ -17,7 +18,10 @@ export interface ClientOptions {
   tls?: { ca: string | Buffer; cert: string | Buffer; key: string | Buffer };
 }
 
-type Stubs = Stub<maintenance.MultiNodeMaintenanceService> & Stub<mesh.MeshService> & Stub<rollout.RolloutsService>;
+type Stubs = Stub<maintenance.MultiNodeMaintenanceService> &
+  Stub<mesh.MeshService> &
+  Stub<rollout.RolloutsService> &
+  Stub<drift.DriftService>;
 
 type Fields<Message> = maintenance.DeepPartial<Message>;
 type Around<Message> = Omit<Fields<Message>, 'request'> & { request?: WorkRequest };
@@ -52,6 +56,7 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
   });
   const stubs: Stubs = {
     ...stubOf(channel, maintenance.MultiNodeMaintenanceService, maintenance),
+    ...stubOf(channel, drift.DriftService, drift),
     ...stubOf(channel, mesh.MeshService, mesh),
     ...stubOf(channel, rollout.RolloutsService, rollout),
   };

@@ -58,6 +58,16 @@ export type {
   WatchMultiNodeMaintenanceRequest,
 } from '../gen/mnme/v1/maintenance.js';
 export type {
+  BaselineStatus,
+  BaselineSurvey,
+  FindDriftRequest,
+  FindDriftResponse,
+  GetBaselineRequest,
+  NodeDrift,
+  PartVersion,
+  ResumeBaselineRequest,
+} from '../gen/mnme/v1/drift.js';
+export type {
   GetMeshStatusRequest,
   GetMeshStatusResponse,
   MeshStatus,

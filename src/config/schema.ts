@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { baselineSchema, requireManifest } from './baseline.js';
 import { freezes, groupBudgets, requireLabelSource, windows } from './calendar.js';
 import { checks } from './checks.js';
 import { guardSchema } from './guards.js';
@@ -46,6 +47,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
       livenessIntervalMs: admission.livenessInterval,
     })),
     manifests: section(keys({ firmware: path.optional(), nvos: path.optional() })),
+    baseline: baselineSchema,
     gpusPerTray: wholeNumber(1, 1000).default(4),
     secrets: section(secrets(variable, path)),
     notify: notifySchema(variable, path),
@@ -55,6 +57,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     .superRefine(requireSources)
     .transform((site) => ({ ...site, folder, secretVariables }))
     .transform(requireLabelSource)
+    .transform(requireManifest)
     .transform(checkNicoGuard);
 }
 

@@ -3,6 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Document } from 'yaml';
 import type { z } from 'zod';
 import type { Calendar } from '../core/calendar/calendar.js';
+import type { BaselineSettings } from '../core/drift/repairs.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import type { CheckSettings } from '../drivers/check.js';
@@ -37,6 +38,7 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   admission: { livenessIntervalMs: number };
   /** Paths of the default manifests. */
   manifests: { firmware?: string; nvos?: string };
+  baseline?: BaselineSettings;
   gpusPerTray: number;
   /** The first key encrypts; any of them decrypts. */
   secrets: { keys: { id: string; key: () => Buffer }[] };

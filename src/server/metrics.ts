@@ -7,8 +7,12 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
 import { countOperations } from '../api/fleet.js';
 import { traysLimit } from '../api/schedule.js';
+import { readBaseline, readSchedule } from '../app/baseline.js';
 import { OPEN_ROLLOUTS } from '../app/held-rollouts.js';
 import { OPERATION_TYPES, STATE_KEY, summaryQuery, type MetricSinks } from '../app/messages.js';
+import { suspensionOf } from '../core/drift/baseline.js';
+import { DRIFT_STATES } from '../core/drift/compare.js';
+import { LEFT } from '../core/drift/repairs.js';
 import { LEDGER_ID } from '../core/names.js';
 import { OPEN_STATES } from '../core/operation/record.js';
 import { TRAY_USES } from '../core/operation/tray-time.js';
@@ -100,6 +104,7 @@ async function scrape(backend: Backend): Promise<string> {
     answers('the ledger', reportLedger),
     answers('a mesh', reportMeshes),
     answers('the inventory', reportBudget),
+    answers('the baseline', reportBaseline),
   ]);
   report('mnme_temporal_up', 'Whether Temporal answered', temporal);
   report('mnme_ledger_up', 'Whether the ledger answered a query. A wedged one still shows as running', ledger);
@@ -140,6 +145,25 @@ async function reportLedger(backend: Backend, report: Report): Promise<void> {
 async function reportBudget(backend: Backend, report: Report): Promise<void> {
   const limit = backend.budget && traysLimit(backend, await backend.inventory.topology());
   if (limit !== undefined) report('mnme_trays_budget', 'Compute trays that may be out of service', limit);
+}
+
+/** From the last survey, so that a scrape reads no device. */
+async function reportBaseline({ temporal }: Backend, report: Report): Promise<void> {
+  const schedule = await readSchedule(temporal);
+  if (!schedule) return;
+  report('mnme_baseline_interval_seconds', 'The time between surveys for drift', schedule.everyMs / 1000);
+  const record = await readBaseline(temporal);
+  if (!record) return;
+  report('mnme_baseline_suspended', 'Whether its repairs are suspended', suspensionOf(record) !== undefined);
+  if (!record.survey) return;
+  const { at, problem, nodes, fates } = record.survey;
+  report('mnme_baseline_survey_timestamp_seconds', 'When the last survey ended', at / 1000);
+  report('mnme_baseline_survey_ok', 'Whether it read the site, and started the rollout that it wanted', !problem);
+  if (nodes.current === undefined) return;
+  for (const state of DRIFT_STATES)
+    report('mnme_drift_nodes', "Nodes against the site's manifests", nodes[state] ?? 0, { state });
+  for (const why of LEFT)
+    report('mnme_drift_unrepaired_nodes', 'Drifted nodes that need a person', fates[why] ?? 0, { why });
 }
 
 async function reportMeshes({ meshes, temporal }: Backend, report: Report): Promise<void> {

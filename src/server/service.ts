@@ -1,4 +1,5 @@
-import { createActivities } from '../activities/index.js';
+import { createBaselineActivities } from '../activities/baseline.js';
+import { createActivities, withHeartbeats } from '../activities/index.js';
 import { createNoticeActivities } from '../activities/notices/index.js';
 import { checkListen, startApi } from '../api/server.js';
 import { requireNewRules } from '../app/rules.js';
@@ -9,6 +10,7 @@ import { connectTemporal } from '../drivers/temporal.js';
 import { startWeb } from '../web/server.js';
 import { backendOf, policyOf } from './backend.js';
 import { Closers } from './closers.js';
+import { baselineSiteOf, keepBaseline } from './keep-baseline.js';
 import { keepLedger } from './keep-ledger.js';
 import { keepNotifier } from './keep-notifier.js';
 import { startMetrics } from './metrics.js';
@@ -67,15 +69,22 @@ export async function startService(options: ServiceOptions): Promise<Service> {
       await requireNewRules(temporal, `${options.site}: budget.per`, 'start mnme without it, and ');
     if (file.checks.length > 0)
       await requireNewRules(temporal, `${options.site}: checks`, 'start mnme without them, and ');
+    if (file.baseline?.repair)
+      await requireNewRules(temporal, `${options.site}: baseline.repair`, 'start mnme without it, and ');
     const backend = backendOf(latest, site, temporal);
+    const baseline = baselineSiteOf(backend, latest);
+    const activities = { ...createActivities(backend), ...withHeartbeats(createBaselineActivities(backend, baseline)) };
 
     const notices =
       file.notify.length > 0 ? createNoticeActivities(backend, file.notify, file.safeguard.pollIntervalMs) : undefined;
-    const workers = options.worker ? await startWorkers(target, createActivities(backend), notices) : undefined;
+    const workers = options.worker ? await startWorkers(target, activities, notices) : undefined;
     if (workers) closers.add(workers.stop);
     if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
     closers.add(await keepLedger(temporal, policyOf(file)));
     if (notices) closers.add(await keepNotifier(temporal));
+    closers.add(
+      await keepBaseline(temporal, baseline, { isWorker: options.worker, pollMs: file.safeguard.pollIntervalMs }),
+    );
     const api = listen && (await startApi(backend, listen));
     if (api) closers.add(api.close);
     const metrics = options.metrics && (await startMetrics(backend, options.metrics));

@@ -82,11 +82,16 @@ test("a site without RMS runs the commands of the manual's first section", { tim
 
   const [, block] = /```sh\n([^]*?)```/.exec(readFileSync('docs/redfish.md', 'utf8'));
   const commands = [...block.matchAll(/^mnme ((?!sim|dev)[^#\n]*)/gm)].map(([, line]) => line.trim().split(/ +/));
-  expect(commands.map(([name]) => name)).toEqual(['doctor', 'plan', 'rollout', 'schedule']);
+  expect(commands.map(([name]) => name)).toEqual(['doctor', 'plan', 'rollout', 'drift', 'schedule']);
   const doctor = async () => (await mnme([...commands[0], '--json'], options)).stdout;
   expect(await doctor()).toMatch(
     new RegExp(`BMCs of Dell SIM-D8[^}]*multipart push[^}]*BMC = 1.0.0[^]*${bmcs[0].sha256}`),
   );
+  const before = await mnme(['drift', '--api', served.address], options);
+  expect([before.code, before.stdout]).toEqual([
+    1,
+    expect.stringMatching(/drifted +3 +compute +BMC, BIOS 1.0.0 → 2.0.0 +gpu-\[1-3\]/),
+  ]);
   for (const command of commands) {
     const { code, stdout, stderr } = await mnme(
       command[0] === 'doctor' ? command : [...command, '--api', served.address],

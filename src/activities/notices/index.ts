@@ -5,7 +5,7 @@ import { messageOf } from '../../core/text.js';
 import { log } from '../../drivers/log.js';
 import { sendNotice, type Receiver } from '../../drivers/webhook.js';
 import { createOutbox } from './outbox.js';
-import { createMeshWatch, tellOfPause } from './site.js';
+import { createMeshWatch, tellOfDrift, tellOfPause } from './site.js';
 import { createWorkWatch } from './work.js';
 
 const ROUND_MS_MIN = 500;
@@ -43,6 +43,7 @@ export function createNoticeActivities(
         tellOfWork(Math.max(since, startedAt - KEPT_MS)).catch(complain),
         tellOfMeshes(meshes).catch(complain),
         tellOfPause(drivers, outbox).catch(complain),
+        tellOfDrift(drivers, outbox).catch(complain),
       ]);
       if (isWhole) since = Math.max(since, startedAt - LAG_MS);
       // A mesh's notice is named after the start of its trouble, which must be stored before it is sent.

@@ -1,6 +1,8 @@
-// News of the site as a whole: its pause, and its meshes.
+// News of the site as a whole: its pause, its drift and its meshes.
+import { readBaseline } from '../../app/baseline.js';
 import type { Drivers } from '../../app/drivers.js';
 import { summaryQuery } from '../../app/messages.js';
+import { noticesOfBaseline } from '../../core/drift/surveys.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { noticeOfMesh, noticeOfPause } from '../../core/notices/events.js';
 import { meshStatus } from '../../mesh/protocol/status.js';
@@ -10,6 +12,12 @@ export async function tellOfPause({ temporal }: Drivers, outbox: Outbox): Promis
   if (!outbox.wants('paused')) return;
   const { pause } = await outbox.inTime(() => temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery));
   if (pause) await outbox.post(noticeOfPause(pause));
+}
+
+export async function tellOfDrift({ temporal }: Drivers, outbox: Outbox): Promise<void> {
+  if (!outbox.wants('drift')) return;
+  const record = await outbox.inTime(() => readBaseline(temporal));
+  for (const notice of record ? noticesOfBaseline(record, Date.now()) : []) await outbox.post(notice);
 }
 
 const PASSING_MS = 2000;

@@ -1,6 +1,7 @@
 import { readSiteFile, type SiteFile } from '../../config/site-file.js';
 import { messageOf } from '../../core/text.js';
 import { checkPrograms } from './checks.js';
+import { checkBaseline } from './baseline.js';
 import { checkFiles } from './files.js';
 import { failure, ok, type Finding } from './finding.js';
 import { checkSite } from './site.js';
@@ -34,6 +35,7 @@ export async function diagnose({ site, temporal, namespace }: DoctorOptions): Pr
             detail: 'give --temporal HOST:PORT to check it, and to look for stray marks',
           } as const,
         ],
+    checkBaseline(file, temporal, namespace),
     temporal ? checkStrayMarks(file, { site, temporal, namespace }) : [],
   ]);
   return [{ check: 'site file', ...ok(site) }, ...findings.flat()];

@@ -1,7 +1,7 @@
 // What people are told. These have nothing to do with the ledger's notices to operations.
 import type { NodeRef } from '../site/node.js';
 
-export const NEEDS_A_PERSON = ['held', 'failed', 'paused', 'overdue', 'mesh'] as const;
+export const NEEDS_A_PERSON = ['held', 'failed', 'paused', 'overdue', 'drift', 'mesh'] as const;
 export const NOTICE_TYPES = [...NEEDS_A_PERSON, 'booked', 'draining', 'evicted', 'ready', 'completed'] as const;
 export type NoticeType = (typeof NOTICE_TYPES)[number];
 

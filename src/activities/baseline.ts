@@ -1,0 +1,121 @@
+import { Context } from '@temporalio/activity';
+import { findSpokenFor, learnFailures, type Review } from '../app/baseline-review.js';
+import { tellBaseline } from '../app/baseline.js';
+import { readDrift } from '../app/drift.js';
+import type { Drivers } from '../app/drivers.js';
+import { describeRun } from '../app/runs.js';
+import { failedNodes, suspensionOf, type Survey } from '../core/drift/baseline.js';
+import type { ImageKind, NodeDrift } from '../core/drift/compare.js';
+import { chooseRepairs, imagesToRepair, objectionTo, type BaselineSettings } from '../core/drift/repairs.js';
+import { summariseFates, type Repair } from '../core/drift/surveys.js';
+import { isCovered, keysOf, type Wanted } from '../core/drift/wanted.js';
+import { idFromToken } from '../core/ids.js';
+import { keyOf } from '../core/ledger/claim.js';
+import { Refusal } from '../core/refusal.js';
+import { rolloutWorkflowId } from '../core/rollout/input.js';
+import type { SiteNode } from '../core/site/node.js';
+import { clip } from '../core/text.js';
+
+/** The baseline as the site file has it now, and the way to the front door. */
+export interface BaselineSite {
+  settings(): BaselineSettings | undefined;
+  wanted(): Wanted;
+  review: Review;
+  /** The token makes it safe to repeat. It throws a `Refusal` as the API would. */
+  startRollout(token: string, nodes: readonly SiteNode[], wanted: Wanted, images: readonly ImageKind[]): Promise<void>;
+}
+
+export interface BaselineActivities {
+  /** Compares the whole site with its manifests, and chooses the ids of the nodes to repair. */
+  findDrift(): Promise<{ survey: Survey; chosen: string[] }>;
+  startRepair(token: string, chosen: string[]): Promise<Repair>;
+  recordSurvey(survey: Survey, reviewedAt: number): Promise<void>;
+}
+
+export function createBaselineActivities(
+  { inventory, updater, temporal }: Drivers,
+  site: BaselineSite,
+): BaselineActivities {
+  function settings(): BaselineSettings {
+    const found = site.settings();
+    if (!found) throw new Error("this worker's site file has no baseline");
+    return found;
+  }
+
+  async function read(wanted: Wanted, nodes: readonly SiteNode[], take: (drift: NodeDrift) => void): Promise<void> {
+    const { cancellationSignal } = Context.current();
+    for await (const batch of readDrift(updater, wanted, nodes, cancellationSignal)) batch.forEach(take);
+    cancellationSignal.throwIfAborted();
+  }
+
+  return {
+    async findDrift() {
+      const [{ repair, replaces }, wanted, topology] = [settings(), site.wanted(), await inventory.topology()];
+      const nodes = { current: 0, drifted: 0, unknown: 0 };
+      const [drifted, current]: [NodeDrift[], string[]] = [[], []];
+      const covered = [...topology.nodes.values()].filter((node) => isCovered(wanted, node));
+      await read(wanted, covered, (drift) => {
+        nodes[drift.state]++;
+        if (drift.state === 'drifted') drifted.push(drift);
+        if (drift.state === 'current') current.push(drift.node.id);
+      });
+
+      // In this order, work that ends meanwhile is seen either with its nodes or with its failures.
+      const spokenFor = drifted.length > 0 ? await findSpokenFor(temporal, topology) : new Set<string>();
+      const record = await learnFailures(temporal, await site.review(wanted));
+      const failed = failedNodes(record);
+      const mended = current.map((id) => keyOf(id)).filter((key) => failed.has(key));
+      if (mended.length > 0) await tellBaseline(temporal, { kind: 'mended', nodes: mended });
+
+      const isSuspended = suspensionOf(record) !== undefined;
+      const openRollouts = record.rollouts.length;
+      const fates = chooseRepairs(drifted, { repair, replaces, isSuspended, openRollouts, spokenFor, failed });
+      const found = drifted.map(({ node }) => node);
+      return {
+        survey: { at: Date.now(), nodes, ...summariseFates(found, fates) },
+        chosen: found.filter((_, at) => fates[at] === 'repairing').map(({ id }) => id),
+      };
+    },
+
+    async startRepair(token, chosen) {
+      const id = idFromToken('rollout', token);
+      if (await describeRun(temporal, rolloutWorkflowId(id))) return { started: chosen.length, refused: 0 };
+      const [{ repair, replaces }, wanted, topology] = [settings(), site.wanted(), await inventory.topology()];
+      // A large site's first reading may be hours old, and a fix may have gone on since.
+      const old: NodeDrift[] = [];
+      const listed = chosen.flatMap((node) => topology.nodes.get(node) ?? []);
+      await read(wanted, listed, (drift) => {
+        if (drift.state === 'drifted' && !objectionTo(drift, replaces)) old.push(drift);
+      });
+      const spokenFor = await findSpokenFor(temporal, topology);
+      const drifted = old.filter(({ node }) => !spokenFor.has(node.id));
+      if (!repair || drifted.length === 0 || suspensionOf(await site.review(wanted))) return { started: 0, refused: 0 };
+
+      const start = async (some: readonly NodeDrift[]): Promise<string | undefined> => {
+        const images = imagesToRepair(some);
+        const manifests = keysOf(Object.fromEntries(images.map((image) => [image, wanted[image]])));
+        // Before the start, so that no rollout of ours is ever unknown. One that never starts is dropped later.
+        await tellBaseline(temporal, { kind: 'rollout', id, manifests });
+        const nodes = some.map(({ node }) => node);
+        return site.startRollout(token, nodes, wanted, images).then(
+          () => undefined,
+          (error: unknown) => {
+            if (!(error instanceof Refusal) || error.code === 'UNAVAILABLE') throw error;
+            return clip(`the rollout was refused: ${error.message}`, 1000);
+          },
+        );
+      };
+      const problem = await start(drifted);
+      if (!problem) return { started: drifted.length, refused: 0 };
+      // A switch whose domain the budget can never fit must not keep the trays waiting.
+      const trays = drifted.filter(({ node }) => node.kind === 'compute');
+      const isWorthTrying = trays.length > 0 && trays.length < drifted.length;
+      const started = isWorthTrying && !(await start(trays)) ? trays.length : 0;
+      return { started, refused: drifted.length - started, problem };
+    },
+
+    async recordSurvey(survey, reviewedAt) {
+      await tellBaseline(temporal, { kind: 'survey', survey, reviewedAt });
+    },
+  };
+}

@@ -1,0 +1,117 @@
+import { z } from 'zod';
+import { readBaseline, readSchedule } from '../app/baseline.js';
+import { readDrift } from '../app/drift.js';
+import { BASELINE_ID, resumeSignal } from '../app/messages-baseline.js';
+import { sendOrder } from '../app/send-order.js';
+import { suspensionOf } from '../core/drift/baseline.js';
+import type { NodeDrift } from '../core/drift/compare.js';
+import { isCovered, namesOf, wantedBy } from '../core/drift/wanted.js';
+import { LIMITS } from '../core/limits.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { namesIn } from '../core/request/request.js';
+import { scopeSchema } from '../core/request/schema.js';
+import { chooseTargets } from '../core/request/targets.js';
+import { ROLLOUT_LIMITS } from '../core/rollout/input.js';
+import { clip } from '../core/text.js';
+import { log } from '../drivers/log.js';
+import type * as wire from '../gen/mnme/v1/drift.js';
+import { RequestOptions, ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
+import type { Backend } from './backend.js';
+import { anyReason, requestFrom, scopeFrom } from './from-wire.js';
+import { orUnavailable, type Rpcs } from './service.js';
+import { auditToWire, nodeToWire } from './to-wire.js';
+
+const TIME_RANGE = 'must be from 0 to 86400';
+const findSchema = z.object({
+  scope: scopeSchema(ROLLOUT_LIMITS.names),
+  timeLimitSeconds: z.number().min(0, TIME_RANGE).max(86_400, TIME_RANGE),
+});
+
+/** Each RPC with the role that it needs. */
+export function driftRpcs(backend: Backend): Rpcs<wire.DriftService> {
+  return {
+    findDrift: { role: 'viewer', stream: (request, hungUp) => findDrift(backend, request, hungUp) },
+    getBaseline: { role: 'viewer', answer: () => baselineStatus(backend) },
+    resumeBaseline: {
+      role: 'admin',
+      async answer(request, { caller }) {
+        const order = parseOrRefuse(anyReason, request);
+        const heard = await sendOrder(backend.temporal, BASELINE_ID, resumeSignal, order, caller);
+        if (!heard) throw new Refusal('FAILED_PRECONDITION', 'the site has no baseline, or it has not started yet');
+        if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
+        log.info({ caller: caller.name, ...order }, 'resume the baseline');
+        return baselineStatus(backend);
+      },
+    },
+  };
+}
+
+async function* findDrift(
+  { inventory, updater, workDefaults }: Backend,
+  request: wire.FindDriftRequest,
+  hungUp: AbortSignal,
+): AsyncGenerator<wire.FindDriftResponse> {
+  const { scope, timeLimitSeconds } = parseOrRefuse(findSchema, { ...request, scope: scopeFrom(request.scope) });
+  // The rest is checked as an operation's request, whose limits on the scope do not hold here.
+  const { activities, where, exclude } = requestFrom(
+    ScheduleMultiNodeMaintenanceRequest.create({ activities: request.activities, scope: { racks: [{ id: '-' }] } }),
+    undefined,
+    RequestOptions.create(request),
+  );
+  const wanted = wantedBy(activities, workDefaults);
+  const topology = await orUnavailable(inventory.topology());
+  // With no names, a `where` chooses among all nodes, and an empty one takes them all.
+  const inScope = chooseTargets(topology, { scope, where: where ?? {}, exclude });
+  const named = new Set(namesIn({ ...scope, racks: [] }));
+  const nodes = inScope.filter((node) => named.has(node.id) || isCovered(wanted, node));
+  if (nodes.length === 0)
+    throw new Refusal('FAILED_PRECONDITION', `scope: it has no node for ${namesOf(wanted).join(' or ')}`);
+
+  const head = { total: nodes.length, manifests: namesOf(wanted), leftOut: inScope.length - nodes.length };
+  yield { ...head, nodes: [] };
+  const stop = new AbortController();
+  const timer = timeLimitSeconds > 0 ? setTimeout(() => stop.abort(), timeLimitSeconds * 1000) : undefined;
+  try {
+    for await (const batch of readDrift(updater, wanted, nodes, stop.signal)) {
+      if (hungUp.aborted) return;
+      yield { ...head, nodes: batch.map(driftToWire) };
+    }
+  } finally {
+    clearTimeout(timer);
+    stop.abort();
+  }
+}
+
+function driftToWire({ node, state, parts, problem = '' }: NodeDrift): wire.NodeDrift {
+  const short = (text: string): string => clip(text, LIMITS.detailLength);
+  return {
+    node: nodeToWire(node),
+    state,
+    problem,
+    parts: parts.map(({ component, installed, wanted, status }) => ({
+      name: short(component),
+      installed: short(installed),
+      wanted: short(wanted),
+      status,
+    })),
+  };
+}
+
+async function baselineStatus({ temporal }: Backend): Promise<wire.BaselineStatus> {
+  const schedule = await readSchedule(temporal);
+  const record = schedule && (await readBaseline(temporal));
+  const survey = record?.survey;
+  return {
+    everySeconds: Math.round((schedule?.everyMs ?? 0) / 1000),
+    nextSurveyTime: schedule?.nextAt,
+    lastSurvey: survey && {
+      endTime: new Date(survey.at),
+      nodes: survey.nodes,
+      drifted: survey.fates,
+      problem: survey.problem ?? '',
+    },
+    suspension: (record && suspensionOf(record)?.reason) ?? '',
+    rolloutIds: record?.rollouts.map(({ id }) => ({ value: id })) ?? [],
+    audit: record?.audit.map((entry) => auditToWire(entry, BASELINE_ID)) ?? [],
+  };
+}

@@ -1,0 +1,100 @@
+// Which drifted nodes the baseline repairs, and why it leaves the others.
+import { keyOf } from '../ledger/claim.js';
+import type { NodeRecord } from '../operation/record.js';
+import { utf8Bytes } from '../request/request.js';
+import { isProvablyNewer } from '../site/versions.js';
+import { IMAGES, numberOf, nvosPart, type Drift, type ImageKind, type NodeDrift } from './compare.js';
+
+export interface BaselineSettings {
+  everyMs: number;
+  repair: boolean;
+  /** Versions that it may replace although they have no order. */
+  replaces: string[];
+}
+
+/** What becomes of a drifted node without anybody's help. */
+export const IN_HAND = ['repairing', 'other-work', 'later'] as const;
+export const LEFT = ['newer', 'unordered', 'unread', 'failed', 'suspended', 'repair-off', 'refused'] as const;
+export const FATES = [...IN_HAND, ...LEFT] as const;
+export type Fate = (typeof FATES)[number];
+
+export const FATE_WORDS: Record<Fate, string> = {
+  repairing: 'in a new rollout',
+  'other-work': 'left to work that is under way or waiting',
+  later: 'waiting for a later rollout',
+  newer: 'newer than the manifest',
+  unordered: 'not provably older, and not in baseline.replaces',
+  unread: 'only partly read',
+  failed: 'not tried again after a failure',
+  suspended: 'left while repairs are suspended',
+  'repair-off': 'left, as baseline.repair is off',
+  refused: 'left, as the rollout was refused',
+};
+
+/** One rollout's names then fit in a payload beside the manifests, and its units within their limit. */
+export const REPAIR_LIMITS = { nodes: 5000, nameBytes: 350_000, openRollouts: 5 } as const;
+
+export interface Circumstances extends Pick<BaselineSettings, 'repair' | 'replaces'> {
+  isSuspended: boolean;
+  openRollouts: number;
+  /** Ids of the nodes that other work has or will have. */
+  spokenFor: ReadonlySet<string>;
+  /** The ledger's keys of the nodes on which it has failed. */
+  failed: ReadonlySet<string>;
+}
+
+/** Why the node's versions forbid a repair, if they do. No repair is forced, so not even `replaces` takes a part back. */
+export function objectionTo({ parts, isPartlyRead }: Drift, replaces: readonly string[]): Fate | undefined {
+  const differing = parts
+    .filter(({ status }) => status === 'mismatched')
+    .map(({ image, installed, wanted }) => ({
+      has: numberOf(image, installed),
+      wants: numberOf(image, wanted),
+      isListed: replaces.some((version) => version.trim().toLowerCase() === installed.trim().toLowerCase()),
+    }));
+  if (differing.some(({ has, wants }) => isProvablyNewer(has, wants))) return 'newer';
+  if (isPartlyRead || parts.some(({ status }) => status === 'missing')) return 'unread';
+  return differing.every(({ has, wants, isListed }) => isListed || isProvablyNewer(wants, has))
+    ? undefined
+    : 'unordered';
+}
+
+/** The fate of each, in order. */
+export function chooseRepairs(drifted: readonly NodeDrift[], now: Circumstances): Fate[] {
+  const room = { nodes: now.openRollouts < REPAIR_LIMITS.openRollouts ? REPAIR_LIMITS.nodes : 0, bytes: 0 };
+  return drifted.map((drift) => {
+    const { id } = drift.node;
+    if (now.spokenFor.has(id)) return 'other-work';
+    const objection = objectionTo(drift, now.replaces);
+    if (objection) return objection;
+    if (now.failed.has(keyOf(id))) return 'failed';
+    if (!now.repair) return 'repair-off';
+    if (now.isSuspended) return 'suspended';
+    room.bytes += utf8Bytes(JSON.stringify(id));
+    return room.nodes-- > 0 && room.bytes <= REPAIR_LIMITS.nameBytes ? 'repairing' : 'later';
+  });
+}
+
+export function imagesToRepair(drifted: readonly Drift[]): ImageKind[] {
+  return IMAGES.filter((image) =>
+    drifted.some(({ parts }) => parts.some((part) => part.image === image && part.status === 'mismatched')),
+  );
+}
+
+/** The images that failed on a node of one of the baseline's operations. A node that was only busy has none. */
+export function imagesThatFailed(
+  { results, causes }: Pick<NodeRecord, 'results' | 'causes'>,
+  nvosVersion?: string,
+): ImageKind[] {
+  const imagesWhere = (test: (result: NodeRecord['results'][number]) => boolean): ImageKind[] =>
+    IMAGES.filter((image) => results.some((result) => result.activity === image && test(result)));
+  const failed = imagesWhere(
+    ({ activity, outcome, after }) =>
+      outcome === 'failed' ||
+      outcome === 'unknown' ||
+      // An operation puts up with a switch that spells its build otherwise, which would be drained at every survey.
+      (activity === 'nvos' && outcome === 'succeeded' && nvosPart(after, nvosVersion).status === 'mismatched'),
+  );
+  // It took the image, and then was sick or failed a check.
+  return failed.length === 0 && causes.length > 0 ? imagesWhere(({ outcome }) => outcome === 'succeeded') : failed;
+}
