@@ -41,6 +41,8 @@ export function serveCommand(): Command {
         () => startService({ ...flags, listen: role === 'worker' ? undefined : listen, worker: role !== 'api' }),
         ({ apiAddress, metricsUrl, webUrl }) => {
           log.info({ role, api: apiAddress, metrics: metricsUrl, web: webUrl, temporal: flags.temporal }, 'serving');
+          for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])
+            process.once(signal, () => log.info({ signal }, 'stopping'));
           return FOREVER;
         },
       );

@@ -1,7 +1,5 @@
 // A scheduler that can book, behind the `command` guard. NICo cannot, so without it patient work would only drain.
-import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
-import { createInterface } from 'node:readline';
+import { startProgram } from '../../src/sim/program.js';
 
 /** How long a job stays after its tray is booked or marked, and after its start if it ends `soon`. */
 const ENDS_MS = { whenWanted: 3000, soon: 20_000 };
@@ -40,24 +38,14 @@ export async function startScheduler(count: (what: string) => void) {
     return { id, state, blocker: job && 'a job', freeAt: job?.freeAt, booked: bookings.get(key) };
   }
 
-  const server = createServer((socket) => {
-    socket.on('error', () => undefined);
-    const lines = createInterface(socket).on('error', () => undefined);
-    lines.once('line', (line) => {
-      const [, verb, input] = /^(\w+) (\{.*\})$/.exec(line) ?? [];
-      if (!input) return socket.destroy();
-      const { operationId, nodes, from } = JSON.parse(input);
-      socket.end(JSON.stringify({ nodes: nodes.map(({ id }) => act(verb, operationId, id, from)) }));
-    });
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  // Bash starts in a fraction of the time that Node would, and the guard is run hundreds of times a minute.
-  const relay = `exec 3<>/dev/tcp/127.0.0.1/${(server.address() as AddressInfo).port} && read -r input && echo "$0 $input" >&3 && exec cat <&3`;
+  const program = await startProgram(({ operationId, nodes, from }, verb) => ({
+    nodes: nodes.map(({ id }) => act(verb, operationId, id, from)),
+  }));
 
   return {
-    guard: { kind: 'command', run: ['bash', '-c', relay], books: true },
+    guard: { kind: 'command', run: program.run, books: true },
     bookings,
     startJob,
-    stop: () => void server.close(),
+    stop: program.close,
   };
 }

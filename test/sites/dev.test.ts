@@ -15,7 +15,7 @@ test('the demo tells its story, exits with 0 and leaves nothing behind', { timeo
   const dir = scratchDir();
   const { code, stdout, stderr } = await mnme(['demo'], { env: { TMPDIR: dir } });
   expect(code, stderr).toBe(0);
-  expect(stdout).toMatch(/Cancelled[^]*mnme dev/);
+  expect(stdout).toMatch(/--drain patient +idles[^]*burn-in failed[^]*own record agrees[^]*mnme dev/);
   expect(processesUsing(dir)).toEqual([]);
   expect(readdirSync(dir).filter((name) => name.startsWith('mnme'))).toEqual([]);
 });

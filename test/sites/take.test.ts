@@ -52,7 +52,10 @@ test('a taken domain blocks its switch and its shelves, outlasts its time, and r
   await site.until(shelf, 'Cancelled');
 
   expect((await cli('give-back', id)).code).toBe(0);
-  await Promise.all([id, flash].map((one) => site.until(one, 'Completed')));
+  await site.until(id, 'Completed');
   expect(check.runs[0]).toMatchObject({ operationId: id, passed: expect.arrayContaining(['r1-s1', 'r1-t1']) });
+  // The job and the flash race for the domain, and both get it.
   await eventually(async () => expect(await slurm.jobState(pending)).toBe('RUNNING'));
+  await slurm.run('scancel', pending);
+  await site.until(flash, 'Completed');
 }, 300_000);

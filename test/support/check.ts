@@ -1,28 +1,19 @@
-// A site's check whose verdicts a test gives. The program is real, and passes its input to this process.
-import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
-import { createInterface } from 'node:readline';
+// A site's check whose verdicts a test gives.
+import { startProgram } from '../../src/sim/program.js';
 
 /** `faultOf(node, operationId)` says why a node fails, if it does, and may take its time. */
 export async function startCheck(faultOf, name = 'burn-in') {
   /** Every run that has begun. One that was cut off has no `endedAt`. */
   const runs = [];
-  const server = createServer((socket) => {
-    socket.on('error', () => undefined);
-    const lines = createInterface(socket).on('error', () => undefined);
-    lines.once('line', async (line) => {
-      const { operationId, nodes } = JSON.parse(line);
-      const run = { operationId, nodes, startedAt: Date.now(), endedAt: undefined, passed: [], isOpen: true };
-      runs.push(run);
-      socket.on('close', () => (run.isOpen = false));
-      const faults = await Promise.all(nodes.map((node) => faultOf(node, operationId)));
-      if (!run.isOpen) return;
-      const verdicts = nodes.map(({ id }, at) => ({ id, ok: !faults[at], detail: faults[at] || undefined }));
-      Object.assign(run, { endedAt: Date.now(), passed: verdicts.filter(({ ok }) => ok).map(({ id }) => id) });
-      socket.end(JSON.stringify({ nodes: verdicts }));
-    });
+  const program = await startProgram(async ({ operationId, nodes }, _, signal) => {
+    const run = { operationId, nodes, startedAt: Date.now(), endedAt: undefined, passed: [], isOpen: true };
+    runs.push(run);
+    signal.addEventListener('abort', () => (run.isOpen = false));
+    const faults = await Promise.all(nodes.map((node) => faultOf(node, operationId)));
+    signal.throwIfAborted();
+    const verdicts = nodes.map(({ id }, at) => ({ id, ok: !faults[at], detail: faults[at] || undefined }));
+    Object.assign(run, { endedAt: Date.now(), passed: verdicts.filter(({ ok }) => ok).map(({ id }) => id) });
+    return { nodes: verdicts };
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const relay = `exec 3<>/dev/tcp/127.0.0.1/${(server.address() as AddressInfo).port} && cat >&3 && exec cat <&3`;
-  return { config: { name, run: ['bash', '-c', relay] }, runs, stop: () => void server.close() };
+  return { config: { name, run: program.run }, runs, stop: program.close };
 }

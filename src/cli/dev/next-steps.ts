@@ -15,8 +15,10 @@ export function nextSteps(
     'npx mnme list',
     ...(playground
       ? [
+          'npx mnme drift',
           'npx mnme plan --rack r3 --firmware default',
           'npx mnme schedule --rack r3 --firmware default --watch',
+          'npx mnme take --rack r5 --for 10m --reason "a cable" --wait',
           `npx mnme schedule --rack r4 --firmware ${playground.manifests.bad} --watch   # fails, and is held`,
         ]
       : ['npx mnme nodes', 'npx mnme plan NODE --firmware MANIFEST']),

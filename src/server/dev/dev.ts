@@ -42,7 +42,7 @@ export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort, w
       throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
     closers.add(claimFolder(data));
     const playground = site ? undefined : await startPlayground(join(data, 'simulated'));
-    if (playground) closers.add(playground.sim.close);
+    if (playground) closers.add(playground.close);
 
     const temporal = await startEmbeddedTemporal({
       dataDir: data,

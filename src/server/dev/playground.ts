@@ -1,21 +1,39 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
+import { startProgram } from '../../sim/program.js';
+import { startScheduler, type SimScheduler } from '../../sim/scheduler.js';
 import { manifestFor, startSimulatedSite, type SimulatedSite } from '../../sim/site.js';
 
 export interface Playground {
   sim: SimulatedSite;
+  scheduler: SimScheduler;
+  /** Each of these nodes fails its next burn-in, with this detail. */
+  faults: Map<string, string>;
   siteFile: string;
   /** A manifest of each version, and one of an image that every device rejects. */
   manifests: Record<'2.0.0' | '3.0.0' | 'bad', string>;
+  close(): Promise<void>;
 }
 
-/** A simulated site of eight racks, with a site file that describes it. Racks r1 and r2 are one NVLink domain. */
+/** A simulated site of eight racks that are full of jobs, with a site file that describes it. Racks r1 and r2 are one NVLink domain. */
 export async function startPlayground(folder: string): Promise<Playground> {
   // Long enough to watch, short enough to wait for.
-  const durations = { flash: 2500, activation: 1000, tenantLeave: 1500, controllerTick: 100 };
-  const sim = await startSimulatedSite({ racks: 8, joinedRacks: [['r1', 'r2']], splitRacks: ['r8'], durations });
+  const durations = { flash: 2500, activation: 1000, controllerTick: 100 };
+  const sim = await startSimulatedSite({
+    racks: 8,
+    joinedRacks: [['r1', 'r2']],
+    splitRacks: ['r8'],
+    tenancy: 0,
+    durations,
+  });
   sim.badImage('bad');
+  const scheduler = await startScheduler(sim.racks.flatMap(({ trays }) => trays.map(({ id }) => id)));
+  const faults = new Map<string, string>();
+  const burnIn = await startProgram(({ nodes }) =>
+    sleep(1500, { nodes: nodes.map(({ id }) => ({ id, detail: faults.get(id), ok: !faults.delete(id) })) }),
+  );
 
   mkdirSync(folder, { recursive: true });
   const write = (name: string, text: string): string => {
@@ -34,10 +52,13 @@ export async function startPlayground(folder: string): Promise<Playground> {
       pollInterval: '250ms',
     },
     credentials: { bmc: login, nvos: login },
-    guards: [{ kind: 'nico' }],
-    safeguard: { grace: '2m', pollInterval: '250ms' },
+    guards: [{ kind: 'nico' }, { kind: 'command', run: scheduler.run }],
+    checks: [{ name: 'burn-in', run: burnIn.run }],
+    safeguard: { grace: '30m', pollInterval: '400ms' },
     budget: { maxUnavailable: '50%' },
     manifests: { firmware: manifests['2.0.0'], nvos: manifests['2.0.0'] },
   };
-  return { sim, manifests, siteFile: write('site.yaml', `# Written anew at each start.\n${stringify(site)}`) };
+  const siteFile = write('site.yaml', `# Written anew at each start.\n${stringify(site)}`);
+  const close = (): Promise<void> => (scheduler.close(), burnIn.close(), sim.close());
+  return { sim, scheduler, faults, manifests, siteFile, close };
 }
