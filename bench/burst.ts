@@ -5,7 +5,8 @@ import { firmware, power } from '../test/support/operator.js';
 import { median, range } from './figure.js';
 import { withRig } from './rig.js';
 
-const [RUNNING, REQUESTS, SUBMITTERS] = [20, 2000, 64];
+export const RUNNING = 20;
+const [REQUESTS, SUBMITTERS] = [2000, 64];
 /** The running operations are let go once this many of the burst have been accepted. */
 const HEAD_START = 150;
 
@@ -35,7 +36,7 @@ export async function burst(runs) {
 }
 
 /** Each operation is held in mid-flash, and still has a restart, the release and the return ahead of it. */
-async function finishRunning({ sim, schedule, completed }, trays, meanwhile = () => undefined) {
+export async function finishRunning({ sim, schedule, completed }, trays, meanwhile = () => undefined) {
   const letGo = trays.map(({ id }) => sim.holdJob(id));
   const ids = await pMap(range(trays.length), (at) => schedule(trays[at], [firmware(), power]));
   while (!trays.every(({ flash }) => flash)) await sleep(20);

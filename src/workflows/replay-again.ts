@@ -17,7 +17,7 @@ export function interceptors(): WorkflowInterceptors {
       {
         activate(input, next) {
           const { jobs, isReplaying, timestamp } = input.activation;
-          const isQuery = jobs?.some(({ queryWorkflow }) => queryWorkflow) ?? false;
+          const isQuery = jobs?.every(({ queryWorkflow }) => queryWorkflow) ?? true;
           if (!isQuery) {
             const at = Number(timestamp?.seconds);
             isInDoubt ||= wasJustQueried && replayedAt !== undefined && at - replayedAt < IN_DOUBT_SECONDS;
