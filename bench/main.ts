@@ -3,6 +3,7 @@ import { Command, Option } from 'commander';
 import { availableParallelism, cpus } from 'node:os';
 import { wholeNumber } from '../src/cli/options.js';
 import { table } from '../src/cli/views/style.js';
+import { accept } from './accept.js';
 import { burst } from './burst.js';
 import { decision } from './decision.js';
 import { drain } from './drain/main.js';
@@ -11,10 +12,24 @@ import { drift } from './drift.js';
 import { isMet, rowOf } from './figure.js';
 import { hold } from './hold.js';
 import { makespan } from './makespan.js';
+import { notices } from './notices.js';
 import { overhead } from './overhead.js';
+import { pause } from './pause.js';
 import { siteSize } from './site-size.js';
 
-const BENCHES = { decision, drain, makespan, overhead, 'site-size': siteSize, drift, burst, hold };
+const BENCHES = {
+  decision,
+  drain,
+  makespan,
+  overhead,
+  notices,
+  'site-size': siteSize,
+  accept,
+  drift,
+  burst,
+  pause,
+  hold,
+};
 const usual = Object.keys(BENCHES).filter((name) => name !== 'hold');
 
 const { check, runs, only, ...options } = new Command()

@@ -37,6 +37,7 @@ test('what is left out, or left empty, has its default', () => {
   };
   expect(site).toEqual({
     inventory: { nico: { address: '127.0.0.1:1079', maxAgeMs: MINUTE, types } },
+    checks: [],
     rms: {
       address: '127.0.0.1:8801',
       pollIntervalMs: 10_000,

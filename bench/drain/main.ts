@@ -1,7 +1,7 @@
 // What a patient rollout idles and how long it takes, beside draining now and beside two simple rules.
 import { writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { DAY, HOUR } from '../../src/core/drain/forecast.js';
+import { DAY, HOUR } from '../../src/core/time.js';
 import { readHistory } from '../../src/rehearsal/history/read.js';
 import { play } from '../../src/rehearsal/play.js';
 import { drainNow, drainPatiently } from '../../src/rehearsal/strategies.js';

@@ -1,5 +1,6 @@
 // Two simple ways to drain patiently. They are the yardstick for how long the production policy may take.
-import { DAY, forecastOf } from '../../src/core/drain/forecast.js';
+import { forecastOf } from '../../src/core/drain/forecast.js';
+import { DAY } from '../../src/core/time.js';
 
 /** Books the cheapest domain at its last job's end, under a price of 18 GPU-hours that doubles each day. */
 export function bookCheapest(rollout, now) {

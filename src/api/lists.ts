@@ -97,7 +97,7 @@ export async function listAudit(
   request: wire.ListAuditEntriesRequest,
 ): Promise<wire.ListAuditEntriesResponse> {
   const since = request.since ?? new Date(0);
-  const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout')";
+  const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout', 'baseline')";
   const { runs, nextPageToken } = await listRuns(backend, `${kinds} AND ${openSince(since)}`, request);
 
   const entries = runs.flatMap(({ workflowId, memo }) => {

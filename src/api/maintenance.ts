@@ -6,6 +6,7 @@ import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { nameSchema, reasonSchema, setOf } from '../core/request/schema.js';
 import {
   ScheduleMultiNodeMaintenanceRequest,
+  TakeNodesRequest,
   type MultiNodeMaintenanceService,
   type MultiNodeMaintenanceStatus,
 } from '../gen/mnme/v1/maintenance.js';
@@ -97,7 +98,8 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     },
     planTake: {
       role: 'viewer',
-      answer: async (wire, { caller }) => plan(backend, await prepare(backend, NO_OPERATION, takeFrom(wire), caller)),
+      answer: async ({ take = TakeNodesRequest.create() }, { caller }) =>
+        plan(backend, await prepare(backend, NO_OPERATION, takeFrom(take), caller)),
     },
     extendTake: {
       role: 'admin',

@@ -39,6 +39,7 @@ export type {
   PlanMultiNodeMaintenanceRequest,
   PlanMultiNodeMaintenanceResponse,
   PlannedNode,
+  PlanTakeRequest,
   RackMap,
   RaiseLedgerRulesRequest,
   RequestOptions,

@@ -28,11 +28,6 @@ export function duration(ms: number): string {
   return ms < 1000 ? 'under 1s' : prettyMs(ms, { secondsDecimalDigits: 0, unitCount: 2 });
 }
 
-export function gpuHours(hours: number): string {
-  const digits = hours < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 };
-  return `${hours.toLocaleString('en', digits)} GPU-hours`;
-}
-
 export function linkTo(kind: 'node' | 'rack', name: string): string {
   return `#${new URLSearchParams({ [kind]: name })}`;
 }

@@ -1,8 +1,9 @@
 // Operations and rollouts.
+import { describeGpuHours } from '../core/drain/words.js';
 import type { ComponentChildren, VNode } from 'preact';
 import type { Card, OperationCard, RolloutCard, Shelf } from '../core/fleet-page.js';
 import { count, printable } from '../core/text.js';
-import { Ago, amount, Badge, Commands, duration, gpuHours, Lane, prose, Workflow } from './parts.js';
+import { Ago, amount, Badge, Commands, duration, Lane, prose, Workflow } from './parts.js';
 
 const PHASES = ['waiting', 'booked', 'draining', 'guarded', 'updating', 'taken', 'returning', 'held'];
 /** The colour that each part of a progress bar takes, from done to not begun. */
@@ -101,7 +102,7 @@ export function Rollout({ card }: { card: RolloutCard }): VNode {
         <b>
           {amount(states.Completed ?? 0)} of {amount(units)} done
         </b>
-        <b>{gpuHours(card.gpuHours)} out of service</b>
+        <b>{describeGpuHours(card.gpuHours)} out of service</b>
         {uncounted > 0 && <small>without {count(uncounted, 'operation')} not read</small>}
       </p>
       <Progress counts={states} parts={UNIT_PARTS} />

@@ -1,5 +1,5 @@
 // Plays one rollout on a virtual clock, and counts the GPUs that it leaves idle.
-import { DAY, HOUR } from '../core/drain/forecast.js';
+import { DAY, HOUR } from '../core/time.js';
 import type { Job } from './job.js';
 import type { DomainLimits } from './limits.js';
 import type { Tray } from './pool.js';

@@ -1,5 +1,6 @@
 // The model of a batch scheduler that docs/rehearsal.md states. It alone knows how long jobs really run.
-import { HOUR, MINUTE, type Stay } from '../core/drain/forecast.js';
+import { type Stay } from '../core/drain/forecast.js';
+import { HOUR, MINUTE } from '../core/time.js';
 import type { Job } from './job.js';
 import { Pool, type Tray } from './pool.js';
 

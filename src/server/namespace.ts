@@ -5,13 +5,13 @@ import proto from '@temporalio/proto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NODES_KEY, SEARCH_KEYS } from '../app/messages.js';
 import { messageOf } from '../core/text.js';
+import { DAY } from '../core/time.js';
 import { log } from '../drivers/log.js';
 
 /** Tokens, status and audit last as long as the namespace keeps closed workflows. */
 export const RETENTION_DAYS = 90;
 /** Temporal caches a namespace's search attributes for up to a minute, on each of its hosts. */
 const ATTRIBUTES_APPEAR_MS = 150_000;
-const DAY_MS = 86_400_000;
 
 const { INDEXED_VALUE_TYPE_KEYWORD, INDEXED_VALUE_TYPE_KEYWORD_LIST } = proto.temporal.api.enums.v1.IndexedValueType;
 
@@ -21,7 +21,7 @@ export async function setUpNamespace(temporal: Client): Promise<void> {
   const days = await retentionDays(temporal);
   if (days === undefined) {
     await temporal.workflowService
-      .registerNamespace({ namespace, workflowExecutionRetentionPeriod: msToTs(RETENTION_DAYS * DAY_MS) })
+      .registerNamespace({ namespace, workflowExecutionRetentionPeriod: msToTs(RETENTION_DAYS * DAY) })
       .catch((error: unknown) => hasCode(error, status.ALREADY_EXISTS) || Promise.reject(error));
   } else if (days < RETENTION_DAYS) {
     // Others may use the namespace, so its retention is not ours to change.
@@ -54,7 +54,7 @@ export async function setUpNamespace(temporal: Client): Promise<void> {
 export async function retentionDays({ workflowService, options }: Client): Promise<number | undefined> {
   try {
     const { config } = await workflowService.describeNamespace({ namespace: options.namespace });
-    return (Number(config?.workflowExecutionRetentionTtl?.seconds) * 1000) / DAY_MS;
+    return (Number(config?.workflowExecutionRetentionTtl?.seconds) * 1000) / DAY;
   } catch (error) {
     if (hasCode(error, status.NOT_FOUND)) return undefined;
     throw error;
@@ -62,7 +62,7 @@ export async function retentionDays({ workflowService, options }: Client): Promi
 }
 
 export async function extendRetention({ workflowService, options }: Client): Promise<void> {
-  const config = { workflowExecutionRetentionTtl: msToTs(RETENTION_DAYS * DAY_MS) };
+  const config = { workflowExecutionRetentionTtl: msToTs(RETENTION_DAYS * DAY) };
   await workflowService.updateNamespace({ namespace: options.namespace, config });
 }
 

@@ -8,6 +8,7 @@ import { listRuns, quote } from '../api/visibility.js';
 import { OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
 import type { Fleet, Overview, Shelf } from '../core/fleet-page.js';
 import { clip, messageOf } from '../core/text.js';
+import { DAY } from '../core/time.js';
 import { meshStatus } from '../mesh/protocol/status.js';
 import { Cards } from './cards.js';
 import { viewOf } from './lookup.js';
@@ -17,7 +18,6 @@ const REST_MS = 1500;
 /** Reading goes on for so long after a page last asked. */
 const WATCHED_MS = 5000;
 const CARDS = 12;
-const DAY_MS = 86_400_000;
 
 export interface OverviewFeed {
   latest(): Promise<Overview>;
@@ -77,7 +77,7 @@ function createFleetReader(backend: Backend, map: FleetMapper): () => Promise<Fl
 
   return async () => {
     cards.newRound();
-    const since = new Date(Date.now() - DAY_MS);
+    const since = new Date(Date.now() - DAY);
     const [{ site, racks, unhealthyNodes, problems }, held, running, queued, failed, rollouts, meshes] =
       await Promise.all([
         map({ racks: [], withNodes: false }),

@@ -17,6 +17,7 @@ import type { PollOptions, WithDigest } from '../activities/poll.js';
 import { RUN_WAS_RESET } from '../app/messages.js';
 import { HISTORY_LIMIT, quietMs, repeatAfterMs } from '../core/operation/pacing.js';
 import { messageOf } from '../core/text.js';
+import { DAY } from '../core/time.js';
 
 type Name = keyof OperationActivities;
 type Args<N extends Name> = Parameters<OperationActivities[N]>;
@@ -109,7 +110,7 @@ export async function* keepLooking<N extends Look>(name: N, polling: Polling<N>)
     if (seen === undefined) return glance();
     const quiet = currentQuietMs();
     const repeatMs = polling.repeats?.() ? Math.max(quiet, repeatAfterMs(pollMs, Date.now() - startedAt)) : Infinity;
-    const forMs = Math.max(0, Math.min(polling.deadline() - Date.now(), repeatMs, 7 * 86_400_000));
+    const forMs = Math.max(0, Math.min(polling.deadline() - Date.now(), repeatMs, 7 * DAY));
     const options: PollOptions = { seen, forMs, quietMs: quiet, pollMs, waitedMs: Date.now() - startedAt };
     // An attempt that follows a worker's death starts its time anew, so the deadline is kept here.
     const timeouts = { startToCloseTimeout: forMs + CALL_MS, scheduleToCloseTimeout: forMs + 30_000 };

@@ -31,15 +31,20 @@ export function calendarIn(siteFile: string) {
     renameSync(`${siteFile}.new`, siteFile);
   }
 
-  return {
-    async closeFor(ms: number, rack?: string) {
-      const closure = { rack, from: Date.now(), to: Infinity };
-      closures.push(closure);
-      save();
-      await sleep(ms);
+  /** Returns how to open it again. */
+  function close(rack?: string) {
+    const closure = { rack, from: Date.now(), to: Infinity };
+    closures.push(closure);
+    save();
+    return () => {
       closure.to = Date.now();
       save();
-    },
+    };
+  }
+
+  return {
+    close,
+    closeFor: (ms: number, rack?: string) => sleep(ms).then(close(rack)),
     forbids: ({ at, rack }: Mutation & { at: number }) =>
       closures.some((closure) => (closure.rack ?? rack) === rack && closure.from + UNSEEN_MS < at && at < closure.to),
   };

@@ -1,6 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { HOUR } from '../../src/core/drain/forecast.js';
+import { HOUR } from '../../src/core/time.js';
 import type { SimNode, SimRack } from '../../src/sim/fleet.js';
 import type { SimulatedSite } from '../../src/sim/site.js';
 import { firmware, nmx, nvos, power, scopeOf } from '../support/operator.js';

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { decideDrain, reconsider } from '../../src/core/drain/decide.js';
 import { estimateDrains, estimatePatient } from '../../src/core/drain/estimate.js';
-import { DAY, forecastOf, HOUR, MINUTE } from '../../src/core/drain/forecast.js';
+import { forecastOf } from '../../src/core/drain/forecast.js';
+import { DAY, HOUR, MINUTE } from '../../src/core/time.js';
 import { priceOf } from '../../src/core/drain/price.js';
 import { planRound } from '../../src/core/drain/round.js';
 import { trayUseOf } from '../../src/core/drain/tray-use.js';

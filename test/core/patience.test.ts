@@ -1,6 +1,6 @@
 // The rules of patient work, from the request to the report.
 import { describe, expect, test } from 'vitest';
-import { HOUR } from '../../src/core/drain/forecast.js';
+import { HOUR } from '../../src/core/time.js';
 import { foreseeDrain } from '../../src/core/operation/before-drain.js';
 import { advanceDrain, newDrain } from '../../src/core/operation/drain.js';
 import { nodesToKeepClosed } from '../../src/core/operation/openings.js';

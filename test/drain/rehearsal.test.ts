@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { SHAPES, syntheticTrace, withLimits } from '../../bench/drain/traces.js';
-import { HOUR } from '../../src/core/drain/forecast.js';
+import { HOUR } from '../../src/core/time.js';
 import { indexTopology } from '../../src/core/site/topology.js';
 import { play } from '../../src/rehearsal/play.js';
 import { rehearse, setStage } from '../../src/rehearsal/rehearse.js';

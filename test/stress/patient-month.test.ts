@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { DAY } from '../../src/core/drain/forecast.js';
+import { DAY } from '../../src/core/time.js';
 import { rolloutsOf } from '../rollout/support.js';
 import { writeDomains } from '../support/domains.js';
 import { modelScheduler, startWorkerWith } from '../support/model-scheduler.js';

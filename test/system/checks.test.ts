@@ -177,6 +177,8 @@ test.concurrent('a take that is terminated stays taken until it is given back', 
 test.concurrent('a take can be aborted before it is ready, and freed by force with the second flag after', async () => {
   const [busy, idle] = site.nextRack().trays;
   site.sim.tenantStays(busy.id);
+  const plan = await site.api.planTake({ take: { request: { scope: scopeOf(busy), reason: 'a fan' }, seconds: 1 } });
+  expect(plan).toMatchObject({ trays: 1, blockers: [], checks: ['burn-in', 'second'] });
   const early = (await cli('take', busy.id, '--for', '1h', '--reason', 'a fan', '--yes')).stdout.trim();
   await site.until(early, /tenant/);
   expect((await cli('give-back', early)).stderr).toMatch(/not a take whose nodes are ready/);

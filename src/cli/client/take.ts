@@ -43,7 +43,7 @@ async function take(api: MnmeClient, nodes: string[], flags: TakeFlags): Promise
     repairs: await Promise.all((flags.repairs ?? []).map(async (id) => ({ value: await completeId(api, id) }))),
   };
   const wanted = { request, seconds: flags.for, drain: drainOf(flags), options: await optionsOf(api, flags) };
-  await confirm(flags.yes, async () => planView(await api.planTake(wanted)));
+  await confirm(flags.yes, async () => planView(await api.planTake({ take: wanted })));
   const response = await api.takeNodes(wanted);
   const id = response.maintenanceId?.value ?? '';
   print(flags, ScheduleMultiNodeMaintenanceResponse, response, () => id);

@@ -4,13 +4,14 @@ import type { SiteFile } from '../../config/site-file.js';
 import { updatersOf } from '../../core/redfish/manifest.js';
 import { flashProblem } from '../../core/request/manifest-parts.js';
 import { outlineManifest } from '../../core/request/manifest.js';
+import { DAY } from '../../core/time.js';
 import { readPem } from '../../drivers/tls.js';
 import { secretsOf } from '../../drivers/webhook.js';
 import { readDefaultManifest } from '../../server/work-defaults.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 import { judgeRedfishManifest } from './redfish.js';
 
-const RENEW_WITHIN_MS = 14 * 86_400_000;
+const RENEW_WITHIN_MS = 14 * DAY;
 
 export function checkFiles(file: SiteFile): Promise<Finding[]> {
   const nico = 'nico' in file.inventory ? file.inventory.nico : undefined;

@@ -1,7 +1,7 @@
 import { Presets, SingleBar } from 'cli-progress';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import parseDuration from 'parse-duration';
-import { DAY, HOUR, MINUTE } from '../../core/drain/forecast.js';
+import { DAY, HOUR, MINUTE } from '../../core/time.js';
 import { messageOf } from '../../core/text.js';
 import { readHistory, SACCT_COMMAND, type History } from '../../rehearsal/history/read.js';
 import type { Stage } from '../../rehearsal/play.js';

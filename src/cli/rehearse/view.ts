@@ -1,6 +1,6 @@
 // What `mnme rehearse` prints.
 import { jsonText } from '../json.js';
-import { DAY } from '../../core/drain/forecast.js';
+import { DAY } from '../../core/time.js';
 import { count } from '../../core/text.js';
 import type { History } from '../../rehearsal/history/read.js';
 import type { Stage } from '../../rehearsal/play.js';

@@ -2,6 +2,7 @@
 import { DateTime } from 'luxon';
 import { isWhere, type Where } from '../site/labels.js';
 import type { SiteNode } from '../site/node.js';
+import { DAY } from '../time.js';
 
 export const DAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
 
@@ -37,7 +38,7 @@ export interface OpenTime {
 }
 
 /** Windows repeat each week, and two zones' clocks each year. */
-const SEARCH_MS = 372 * 86_400_000;
+const SEARCH_MS = 372 * DAY;
 
 /** For each kind of node among these, the windows of which one must be open. A node that no window names needs none. */
 export function windowsFor({ windows }: Calendar, nodes: readonly SiteNode[]): Window[][] {

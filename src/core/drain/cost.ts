@@ -1,5 +1,6 @@
 // What it costs to take trays now: the GPUs that stand idle, and the budget that is held meanwhile.
-import { forecastOf, HOUR, leavesAt, type Forecast, type Stay, type TrayUse } from './forecast.js';
+import { forecastOf, leavesAt, type Forecast, type Stay, type TrayUse } from './forecast.js';
+import { HOUR } from '../time.js';
 
 /** An hour for which a GPU holds budget costs this share of an hour for which it stands idle. */
 const HELD_SHARE = 0.1;

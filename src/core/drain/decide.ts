@@ -1,6 +1,7 @@
 // For one patient operation: whether to take its trays now, and whether to keep them.
 import { costOf, type Cost } from './cost.js';
-import { HOUR, MINUTE, type TrayUse } from './forecast.js';
+import { type TrayUse } from './forecast.js';
+import { HOUR, MINUTE } from '../time.js';
 import { priceOf, timeAllowedMs } from './price.js';
 import type { DrainCommitment, DrainTerms } from './terms.js';
 

@@ -1,6 +1,7 @@
 // What `plan` and `status` say lies ahead. They know the present users, and nothing of those who will follow.
 import { decideDrain, type Decision } from './decide.js';
-import { forecastOf, HOUR, MINUTE, type TrayUse } from './forecast.js';
+import { forecastOf, type TrayUse } from './forecast.js';
+import { HOUR, MINUTE } from '../time.js';
 import type { Room } from './round.js';
 import type { DrainTerms } from './terms.js';
 

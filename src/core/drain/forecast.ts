@@ -1,8 +1,5 @@
 // When trays will be free, and what emptying them would idle. Times are in epoch milliseconds.
-
-export const MINUTE = 60_000;
-export const HOUR = 60 * MINUTE;
-export const DAY = 24 * HOUR;
+import { HOUR } from '../time.js';
 
 /** One job, pod or tenant on one tray. */
 export interface Stay {

@@ -1,5 +1,5 @@
 // How a request's choices become the terms on which its work waits.
-import { HOUR } from './forecast.js';
+import { HOUR } from '../time.js';
 import type { DrainTerms } from './terms.js';
 
 /** Nothing tells how long an update will take, so estimates and times to finish by allow this much. */

@@ -1,5 +1,5 @@
 // What patient work is willing to pay. It rises as the work waits, so that no work starves.
-import { DAY } from './forecast.js';
+import { DAY } from '../time.js';
 import type { DrainTerms } from './terms.js';
 
 /** In idle hours for each GPU. */

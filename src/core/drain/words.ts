@@ -6,9 +6,12 @@ export function toMinute(time: number): string {
   return `${new Date(time).toISOString().slice(0, 16)}Z`;
 }
 
+export function gpuHoursInDigits(gpuHours: number): string {
+  return gpuHours.toLocaleString('en', gpuHours < 10 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
+}
+
 export function describeGpuHours(gpuHours: number): string {
-  const digits = gpuHours < 10 ? Number(gpuHours.toFixed(1)) : Math.round(gpuHours);
-  return `${String(digits).replace(/\B(?=(\d{3})+$)/g, ',')} GPU-hours`;
+  return `${gpuHoursInDigits(gpuHours)} GPU-hours`;
 }
 
 export function describeOutlook({ idleGpuHours, startsAt, isGuess, lastUser }: Outlook): string {

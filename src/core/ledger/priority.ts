@@ -1,9 +1,10 @@
 // Who may pass whom in the queue. A claim's rank is in `rankOf`; this raises it where a promise needs that.
+import { DAY } from '../time.js';
 import { RANK, rankOf, traysOf, updates, type Claim } from './claim.js';
 import { groupsOf } from './groups.js';
 import { addClaim, removeClaim, type Ledger } from './ledger.js';
 
-const PASSABLE_FOR_MS = 86_400_000;
+const PASSABLE_FOR_MS = DAY;
 
 export function overdueAt({ passedAt, isOverdue }: Claim): number {
   return passedAt === undefined || isOverdue ? Infinity : passedAt + PASSABLE_FOR_MS;

@@ -10,9 +10,9 @@ import {
 } from '../operation/next-commands.js';
 import { isTaken, type NodeRecord, type OperationRecord } from '../operation/record.js';
 import type { RolloutRecord } from '../rollout/record.js';
+import { DAY } from '../time.js';
 import type { Notice, NoticeType } from './notice.js';
 
-const DAY_MS = 86_400_000;
 const WAITS: Record<string, string> = { booked: 'booking', draining: 'users' };
 
 export function noticesOfOperation(record: OperationRecord): Notice[] {
@@ -117,7 +117,7 @@ export function dueOf({ at, values }: AuditEntry, state: string): { at: number; 
   if (values.finish_by) return { at: Date.parse(values.finish_by), why: `it was to finish by ${values.finish_by}` };
   if (state !== 'Scheduled' || values.drain === 'patient') return undefined;
   const from = values.start_time ? Math.max(at, Date.parse(values.start_time)) : at;
-  return { at: from + DAY_MS, why: 'it has waited a day to start' };
+  return { at: from + DAY, why: 'it has waited a day to start' };
 }
 
 export function overdueNotice(

@@ -1,5 +1,6 @@
 // What people are told. These have nothing to do with the ledger's notices to operations.
 import type { NodeRef } from '../site/node.js';
+import { DAY } from '../time.js';
 
 export const NEEDS_A_PERSON = ['held', 'failed', 'paused', 'overdue', 'drift', 'mesh'] as const;
 export const NOTICE_TYPES = [...NEEDS_A_PERSON, 'booked', 'draining', 'evicted', 'ready', 'completed'] as const;
@@ -25,4 +26,4 @@ export interface Notice {
 }
 
 /** A receiver that is down, or a site with no worker, loses nothing for this long. */
-export const KEPT_MS = 3 * 86_400_000;
+export const KEPT_MS = 3 * DAY;

@@ -4,6 +4,7 @@ import { digestOf } from '../hash.js';
 import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Note } from '../site/guarding.js';
+import { DAY } from '../time.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { askAgainAfterMs } from './pacing.js';
 import { DENIALS, describeNotes } from './reasons.js';
@@ -37,7 +38,7 @@ export function waitOutsideLedger(op: Operation, claimsAhead: number, timesTurne
   const isEarly = startTime > op.now;
   setStatus(op, isEarly ? { kind: 'queue', wait: { for: 'start', at: startTime } } : { kind: 'ledger-full' });
   const backoffMs = askAgainAfterMs(claimsAhead, timesTurnedAway) * (0.5 + jitter / 2);
-  return Math.min(isEarly ? startTime - op.now : backoffMs, expireTime - op.now, 86_400_000);
+  return Math.min(isEarly ? startTime - op.now : backoffMs, expireTime - op.now, DAY);
 }
 
 export function expireIfDue(op: Operation): void {

@@ -4,6 +4,7 @@ import type { LedgerActivities } from '../../activities/ledger.js';
 import type { Ledger } from '../../core/ledger/ledger.js';
 import { activityQueueFor } from '../../core/ledger/rules.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
+import { DAY } from '../../core/time.js';
 import type { LedgerRun } from './run.js';
 
 /** Asks every open operation what it holds. Temporal's list of them can lag, so a person confirms before work resumes. */
@@ -27,7 +28,7 @@ export async function wakeWhenDue({ ledger, handle }: LedgerRun): Promise<never>
     const { nextDueAt: alarmAt } = ledger;
     const moved = (): boolean => ledger.nextDueAt !== alarmAt;
     // Temporal has no timer of a century, and a request may name any date.
-    const waitMs = Math.min(Math.max(1, alarmAt - Date.now()), 86_400_000);
+    const waitMs = Math.min(Math.max(1, alarmAt - Date.now()), DAY);
     if (alarmAt === Infinity) await condition(moved);
     else if (!(await condition(moved, waitMs, { summary: 'Next start time or expiry' }))) handle({ kind: 'tick' });
   }

@@ -3,12 +3,11 @@ import { expireIfDue } from '../../core/operation/admit.js';
 import { foreseeDrain } from '../../core/operation/before-drain.js';
 import { setStatus } from '../../core/operation/operation.js';
 import { startRest, takePrice } from '../../core/operation/patience.js';
+import { DAY } from '../../core/time.js';
 import { keepLooking, sleepUnless } from '../calls.js';
 import { readDevices } from './before-drain.js';
 import { toWeigh } from './booking.js';
 import { OperationRun } from './run.js';
-
-const DAY_MS = 86_400_000;
 
 /** Patient work waits outside the ledger, so that it blocks nobody. A rollout has done this for its units. */
 export async function waitForCheapMoment(run: OperationRun): Promise<boolean> {
@@ -20,7 +19,7 @@ export async function waitForCheapMoment(run: OperationRun): Promise<boolean> {
     await sleepUnless(POLLS_OF_REST * timings.guardPollMs, 'Leave the nodes to others', run.isStopped);
   while (Date.now() < (request.startTime ?? 0) && !run.isStopped()) {
     run.apply(setStatus, { kind: 'queue', wait: { for: 'start', at: patience.since } });
-    await sleepUnless(Math.min(patience.since - Date.now(), 30 * DAY_MS), 'Wait for the start time', run.isStopped);
+    await sleepUnless(Math.min(patience.since - Date.now(), 30 * DAY), 'Wait for the start time', run.isStopped);
   }
   // Nodes that run the image already are not waited for, and a wrong password shows today.
   if (!run.op.patient.ids) run.apply(foreseeDrain, await readDevices(run));

@@ -1,4 +1,5 @@
 import type { AuditEntry, MultiNodeMaintenanceResult } from '../../../client/index.js';
+import { gpuHoursInDigits } from '../../../core/drain/words.js';
 import { isFinal } from '../../../core/operation/record.js';
 import { splitAtCommands } from '../../../core/text.js';
 import { amountOf, durationOf, reasonOf, shortenIds, stateOf, wordFor } from '../style.js';
@@ -75,13 +76,9 @@ function figures(report: Report): Markup {
     ),
     'failed or unknown': amount(hasFailed),
     'still held': amount(isHeld),
-    'GPU-hours out of service': gpuHoursText(gpuHoursOf(report)),
+    'GPU-hours out of service': gpuHoursInDigits(gpuHoursOf(report)),
   };
   return markup`<div class="figures">${Object.entries(all).map(([name, value]) => markup`<div><b>${value}</b><small>${name}</small></div>`)}</div>`;
-}
-
-function gpuHoursText(gpuHours: number): string {
-  return gpuHours.toLocaleString('en', gpuHours < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
 }
 
 function split(report: Report): Content {
@@ -96,7 +93,7 @@ function split(report: Report): Content {
   if (booked > 0) rows.unshift(['Booked', booked, 'In service for short jobs. Any gaps between them are not measured']);
   return tableOf(
     ['Tray', 'GPU-hours', 'Meaning'],
-    rows.map(([name, amount, meaning]) => [name, gpuHoursText(amount), meaning]),
+    rows.map(([name, amount, meaning]) => [name, gpuHoursInDigits(amount), meaning]),
   );
 }
 

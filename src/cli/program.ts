@@ -1,0 +1,53 @@
+import { Command } from 'commander';
+import { readFileSync } from 'node:fs';
+import { baselineCommand, driftCommand } from './client/drift.js';
+import { fleetCommand } from './client/fleet.js';
+import { listCommand, orderCommands, statusCommand } from './client/operations.js';
+import { reportCommand } from './client/report.js';
+import { rolloutCommand } from './client/rollout.js';
+import { planCommand, scheduleCommand } from './client/schedule.js';
+import { auditCommand, pauseCommand, raiseRulesCommand, resumeCommand } from './client/site.js';
+import { takeCommand, takeOrderCommands } from './client/take.js';
+import { watchCommand } from './client/watch.js';
+import { demoCommand, devCommand } from './dev/commands.js';
+import { doctorCommands } from './doctor/command.js';
+import { addExamples } from './examples.js';
+import { initCommand } from './init/command.js';
+import { meshCommand } from './mesh/index.js';
+import { nodesCommand } from './nodes.js';
+import { rehearseCommand } from './rehearse/command.js';
+import { serveCommand } from './serve.js';
+import { simCommand } from './sim.js';
+
+const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+  version: string;
+};
+
+/** Every command, in the groups of `mnme --help`. */
+export function createProgram(): Command {
+  const program = new Command('mnme').description('Maintenance and mesh supervision for GPU fleets').version(version);
+
+  const groups = {
+    'Try it:': [demoCommand(), devCommand(), simCommand(), rehearseCommand()],
+    'Ask for work:': [planCommand(), scheduleCommand(), rolloutCommand()],
+    'Work by hand:': [takeCommand(), ...takeOrderCommands()],
+    'Look:': [
+      fleetCommand(),
+      listCommand(),
+      statusCommand(),
+      watchCommand(),
+      reportCommand(),
+      nodesCommand(),
+      driftCommand(),
+      baselineCommand(),
+      auditCommand(),
+    ],
+    'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
+    'Run it:': [initCommand(), serveCommand(), ...doctorCommands(), raiseRulesCommand(), meshCommand()],
+  };
+  for (const [heading, commands] of Object.entries(groups)) {
+    for (const command of commands) program.addCommand(command.helpGroup(heading));
+  }
+  addExamples(program);
+  return program;
+}
