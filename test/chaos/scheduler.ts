@@ -28,7 +28,8 @@ export async function startScheduler(count: (what: string) => void) {
     if (verb === 'book') recurring.delete(id);
     if (verb === 'status' && recurring.has(id) && !jobs.has(id)) startJob(id, recurring.get(id));
     const job = jobs.get(id);
-    if (job && job.ends !== 'never' && (verb === 'guard' || verb === 'book'))
+    // A job may also start on a tray that is booked already.
+    if (job && job.ends !== 'never' && (verb === 'guard' || verb === 'book' || bookings.has(key)))
       job.leavesAt = Math.min(job.leavesAt, Date.now() + ENDS_MS.whenWanted);
     if (verb === 'book' && !bookings.has(key)) count('tray booked');
     if (verb === 'book') bookings.set(key, from);

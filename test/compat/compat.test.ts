@@ -15,7 +15,7 @@ import { bundleWithTap, replayFailures } from './replay.js';
 
 const FIXTURES = 'test/compat/fixtures';
 /** These have no released history yet. Record theirs with the next release, and empty this list. */
-const NEW_SINCE_LAST_RELEASE = ['notifier', 'delivery'];
+const NEW_SINCE_LAST_RELEASE = ['notifier', 'delivery', 'survey', 'baseline'];
 const bundle = await bundleWithTap();
 Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined) });
 
@@ -33,7 +33,7 @@ test('every type of workflow has recorded histories, and they all replay with th
 });
 
 test('with two steps of a workflow reordered, they do not', async () => {
-  const reordered = bundle.replace(/^(.*\.updateHardware\)\(run\);\n)(.*\.returnNodes\)\(run\);\n)/m, '$2$1');
+  const reordered = bundle.replace(/^(.*doWork\(run\);\n)(.*\.returnNodes\)\(run\);\n)/m, '$2$1');
   expect(reordered).not.toBe(bundle);
   const completed = histories.filter(({ workflowId }) => workflowId.startsWith('maintenance-completed'));
   expect(await replayFailures(reordered, completed.slice(0, 1))).toEqual([expect.stringMatching(/nondeterminism/i)]);

@@ -1,4 +1,4 @@
-// Release 0.1.0 leaves work in every phase. This release takes over, and the old command line drives it to its end.
+// Release 0.1.0 leaves work in every phase. This release takes over, and the old command line and client drive it to its end.
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,7 +7,6 @@ import { connectTemporal } from '../../src/drivers/temporal.js';
 import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor, startSimulatedSite } from '../../src/sim/site.js';
-import { connect } from '../../src/client/index.js';
 import { mnme, MNME } from '../support/cli.js';
 import { operatorOf } from '../support/operator.js';
 import { serve } from '../support/running.js';
@@ -18,6 +17,7 @@ test('work that 0.1.0 left in every phase ends rightly', { timeout: 400_000 }, a
   const dir = mkdtempSync(join(tmpdir(), 'mnme-upgrade-'));
   onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
   const oldProgram = buildRelease('7f2dfe2', dir);
+  const { connect } = await import(join(dir, 'dist/client/index.js'));
   const sim = await startSimulatedSite({ racks: 12, shape: SMALL_RACK });
   onTestFinished(sim.close);
   const server = await startEmbeddedTemporal({ dataDir: dir });
@@ -27,12 +27,12 @@ test('work that 0.1.0 left in every phase ends rightly', { timeout: 400_000 }, a
   const siteFile = writeSiteFile(dir, sim, { safeguard: { pollInterval: '500ms' }, rms: { pollInterval: '500ms' } });
   writeFileSync(join(dir, 'image.json'), manifestFor('2.0.0'));
 
-  let running, until;
+  let running, until, oldClient;
   async function start(program) {
     running = await serve(siteFile, server.address, { program });
     const [{ stop }, api] = [running, connect({ address: running.address })];
     onTestFinished(() => (api.close(), stop()));
-    ({ until } = operatorOf(api));
+    ({ until } = oldClient = operatorOf(api));
   }
   async function oldCli(...args) {
     const { code, stdout, stderr } = await mnme([...args, '--api', running.address], { program: oldProgram, cwd: dir });
@@ -60,7 +60,7 @@ test('work that 0.1.0 left in every phase ends rightly', { timeout: 400_000 }, a
   for (const { id } of [busy, aborted]) sim.tenantStays(id);
   await leave(await flash(sim.rack('r3').switches[0]), /tenant/, 'Completed', () => sim.tenantLeaves(busy.id));
   await leave(await flash(busy), /waiting for operation/, 'Completed');
-  await leave(await flash(aborted), /tenant/, 'Cancelled', (id) => oldCli('abort', id));
+  await leave(await flash(aborted), /tenant/, 'Cancelled', (id) => oldClient.abort(id));
 
   const endFlash = sim.holdJob(trayOf('r5').id);
   await leave(await flash(trayOf('r5'), '--power'), /waiting for RMS/, 'Completed', async () => {
@@ -119,7 +119,7 @@ test('work that 0.1.0 left in every phase ends rightly', { timeout: 400_000 }, a
   for (const end of endWave) end();
   await Promise.all(ends.map((end) => end()));
   await oldCli('watch', rollout);
-  await until(await flash(trayOf('r12')), 'Completed');
+  await until(await oldClient.schedule(trayOf('r12')), 'Completed');
 
   expect(checkRecord(sim.record, { retries: { [retried]: 1 }, repairs })).toEqual([]);
   const updated = [...rolledOut, ...['r2', 'r3', 'r5', 'r6', 'r12'].map(trayOf), failing[0], failing[2]];
