@@ -14,17 +14,17 @@ export async function accept(runs) {
       const [target] = sim.racks[(++turn * 97) % sim.racks.length].switches;
       return api.planMultiNodeMaintenance({ request: { scope: scopeOf(target), activities: [firmware()] } });
     };
+    const slowestWhile = async (goesOn) => {
+      let slowest = 0;
+      for (let calls = 0; goesOn(calls); calls++) slowest = Math.max(slowest, await latency(1, plan));
+      return slowest;
+    };
     const slowestWhileAccepting = async () => {
       // For tomorrow, so that the call is timed and not the work behind it.
       const request = { activities: [firmware()], startTime: new Date(Date.now() + 86_400_000) };
       let isAccepted = false;
       const accepted = api.startRollout({ request, allRacks: true }).finally(() => (isAccepted = true));
-      const watch = async () => {
-        let slowest = 0;
-        while (!isAccepted) slowest = Math.max(slowest, await latency(1, plan));
-        return slowest;
-      };
-      const [{ rolloutId }, slowest] = await Promise.all([accepted, watch()]);
+      const [{ rolloutId }, slowest] = await Promise.all([accepted, slowestWhile(() => !isAccepted)]);
       await api.abortRollout({ rolloutId });
       return slowest;
     };
@@ -36,6 +36,12 @@ export async function accept(runs) {
         unit: 'ms',
         ...(await compare(runs, slowestWhileAccepting, usual)),
         atMost: 5,
+      },
+      // What the garbage collector and the machine do to the slowest call by themselves.
+      {
+        name: 'slowest of 100 plans with no rollout; usual',
+        unit: 'ms',
+        ...(await compare(runs, () => slowestWhile((calls) => calls < 100), usual)),
       },
     ];
   });
