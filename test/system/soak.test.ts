@@ -15,6 +15,7 @@ const FAILS_CHECK = '2.6.6';
 beforeAll(async () => {
   burnIn = await startCheck(({ id, kind }) => kind === 'compute' && sim.firmwareOf(id) === FAILS_CHECK && 'NCCL hangs');
   site = await startStack({
+    web: true,
     sim: { racks: 20, shape: { trays: 2, switches: 1, shelves: 0 }, tenancy: 0 },
     site: async ({ dir }) => {
       receiver = await startReceiver(dir);
@@ -52,7 +53,12 @@ test.concurrent('an image that falls sick later stops in the soak, and the print
   expect(reasonOf(await rollouts.until(id, 'Held'))).toContain(`1 node has gained an alert: ${sick.id}: Xid`);
   await expectTold(id, /stopped in the soak/);
 
-  await rollouts.until((await goBackFrom(site, id)).id, 'Completed');
+  const back = await goBackFrom(site, id);
+  await eventually(async () => {
+    const { fleet } = await (await fetch(`${site.webUrl}/overview`)).json();
+    expect(fleet.rollouts.find((card) => card.id === id).commands.at(-1).command).toBe(back.printed);
+  });
+  await rollouts.until(back.id, 'Completed');
   expect(flashedTo(sim, all, '1.0.0')).toEqual(idsOf(all[0].nodes.filter((node) => node !== current)));
   expect([sim.firmwareOf(current.id), drains(all)[1]]).toEqual(['2.0.0', 0]);
 });

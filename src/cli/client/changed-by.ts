@@ -23,7 +23,9 @@ export interface ChangedScope {
 export async function findChangedScope(api: MnmeClient, written: string): Promise<ChangedScope> {
   const id = { value: await completeId(api, written) };
   const read = [];
-  for await (const page of pages((pageToken) => api.listChangedNodes({ id, pageToken }))) read.push(page);
+  for await (const page of pages((pageToken) => api.listChangedNodes({ id, pageToken }))) {
+    if (read.push(page) === 1 && page.nextPageToken) console.error('Reading its operations, which may take minutes...');
+  }
 
   const warn = (text: string): void => console.error(printable(`Warning: ${text}`));
   const [unlisted, forgotten] = [

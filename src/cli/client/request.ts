@@ -103,17 +103,13 @@ export function withWorkOptions(command: Command): Command {
     )
     .option('--ignore-windows', "begin outside the site's windows, and in a freeze")
     .option('--danger-skip-safeguarding', 'work on nodes that may be in use')
-    .option(
-      '--repairs <id>',
-      "take over a held operation's nodes; a rollout also takes a rollout's id (repeatable)",
-      repeated,
-    )
     .option('--release-on-failure', 'put nodes back even if their update fails');
 }
 
 export function withRequestOptions(command: Command): Command {
   return withWorkOptions(command)
     .option('--danger-skip-conflict-exclusion', 'start although other work holds the nodes; needs --reason')
+    .option('--repairs <id>', "take over a held operation's nodes (repeatable)", repeated)
     .optionsGroup('What to do:')
     .option('--also-safeguard <nodes>', 'take these out of service too, without updating them (repeatable)', repeated)
     .optionsGroup('Options:');

@@ -4,7 +4,7 @@ import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
 import { clip } from '../../core/text.js';
 import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse } from '../../gen/mnme/v1/rollout.js';
-import { duration, wholeNumber } from '../options.js';
+import { duration, repeated, wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
@@ -42,6 +42,7 @@ export function withRolloutOptions(command: Command): Command {
 
 export function rolloutCommand(): Command {
   const command = withWorkOptions(apiCommand('rollout', 'update many racks: a canary first, then waves'));
+  command.option('--repairs <id>', 'take over the nodes that an operation or a rollout holds (repeatable)', repeated);
   withRolloutOptions(command)
     .option('-y, --yes', 'do not show the plan and ask')
     .option('--watch', 'follow it until it ends or is held; the exit code tells the outcome')
