@@ -6,6 +6,7 @@ import { inputOf } from '../app/runs.js';
 import { NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { operationIdFor } from '../app/start-operation.js';
 import { useOf } from '../app/use.js';
+import { createClosedTest } from '../core/calendar/aim.js';
 import { POLLS_PER_LOOK, type Patience } from '../core/drain/patience.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID, workflowIdOf } from '../core/names.js';
@@ -130,9 +131,13 @@ async function readRound(
     const isBlocked = ({ id }: SiteNode): boolean =>
       blockingAlerts(alerts.get(id) ?? [], rollout.request.ignoredHealthAlertClassifications).length > 0 ||
       reportsOn(id, answers).some(({ operations }) => operations?.length);
+    const isClosed = rollout.request.ignoreWindows ? () => false : createClosedTest(drivers.calendar(), now);
     const seen = impacts.map(([unit, nodes]): [number, UnitSeen] => [
       unit,
-      { ...useOf(drivers.guards, answers, nodes, patience.gpusPerTray, now), isBlocked: nodes.some(isBlocked) },
+      {
+        ...useOf(drivers.guards, answers, nodes, patience.gpusPerTray, now),
+        isBlocked: nodes.some(isBlocked) || isClosed(nodes),
+      },
     ]);
     return decideRound(request, new Map(seen), { patience, waveSize: rollout.pace.waveSize, budget }, now);
   } catch (error) {

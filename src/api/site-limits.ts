@@ -9,7 +9,13 @@ import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
 import type { Backend } from './backend.js';
 
-const limitsOf = new WeakMap<Topology, GroupLimits>();
+const knownLimits = new WeakMap<Topology, GroupLimits>();
+
+function limitsOf({ groupBudgets }: Backend, topology: Topology): GroupLimits {
+  const limits = knownLimits.get(topology) ?? groupLimitsOf(topology.nodes.values(), groupBudgets);
+  knownLimits.set(topology, limits);
+  return limits;
+}
 
 /** Refuses work that no window could ever admit. `subject` names it. */
 export function checkCalendar(
@@ -32,20 +38,11 @@ export function checkCalendar(
 }
 
 /** Why some group's budget could never fit these nodes, if it could not. */
-export function groupMisfit(
-  { groupBudgets }: Backend,
-  topology: Topology,
-  nodes: readonly SiteNode[],
-): string | undefined {
-  const limits = limitsOf.get(topology) ?? groupLimitsOf(topology.nodes.values(), groupBudgets);
-  limitsOf.set(topology, limits);
-  return describeMisfit(nodes, limits, topology.budgetsBy);
+export function groupMisfit(backend: Backend, topology: Topology, nodes: readonly SiteNode[]): string | undefined {
+  return describeMisfit(nodes, limitsOf(backend, topology), topology.budgetsBy);
 }
 
 /** How many trays that disturb only themselves may go together, whatever their groups. */
-export function smallestGroupLimit({ groupBudgets }: Backend, topology: Topology): number {
-  return [...groupLimitsOf(topology.nodes.values(), groupBudgets).values()].reduce(
-    (least, { limit }) => Math.min(least, limit),
-    Infinity,
-  );
+export function smallestGroupLimit(backend: Backend, topology: Topology): number {
+  return [...limitsOf(backend, topology).values()].reduce((least, { limit }) => Math.min(least, limit), Infinity);
 }

@@ -52,7 +52,7 @@ test('the tutorial leads from an export to a finished rollout', { timeout: 400_0
       writeFileSync(siteFile, stringify({ ...parse(readFileSync(siteFile, 'utf8')), ...parse(text) }));
     else for (const line of text.split('\n')) await run(line);
   }
-  expect(printed.plan).toMatch(/--drain patient +idles/);
+  expect(printed.plan).toMatch(/1\.0\.0 → 2\.0\.0[^]*--drain patient +idles/);
   expect(printed.drift).toMatch(/ 8 current/);
   expect(await slurm.run('sinfo', '--noheader', '--format=%T')).toBe('idle');
 });

@@ -154,6 +154,7 @@ async function tellOfRollout(drivers: Drivers, outbox: Outbox, run: Run, due: Du
 }
 
 async function troubledNodes({ temporal }: Drivers, id: string, record: RolloutRecord): Promise<Notice['nodes']> {
+  if (record.soak?.found) return record.soak.found.nodes.map(({ id, hostname }) => ({ id, hostname }));
   const reads = unitsThat(record, isFailing)
     .slice(0, UNITS_NAMED)
     .map(async (unit) => {

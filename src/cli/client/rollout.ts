@@ -12,6 +12,7 @@ import { confirm } from './confirm.js';
 import { completeId } from './names.js';
 import { refused } from '../exit.js';
 import { drainOf, optionsOf, wideRequestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { versionLines } from './versions.js';
 import { followOrHint, watchRollout } from './watch.js';
 
 export interface RolloutFlags extends RequestFlags {
@@ -73,7 +74,10 @@ export function rolloutCommand(): Command {
 }
 
 export async function showRolloutPlan(api: MnmeClient, nodes: string[], flags: ApiFlags & RolloutFlags): Promise<void> {
-  print(flags, RolloutPlan, await api.planRollout(await rolloutOf(api, nodes, flags)), rolloutPlanView);
+  const wanted = await rolloutOf(api, nodes, flags);
+  const plan = await api.planRollout(wanted);
+  const versions = flags.json ? [] : await versionLines(api, wanted.rollout?.request ?? {}, wanted.options);
+  print(flags, RolloutPlan, plan, () => [...versions, rolloutPlanView(plan)].join('\n'));
 }
 
 async function rolloutOf(api: MnmeClient, nodes: string[], flags: RolloutFlags): Promise<RolloutRequest> {

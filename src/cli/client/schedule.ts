@@ -9,6 +9,7 @@ import { confirm } from './confirm.js';
 import { refused } from '../exit.js';
 import { drainOf, optionsOf, requestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
+import { versionLines } from './versions.js';
 import { followOrHint, watchOperation } from './watch.js';
 
 export function planCommand(): Command {
@@ -22,12 +23,11 @@ export function planCommand(): Command {
         throw refused('--all-racks, --canary, --wave-size, --max-failures and --unit need --rollout');
       if ((flags.soak ?? flags.pauseAfterCanary) !== undefined)
         throw refused('--soak and --pause-after-canary need --rollout');
-      const plan = await api.planMultiNodeMaintenance({
-        request: await requestOf(api, nodes, flags),
-        drain: drainOf(flags),
-        options: await optionsOf(api, flags),
-      });
-      print(flags, PlanMultiNodeMaintenanceResponse, plan, planView);
+      const request = await requestOf(api, nodes, flags);
+      const options = await optionsOf(api, flags);
+      const plan = await api.planMultiNodeMaintenance({ request, drain: drainOf(flags), options });
+      const versions = flags.json ? [] : await versionLines(api, request, options);
+      print(flags, PlanMultiNodeMaintenanceResponse, plan, () => [...versions, planView(plan)].join('\n'));
     }),
   );
 }

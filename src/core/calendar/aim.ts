@@ -1,6 +1,15 @@
 // Which opening a drain aims at, when it may begin, and whether it has missed it.
+import type { SiteNode } from '../site/node.js';
 import type { Closed } from './closed.js';
-import { freezeAt, nextOpenTime, type Freeze, type OpenTime, type Window } from './calendar.js';
+import {
+  freezeAt,
+  nextOpenTime,
+  windowsFor,
+  type Calendar,
+  type Freeze,
+  type OpenTime,
+  type Window,
+} from './calendar.js';
 
 /** The calendar, as it applies to one operation's nodes. */
 export interface NodesCalendar {
@@ -45,6 +54,18 @@ export function aimDrain(
 export function closedAt(calendar: NodesCalendar, time: number): Closed | undefined {
   const open = calendar.openTimeFrom(time);
   return !open ? { why: NEVER_OPEN } : open.from > time ? closedUntil(open) : undefined;
+}
+
+/** Says of each of many units whether it is closed at this time. Most have the same windows, which are worked out once. */
+export function createClosedTest(calendar: Calendar, time: number): (nodes: readonly SiteNode[]) => boolean {
+  const known = new Map<string, boolean>();
+  return (nodes) => {
+    const sets = windowsFor(calendar, nodes);
+    const key = JSON.stringify(sets);
+    const isClosed = known.get(key) ?? closedAt(calendarOf(sets, calendar.freezes), time) !== undefined;
+    known.set(key, isClosed);
+    return isClosed;
+  };
 }
 
 /** Nothing while the opening that a drain aims at is still to come, or still open. */

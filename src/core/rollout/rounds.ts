@@ -16,7 +16,7 @@ export interface RoundRequest {
 }
 
 export interface UnitSeen extends Use {
-  /** It has an alert or another operation's mark. It may look cheap, and would only stand in the queue. */
+  /** It has an alert, another operation's mark or a closed window. It may look cheap, and would only stand in the queue. */
   isBlocked: boolean;
 }
 
