@@ -7,7 +7,7 @@ import type { Note } from '../core/site/guarding.js';
 import { createWantedCheck, refuseIfReset } from './current-run.js';
 
 /** A service manager stops a worker and its programs together, and the worker takes a moment to notice. */
-const SHUTDOWN_NOTICED_MS = 500;
+const SHUTDOWN_NOTICED_MS = 250;
 
 export interface CheckActivities {
   listChecks(): Promise<CheckOutline[]>;
@@ -22,7 +22,8 @@ export function createCheckActivities({ checks, temporal }: Drivers): CheckActiv
     async runCheck(ticket, name, ids) {
       refuseIfReset(ticket);
       const check = checks.find((one) => one.name === name);
-      if (!check) return ids.map((id) => ({ id, note: 'it is no longer in the site file' }));
+      // In a rolling restart, the next attempt may find a worker that has it.
+      if (!check) throw new Error("it is not in this worker's site file");
       // What was done to each node is read here, so that it is not copied into history for every check.
       const run = await findRun(temporal, ticket.id);
       const record = run && (await readRecord(temporal, run));
@@ -34,7 +35,7 @@ export function createCheckActivities({ checks, temporal }: Drivers): CheckActiv
       context.cancellationSignal.throwIfAborted();
       const failed = await check.run(ticket.id, checkedNodes(record, ids), context.cancellationSignal);
       // This throws if the check was cut short, and then it is run again.
-      if (failed.length > 0) await context.sleep(SHUTDOWN_NOTICED_MS);
+      await context.sleep(SHUTDOWN_NOTICED_MS);
       return failed;
     },
   };

@@ -6,7 +6,7 @@ import { progressQuery } from '../app/messages-rollout.js';
 import { inputOf } from '../app/runs.js';
 import { LIMITS } from '../core/limits.js';
 import { isFinal } from '../core/operation/record.js';
-import { exposedNodes, operationsOf, type ExposedNode } from '../core/rollout/changed.js';
+import { exposedNodes, operationsToSoak, type ExposedNode } from '../core/rollout/changed.js';
 import { ROLLOUT_LIMITS, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { UnitNews } from '../core/rollout/record.js';
 import { findingOf, type SoakSight } from '../core/rollout/soak.js';
@@ -43,11 +43,11 @@ export function createSoakWatch(
     const record = await temporal.workflow.getHandle(rolloutWorkflowId(id)).query(progressQuery);
     if (!record?.soak) throw new Error(`rollout ${id} does not soak`);
     const { until = Infinity, accepted, problem } = record.soak;
-    const operations = operationsOf(id, record);
+    const operations = operationsToSoak(id, record);
 
     const look = async (): Promise<SoakSight> => {
       try {
-        const nodes = (await pMap(operations, (one) => exposedBy(one.id), { concurrency: 8 })).flat();
+        const nodes = (await pMap(operations, exposedBy, { concurrency: 8 })).flat();
         const hasPassed = Date.now() >= until;
         const sick = await findSickNodes(drivers, nodes, accepted);
         return sick.length > 0 ? { found: findingOf(sick) } : { hasPassed };

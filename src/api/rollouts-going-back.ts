@@ -4,8 +4,8 @@ import { z } from 'zod';
 import { findSickNodes, readOperation } from '../app/changed-nodes.js';
 import { describeRun } from '../app/runs.js';
 import { operationIdFor } from '../app/start-operation.js';
-import { inPhase, isFinal, isTaken, type OperationRecord } from '../core/operation/record.js';
-import { describeHandsInside } from '../core/operation/take.js';
+import { inPhase, isFinal, type OperationRecord } from '../core/operation/record.js';
+import { objectionToRepairing } from '../core/operation/orders.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { changedNodes, exposedNodes, operationsOf, type UnitOperation } from '../core/rollout/changed.js';
 import { goingBackFrom, type Aftermath } from '../core/rollout/going-back.js';
@@ -126,8 +126,8 @@ export async function findHolders(backend: Backend, repairs: readonly string[]):
     }
     const record = await readOperation(temporal, id);
     if (!record) throw new Refusal('NOT_FOUND', `repairs: there is no operation or rollout ${id}`);
-    if (isTaken(record)) throw new Refusal('FAILED_PRECONDITION', `repairs: ${describeHandsInside(record)}`);
-    if (record.state !== 'Held') throw new Refusal('FAILED_PRECONDITION', `repairs: operation ${id} is not Held`);
+    const objection = objectionToRepairing(id, record);
+    if (objection) throw new Refusal('FAILED_PRECONDITION', `repairs: ${objection}`);
     return [record];
   };
   const records = (await Promise.all(repairs.map(heldBy))).flat().flatMap((record) => record ?? []);

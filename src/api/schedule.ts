@@ -9,8 +9,7 @@ import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
-import { isTaken } from '../core/operation/record.js';
-import { describeHandsInside } from '../core/operation/take.js';
+import { objectionToRepairing } from '../core/operation/orders.js';
 import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { refuseTooManyInstalls } from '../core/request/plan-image.js';
@@ -200,9 +199,9 @@ async function checkRepairs(
     const run = await findRun(temporal, id);
     if (!run) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
     const record = isRunning(run) ? await readRecord(temporal, run) : undefined;
-    if (record && isTaken(record)) throw new Refusal('FAILED_PRECONDITION', `repairs: ${describeHandsInside(record)}`);
-    if (record?.state !== 'Held') throw new Refusal('FAILED_PRECONDITION', `repairs: operation ${id} is not Held`);
-    if (!record.nodes.some((node) => node.phase === 'held' && impacted.has(node.id))) {
+    const objection = objectionToRepairing(id, record);
+    if (objection) throw new Refusal('FAILED_PRECONDITION', `repairs: ${objection}`);
+    if (!record?.nodes.some((node) => node.phase === 'held' && impacted.has(node.id))) {
       throw new Refusal('FAILED_PRECONDITION', `repairs: this request impacts none of the nodes that ${id} holds`);
     }
   }

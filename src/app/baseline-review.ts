@@ -69,6 +69,13 @@ export function createReview(temporal: Client, channel: string | undefined): Rev
   };
 }
 
+/** A patient rollout may wait for weeks, and nothing would stop it any more if its image were taken back meanwhile. */
+export async function abortBaselineRollouts(temporal: Client): Promise<void> {
+  const order = { action: 'abort', reason: "the baseline's repairs have been turned off" } as const;
+  for (const { id } of (await readBaseline(temporal))?.rollouts ?? [])
+    await sendOrder(temporal, rolloutWorkflowId(id), rolloutOrderSignal, order, BASELINE_CALLER);
+}
+
 async function stopRollouts(temporal: Client, record: BaselineRecord, requests: readonly Asked[]): Promise<void> {
   for (const { id, manifests } of record.rollouts) {
     const workflowId = rolloutWorkflowId(id);

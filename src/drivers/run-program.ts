@@ -2,6 +2,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { clip, clipStart, count, messageOf } from '../core/text.js';
 
 const ERROR_BYTES_KEPT = 4096;
+const LINGER_MS = 2000;
 
 /** Their process groups are out of reach of the terminal's Ctrl-C. */
 const running = new Set<ChildProcess>();
@@ -49,7 +50,7 @@ export function runToEnd(program: string, args: readonly string[], options: RunO
       const said = errors.toString().replace(/\s+/g, ' ').trim();
       resolve({ output: Buffer.concat(output).toString(), errors: said, failure });
     };
-    const stop = (why: string): void => {
+    const stop = (why?: string): void => {
       killGroup(child);
       child.stdout.destroy();
       child.stderr.destroy();
@@ -60,9 +61,11 @@ export function runToEnd(program: string, args: readonly string[], options: RunO
     signal?.addEventListener('abort', cancel);
 
     child.on('error', (error) => end(`could not be started (${clip(messageOf(error), 200)})`));
-    child.on('close', (code, killedBy) => {
-      if (code === 0) end();
-      else end(killedBy ? `was ended by ${killedBy}` : `exited with code ${code}`);
+    child.on('exit', (code, killedBy) => {
+      const failure = code === 0 ? undefined : killedBy ? `was ended by ${killedBy}` : `exited with code ${code}`;
+      // A child that it has forgotten may keep its output open for ever. What was printed is read before that is cut.
+      const grace = setTimeout(() => setImmediate(stop, failure), LINGER_MS);
+      child.on('close', () => (clearTimeout(grace), end(failure)));
     });
     child.stdout.on('data', (chunk: Buffer) => {
       outputBytes += chunk.length;

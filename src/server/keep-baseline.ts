@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BaselineSite } from '../activities/baseline.js';
 import type { Backend } from '../api/backend.js';
 import { startBaselineRollout } from '../api/baseline-rollout.js';
-import { createReview } from '../app/baseline-review.js';
+import { abortBaselineRollouts, createReview } from '../app/baseline-review.js';
 import { readSchedule } from '../app/baseline.js';
 import { BASELINE_ID } from '../app/messages-baseline.js';
 import type { SiteFile } from '../config/site-file.js';
@@ -42,6 +42,13 @@ export async function keepBaseline(
     applied = { everyMs };
   }
 
+  let hasAborted = false;
+  async function followRepairs(): Promise<void> {
+    const isOff = !site.settings()?.repair;
+    if (isOff && !hasAborted) await abortBaselineRollouts(temporal);
+    hasAborted = isOff;
+  }
+
   const stopped = new AbortController();
   const { signal } = stopped;
   const attempt = (work: () => Promise<unknown>): Promise<unknown> =>
@@ -51,6 +58,7 @@ export async function keepBaseline(
 
   async function keep(): Promise<void> {
     while (!signal.aborted) {
+      if (isWorker) await attempt(followRepairs);
       if (isWorker && site.settings()) await attempt(() => site.review(site.wanted(), { defers: true }));
       await sleep(Math.min(REVIEW_MS, Math.max(1000, pollMs)), undefined, { signal }).catch(() => undefined);
       if (!signal.aborted) await attempt(followFile);

@@ -64,6 +64,11 @@ test.for([
   ['a version with no order is left', { firmware: read(part('1.0'), part('1.0-fix')) }, 'unordered'],
   ['another spelling of the same number is left', { firmware: read(part('2.0.0')) }, 'unordered'],
   ['a missing part may be newer', { firmware: read(part('1.0'), part('', 'missing')) }, 'unread'],
+  [
+    'so may an NVOS that no version proves',
+    { firmware: read(part('1.0')), nvos: read(part('', 'unverified')) },
+    'unread',
+  ],
   ['so may an unread image', { firmware: read(part('1.0')), nvos: UNREAD }, 'unread'],
 ])('%s', ([, readings, fate]) => expect(objectionTo(judgeDrift(readings), ['A05', '9.0'])).toBe(fate));
 

@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
+import { TAKEN } from '../../src/core/ledger/claim.js';
 import { noticesOfOperation } from '../../src/core/notices/events.js';
 import { nodesToCheck, recordCheck } from '../../src/core/operation/checks.js';
 import { takeOrder } from '../../src/core/operation/orders.js';
+import { isTaken } from '../../src/core/operation/record.js';
 import { resumeTake, reviewTake, startTake } from '../../src/core/operation/take.js';
 import { idsIn, idsOf, operationOn } from './operation-model.js';
 
@@ -52,8 +54,23 @@ test.for([
   ['given back', false, ['ready']],
 ])('a take that is %s goes on after a recovery: %s, and its notices are %j', ([moment, goesOn, types]) => {
   expect(noticesOfOperation(takeAt(moment).record).map(({ type }) => type)).toEqual(types);
-  expect(resumeTake(takeAt(moment))).toBe(goesOn);
+  const op = takeAt(moment);
+  // The ledger counts a take as begun before the last look at the guards.
+  op.record.touched = true;
+  expect(resumeTake(op, new Map())).toBe(goesOn);
 });
+
+test.for([
+  ['draining', TAKEN, true],
+  ['ready', 0, false],
+])(
+  'a take that is reset to %s, with the flags %i in the ledger, has hands inside: %s',
+  ([moment, flags, isInHands]) => {
+    const op = takeAt(moment);
+    op.record.wasReset = true;
+    expect([resumeTake(op, new Map([['a node', flags]])), isTaken(op.record)]).toEqual([isInHands, isInHands]);
+  },
+);
 
 test.for([
   [[], '', 't1 t2 s1 t3 p1 p2'],

@@ -45,6 +45,10 @@ test('a check that hangs is killed with its children', async () => {
   await vi.waitFor(() => expect(() => process.kill(Number(pid), 0)).toThrow(/ESRCH/), 20_000);
 });
 
+test('a check that has passed is not held up by a child that it forgot', async () => {
+  expect(await check(['sh', '-c', 'sleep 600 &']).run('op', NODES, NEVER)).toEqual([]);
+});
+
 test('a check that prints without end is stopped', async () => {
   expect((await check(['yes']).run('op', NODES, NEVER))[0].note).toMatch(/printed more than 16 MiB/);
 });

@@ -2,7 +2,13 @@ import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
 import { operationIdFor } from '../../src/core/ids.js';
 import { storedBytes } from '../../src/core/request/request.js';
-import { changedNodes, exposedNodes, foldIntoRacks, operationsOf } from '../../src/core/rollout/changed.js';
+import {
+  changedNodes,
+  exposedNodes,
+  foldIntoRacks,
+  operationsOf,
+  operationsToSoak,
+} from '../../src/core/rollout/changed.js';
 import { automaticStop, nextStep, rolloutStateOf } from '../../src/core/rollout/decide.js';
 import { rolloutDetails } from '../../src/core/rollout/details.js';
 import { goingBackFrom } from '../../src/core/rollout/going-back.js';
@@ -121,6 +127,22 @@ describe('what was changed', () => {
     ];
     Object.assign(nodeOf(op, 't1'), { results, causes });
     expect(idsOf(changedNodes(op.record))).toBe(isChanged ? 't1' : '');
+  });
+
+  test('a tray that was only restarted beside an image for the switches has not changed', () => {
+    const op = operationOn('s1 t1');
+    nodeOf(op, 's1').results[0].outcome = 'succeeded';
+    nodeOf(op, 't1').results = [
+      { activity: 'firmware', outcome: 'skipped' },
+      { activity: 'power', outcome: 'succeeded' },
+    ];
+    expect(idsOf(changedNodes(op.record))).toBe('s1');
+  });
+
+  test('a soak also watches the repair that mended a unit', () => {
+    const record = recordOf('done');
+    record.units[0].repair = 'REPAIR';
+    expect(operationsToSoak('ID', record)).toEqual([operationIdFor('ID', { unit: 0 }), 'REPAIR']);
   });
 
   test("a soak watches a switch's trays, and not those that are held", () => {

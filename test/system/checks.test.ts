@@ -203,6 +203,18 @@ test.concurrent('a take of a held node mends it by hand', async () => {
   expect([stateOf(await site.status(held)), isMarked(tray)]).toEqual(['Failed', false]);
 });
 
+test.concurrent('a take of a held node is not ready while its flash may be running', async () => {
+  const [tray] = site.nextRack().trays;
+  site.sim.holdJob(tray.id);
+  const held = await site.schedule(tray);
+  await site.until(held, /waiting for RMS/);
+  await terminate(held);
+  await site.until(held, 'Held');
+  const id = await site.take(tray, 3600, { repairs: [{ value: held }] });
+  const { results } = await site.until(id, /not safe to touch: a job/);
+  expect([results[0].phase, isMarked(tray)]).toEqual(['NODE_PHASE_GUARDED', true]);
+});
+
 test.concurrent.for([
   [{ seconds: 0.5 }, /seconds: must be from 1 second to 30 days/],
   [{ request: { reason: ' ' } }, /reason: is required/],

@@ -160,6 +160,19 @@ test('an added tray is updated once, unasked, and what is newer, unordered or sp
   await site.cancel(waiting);
 });
 
+test('a taken tray is left alone, and is updated once it has been given back', async () => {
+  const take = await site.take(tray('r4-t3'), 3600);
+  await site.until(take, /safe to touch/);
+  setFirmware('r4-t3', '0.9.0');
+  await eventually(async () => expect(await survey()).toEqual({ 'other-work': 1 }));
+  await site.api.giveBackNodes({ maintenanceId: { value: take } });
+  await site.until(take, 'Completed');
+  expect(flashesOf('r4-t3')).toEqual([]);
+  await eventually(async () => expect(await survey()).toEqual({ repairing: 1 }));
+  await rolloutEnds((await rollouts()).at(-1));
+  expect(flashesOf('r4-t3')).toEqual(['1.0.0']);
+});
+
 test('a tray on which the image fails is tried once', async () => {
   await addTray('new-t2', '0.9.0');
   site.sim.failAlways('new-t2', 'firmware');
@@ -214,8 +227,13 @@ test('a fix that comes while its rollout waits is not overwritten', async () => 
   expect(flashesOf('r1-t4')).toEqual(['1.0.0-fix']);
 });
 
-test('turning the baseline off removes its Schedule', async () => {
+test('turning the baseline off removes its Schedule, and ends its waiting rollout', async () => {
+  setFirmware('r1-t4', '0.9.0');
+  onTestFinished(guard.set('busy r1-t4'));
+  await eventually(async () => expect(await survey()).toEqual({ repairing: 1, failed: 1 }));
+  const waiting = (await rollouts()).at(-1);
   setBaseline(undefined);
+  await rolloutEnds(waiting, 'Cancelled');
   await eventually(async () => expect((await site.api.getBaseline()).everySeconds).toBe(0));
 });
 

@@ -16,7 +16,7 @@ import { persistently } from './watch.js';
 
 /** The flags of `schedule` that mean the same for a take. */
 const SHARED_FLAGS =
-  /^--(rack|where|token|start|expire|priority|drain|finish-by|grace|on-grace-expiry|ignore-windows|repairs)$/;
+  /^--(rack|where|exclude|also-safeguard|token|start|expire|priority|drain|finish-by|grace|on-grace-expiry|ignore-windows|repairs)$/;
 
 type TakeFlags = ApiFlags & RequestFlags & { for: number; yes?: boolean; wait?: boolean };
 
@@ -36,6 +36,7 @@ async function take(api: MnmeClient, nodes: string[], flags: TakeFlags): Promise
   if (nodes.length === 0 && !flags.rack && !flags.where) throw refused('name some nodes, a --rack or a --where');
   const request = {
     scope: await scopeOf(api, nodes, flags.rack),
+    extraSafeguardNodes: await scopeOf(api, flags.alsoSafeguard ?? []),
     reason: flags.reason,
     idempotencyToken: flags.token,
     startTime: flags.start,

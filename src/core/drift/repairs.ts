@@ -53,7 +53,10 @@ export function objectionTo({ parts, isPartlyRead }: Drift, replaces: readonly s
       isListed: replaces.some((version) => version.trim().toLowerCase() === installed.trim().toLowerCase()),
     }));
   if (differing.some(({ has, wants }) => isProvablyNewer(has, wants))) return 'newer';
-  if (isPartlyRead || parts.some(({ status }) => status === 'missing')) return 'unread';
+  // NVOS has no rule against downgrades, and a rollout gives it to every switch that it has.
+  const isUnproven = ({ image, status }: Drift['parts'][number]): boolean =>
+    status === 'missing' || (image === 'nvos' && status === 'unverified');
+  if (isPartlyRead || parts.some(isUnproven)) return 'unread';
   return differing.every(({ has, wants, isListed }) => isListed || isProvablyNewer(wants, has))
     ? undefined
     : 'unordered';

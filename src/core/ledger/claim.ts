@@ -107,6 +107,14 @@ export function updates({ shares, nodes }: Claim, key: string): boolean {
   return !shares || ((nodes.get(key) ?? 0) & TARGET) !== 0;
 }
 
+export function isTakenNode(flags: number): boolean {
+  return (flags & TAKEN) === TAKEN;
+}
+
+export function hasTaken(nodes: NodeSet): boolean {
+  return [...nodes.values()].some(isTakenNode);
+}
+
 export function traysOf({ nodes }: Claim): string[] {
   return [...nodes].filter(([, flags]) => flags & TRAY).map(([key]) => key);
 }

@@ -100,7 +100,8 @@ export function skipObstructed(op: Operation, activity: Activity, nodes: readonl
 /** Returns whether the round failed. The breaker hears of a failure at once, and of a success with the next message. */
 export function endRound(op: Operation, worked: readonly NodeRecord[] | undefined): boolean {
   setPhase(op, 'guarded', inPhase(op.record, 'updating'));
-  if (!worked || !op.record.touched) return false;
+  // What a person does says nothing of an image, so a take is none of the breaker's business.
+  if (!worked || !op.record.touched || op.input.work.take) return false;
   const failed = worked.some(({ results }) =>
     results.some(({ outcome }) => outcome === 'failed' || outcome === 'unknown'),
   );

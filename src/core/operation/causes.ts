@@ -115,7 +115,7 @@ export function nodesToRetry(record: OperationRecord): NodeRecord[] {
 }
 
 /** Drops the causes that only a fresh look at the node can settle, as the release is about to take one. */
-export function dropHealthCauses(nodes: readonly NodeRecord[]): void {
+export function dropCausesToRecheck(nodes: readonly NodeRecord[]): void {
   for (const node of nodes) node.causes = node.causes.filter(isOfActivity);
 }
 
@@ -135,7 +135,7 @@ export function inheritCauses(
     } else if (moved(old.id)) {
       // Alerts that the failure raised must not pass for alerts that the node always had.
       Object.assign(node, { baseline: old.baseline, oldBoots: old.oldBoots, causes: [...node.causes, ...causes] });
-      dropHealthCauses([node]);
+      dropCausesToRecheck([node]);
     }
   }
   record.touched = true;

@@ -3,6 +3,7 @@ import type { Activity } from '../request/request.js';
 import type { Note } from '../site/guarding.js';
 import type { NodeRef } from '../site/node.js';
 import { countRoundAsFailed } from './apply.js';
+import { clipDetail } from './change-outcome.js';
 import { isForced, setStatus, type Operation } from './operation.js';
 import type { NodeRecord, OperationRecord, Result } from './record.js';
 import { holdFaultyNodes, nodesToRelease } from './release.js';
@@ -39,6 +40,10 @@ export function checkedNodes({ nodes, take }: OperationRecord, ids: readonly str
 
 export function startCheck(op: Operation, { name, timeoutMs }: CheckOutline, nodes: NodeRecord[]): void {
   setStatus(op, { kind: 'check', name, nodes, until: op.now + timeoutMs });
+}
+
+export function notRun(ids: readonly string[], error: string): Note[] {
+  return ids.map((id) => ({ id, note: clipDetail(`it could not be run to its end: ${error}`) }));
 }
 
 /** Holds each node that has failed, with those that depend on it, so that no later check gets them. */

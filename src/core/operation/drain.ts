@@ -3,7 +3,7 @@ import type { Closed } from '../calendar/closed.js';
 import type { DrainCommitment } from '../drain/terms.js';
 import type { MissingMark, Unguarded } from '../site/guarding.js';
 import { recordEvictions } from './evictions.js';
-import { giveBack } from './patience.js';
+import { waitForAnotherMoment } from './patience.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { describeNotes } from './reasons.js';
 import { inPhase, nodesOut, setNotes, type NodeRecord } from './record.js';
@@ -98,7 +98,7 @@ export function advanceDrain(
   const { isEvicting } = drain;
   const deadline = endOf(drain);
   if (drain.hold && !isEvicting && !isSilence && (isTooDear || op.now >= deadline)) {
-    giveBack(op, isTooDear ? 'cost' : 'grace');
+    waitForAnotherMoment(op, isTooDear ? 'cost' : 'grace');
     return { kind: 'given-up' };
   }
   if (op.now >= deadline) {

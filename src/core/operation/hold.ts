@@ -3,7 +3,7 @@ import { keyOf, unpack, type NodeSet } from '../ledger/claim.js';
 import type { Answer, Notice } from '../ledger/messages.js';
 import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
-import { dropHealthCauses, inheritCauses, isUnfinished } from './causes.js';
+import { dropCausesToRecheck, inheritCauses, isUnfinished } from './causes.js';
 import { requestStop, setPhase, setStatus, type Operation, type RetryOrder } from './operation.js';
 import { describeCauses } from './reasons.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
@@ -60,7 +60,7 @@ export function startRetry(op: Operation, order: RetryOrder, nodes: readonly Nod
   setStatus(op, { kind: 'retrying' }, 'In Progress');
   for (const node of inPhase(op.record, 'held').filter(({ causes }) => causes.length > 0))
     node.earlierFaults = [...(node.earlierFaults ?? []), describeCauses([node], false)].slice(-FAULTS_KEPT);
-  dropHealthCauses(inPhase(op.record, 'held'));
+  dropCausesToRecheck(inPhase(op.record, 'held'));
   setPhase(op, 'returning', unreleasableNodes(op));
   setPhase(op, 'guarded', inPhase(op.record, 'held'));
   for (const result of nodes.flatMap(({ results }) => results.filter(isUnfinished)))

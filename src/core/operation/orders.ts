@@ -43,6 +43,11 @@ export function objectionTo(order: Order, record: OperationRecord, now: number):
   }
 }
 
+export function objectionToRepairing(id: string, record: OperationRecord | undefined): string | undefined {
+  if (record && isTaken(record)) return describeHandsInside(record);
+  return record?.state === 'Held' ? undefined : `operation ${id} is not Held`;
+}
+
 function objectionToForce(
   order: Order & { action: 'force-release' },
   record: OperationRecord,

@@ -67,7 +67,7 @@ export function startRest(op: Operation): boolean {
   return hasGivenBack;
 }
 
-export function giveBack(op: Operation, why: keyof typeof WHY_GIVEN_BACK): void {
+export function waitForAnotherMoment(op: Operation, why: keyof typeof WHY_GIVEN_BACK): void {
   op.patient.hasGivenBack = true;
   if (op.input.patience?.turns === undefined) requestStop(op, 'requeue', WHY_GIVEN_BACK[why]);
   else requestStop(op, 'gave-way', `it left its nodes for a later turn, as ${WHY_GIVEN_BACK[why]}`);
@@ -79,7 +79,7 @@ export function giveWay(op: Operation, isForPause: boolean): void {
   const isWaiting = record.state === 'Scheduled' || inPhase(record, 'booked', 'draining').length > 0;
   if (record.touched || op.hasBegun) return;
   if (isForPause) requestStop(op, 'gave-way', 'its rollout was paused');
-  else if (input.patience?.turns !== undefined && isWaiting) giveBack(op, 'cheaper-unit');
+  else if (input.patience?.turns !== undefined && isWaiting) waitForAnotherMoment(op, 'cheaper-unit');
 }
 
 export function newBooking(nodes: NodeRecord[]): Booking {
@@ -90,7 +90,7 @@ export function newBooking(nodes: NodeRecord[]): Booking {
 export function advanceBooking(op: Operation, booking: Booking, seen: HoldSeen): 'book' | 'wait' | 'drain' | 'stop' {
   const { thought, showsBookings = false, isLoose = false, lastUser, problem } = seen;
   if (seen.closed && !outlastClosure(op, seen.closed)) return 'stop';
-  if (thought.action === 'give-back') return (giveBack(op, thought.why), 'stop');
+  if (thought.action === 'give-back') return (waitForAnotherMoment(op, thought.why), 'stop');
   const { bookedFrom } = thought.hold;
   const hasMoved = bookedFrom !== booking.hold?.bookedFrom;
   booking.hold = thought.hold;

@@ -16,7 +16,7 @@ import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, typ
 
 export type Reason =
   | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' | 'given-back' }
-  | { kind: 'ledger-silent'; until: number }
+  | { kind: 'ledger-silent' | 'lost-job'; until: number }
   | { kind: 'queue'; wait: QueueWait }
   | { kind: 'calendar'; closed: Closed }
   | { kind: 'lending' }
@@ -132,11 +132,14 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
         node: changes[0]?.id,
       });
     }
-    case 'check':
+    case 'check': {
+      const faults = describeCauses(inPhase(record, 'held'));
+      const check = `check ${reason.name} on ${count(reason.nodes.length, 'node')}`;
       return waiting(
         'check',
-        `waiting for check ${reason.name} on ${count(reason.nodes.length, 'node')}, until ${deadline} at most`,
+        `waiting for ${check}, until ${deadline} at most${faults && `. Held meanwhile: ${faults}`}`,
       );
+    }
     case 'taken': {
       const has = `${input.accepted.caller.name} has ${count(reason.nodes.length, 'node')}`;
       const words = reason.isOverdue
@@ -145,6 +148,8 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
       const ways = `"mnme give-back ${record.id}" checks and returns them; "mnme extend ${record.id} --for ..." adds time`;
       return waiting('give-back', `${words}. ${ways}`);
     }
+    case 'lost-job':
+      return waiting('hardware', `not safe to touch: a job that nobody follows may be running until ${deadline}`);
     case 'given-back':
       return { reason: 'its nodes have been given back' };
     case 'recovery':

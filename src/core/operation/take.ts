@@ -1,5 +1,7 @@
 // A take: an operation whose work is a person's. It never gives its nodes back by itself, as hands may be inside.
+import { hasTaken, type NodeSet } from '../ledger/claim.js';
 import { LIMITS } from '../limits.js';
+import { hasUnknownJob } from './causes.js';
 import { setPhase, setStatus, type Operation } from './operation.js';
 import { inPhase, isTaken, nodesOut, type OperationRecord } from './record.js';
 
@@ -11,17 +13,25 @@ export function startTake(op: Operation): void {
 }
 
 /**
- * Returns whether the run that is gone had, or may have had, nodes in a person's hands. Then the take goes on, and
- * being recovered is no failure of it.
+ * Returns whether the run that is gone had nodes in a person's hands. Then the take goes on, and being recovered is no
+ * failure of it. A reset run's record is from some earlier moment, so only the ledger can tell.
  */
-export function resumeTake(op: Operation): boolean {
-  const { record, input } = op;
-  if (!input.work.take || !record.touched || record.take?.endedAt !== undefined) return false;
-  // The ledger has agreed, so someone may have been told, but nobody knows when.
-  record.take ??= { readyAt: op.now, until: op.now };
-  if (op.stop?.kind !== 'forced') op.stop = undefined;
+export function resumeTake(op: Operation, reserved: NodeSet): boolean {
+  const { record } = op;
+  if (!(record.wasReset ? hasTaken(reserved) : isTaken(record)) || nodesOut(record).length === 0) {
+    if (isTaken(record)) endTake(op);
+    return false;
+  }
+  record.take = { readyAt: op.now, until: op.now, ...record.take, endedAt: undefined };
+  op.stop = undefined;
   setPhase(op, 'taken', nodesOut(record));
-  return nodesOut(record).length > 0;
+  return true;
+}
+
+/** Until when a job that a held operation has lost sight of may be running on its nodes, if that is still to come. */
+export function unsettledUntil({ record, now }: Operation): number | undefined {
+  const { unsettledUntil: until = 0 } = record;
+  return now < until && record.nodes.some(hasUnknownJob) ? until : undefined;
 }
 
 /** Says who has the nodes, and returns how much of the time is left. */

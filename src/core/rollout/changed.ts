@@ -7,13 +7,13 @@ import { isPending, type RolloutRecord } from './record.js';
 
 /** Doubt counts: a failed or unknown flash may have written half an image. */
 export function changedNodes({ nodes, touched }: OperationRecord): NodeRecord[] {
-  return nodes.filter((node) => {
-    // A node that had the image already was not changed by its restart, and must not be taken back from it.
-    const images = node.results.filter(
-      ({ activity, outcome }) => (activity === 'firmware' || activity === 'nvos') && outcome !== 'skipped',
-    );
-    return (images.length > 0 ? images : node.results).some((result) => mayHaveChanged(node, result, touched));
-  });
+  const isImage = ({ activity, outcome }: Result): boolean =>
+    (activity === 'firmware' || activity === 'nvos') && outcome !== 'skipped';
+  // Beside an image, a node that was only restarted has not changed, and must not be taken back.
+  const hasImage = nodes.some(({ results }) => results.some(isImage));
+  return nodes.filter((node) =>
+    node.results.some((result) => (isImage(result) || !hasImage) && mayHaveChanged(node, result, touched)),
+  );
 }
 
 function mayHaveChanged({ causes }: NodeRecord, result: Result, touched: boolean): boolean {
@@ -55,6 +55,12 @@ export function operationsOf(id: string, { units, starting }: RolloutRecord): Un
       isKnown: at < attempt || !isPending(progress),
     }));
   });
+}
+
+/** A repair that has mended a unit has put the image on its nodes too. */
+export function operationsToSoak(id: string, record: RolloutRecord): string[] {
+  const repairs = record.units.flatMap(({ repair }) => repair ?? []);
+  return [...new Set([...operationsOf(id, record).map((one) => one.id), ...repairs])];
 }
 
 interface PlacedNode {

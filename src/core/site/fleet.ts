@@ -1,4 +1,4 @@
-import { CUTTING, FLASHING, TAKEN, unpack } from '../ledger/claim.js';
+import { CUTTING, FLASHING, hasTaken, isTakenNode, unpack } from '../ledger/claim.js';
 import type { ClaimView } from '../ledger/views.js';
 import { UNKNOWN_HEALTH, type Alert } from './health.js';
 
@@ -23,7 +23,7 @@ export function reservedConditions(claims: readonly ClaimView[]): Map<string, Co
   for (const { standing, touched, nodes = '' } of claims) {
     for (const [key, flags] of unpack(nodes)) {
       const atWork = flags & (FLASHING | CUTTING) ? 'updating' : touched ? 'out' : 'draining';
-      const condition = isTakenFlag(flags) ? 'taken' : standing === 'held' ? 'held' : atWork;
+      const condition = isTakenNode(flags) ? 'taken' : standing === 'held' ? 'held' : atWork;
       if (CONDITIONS.indexOf(condition) < CONDITIONS.indexOf(conditions.get(key) ?? 'serving'))
         conditions.set(key, condition);
     }
@@ -31,10 +31,8 @@ export function reservedConditions(claims: readonly ClaimView[]): Map<string, Co
   return conditions;
 }
 
-const isTakenFlag = (flags: number): boolean => (flags & TAKEN) === TAKEN;
-
 export function takesIn(claims: readonly ClaimView[]): ClaimView[] {
-  return claims.filter(({ nodes = '' }) => [...unpack(nodes).values()].some(isTakenFlag));
+  return claims.filter(({ nodes = '' }) => hasTaken(unpack(nodes)));
 }
 
 /** Of a node that no operation has. Under one, a reboot would look like sickness. */

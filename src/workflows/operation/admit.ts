@@ -58,7 +58,7 @@ async function waitForGrant(run: OperationRun): Promise<boolean> {
 /** Waits outside the ledger, so that a sick node or a closed window blocks nobody. The claim keeps its seniority. */
 async function waitUntilReady(run: OperationRun, suspects: string[]): Promise<void> {
   const { timings, request } = run.op.input;
-  await run.ledger.giveBack();
+  await run.ledger.endClaim();
   // The grant reads more than this wait does, and may be refused again at once.
   await sleepUnless(timings.guardPollMs, 'Look again', run.isStopped);
   const looks = keepLooking('assess', {

@@ -1,12 +1,14 @@
-import { nodesToCheck, recordCheck, startCheck } from '../../core/operation/checks.js';
+import { nodesToCheck, notRun, recordCheck, startCheck } from '../../core/operation/checks.js';
 import { isForced } from '../../core/operation/operation.js';
 import { count, markdown } from '../../core/text.js';
-import { call, callToRead, runInterruptibly } from '../calls.js';
+import { call, callToRead, failureOf, runInterruptibly } from '../calls.js';
 import { waitForHealth } from './health.js';
 import { OperationRun } from './run.js';
 
 /** For the activity's own reads, around the program. */
 const MARGIN_MS = 10 * 60_000;
+/** A check that keeps losing its worker must not keep its nodes out for ever without a word. */
+const ATTEMPTS = 10;
 
 /** Runs the site's checks in order, once the nodes have booted. An abort does not stop them; a forced release does. */
 export async function runChecks(run: OperationRun): Promise<void> {
@@ -19,16 +21,19 @@ export async function runChecks(run: OperationRun): Promise<void> {
   for (const check of checks) {
     const nodes = nodesToCheck(op);
     if (nodes.length === 0) return;
+    // The breaker must not wait hours for news of a failure.
+    if (op.round?.failed) await run.ledger.keep(false);
     run.apply(startCheck, check, nodes);
     const options = {
       summary: `Check ${count(nodes.length, 'node')}: ${markdown(check.name)}`,
       startToCloseTimeout: check.timeoutMs + MARGIN_MS,
-      retry: { maximumInterval: '30s' },
+      retry: { maximumAttempts: ATTEMPTS, maximumInterval: '1m' },
     } as const;
     const ids = nodes.map(({ id }) => id);
     const failed = await runInterruptibly(
       () => isForced(op),
-      () => call('runCheck', options, run.ref, check.name, ids),
+      () =>
+        call('runCheck', options, run.ref, check.name, ids).catch((error: unknown) => notRun(ids, failureOf(error))),
     );
     if (failed) run.apply(recordCheck, check.name, nodes, failed);
   }

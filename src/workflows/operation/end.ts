@@ -7,7 +7,7 @@ import { OperationRun } from './run.js';
 export async function end(run: OperationRun): Promise<Ending> {
   const ending = run.apply(finish);
   await CancellationScope.nonCancellable(async () => {
-    await run.ledger.giveBack();
+    await run.ledger.endClaim();
     await condition(allHandlersFinished);
   });
   if (ending.state === 'Failed') throw ApplicationFailure.nonRetryable(ending.reason, 'OperationFailed');

@@ -72,7 +72,7 @@ export class LedgerClient {
     return this.ask({ kind: 'adopt' });
   }
 
-  giveBack(): Promise<unknown> {
+  endClaim(): Promise<unknown> {
     return this.send({ kind: 'end', round: this.run.op.round });
   }
 

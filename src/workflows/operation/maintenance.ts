@@ -12,12 +12,12 @@ import { waitForCheapMoment } from './patience.js';
 import { returnNodes } from './release.js';
 import { OperationRun } from './run.js';
 import { supervise } from './supervise.js';
-import { lendToPerson } from './take.js';
+import { handToPerson } from './take.js';
 
 /** One maintenance operation. Each step says whether the next may follow, and every way out leads through the release. */
 export async function maintenance(input: OperationInput): Promise<Ending> {
   const run = new OperationRun(newOperation(input));
-  const doWork = input.work.take ? lendToPerson : updateHardware;
+  const doWork = input.work.take ? handToPerson : updateHardware;
   await supervise(run, async () => {
     do {
       const isAdmitted = (await waitForCheapMoment(run)) && (await waitForAdmission(run));

@@ -14,7 +14,7 @@ export async function waitForCheapMoment(run: OperationRun): Promise<boolean> {
   const { patience, request, timings } = run.op.input;
   if (!patience || patience.turns !== undefined) return true;
   const expiry = request.expireTime ?? Infinity;
-  if (run.ledger.statement()) await run.ledger.giveBack();
+  if (run.ledger.statement()) await run.ledger.endClaim();
   if (run.apply(startRest))
     await sleepUnless(POLLS_OF_REST * timings.guardPollMs, 'Leave the nodes to others', run.isStopped);
   while (Date.now() < (request.startTime ?? 0) && !run.isStopped()) {

@@ -23,7 +23,7 @@ export async function adoptLostRun(run: OperationRun, why: string): Promise<void
   const found = missing ? await callUntilDone('findNodes', 'Find the rest of its nodes', missing) : [];
   run.apply(matchLedger, reserved, touched, found);
   if (lacksInheritedCauses(op)) await takeOverHeldNodes(run, reserved);
-  if (run.apply(resumeTake)) await waitForGiveBack(run);
+  if (run.apply(resumeTake, reserved)) await waitForGiveBack(run);
   else run.apply(holdUnchecked, reserved, why);
   await returnNodes(run);
   await holdUntilFreed(run);

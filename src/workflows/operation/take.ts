@@ -1,14 +1,15 @@
 import { condition } from '@temporalio/workflow';
 import { TAKEN } from '../../core/ledger/claim.js';
+import { setStatus } from '../../core/operation/operation.js';
 import { isTaken, nodesOut, refsOf } from '../../core/operation/record.js';
-import { reviewTake, startTake } from '../../core/operation/take.js';
-import { callToRead } from '../calls.js';
+import { reviewTake, startTake, unsettledUntil } from '../../core/operation/take.js';
+import { callToRead, sleepUnless } from '../calls.js';
 import { checkImpact, waitForPermission } from './apply.js';
 import { waitUntilGuarded } from './drain.js';
 import { OperationRun } from './run.js';
 
 /** A take's work: it tells a person that the nodes are safe to touch, and waits to get them back. */
-export async function lendToPerson(run: OperationRun): Promise<void> {
+export async function handToPerson(run: OperationRun): Promise<void> {
   if (!(await waitUntilSafeToTouch(run))) return;
   run.apply(startTake);
   await waitForGiveBack(run);
@@ -21,8 +22,13 @@ async function waitUntilSafeToTouch(run: OperationRun): Promise<boolean> {
   while ((await checkImpact(run)) && (await waitForPermission(run, 'first', 'take', () => TAKEN))) {
     const nodes = input.request.dangerSkipSafeguarding ? [] : refsOf(nodesOut(record));
     const seen = await callToRead('lookAtGuards', 'See that no user has come back', { ticket: run.ref, nodes });
-    if (seen.unguarded.length === 0) return !run.isStopped();
+    const jobEnd = run.apply(unsettledUntil);
+    if (seen.unguarded.length === 0 && !jobEnd) return !run.isStopped();
     await run.ledger.keep(false);
+    if (jobEnd) {
+      run.apply(setStatus, { kind: 'lost-job', until: jobEnd });
+      await sleepUnless(jobEnd - Date.now(), 'Wait for a lost job to be over', run.isStopped);
+    }
     graceEnd ??= Date.now() + input.timings.graceMs;
     if (!(await waitUntilGuarded(run, graceEnd, run.isStopped))) break;
   }
