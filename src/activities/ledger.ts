@@ -15,14 +15,26 @@ import {
   statementQuery,
   type Memo,
 } from '../app/messages.js';
-import { describeRun, endedAbruptly, findRun, isRunning, listAll, neverRan } from '../app/runs.js';
+import {
+  describeRun,
+  endedAbruptly,
+  findRun,
+  hasFailingTasks,
+  inputOf,
+  isRunning,
+  listAll,
+  neverRan,
+  type Run,
+} from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { keyOf, unpack } from '../core/ledger/claim.js';
 import { groupTrays } from '../core/ledger/groups.js';
 import type { LedgerEvent, Message, TrayCount } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
 import { LEDGER_ID, operationIdOf, shortRunId, workflowIdOf } from '../core/names.js';
+import type { OperationInput } from '../core/operation/input.js';
 import { packNodes } from '../core/operation/record.js';
+import { worstCaseStatement } from '../core/operation/statements.js';
 import { budgetLimit } from '../core/site/budget.js';
 import { briefLimits, budgetGroupsOf, groupLimitsOf } from '../core/site/group-budgets.js';
 import { log } from '../drivers/log.js';
@@ -69,7 +81,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
         const run = await findRun(temporal, id);
         if (!run || !(isRunning(run) || endedAbruptly(run))) return;
         if (!isRunning(run)) ended.add(id);
-        const statement = await temporal.workflow.getHandle(run.workflowId, run.runId).query(statementQuery);
+        const statement = await statementOf(temporal, run);
         if (statement?.kind === 'hold') found.holders++;
         if (statement) statements.push(statement);
       };
@@ -107,6 +119,18 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       return { ...count, groupLimits: briefLimits(groupLimitsOf(trays, groupBudgets)), groups };
     },
   };
+}
+
+async function statementOf(temporal: Client, run: Run): Promise<Message | null> {
+  try {
+    return await temporal.workflow.getHandle(run.workflowId, run.runId).query(statementQuery);
+  } catch (error) {
+    if (isRunning(run) || !hasFailingTasks(error)) throw error;
+    if (run.typedSearchAttributes.get(STATE_KEY) === 'Scheduled') return null;
+    const id = operationIdOf(run.workflowId);
+    const sender = { id, run: shortRunId(run.runId), seq: 1, recovery: run.type === 'recovery' || undefined };
+    return { ...sender, ...worstCaseStatement(await inputOf<OperationInput>(temporal, workflowIdOf(id))) };
+  }
 }
 
 async function examine(temporal: Client, { id, run, recovery, standing }: ClaimView): Promise<LedgerEvent[]> {

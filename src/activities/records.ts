@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
-import { inputQuery, statusQuery, type StatusPage } from '../app/messages.js';
-import { findRun, inputOf, neverRan, readRecord } from '../app/runs.js';
+import { inputQuery, type StatusPage } from '../app/messages.js';
+import { findRun, inputOf, readRecord, readStatusPage } from '../app/runs.js';
 import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
 import type { HeldNodes } from '../core/operation/hold.js';
@@ -11,7 +11,7 @@ import { toImpacted, type ImpactedNode } from '../core/request/scope.js';
 export interface RecordActivities {
   /** From the operation's own run or, given its id, from the run of an earlier recovery. */
   readInput(id: string, recoveryRun?: string): Promise<OperationInput>;
-  /** One page of what a terminated operation knew. Null if it never ran. */
+  /** One page of what a terminated operation knew. Null if it can never say. */
   readLastStatus(id: string, from: number, recoveryRun?: string): Promise<StatusPage | null>;
   readHeldNodes(id: string): Promise<HeldNodes>;
   findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
@@ -26,11 +26,9 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
         ? temporal.workflow.getHandle(workflowIdOf(id, true), recoveryRun).query(inputQuery)
         : inputOf(temporal, workflowIdOf(id)),
 
-    readLastStatus: (id, from, recoveryRun) =>
-      temporal.workflow
-        .getHandle(workflowIdOf(id, recoveryRun !== undefined), recoveryRun)
-        .query(statusQuery, { from })
-        .catch((error: unknown) => (neverRan(error) ? null : Promise.reject(error))),
+    async readLastStatus(id, from, runId = '') {
+      return (await readStatusPage(temporal, { workflowId: workflowIdOf(id, runId !== ''), runId }, from)) ?? null;
+    },
 
     async readHeldNodes(id) {
       const run = await findRun(temporal, id);

@@ -8,7 +8,7 @@ import { LEDGER_ID, workflowIdOf } from '../core/names.js';
 import { clipDetail } from '../core/operation/change-outcome.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { objectionTo, type Order } from '../core/operation/orders.js';
-import { isFinal, newRecord, STATES } from '../core/operation/record.js';
+import { isFinal, newRecord, STATES, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -38,9 +38,13 @@ export async function findStatuses(backend: Backend, ids: readonly string[]): Pr
   return found;
 }
 
+function listedStateOf(run: Run): State {
+  return STATES.find((name) => name === run.typedSearchAttributes.get(STATE_KEY)) ?? 'Scheduled';
+}
+
 function silentStatus(id: string, run: Run, error: unknown): StatusPage {
   const { summary = '', audit = [] }: Memo = run.memo ?? {};
-  const state = STATES.find((name) => name === run.typedSearchAttributes.get(STATE_KEY)) ?? 'Scheduled';
+  const state = listedStateOf(run);
   const reason = `its workflow does not answer, so its nodes are not shown: ${clipDetail(messageOf(error))}`;
   const nothing = { skipped: [], touched: false, predecessors: [], revision: 0, nodeCount: 0, nodes: [] };
   return { id, state, reason, summary, audit, changedAt: run.startTime.getTime(), ...nothing };
@@ -62,7 +66,7 @@ async function statusOf(backend: Backend, id: string, run: Run, first?: StatusPa
     const fresh = newRecord(await inputOf<OperationInput>(temporal, workflowIdOf(id)));
     record = {
       ...fresh,
-      state: run.type === 'recovery' ? 'In Progress' : 'Scheduled',
+      state: listedStateOf(run),
       revision: 0,
       nodeCount: fresh.nodes.length,
     };

@@ -34,7 +34,7 @@ export async function findRun(temporal: Client, id: string): Promise<Run | undef
   return recovery && (!own || isRunning(recovery) || recovery.startTime > own.startTime) ? recovery : own;
 }
 
-/** All pages of an operation's status. Nothing if it has never run, or is a recovery that is still loading. */
+/** All pages of an operation's status. Nothing if it will never answer, or is a recovery that is still loading. */
 export async function readRecord(
   temporal: Client,
   run: Pick<Run, 'workflowId' | 'runId'>,
@@ -58,7 +58,8 @@ export async function readStatusPage(
     return (await temporal.workflow.getHandle(run.workflowId, run.runId).query(statusQuery, { from })) ?? undefined;
   } catch (error) {
     if (neverRan(error)) return undefined;
-    if (!isQueryRefused(error, /failed state/i)) throw error;
+    if (!hasFailingTasks(error)) throw error;
+    if (!isRunning(await temporal.workflow.getHandle(run.workflowId, run.runId).describe())) return undefined;
     throw new Refusal(
       'UNAVAILABLE',
       `the tasks of ${run.workflowId} keep failing; see "A stuck workflow" in the runbook`,
@@ -69,6 +70,11 @@ export async function readStatusPage(
 /** Temporal cannot query a workflow that was terminated before it first ran. */
 export function neverRan(error: unknown): boolean {
   return isQueryRefused(error, /closed before/i);
+}
+
+/** Nor one whose last tasks failed or timed out. If it is terminated then, it never answers again. */
+export function hasFailingTasks(error: unknown): boolean {
+  return isQueryRefused(error, /failed state/i);
 }
 
 function isQueryRefused(error: unknown, why: RegExp): boolean {

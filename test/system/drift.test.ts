@@ -161,16 +161,16 @@ test('an added tray is updated once, unasked, and what is newer, unordered or sp
 });
 
 test('a taken tray is left alone, and is updated once it has been given back', async () => {
-  const take = await site.take(tray('r4-t3'), 3600);
+  const take = await site.take(tray('r1-t2'), 3600);
   await site.until(take, /safe to touch/);
-  setFirmware('r4-t3', '0.9.0');
+  setFirmware('r1-t2', '0.9.0');
   await eventually(async () => expect(await survey()).toEqual({ 'other-work': 1 }));
   await site.api.giveBackNodes({ maintenanceId: { value: take } });
   await site.until(take, 'Completed');
-  expect(flashesOf('r4-t3')).toEqual([]);
+  expect(flashesOf('r1-t2')).toEqual([]);
   await eventually(async () => expect(await survey()).toEqual({ repairing: 1 }));
   await rolloutEnds((await rollouts()).at(-1));
-  expect(flashesOf('r4-t3')).toEqual(['1.0.0']);
+  expect(flashesOf('r1-t2')).toEqual(['1.0.0']);
 });
 
 test('a tray on which the image fails is tried once', async () => {

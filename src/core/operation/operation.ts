@@ -39,6 +39,8 @@ export interface Operation {
   aim: { at?: number; missed: number };
   /** Other operations wait to run on its drain. */
   hasRiders?: boolean;
+  /** It is a recovery, and the run that it stands in for could not say how far it had come. */
+  isRecordLost?: boolean;
   /** When urgent work first displaced it. */
   passedAt?: number;
   /** What patient work has learnt: the ids of the nodes that it must empty, and whether the guards will book them. */

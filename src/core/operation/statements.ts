@@ -1,5 +1,5 @@
 // What an operation tells the ledger.
-import { TAKEN, TARGET, UNKNOWN, type ClaimTerms, type PackedNodes } from '../ledger/claim.js';
+import { FLASHING, TAKEN, TARGET, UNKNOWN, type ClaimTerms, type PackedNodes } from '../ledger/claim.js';
 import { groupTrays } from '../ledger/groups.js';
 import type { Answer, Message, Statement } from '../ledger/messages.js';
 import { cannotWait } from '../request/drain-choice.js';
@@ -61,6 +61,12 @@ export function holdStatement(
     touched: record.touched,
     round,
   };
+}
+
+/** For a started operation that can never answer again: it may have all its nodes, and be at work on its targets. */
+export function worstCaseStatement(input: OperationInput): Holding {
+  const nodes = packNodes(input.impact, ({ target }) => (target ? FLASHING : 0));
+  return { kind: 'hold', terms: termsOf(input, input.impact), nodes, held: false, touched: true };
 }
 
 /** What a rebuilt ledger must know. A grant is not acknowledged, so here it is restated as a hold. */

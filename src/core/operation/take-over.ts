@@ -11,6 +11,10 @@ export function noteReset({ record }: Operation): void {
   record.wasReset = true;
 }
 
+export function noteLostRecord(op: Operation): void {
+  op.isRecordLost = true;
+}
+
 export function startTakeOver(op: Operation, why: string): void {
   op.stop = { kind: 'failed', reason: why };
   setStatus(op, { kind: 'taking-over', why }, 'In Progress');

@@ -14,11 +14,11 @@ export function startTake(op: Operation): void {
 
 /**
  * Returns whether the run that is gone had nodes in a person's hands. Then the take goes on, and being recovered is no
- * failure of it. A reset run's record is from some earlier moment, so only the ledger can tell.
+ * failure of it. If its record is lost, or from before a reset, only the ledger can tell.
  */
 export function resumeTake(op: Operation, reserved: NodeSet): boolean {
   const { record } = op;
-  if (!(record.wasReset ? hasTaken(reserved) : isTaken(record)) || nodesOut(record).length === 0) {
+  if (!(record.wasReset || op.isRecordLost ? hasTaken(reserved) : isTaken(record)) || nodesOut(record).length === 0) {
     if (isTaken(record)) endTake(op);
     return false;
   }

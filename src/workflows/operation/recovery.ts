@@ -3,6 +3,7 @@ import { answerQuery, nodesOutQuery, statusQuery } from '../../app/messages.js';
 import { newOperation } from '../../core/operation/operation.js';
 import type { OperationRecord } from '../../core/operation/record.js';
 import type { Ending } from '../../core/operation/release.js';
+import { noteLostRecord } from '../../core/operation/take-over.js';
 import { callUntilDone } from '../calls.js';
 import { end } from './end.js';
 import { OperationRun } from './run.js';
@@ -16,7 +17,9 @@ export async function recovery(id: string, ...earlierRecovery: [runId?: string])
   // An order that comes now is kept by Temporal, and answered once the recovery has loaded.
   setHandler(answerQuery, () => null);
   const input = await callUntilDone('readInput', 'Read what the operation was asked to do', id, ...earlierRecovery);
-  const run = new OperationRun(newOperation(input, await lastRecord(id, earlierRecovery)), true);
+  const record = await lastRecord(id, earlierRecovery);
+  const run = new OperationRun(newOperation(input, record), true);
+  if (!record) run.apply(noteLostRecord);
   await supervise(run, () => adoptLostRun(run, 'its workflow was terminated'));
   return end(run);
 }

@@ -1,0 +1,86 @@
+// Workflow tasks that time out or fail, with what Temporal then does to queries.
+import { Worker } from '@temporalio/worker';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { TASK_QUEUE } from '../../src/core/names.js';
+import { WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
+import { serve } from '../support/running.js';
+import { startStack } from '../support/stack.js';
+import { startWorkerFor } from '../support/worker.js';
+
+const resetSticky = ({ temporal }, { workflowId }) =>
+  temporal.workflowService.resetStickyTaskQueue({ namespace: 'default', execution: { workflowId } });
+
+/** Takes a workflow task as a worker would. */
+async function takeTask({ temporal }) {
+  const poll = () =>
+    temporal.workflowService.pollWorkflowTaskQueue({ namespace: 'default', taskQueue: { name: TASK_QUEUE } });
+  for (;;) {
+    const task = await temporal.withDeadline(Date.now() + 60_000, poll);
+    if (!task.query && task.taskToken?.length) return task;
+  }
+}
+
+test('a query that is answered while a lost task is open leaves a history that replays', async () => {
+  const site = await startStack({ worker: false });
+  onTestFinished(site.stop);
+  const doomed = await serve(site.siteFile, site.server.address, { args: ['--role', 'worker'] });
+  onTestFinished(() => doomed.stop());
+  const id = await site.take(site.nextRack().trays[1], 3600);
+  const handle = site.temporal.workflow.getHandle(`maintenance-${id}`);
+  const isWaiting = ({ events }) => events.at(-1).timerStartedEventAttributes?.startToFireTimeout.seconds > 3000;
+  await expect.poll(async () => isWaiting(await handle.fetchHistory())).toBe(true);
+  const extend = (receipt) =>
+    handle.signal('order', receipt, { action: 'extend', reason: '', seconds: 60 }, { name: 'a test', verified: true });
+
+  // The query waits for the dead worker. Meanwhile a task starts, on a worker that will never finish it.
+  await doomed.stop();
+  await sleep(500);
+  const query = site.temporal.withDeadline(Date.now() + 30_000, () => handle.query('stop')).catch(() => undefined);
+  await sleep(300);
+  await resetSticky(site, handle);
+  await extend('first');
+  await takeTask(site);
+  await extend('second');
+  onTestFinished((await startWorkerFor(site)).stop);
+  await query;
+
+  await site.api.giveBackNodes({ maintenanceId: { value: id } }).catch(() => undefined);
+  await handle.result();
+  await Worker.runReplayHistory({ workflowBundle: { codePath: WORKFLOW_BUNDLE } }, await handle.fetchHistory());
+});
+
+test.for([
+  ['its ledger', false],
+  ['a rebuilt ledger', true],
+])('an operation that is terminated while its tasks fail is held by %s', async ([, losesLedger]) => {
+  const site = await startStack({ worker: false });
+  onTestFinished(site.stop);
+  let worker = await startWorkerFor(site);
+  onTestFinished(() => worker.stop());
+  const [tray] = site.nextRack().trays;
+  site.sim.holdJob(tray.id);
+  const id = await site.schedule(tray);
+  await site.until(id, /waiting for RMS/);
+  await worker.stop();
+
+  const handle = site.temporal.workflow.getHandle(`maintenance-${id}`);
+  await resetSticky(site, handle);
+  await handle.signal('retry');
+  while ((await handle.describe()).raw.pendingWorkflowTask.attempt < 3) {
+    const { taskToken } = await takeTask(site);
+    await site.temporal.workflowService.respondWorkflowTaskFailed({ namespace: 'default', taskToken });
+  }
+  await handle.terminate();
+  if (losesLedger) await site.temporal.workflow.getHandle('admission').terminate();
+  await expect(handle.query('stop')).rejects.toMatchObject({
+    cause: { details: expect.stringMatching(/failed state/) },
+  });
+
+  worker = await startWorkerFor(site);
+  await site.until(id, /firmware has an unknown outcome/);
+  expect([site.sim.marksOn(tray.id), site.sim.mutations().length]).toEqual([[id], 1]);
+  await site.forceRelease(id, { evenIfRunning: true });
+  await site.until(id, 'Failed');
+  expect(site.sim.marksOn(tray.id)).toEqual([]);
+});
