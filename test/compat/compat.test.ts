@@ -8,14 +8,13 @@ import { fingerprintOf } from '../../src/api/schedule.js';
 import { idFromToken, operationIdFor } from '../../src/app/start-operation.js';
 import { decide } from '../../src/core/ledger/decide.js';
 import { openLedger } from '../../src/core/ledger/stored.js';
+import { isAlias } from '../../src/core/site/aliases.js';
 import { createKeyring } from '../../src/drivers/keyring.js';
 import { ScheduleMultiNodeMaintenanceRequest } from '../../src/gen/mnme/v1/maintenance.js';
 import * as workflows from '../../src/workflows/index.js';
 import { bundleWithTap, replayFailures } from './replay.js';
 
 const FIXTURES = 'test/compat/fixtures';
-/** These have no released history yet. Record theirs with the next release, and empty this list. */
-const NEW_SINCE_LAST_RELEASE = ['notifier', 'delivery', 'survey', 'baseline'];
 const bundle = await bundleWithTap();
 Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined) });
 
@@ -28,7 +27,7 @@ test('every type of workflow has recorded histories, and they all replay with th
   const types = histories.map(
     ({ history }) => history.events[0].workflowExecutionStartedEventAttributes.workflowType.name,
   );
-  expect(new Set([...types, ...NEW_SINCE_LAST_RELEASE])).toEqual(new Set(Object.keys(workflows)));
+  expect(new Set(types)).toEqual(new Set(Object.keys(workflows)));
   expect(await replayFailures(bundle, histories)).toEqual([]);
 });
 
@@ -62,10 +61,10 @@ test.for(readdirSync(FIXTURES).filter((name) => name.startsWith('ledger-')))(
     const stored = JSON.parse(readFileSync(`${FIXTURES}/${name}`, 'utf8'));
     const { ledger, verdicts } = openLedger(stored);
     const claims = [...ledger.claims.values()].sort((a, b) => a.since - b.since);
-    expect([verdicts, claims.map(({ standing, nodes }) => `${standing} ${nodes.size}`)]).toEqual([
-      [],
-      ['held 1', 'running 1', 'waiting 3'],
-    ]);
+    expect([
+      verdicts,
+      claims.map(({ standing, nodes }) => `${standing} ${[...nodes.keys()].filter((key) => !isAlias(key)).length}`),
+    ]).toEqual([[], ['held 1', 'running 1', 'waiting 3']]);
 
     const answers = claims
       .slice(0, 2)
