@@ -5,6 +5,7 @@ import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { launch } from '../support/running.js';
 
 const checkout = process.cwd();
 const folder = mkdtempSync(join(tmpdir(), 'mnme-install-'));
@@ -27,7 +28,15 @@ try {
   writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');
   run('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source]);
 
-  assert.match(run(join(folder, 'node_modules/.bin/mnme'), ['demo']), /The site's own record agrees/);
+  const program = join(folder, 'node_modules/.bin/mnme');
+  const demo = await launch(['demo'], /fleet page: (\S+)\n/, {
+    program,
+    cwd: folder,
+    env: { MNME_LOG_LEVEL: 'error' },
+  });
+  for (const path of ['', 'main.js', 'overview']) assert.equal((await fetch(`${demo.found[1]}/${path}`)).status, 200);
+  assert.equal(await demo.exitCode, 0, demo.output());
+  assert.match(demo.output(), /The site's own record agrees/);
   assert(existsSync(join(folder, 'node_modules/mnme/proto/mnme/v1/maintenance.proto')));
   writeFileSync(join(folder, 'program.ts'), PROGRAM);
   run(join(checkout, 'node_modules/.bin/tsc'), [
@@ -40,7 +49,7 @@ try {
     'program.ts',
   ]);
   run(process.execPath, ['program.js']);
-  console.log(`Installed from ${source}: the demo held, and the typed client compiles and loads.`);
+  console.log(`Installed from ${source}: the demo held and served its page, and the typed client compiles and loads.`);
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

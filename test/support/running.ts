@@ -23,6 +23,7 @@ export async function launch(args, ready, { env = {}, cwd = undefined, program =
     pid: child.pid,
     found,
     output: () => output,
+    exitCode: closed.then(([code]) => code),
     /** Resolves to the exit code. */
     stop: async (signal = 'SIGKILL') => (child.kill(signal), (await closed)[0]),
   };
