@@ -20,9 +20,9 @@ export function overhead(runs) {
     const bare = (activities) => () =>
       temporal.workflow.execute('bare', { taskQueue: 'bare', workflowId: randomUUID(), args: [activities] });
     const trays = sim.racks.flatMap((rack) => rack.trays);
-    // Each has a version of its own, so that none is skipped as up to date.
+    // Each has a version of its own, with no order, so that none is skipped as up to date or as a downgrade.
     let sent = 0;
-    const send = (tray = trays[sent % trays.length], rest = {}) => schedule(tray, [firmware(`2.0.${++sent}`)], rest);
+    const send = (tray = trays[sent % trays.length], rest = {}) => schedule(tray, [firmware(`2.0-${++sent}`)], rest);
     const operation = async () => completed(await send());
 
     const perSecond = async (call, worker) => {
