@@ -26,8 +26,10 @@ export async function reopenNode(rig: Rig, dice: Dice) {
     !OUT.includes(nodeIn(await insist(() => rig.operator.status(id)), node)?.phase);
   const deadline = Date.now() + REOPENED_MAX_MS;
   for (const id of owners) {
-    while (!(await isSettled(id)) && Date.now() < deadline) await sleep(500);
-    if (!(await isSettled(id))) rig.complain('P1', `${node.id} was reopened, and ${id} never closed it again`);
+    // Asked once a round, as a recovery that is loading shows no node as out for a moment.
+    let settled: boolean;
+    while (!(settled = await isSettled(id)) && Date.now() < deadline) await sleep(500);
+    if (!settled) rig.complain('P1', `${node.id} was reopened, and ${id} never closed it again`);
   }
   if (letGo) letGo();
 }

@@ -25,7 +25,7 @@ export async function startScheduler(count: (what: string) => void) {
   function act(verb: string, operation: string, id: string, from: string) {
     const key = `${operation} on ${id}`;
     if (Date.now() > (jobs.get(id)?.leavesAt ?? Infinity) || verb === 'evict') jobs.delete(id);
-    if (verb === 'book') recurring.delete(id);
+    if (verb === 'book' || bookings.has(key)) recurring.delete(id);
     if (verb === 'status' && recurring.has(id) && !jobs.has(id)) startJob(id, recurring.get(id));
     const job = jobs.get(id);
     // A job may also start on a tray that is booked already.
