@@ -15,6 +15,7 @@ const GATES = {
   'count-sick-nodes-as-failures': 1,
   'orders-interrupt-release': 1,
   'run-checks': 1,
+  'refuse-retry-beside-repair': 2,
 } as const;
 
 export type Gate = keyof typeof GATES;

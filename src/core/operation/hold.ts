@@ -3,7 +3,7 @@ import { keyOf, unpack, type NodeSet } from '../ledger/claim.js';
 import type { Answer, Notice } from '../ledger/messages.js';
 import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
-import { dropCausesToRecheck, inheritCauses, isUnfinished } from './causes.js';
+import { dependentsOf, dropCausesToRecheck, inheritCauses, isUnfinished } from './causes.js';
 import { requestStop, setPhase, setStatus, type Operation, type RetryOrder } from './operation.js';
 import { describeCauses } from './reasons.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
@@ -48,6 +48,12 @@ export function objectionToRetry(
   if (answer && answer.kind !== 'go') return 'the site is paused';
   if (op.forcedNodes.size > 0) return 'a forced release came first';
   return nodes.every(({ phase }) => phase === 'held') ? undefined : 'a repair has just taken its nodes';
+}
+
+/** A repair may take a node that depends on these between the check of their impact and the ledger's answer. */
+export function disturbsRepair({ record }: Operation, nodes: readonly NodeRecord[]): boolean {
+  const disturbed = dependentsOf(record, nodes);
+  return inPhase(record, 'moved').some(({ id }) => disturbed.has(id));
 }
 
 /** Answers the order and, unless there is an objection, makes the failed work on these nodes pending again. */

@@ -2,6 +2,7 @@ import { condition } from '@temporalio/workflow';
 import { nodesToRetry } from '../../core/operation/causes.js';
 import {
   confirmRetryImpact,
+  disturbsRepair,
   endForcedRelease,
   objectionToRetry,
   startRetry,
@@ -82,5 +83,7 @@ async function checkRetry(run: OperationRun, nodes: readonly NodeRecord[]): Prom
     const objection = run.apply(confirmRetryImpact, await callToRead('assess', 'Check the impact of a retry', request));
     if (objection) return objection;
   }
-  return objectionToRetry(run.op, nodes, await run.ledger.askPermission('retry'));
+  const objection = objectionToRetry(run.op, nodes, await run.ledger.askPermission('retry'));
+  const isTooLate = !objection && disturbsRepair(run.op, nodes) && run.has('refuse-retry-beside-repair');
+  return isTooLate ? 'a repair has just taken nodes that it would disturb' : objection;
 }
