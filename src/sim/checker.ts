@@ -4,6 +4,8 @@ import type { Mutation, SiteEvent } from './record.js';
 export interface Allowances {
   skippedSafeguarding?: readonly string[];
   skippedExclusion?: readonly string[];
+  /** They displace work that is only draining, whose mark may then come after theirs. */
+  urgent?: readonly string[];
   /** For each repair, the held operations whose nodes it may take over. */
   repairs?: Readonly<Record<string, readonly string[]>>;
   /** Who asked for each version, where no two did. Otherwise a change counts as the newest mark's. */
@@ -58,17 +60,26 @@ function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Al
   }
 }
 
+interface Mark {
+  operation: string;
+  /** A mark that another tool has lifted keeps its place. */
+  isLifted?: boolean;
+  hasChangedNode?: boolean;
+}
+
 /**
  * A mark may join another, as when a drain is handed over. The node is then the newer one's, so the older must have no job
- * running at that moment, and may flash nothing while both are there. Also finds the marks that are left at the end.
+ * running at that moment, and may flash nothing while both are there. Work that an urgent operation has displaced counts
+ * as the older, whenever its mark came. Also finds the marks that are left at the end.
  */
 function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Iterable<Violation> {
-  const { skippedExclusion = [], repairs = {}, held = [], authors = {} } = allowances;
+  const { skippedExclusion = [], urgent = [], repairs = {}, held = [], authors = {} } = allowances;
   const mayJoin = (one: string, other: string): boolean =>
     skippedExclusion.includes(one) || (repairs[one]?.includes(other) ?? false);
   const clash = (one: string, other: string): boolean => one !== other && !mayJoin(one, other) && !mayJoin(other, one);
-  /** Oldest first. A mark that another tool has lifted keeps its place. */
-  const marks = new Map<string, { operation: string; isLifted: boolean }[]>();
+  const displaces = (one: string, other: string): boolean => urgent.includes(one) && !urgent.includes(other);
+  /** Oldest first. */
+  const marks = new Map<string, Mark[]>();
   const ownersOf = (node: string): string[] =>
     (marks.get(node) ?? []).filter(({ isLifted }) => !isLifted).map(({ operation }) => operation);
   const jobs = new Map<string, string>();
@@ -84,27 +95,28 @@ function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Itera
       );
     if (own) own.isLifted = event.type === 'mark-lifted';
     if (event.type === 'mark-placed' && !own) {
+      const { operation } = event;
       const atWork = ownersOf(event.node).filter(
-        (other) => clash(event.operation, other) && [...jobs.values()].includes(other),
+        (other) => clash(operation, other) && [...jobs.values()].includes(other),
       );
-      for (const other of atWork)
-        yield { rule: 'P2', message: `${event.operation} marked ${event.node} while ${other} was at work` };
-      marks.set(event.node, [...present, { operation: event.operation, isLifted: false }]);
+      const isDisplaced = atWork.length > 0 && atWork.every((other) => displaces(other, operation));
+      for (const other of isDisplaced ? [] : atWork)
+        yield { rule: 'P2', message: `${operation} marked ${event.node} while ${other} was at work` };
+      marks.set(event.node, isDisplaced ? [{ operation }, ...present] : [...present, { operation }]);
     }
     if (event.type !== 'mutation') continue;
-    const owners = ownersOf(event.node);
-    const author = authors[event.version ?? ''] ?? owners.filter((id) => !skippedExclusion.includes(id)).at(-1);
-    if (
-      author &&
-      event.jobId &&
-      (owners.length === 1 || authors[event.version ?? ''] || !isBy(event, skippedExclusion))
-    )
+    const named = authors[event.version ?? ''];
+    const author = named ?? ownersOf(event.node).findLast((id) => !skippedExclusion.includes(id));
+    if (!author) continue;
+    if (event.jobId && (named || ownersOf(event.node).length === 1 || !isBy(event, skippedExclusion)))
       jobs.set(event.jobId, author);
-    const newer =
-      author && owners.includes(author)
-        ? owners.slice(owners.indexOf(author)).filter((other) => clash(author, other))
-        : [];
-    for (const other of newer) yield { rule: 'P2', message: `${author} changed ${event.node} while ${other} had it` };
+    const displaced = present.filter((mark) => displaces(author, mark.operation) && !mark.hasChangedNode);
+    marks.set(event.node, [...new Set([...displaced, ...present])]);
+    for (const mark of present) mark.hasChangedNode ||= mark.operation === named;
+    const owners = ownersOf(event.node);
+    const newer = owners.includes(author) ? owners.slice(owners.indexOf(author)) : [];
+    for (const other of newer.filter((owner) => clash(author, owner)))
+      yield { rule: 'P2', message: `${author} changed ${event.node} while ${other} had it` };
   }
   for (const node of marks.keys()) {
     for (const operation of ownersOf(node)) {

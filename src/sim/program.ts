@@ -32,8 +32,9 @@ export async function startProgram(
         );
     });
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
   // Bash starts in a fraction of the time that Node would, and a guard is run hundreds of times a minute.
   const relay = `exec 3<>/dev/tcp/127.0.0.1/${(server.address() as AddressInfo).port} && read -r input && echo "$0 $input" >&3 && exec cat <&3`;
-  return { run: ['bash', '-c', relay], close: () => void server.close() };
+  // With a socket for its input, as Node gives it, Bash would read the user's start-up file each time.
+  return { run: ['bash', '--norc', '-c', relay], close: () => void server.close() };
 }

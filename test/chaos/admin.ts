@@ -68,10 +68,10 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
     else request.retries--;
   }
 
-  async function repair(id: string, held: Request, targets: ReturnType<Rig['sim']['node']>[]) {
-    const possible = targets.flatMap(activitiesFor);
-    const activities = held.activities.filter((activity) => possible.includes(activity));
-    if (activities.length === 0) return;
+  async function repair(id: string, held: Request, broken: ReturnType<Rig['sim']['node']>[]) {
+    const targets = broken.filter((node) => activitiesFor(node).some((kind) => held.activities.includes(kind)));
+    const activities = held.activities.filter((activity) => targets.flatMap(activitiesFor).includes(activity));
+    if (targets.length === 0) return;
     const request = {
       token: `${held.token}.${tries.get(id)}`,
       targets,

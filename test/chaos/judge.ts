@@ -35,6 +35,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...checkRecord(rig.sim.record, {
       skippedSafeguarding: idsOf(({ options }) => options.dangerSkipSafeguarding),
       skippedExclusion: idsOf(({ options }) => options.dangerSkipConflictExclusion),
+      urgent: idsOf(({ options }) => options.options?.priority === 'urgent'),
       repairs: byId(({ id }) => repairedBy(id)),
       authors: Object.fromEntries(operations.map(({ token, id }) => [token, id])),
       retries: byId(({ retries }) => retries),

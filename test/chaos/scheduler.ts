@@ -36,7 +36,8 @@ export async function startScheduler(count: (what: string) => void) {
     if (verb === 'guard') marks.add(key);
     if (verb === 'release') [marks, bookings].forEach((kept) => kept.delete(key));
     const state = !marks.has(key) ? 'serving' : job ? 'draining' : 'guarded';
-    return { id, state, blocker: job && 'a job', freeAt: job?.freeAt, booked: bookings.get(key) };
+    const operations = [...marks].flatMap((mark) => (mark.endsWith(` on ${id}`) ? mark.split(' ')[0] : []));
+    return { id, state, operations, blocker: job && 'a job', freeAt: job?.freeAt, booked: bookings.get(key) };
   }
 
   const program = await startProgram(({ operationId, nodes, from }, verb) => ({

@@ -3,11 +3,10 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createReadStream, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { createAuthority } from '../../src/server/dev/certificates.js';
 import { createNicoGuard } from '../../src/drivers/guards/nico.js';
+import { startProgram } from '../../src/sim/program.js';
 import { imageText } from '../../src/sim/redfish/image.js';
 import { treeOf } from '../../src/sim/redfish/shapes.js';
 import { addressOf } from '../../src/sim/fleet.js';
@@ -60,23 +59,10 @@ export async function serveFolder(folder) {
  */
 async function startGuardRelay(sim) {
   const guard = createNicoGuard({ address: sim.nicoAddress, evictionWipesHosts: true });
-  const server = createServer(async (socket) => {
-    socket.on('error', () => undefined);
-    const [line] = await once(
-      createInterface(socket).on('error', () => undefined),
-      'line',
-    ).catch(() => []);
-    try {
-      const [verb, json] = line.split(/ (.*)/);
-      const { operationId, nodes } = JSON.parse(json);
-      socket.end(`${JSON.stringify({ nodes: await guard[verb](operationId, nodes) })}\n`);
-    } catch {
-      socket.end();
-    }
-  });
-  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
-  const relay = `exec 3<>/dev/tcp/127.0.0.1/${server.address().port}; read -r in; echo "$0 $in" >&3; read -r out <&3 && echo "$out"`;
-  return { kind: 'command', run: ['bash', '-c', relay] };
+  const { run } = await startProgram(async ({ operationId, nodes }, verb) => ({
+    nodes: await guard[verb](operationId, nodes),
+  }));
+  return { kind: 'command', run };
 }
 
 /**

@@ -57,6 +57,20 @@ test('P2: a mark may be handed over, but the older operation may not work under 
   expect([broken({ authors: { '2.0': 'b' } }), broken({ authors: { '2.0': 'a' } })]).toEqual([[], ['P2']]);
 });
 
+test('P2: urgent work may go on under the later mark of work that it has displaced, which may then change nothing', async () => {
+  const { guard, flash, trays, broken } = await misusedSite();
+  const allowances = { urgent: ['a'], authors: { '2.0': 'a', '3.0': 'b' } };
+  await guard.guard('a', trays);
+  await guard.guard('b', trays);
+  await flash([trays[0]], '2.0');
+  expect(broken(allowances)).toEqual([]);
+  await flash([trays[0]], '3.0');
+  expect(broken(allowances)).toEqual(['P2']);
+  await flash([trays[1]], '3.0');
+  await flash([trays[1]], '2.0');
+  expect(broken(allowances)).toEqual(['P2', 'P2']);
+});
+
 test('P2: a mark on a node at work, unless exclusion was skipped or one repairs the other', async () => {
   const { site, guard, flash, trays, broken } = await misusedSite();
   site.holdJob(trays[0].id);
