@@ -8,7 +8,7 @@ import { cpuMs, withRig } from './rig.js';
 const WAITERS = 3500;
 
 export function pause(runs) {
-  return withRig({ sim: { racks: 2 + 4 * runs } }, async (rig) => {
+  return withRig({ sim: { racks: 4 + 4 * runs } }, async (rig) => {
     const [contested, ...trays] = rig.sim.racks.flatMap((rack) => rack.trays);
     const finish = (meanwhile?) => finishRunning(rig, trays.splice(0, RUNNING), meanwhile);
     const stop = () => rig.api.pauseSite({ reason: 'a benchmark' });
@@ -20,6 +20,7 @@ export function pause(runs) {
     const whenQuiet = async () => (await untilQuiet(rig), finish());
     const whenPaused = async () => finish(stop).finally(go);
     const whenResumed = () => finish(async () => (await stop(), await sleep(10_000), go()));
+    await finish();
     const paused = await compare(runs, whenPaused, whenQuiet);
     const resumed = { value: await whenResumed(), baseline: paused.baseline };
     return Object.entries({ paused, resumed }).map(([what, times]) => ({

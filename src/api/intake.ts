@@ -3,6 +3,14 @@ import { Refusal } from '../core/refusal.js';
 const AT_ONCE = 3;
 /** Half of a call's time, which leaves the other half for Temporal. */
 const WAIT_MS_MAX = 10_000;
+/** Workers with time to spare take an operation up within this. */
+const PROMPT_MS = 100;
+const REST_MS_MAX = 2000;
+
+/** A slow take-up means that the workers are busy with work that holds nodes, so new arrivals leave them most of the time. */
+export function restAfterMs(tookMs: number): number {
+  return Math.min(Math.max(0, 6 * (tookMs - PROMPT_MS)), REST_MS_MAX);
+}
 
 /**
  * Lets new operations in only as fast as the workers take them up. Temporal would accept them ten times as fast, and
@@ -12,12 +20,13 @@ export class Intake {
   private free = AT_ONCE;
   private readonly waiting = new Set<() => void>();
 
-  /** Resolves as soon as `start` has. Its place is free again only when `takenUp` has settled too. */
+  /** Resolves as soon as `start` has. Its place is free again only after `takenUp`, and a rest if that was slow. */
   async admit(start: () => Promise<void>, takenUp: () => Promise<unknown>): Promise<void> {
     await this.enter();
-    const started = start();
+    const [startedAt, started] = [Date.now(), start()];
     const leave = (): void => this.leave();
-    started.then(takenUp).then(leave, leave);
+    const rest = (): unknown => setTimeout(leave, restAfterMs(Date.now() - startedAt)).unref();
+    started.then(takenUp).then(rest, leave);
     return started;
   }
 
