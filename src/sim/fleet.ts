@@ -4,7 +4,7 @@ import type { HealthReportEntry } from '../gen/nico/forge.js';
 
 export type Kind = 'compute' | 'switch' | 'power_shelf';
 
-const FACTORY_VERSION = '1.0.0';
+export const FACTORY_VERSION = '1.0.0';
 
 const COMPONENTS: Record<Kind, readonly string[]> = {
   compute: ['BMC', 'HMC', 'BIOS'],

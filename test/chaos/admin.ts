@@ -4,6 +4,7 @@ import { diceFor } from './dice.js';
 import { workByHand } from './hands.js';
 import { activitiesFor, send, unlessRefused, type Request } from './requests.js';
 import { isOutage, type Rig } from './rig.js';
+import { answerRollouts, requestBehind } from './rollouts.js';
 
 const ROUND_MS = 1500;
 /** After so many retries and repairs of one operation, its nodes are freed by force. */
@@ -27,13 +28,10 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
 
   async function answerHolds() {
     const held = await rig.api.findMultiNodeMaintenanceOperationIds({ state: 'Held', pageSize: 1000 });
-    for (const { value: id } of held.maintenanceOperationIds) {
-      const request = requests.find((known) => known.id === id);
-      if (request) attend(id, () => answer(id, request));
-    }
+    for (const { value: id } of held.maintenanceOperationIds) attend(id, () => answer(id));
   }
 
-  async function answer(id: string, request: Request) {
+  async function answer(id: string) {
     const status = await rig.operator.status(id);
     const held = status.results.filter(({ phase }) => phase === 'NODE_PHASE_HELD');
     // To force a release that is under way is to accept that marks stay behind. mnme keeps trying by itself.
@@ -42,9 +40,11 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
     );
     if (stateOf(status) !== 'Held' || held.length === 0 || isReleasing) return;
 
+    const request = requestBehind(rig, requests, status);
+    request.wasHeld = true;
     const tried = tries.get(id) ?? (request.options.repairs ? TRIES_MAX - 1 : 0);
     tries.set(id, tried + 1);
-    const dice = diceFor(`${request.token} ${tried}`);
+    const dice = diceFor(`${id} ${tried}`);
     const broken = held.filter(({ target }) => target).map(({ nodeId }) => rig.sim.node(nodeId));
     const way = tried >= TRIES_MAX ? 'force' : dice.pick(['retry', 'retry', 'repair', 'repair', 'force', 'force some']);
 
@@ -73,7 +73,7 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
     const activities = held.activities.filter((activity) => targets.flatMap(activitiesFor).includes(activity));
     if (targets.length === 0) return;
     const request = {
-      token: `${held.token}.${tries.get(id)}`,
+      token: `${held.token}.${requests.length}`,
       targets,
       activities,
       options: { repairs: [{ value: id }], options: { priority: 'normal', ignoreWindows: true } },
@@ -97,6 +97,7 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
       if (power === 'off' && rig.sim.marksOn(id).length === 0) rig.sim.switchOn(id);
     for (const request of requests.filter(({ id, take }) => id && take && !take.isOver))
       attend(`hands ${request.id}`, () => workByHand(rig, request));
+    attend('rollouts', () => answerRollouts(rig, tries));
     await Promise.all([attempt(answerHolds()), attempt(resume())]);
   }
   await Promise.all(busy.values());

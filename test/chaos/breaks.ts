@@ -37,6 +37,12 @@ export const BREAKS = {
     code: 'listChecks: async () => checks.map(',
     broken: 'listChecks: async () => [].map(',
   },
+  secrets: {
+    promise: 'P8',
+    file: 'dist/drivers/keyring.js',
+    code: 'const nonce = randomBytes(NONCE_BYTES);',
+    broken: 'const nonce = randomBytes(NONCE_BYTES); console.error(secret);',
+  },
   unbook: {
     promise: 'P5',
     file: 'dist/workflows.bundle.js',

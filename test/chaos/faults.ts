@@ -1,11 +1,11 @@
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEDGER_ID, workflowIdOf } from '../../src/core/names.js';
 import type { Rpc } from '../../src/sim/controls.js';
+import { swapTray } from './baseline.js';
 import type { Dice } from './dice.js';
 import { editInventory, reopenNode } from './outsiders.js';
 import { nodesOf, type Request } from './requests.js';
-import { insist, type Rig } from './rig.js';
+import { insist, terminate, type Rig } from './rig.js';
 
 /** A fault strikes as a request is sent, and has ended when its promise resolves. */
 interface Fault {
@@ -83,6 +83,9 @@ export const FAULTS: Fault[] = [
     strike: ({ calendar }, dice, request) => calendar.closeFor(dice.between(8000, 20_000), nodesOf(request)[0].rack),
   },
   { name: 'pause the site', every: 75, strike: pauseSite },
+  { name: 'swap a tray for an older one', every: 25, strike: swapIdleTray },
+  { name: 'upset the receiver of notices', every: 75, strike: upsetReceiver },
+  { name: "cut the mesh's management network", every: 75, strike: ({ mesh }, dice) => mesh.cutManagement(dice) },
 ];
 
 export const BMC_FAULTS: Fault[] = [
@@ -104,12 +107,6 @@ export function scheduleFaults(dice: Dice, operations: number, faults: Fault[]):
 }
 
 const lasting = (dice: Dice, end: () => void) => sleep(dice.between(3000, 12_000)).then(end);
-
-function terminate({ temporal }: Rig, workflowId: string) {
-  return insist(() => temporal.workflow.getHandle(workflowId).terminate('chaos')).catch((error) => {
-    if (!(error instanceof WorkflowNotFoundError)) throw error;
-  });
-}
 
 /** Mostly one that has nodes marked, as a waiter leaves little to recover. */
 async function terminateOperation(rig: Rig, dice: Dice, request: Request) {
@@ -150,6 +147,17 @@ function keepTenant({ sim }: Rig, dice: Dice, request: Request) {
   if (sim.marksOn(tray.id).length > 0) return undefined;
   sim.tenantStays(tray.id);
   return lasting(dice, () => sim.tenantLeaves(tray.id));
+}
+
+/** One with no tenant, as the baseline would wait for days for that. */
+function swapIdleTray(rig: Rig, dice: Dice) {
+  const tray = dice.pick(rig.racks).trays.at(-1);
+  return rig.sim.marksOn(tray.id).length === 0 && swapTray(rig, tray);
+}
+
+function upsetReceiver({ receiver }: Rig, dice: Dice) {
+  receiver.mood = dice.pick(['down', 'slow', 'failing']);
+  return lasting(dice, () => (receiver.mood = 'well'));
 }
 
 /** The admin resumes it. */

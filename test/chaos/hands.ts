@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stateOf } from '../support/operator.js';
 import { findUnchecked } from '../support/unchecked.js';
+import { swapTray } from './baseline.js';
 import { diceFor } from './dice.js';
 import { nodesOf, unlessRefused, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
@@ -16,6 +17,8 @@ export async function workByHand(rig: Rig, request: Request) {
   const order = { maintenanceId: { value: request.id } };
   const from = Date.now();
   await sleep(dice.between(500, 5000));
+  const spare = nodesOf(request).find((node) => node === rig.sim.rack(node.rack).trays.at(-1));
+  if (spare) await swapTray(rig, spare);
   if (dice.chance(0.3) && (await unlessRefused(insist(() => rig.api.extendTake({ ...order, seconds: 2 })))))
     rig.count('take extended');
   request.take.handsIn ??= { from, to: Date.now() };

@@ -5,12 +5,16 @@ import { isFinal } from '../../src/core/operation/record.js';
 import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
 import type { SiteEvent } from '../../src/sim/record.js';
 import { reasonOf, stateOf } from '../support/operator.js';
+import { judgeBaseline } from './baseline.js';
 import { judgeHands } from './hands.js';
+import { judgeNotices } from './notices.js';
 import { activitiesFor, nodesOf, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
+import { judgeRollouts, requestBehind } from './rollouts.js';
+import { judgeSecrets } from './secrets.js';
 
 /** An operation that Temporal has, with the request that made it. */
-type Operation = Request & { id: string; status: Status };
+export type Operation = Request & { id: string; status: Status };
 
 /** Holds what the senders were told against what the site recorded. */
 export async function judge(rig: Rig, requests: Request[], budget: number) {
@@ -37,13 +41,21 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
       skippedExclusion: idsOf(({ options }) => options.dangerSkipConflictExclusion),
       urgent: idsOf(({ options }) => options.options?.priority === 'urgent'),
       repairs: byId(({ id }) => repairedBy(id)),
-      authors: Object.fromEntries(operations.map(({ token, id }) => [token, id])),
+      authors: Object.fromEntries(operations.filter(({ isUnit }) => !isUnit).map(({ token, id }) => [token, id])),
       retries: byId(({ retries }) => retries),
     }),
     ...checkRecord(budgeted, { budget }).filter(({ rule }) => rule === 'budget'),
     ...withinDomainBudget(rig, budgeted),
     ...operations.flatMap((operation) => [...begunWhenOpen(rig, operation)]),
     ...judgeHands(rig, operations),
+    ...(await judgeRollouts(rig, requests, operations)),
+    ...judgeBaseline(rig),
+    ...(await judgeNotices(rig, operations)),
+    ...judgeSecrets(
+      rig,
+      operations.map(({ status }) => status),
+    ),
+    ...rig.mesh.violations(),
     ...oneOperationEach(requests, operations),
     ...operations.flatMap((operation) => [...endedAsItSays(rig, operation)]),
     ...[...rig.scheduler.bookings.keys()].map((key) => ({ rule: 'P5', message: `the booking of ${key} was left` })),
@@ -59,7 +71,7 @@ async function findOperations(rig: Rig, requests: Request[]): Promise<Operation[
     ids.push(operationIdOf(workflowId));
   const find = async (id: string) => {
     const status = await insist(() => rig.operator.status(id));
-    return { ...requests.find(({ token }) => token === status.audit[0].reason), id, status };
+    return { ...requestBehind(rig, requests, status), id, status };
   };
   return pMap(ids, find, { concurrency: 40 });
 }
@@ -71,21 +83,27 @@ function* withinDomainBudget({ sim, layout: { domainBudget = Infinity } }: Rig, 
   }
 }
 
+/** The version names the sender of a flash, which the site's own checker can only infer from the marks. */
+function flashesOf({ sim }: Rig, { id, token, isUnit }: Operation) {
+  return sim.mutations().filter(({ version, operations }) => version === token && (!isUnit || operations.includes(id)));
+}
+
 /** An operation that completed at its first try began with its first flash, which carries its version. */
-function* begunWhenOpen({ sim, calendar }: Rig, { id, token, status, retries, options }: Operation) {
-  const first = sim.mutations().find(({ version }) => version === token);
+function* begunWhenOpen(rig: Rig, operation: Operation) {
+  const { id, status, retries, options } = operation;
+  const [first] = flashesOf(rig, operation);
   if (
     first &&
     stateOf(status) === 'Completed' &&
     !retries &&
     !options.options?.ignoreWindows &&
-    calendar.forbids(first)
+    rig.calendar.forbids(first)
   )
     yield { rule: 'P10', message: `${id} began on ${first.node} while the calendar was closed` };
 }
 
 function* oneOperationEach(requests: Request[], operations: Operation[]) {
-  for (const { token, id } of requests) {
+  for (const { token, id } of requests.filter(({ rollout, isUnit }) => !rollout && !isUnit)) {
     const made = operations.filter((operation) => operation.token === token).map((operation) => operation.id);
     if (id && made.join() !== id) yield { rule: 'P4', message: `token ${token} was told ${id}, and made [${made}]` };
   }
@@ -97,9 +115,7 @@ function* endedAsItSays(rig: Rig, operation: Operation) {
   if (!isFinal(state)) yield { rule: 'P7', message: `${id} never ended. It is ${state}: ${reasonOf(status)}` };
   if (state === 'Completed') yield* changesLanded(rig, operation);
 
-  // The version names the sender of a flash, which the site's own checker can only infer from the marks.
-  const flashes = rig.sim.mutations().filter(({ version }) => version === token);
-  for (const { node } of flashes.filter(({ operations }) => !operations.includes(id)))
+  for (const { node } of flashesOf(rig, operation).filter(({ operations }) => !operations.includes(id)))
     yield { rule: 'P1', message: `${id} flashed ${node} without its mark there` };
   if (cancelledAt === undefined) return;
 

@@ -2,10 +2,12 @@ import { status } from '@grpc/grpc-js';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HOUR } from '../../src/core/time.js';
 import type { SimNode, SimRack } from '../../src/sim/fleet.js';
-import type { SimulatedSite } from '../../src/sim/site.js';
+import { rolloutsOf } from '../rollout/support.js';
 import { firmware, nmx, nvos, power, scopeOf } from '../support/operator.js';
 import type { Dice } from './dice.js';
 import { insist, type Rig } from './rig.js';
+import { interruptRollout } from './rollouts.js';
+import { ACCESS_TOKEN } from './secrets.js';
 
 type Activity = 'firmware' | 'nvos' | 'power' | 'nmx';
 
@@ -29,7 +31,13 @@ export interface Request {
   };
   /** It is a take, with no activities. */
   take?: { seconds: number; handsIn?: { from: number; to: number }; isOver?: boolean };
+  /** It is a rollout, with this pace. */
+  rollout?: object;
+  /** A rollout made it, and it has the rollout's token. */
+  isUnit?: boolean;
   id?: string;
+  /** The admin found it holding nodes. */
+  wasHeld?: boolean;
   /** A forced release has been sent. */
   isForced?: boolean;
   isRefused?: boolean;
@@ -47,9 +55,11 @@ export function activitiesFor({ kind }: SimNode): Activity[] {
   return kind === 'switch' ? ['firmware', 'nvos', 'nmx'] : ['firmware'];
 }
 
-export function drawRequest(sim: SimulatedSite, dice: Dice, token: string): Request {
-  const rack = dice.pick(sim.racks);
-  const otherTray = dice.pick(dice.pick(sim.racks).trays);
+export const untenanted = ({ trays }: SimRack) => trays.filter((_, at) => at % 2 === 1);
+
+export function drawRequest({ racks }: Rig, dice: Dice, token: string): Request {
+  const rack = dice.pick(racks);
+  const otherTray = dice.pick(dice.pick(racks).trays);
   const trays = dice.some(rack.trays);
   const targets = dice.pick([
     ...Array(5).fill(trays),
@@ -84,14 +94,13 @@ export function drawRequest(sim: SimulatedSite, dice: Dice, token: string): Requ
 export function makePatient({ scheduler, sim, count }: Rig, dice: Dice, request: Request) {
   const { options } = request;
   if (options.dangerSkipSafeguarding || options.dangerSkipConflictExclusion) return;
-  const { trays } = sim.rack(nodesOf(request)[0].rack);
-  const untenanted = trays.filter((_, at) => at % 2 === 1);
+  const trays = untenanted(sim.rack(nodesOf(request)[0].rack));
   const keepsOffTenants = dice.chance(0.7);
-  if (keepsOffTenants) Object.assign(request, { targets: untenanted, activities: ['firmware'] });
+  if (keepsOffTenants) Object.assign(request, { targets: trays, activities: ['firmware'] });
   if (keepsOffTenants) options.extraSafeguardNodes = undefined;
   options.drain = { mode: 'patient', finishBy: keepsOffTenants ? undefined : new Date(Date.now() + 2.9 * HOUR) };
   const job = dice.chance(0.7) ? { limitMs: HOUR / 2, ends: 'when wanted' } : { limitMs: 72 * HOUR, ends: 'soon' };
-  scheduler.startJob(dice.pick(untenanted).id, job);
+  scheduler.startJob(dice.pick(trays).id, job);
   count('patient request');
 }
 
@@ -105,16 +114,16 @@ export function makeTake({ count }: Rig, dice: Dice, request: Request) {
 export async function send(rig: Rig, request: Request): Promise<string> {
   const { token, targets, activities, force, options } = request;
   const manifest = rig.servers && { firmwareVersion: rig.servers.manifestFor(token) };
-  const configs = { firmware: firmware(token, { forceUpdate: force, ...manifest }), nvos: nvos(token), power, nmx };
-  const wanted = activities.map((activity) => configs[activity]);
-  const rest = { ...options, idempotencyToken: token, reason: token };
-  const id = await insist(
-    () =>
-      request.take
-        ? rig.operator.take(targets, request.take.seconds, rest)
-        : rig.operator.schedule(targets, wanted, rest),
-    () => rig.count('token resent after an outage'),
-  );
+  const flash = firmware(token, { forceUpdate: force, accessToken: ACCESS_TOKEN, ...manifest });
+  const wanted = activities.map((activity) => ({ firmware: flash, nvos: nvos(token), power, nmx })[activity]);
+  const names = { idempotencyToken: token, reason: token };
+  const rest = { ...options, ...names };
+  const call = () => {
+    if (request.take) return rig.operator.take(targets, request.take.seconds, rest);
+    if (!request.rollout) return rig.operator.schedule(targets, wanted, rest);
+    return rolloutsOf(rig).start(targets, { ...request.rollout, ...options }, { ...names, activities: wanted });
+  };
+  const id = await insist(call, () => rig.count('token resent after an outage'));
   if ((request.id ??= id) !== id) rig.complain('P4', `token ${token} was answered with ${request.id} and with ${id}`);
   return id;
 }
@@ -126,6 +135,7 @@ export async function pursue(rig: Rig, dice: Dice, request: Request) {
   request.isRefused = !id;
   if (!id) return rig.count("refused for a domain's budget");
   if (dice.chance(0.1)) await resend(rig, request);
+  if (request.rollout) return interruptRollout(rig, dice, id);
   if (!dice.chance(request.options.drain ? 0.3 : 0.15)) return;
 
   const order = dice.pick(['cancel', 'abort'] as const);

@@ -1,4 +1,5 @@
 import { status } from '@grpc/grpc-js';
+import { WorkflowNotFoundError } from '@temporalio/client';
 import { cpSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -8,11 +9,16 @@ import { connectTemporal } from '../../src/drivers/temporal.js';
 import { Closers } from '../../src/server/closers.js';
 import { startSimulatedSite, type SimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from '../support/operator.js';
+import { startReceiver } from '../support/receiver.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
-import { calendarIn } from './calendar.js';
+import { baselineSettings } from './baseline.js';
 import { startBurnIn } from './burn-in.js';
+import { calendarIn } from './calendar.js';
+import { startMesh } from './mesh.js';
+import { TOLD_OF } from './notices.js';
 import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
 import { startScheduler } from './scheduler.js';
+import { secretSettings } from './secrets.js';
 import { startServers, type Servers } from './servers.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -42,7 +48,7 @@ export function copyProduct(dir: string) {
 export function startRig(dir: string, layout: Layout) {
   return Closers.guard(async (closers) => {
     const sim = await startSimulatedSite({
-      racks: layout.racks,
+      racks: layout.racks + 1,
       shape: SMALL_RACK,
       splitRacks: ['r1', 'r7', 'r8'],
       joinedRacks: [
@@ -52,6 +58,7 @@ export function startRig(dir: string, layout: Layout) {
       durations: { flash: 500, activation: 200, tenantLeave: 400, controllerTick: 30 },
     });
     closers.add(sim.close);
+    sim.leakSecrets();
     const servers = layout.bmcs ? await startServers(dir, sim) : undefined;
     const versionsSeen = watchVersions(sim, servers, closers);
 
@@ -62,6 +69,9 @@ export function startRig(dir: string, layout: Layout) {
 
     const burnIn = await startBurnIn();
     closers.add(burnIn.stop);
+
+    const receiver = await startReceiver(dir);
+    closers.add(receiver.close);
 
     const complaints: { rule: string; message: string }[] = [];
     const complain = (rule: string, message: string) => void complaints.push({ rule, message });
@@ -74,10 +84,16 @@ export function startRig(dir: string, layout: Layout) {
     const temporalPort = await fixedPort();
     const [address, listen] = [temporalPort, await fixedPort()].map((port) => `127.0.0.1:${port}`);
     const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
+    const mesh = await startMesh(dir, sim.racks.at(-1), address);
+    closers.add(mesh.stop);
     const siteFile = writeSiteFile(dir, sim, {
-      ...settingsFor(layout, scheduler.guard),
+      ...settingsFor(layout),
+      ...baselineSettings(dir, servers),
+      ...secretSettings(dir),
+      ...servers?.settings,
+      guards: [servers?.settings.guards[0] ?? { kind: 'nico', evictionWipesHosts: true }, scheduler.guard, mesh.guard],
       checks: [burnIn.config],
-      ...(servers && { ...servers.settings, guards: [...servers.settings.guards, scheduler.guard] }),
+      notify: [receiver.entry('json', TOLD_OF)],
     });
     const flags = ['--site', siteFile, '--temporal', address, '--listen', listen];
     const serve = (name: string, role: string) => keep(name, () => startServe(dir, name, [...flags, '--role', role]));
@@ -92,11 +108,17 @@ export function startRig(dir: string, layout: Layout) {
     closers.add(api.close);
 
     return {
+      dir,
       sim,
+      /** Those that get work. */
+      racks: sim.racks.slice(0, -1),
       layout,
       calendar: calendarIn(siteFile),
       scheduler,
       burnIn,
+      receiver,
+      mesh,
+      swaps: [] as { node: string; at: number }[],
       servers,
       versionsSeen,
       temporal,
@@ -112,10 +134,9 @@ export function startRig(dir: string, layout: Layout) {
   });
 }
 
-function settingsFor({ budget, domainBudget, jobTimeout, onGraceExpiry }: Layout, scheduler: object) {
+function settingsFor({ budget, domainBudget, jobTimeout, onGraceExpiry }: Layout) {
   return {
     rms: { pollInterval: '400ms', jobTimeout, unknownTimeout: '3s', verifyTimeout: '4s' },
-    guards: [{ kind: 'nico', evictionWipesHosts: true }, scheduler],
     safeguard: { pollInterval: '400ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
     budget: { maxUnavailable: budget, per: domainBudget && [{ by: 'nvlink_domain', maxUnavailable: domainBudget }] },
     breaker: { failuresInARow: 3 },
@@ -155,8 +176,14 @@ export async function insist<T>(call: () => Promise<T>, onOutage = () => {}): Pr
   }
 }
 
+export function terminate({ temporal }: Rig, workflowId: string) {
+  return insist(() => temporal.workflow.getHandle(workflowId).terminate('chaos')).catch((error) => {
+    if (!(error instanceof WorkflowNotFoundError)) throw error;
+  });
+}
+
 export async function countOpen({ temporal }: Rig) {
-  const query = "WorkflowType IN ('maintenance', 'recovery') AND ExecutionStatus = 'Running'";
+  const query = "WorkflowType IN ('maintenance', 'recovery', 'rollout') AND ExecutionStatus = 'Running'";
   return (await insist(() => temporal.workflow.count(query))).count;
 }
 

@@ -3,6 +3,7 @@ import { diceFor } from './dice.js';
 import { BMC_FAULTS, FAULTS, scheduleFaults } from './faults.js';
 import { drawRequest, makePatient, makeTake, pursue, type Request } from './requests.js';
 import { countOpen, progress, type Layout, type Rig } from './rig.js';
+import { makeRollout } from './rollouts.js';
 
 const GAP_MS = 250;
 const WAIT_MAX_MS = 45_000;
@@ -11,6 +12,7 @@ const OPEN_MAX = 45;
 const BATCH = 5;
 const PATIENT_EVERY = 3;
 const TAKE_EVERY = 10;
+const ROLLOUT_EVERY = 30;
 /** So many bad images in a row, for the breaker. */
 const STREAK = 6;
 
@@ -38,15 +40,16 @@ export async function storm(rig: Rig, requests: Request[], seed: number, operati
 
   for (let n = 0; n < operations; n++) {
     const token = `2.${seed}.${n}`;
-    const request = drawRequest(rig.sim, diceFor(token), token);
+    const request = drawRequest(rig, diceFor(token), token);
     // Only NICo's own guard marks such work, and without a mark the site cannot tell whose a change is.
     if (rig.servers) request.options.dangerSkipSafeguarding = false;
     const isBad = n >= streakAt && n < streakAt + STREAK;
     if (isBad) {
-      Object.assign(request, { targets: [plan.pick(plan.pick(rig.sim.racks).trays)], activities: ['firmware'] });
+      Object.assign(request, { targets: [plan.pick(plan.pick(rig.racks).trays)], activities: ['firmware'] });
       rig.sim.badImage(token);
       rig.count('bad image');
-    } else if (n % PATIENT_EVERY === 0) makePatient(rig, diceFor(`${token} patience`), request);
+    } else if (n % ROLLOUT_EVERY === 4) makeRollout(rig, diceFor(`${token} rollout`), request);
+    else if (n % PATIENT_EVERY === 0) makePatient(rig, diceFor(`${token} patience`), request);
     if (!isBad && n % TAKE_EVERY === 1) makeTake(rig, diceFor(`${token} take`), request);
     for (const { name, strike } of faults[n]) {
       rig.count(name);

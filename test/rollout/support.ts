@@ -19,13 +19,13 @@ export function rolloutsOf({ api }) {
 
     async start(
       targets,
-      { drain, unit, soakSeconds, pauseAfterCanary, ...pace }: Record<string, unknown> = {},
+      { drain, unit, soakSeconds, pauseAfterCanary, options, ...pace }: Record<string, unknown> = {},
       request = {},
     ) {
       const sent = { request: { scope: scopeOf(targets), activities: [firmware()], ...request }, ...pace };
-      const options = { drain, unit, soakSeconds, pauseAfterCanary };
-      const started = Object.values(options).some(Boolean)
-        ? api.startRolloutWithOptions({ rollout: sent, ...options })
+      const more = { drain, unit, soakSeconds, pauseAfterCanary, options };
+      const started = Object.values(more).some(Boolean)
+        ? api.startRolloutWithOptions({ rollout: sent, ...more })
         : api.startRollout(sent);
       return (await started).rolloutId.value;
     },
