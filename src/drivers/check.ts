@@ -58,14 +58,27 @@ export function failuresIn({ output, errors, failure }: ProgramEnd, nodes: reado
   });
 }
 
-/** A program may log around its verdict, indent it, or print one for each node. */
+/** A program may log around its verdict, indent it, or print one for each node. It may also echo its input. */
 function verdictsIn(output: string): unknown[] {
-  const pieces = output.split(/^(?=\{)/m).filter((piece) => /"nodes"\s*:/.test(piece));
-  return pieces.map((piece) => {
-    try {
-      return JSON.parse(piece.slice(0, piece.lastIndexOf('}') + 1).trim());
-    } catch {
-      return undefined;
-    }
-  });
+  const isVerdict = (text: string): boolean =>
+    /"nodes"\s*:/.test(text) && (/"ok"\s*:/.test(text) || !text.includes('"operationId"'));
+  return output
+    .split(/^(?=\{)/m)
+    .filter(isVerdict)
+    .map((piece) => {
+      // It ends with its first line, with the first brace that is not indented, or with the last brace.
+      const ends = [piece.indexOf('\n'), piece.indexOf('\n}') + 2, piece.lastIndexOf('}') + 1];
+      return ends
+        .filter((end) => !isVerdict(piece.slice(end)))
+        .map((end) => parsed(piece.slice(0, end)))
+        .find(Boolean);
+    });
+}
+
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text.trim());
+  } catch {
+    return undefined;
+  }
 }

@@ -15,6 +15,7 @@ const [A_OK, B_OK, B_BAD] = [
   { id: 'b', ok: true },
   { id: 'b', ok: false, detail: 'slow' },
 ];
+const INPUT = JSON.stringify({ operationId: 'op', nodes: NODES });
 const NEVER = new AbortController().signal;
 
 test.for([
@@ -28,6 +29,16 @@ test.for([
   ['a verdict among logs', `start\r\n${verdict(A_OK, B_BAD)}\r\ndone\r\n`, undefined, { b: /slow/ }],
   ['an indented verdict', `start\n${JSON.stringify({ nodes: [A_OK, B_BAD] }, null, 2)}`, undefined, { b: /slow/ }],
   ['a verdict for each node', `${verdict(A_OK)}\n${verdict(B_OK)}`, undefined, {}],
+  ['a brace in a later log line', `${verdict(A_OK, B_OK)}\ndone {rc=0}\n`, undefined, {}],
+  ['the same after an indented one', `${JSON.stringify({ nodes: [A_OK, B_OK] }, null, 2)}\ndone {rc=0}`, undefined, {}],
+  ['an echo of the input', `got ${INPUT}\n${INPUT}\n`, undefined, {}],
+  ['an echo, and then a verdict', `${INPUT}\n${verdict(A_OK, B_BAD)}`, undefined, { b: /slow/ }],
+  [
+    'a verdict in mid-line',
+    `${verdict(A_OK, B_OK)}\n[1] ${verdict(B_BAD)}`,
+    undefined,
+    { a: /not JSON/, b: /not JSON/ },
+  ],
   ['two verdicts on one node', verdict(A_OK, B_BAD, B_OK), undefined, { b: /slow/ }],
   ['ok as text', verdict(A_OK, { id: 'b', ok: 'false' }), undefined, { a: /wrong nodes\[1\].ok/, b: /wrong/ }],
   ['a verdict that is cut off', verdict(A_OK, B_OK).slice(0, -3), undefined, { a: /not JSON/, b: /not JSON/ }],
