@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { readSiteFile } from '../src/config/site-file.js';
+import { updaterTimings } from '../src/config/updaters.js';
 import { scratchDir } from './support/scratch.js';
 
 const RMS = 'rms: { address: "127.0.0.1:8801", insecure: true }\n';
@@ -159,4 +160,12 @@ test('mnme nodes needs no password and no server, and says in one line what is w
   const { status, stdout, stderr } = nodes(saved(LEAST));
   expect([status, stdout]).toEqual([1, '']);
   expect(stderr).toMatch(/^mnme: inventory .*nodes\.csv: ENOENT.*\n$/);
+});
+
+test.for([
+  [{ rms: { pollIntervalMs: 10_000 } }, 10_000],
+  [{ rms: { pollIntervalMs: 10_000 }, redfish: { pace: {} } }, 2000],
+  [{ rms: { pollIntervalMs: 500 }, redfish: { pace: { pollIntervalMs: 5000 } } }, 500],
+])('with %j, jobs are polled every %i ms', ([settings, ms]) => {
+  expect(updaterTimings(settings).rmsPollMs).toBe(ms);
 });

@@ -17,19 +17,21 @@ export function nodesCommand(): Command {
     .action(async ({ site, where, ...flags }: ApiFlags & { site?: string; where?: Where }) => {
       const all = site === undefined ? await withApi(flags, fromApi) : await fromSiteFile(site);
       const nodes = where ? orRefused(() => nodesWhere(all, where)) : all;
-      const rows = nodes.map((node) => [
-        node.id,
-        node.kind,
-        node.rack,
-        node.domain,
-        node.hostname,
-        node.bmcIp,
-        node.groups.join(' '),
+      // The API keeps devices' addresses to itself.
+      const withBmc = <T>(cell: T): T[] => (site === undefined ? [] : [cell]);
+      const rows = nodes.map(({ id, kind, rack, domain, hostname, bmcIp, groups }) => [
+        id,
+        kind,
+        rack,
+        domain,
+        hostname,
+        ...withBmc(bmcIp),
+        groups.join(' '),
       ]);
       console.log(
         flags.json
           ? jsonText({ nodes }, 2)
-          : table(['ID', 'KIND', 'RACK', 'DOMAIN', 'HOSTNAME', 'BMC', 'GROUPS'], rows),
+          : table(['ID', 'KIND', 'RACK', 'DOMAIN', 'HOSTNAME', ...withBmc('BMC'), 'GROUPS'], rows),
       );
     });
 }

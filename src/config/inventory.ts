@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
-import { COLUMNS, type TableOptions } from '../drivers/inventory/file/columns.js';
+import { BMC_COLUMNS, COLUMNS, type TableOptions } from '../drivers/inventory/file/columns.js';
 import { column } from './calendar.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
 import { duration, keys, section, text, type Path } from './values.js';
@@ -43,8 +43,9 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
 type TableKey = 'columns' | 'kinds' | 'types' | 'topology';
 
 function tableKeys(path: Path): { [Key in TableKey]: z.ZodOptional<z.ZodType<TableOptions[Key]>> } {
-  const ours = `what the title is read as: ignore, or one or a list of ${COLUMNS.join(', ')}`;
-  const name = z.enum(COLUMNS);
+  const columns = [...COLUMNS, ...BMC_COLUMNS];
+  const ours = `what the title is read as: ignore, or one or a list of ${columns.join(', ')}`;
+  const name = z.enum(columns);
   const readAs = z
     .union([z.literal('ignore'), name, z.array(name).min(1)], ours)
     .transform((names) => (names === 'ignore' ? [] : [names].flat()));

@@ -60,15 +60,16 @@ export function updaterTimings({
   rms,
   redfish,
 }: UpdaterSettings): Pick<Timings, 'rmsPollMs' | 'jobTimeoutMs' | 'unknownTimeoutMs' | 'verifyTimeoutMs'> {
-  const choose = (key: keyof Pace, pick: typeof Math.max): number => {
+  const redfishPollMs = rms && !redfish ? Infinity : (redfish?.pace.pollIntervalMs ?? REDFISH_PACE.pollIntervalMs);
+  const longer = (key: keyof Pace): number => {
     const given = [rms?.[key], redfish?.pace[key]].filter((value) => value !== undefined);
-    return given.length > 0 ? pick(...given) : REDFISH_PACE[key];
+    return given.length > 0 ? Math.max(...given) : REDFISH_PACE[key];
   };
   return {
-    rmsPollMs: choose('pollIntervalMs', Math.min),
-    jobTimeoutMs: choose('jobTimeoutMs', Math.max),
-    unknownTimeoutMs: choose('unknownTimeoutMs', Math.max),
-    verifyTimeoutMs: choose('verifyTimeoutMs', Math.max),
+    rmsPollMs: Math.min(rms?.pollIntervalMs ?? Infinity, redfishPollMs),
+    jobTimeoutMs: longer('jobTimeoutMs'),
+    unknownTimeoutMs: longer('unknownTimeoutMs'),
+    verifyTimeoutMs: longer('verifyTimeoutMs'),
   };
 }
 

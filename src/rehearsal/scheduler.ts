@@ -1,4 +1,4 @@
-// The model of a batch scheduler that docs/rehearsal.md states. It alone knows how long jobs really run.
+// The model of a batch scheduler that docs/draining.md states. It alone knows how long jobs really run.
 import { type Stay } from '../core/drain/forecast.js';
 import { HOUR, MINUTE } from '../core/time.js';
 import type { Job } from './job.js';

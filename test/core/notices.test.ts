@@ -119,3 +119,11 @@ test('host names fold into lists that expand to the same names', () => {
   expect(foldHostList(names)).toEqual(['gpu-[8,08-10,12]', 'gpu-', 'n[9-10]', 'login', 'sw1']);
   expect(expandHostList(foldHostList(names).join()).sort()).toEqual(names.sort());
 });
+
+test.for([
+  ['booked', 'Booked from'],
+  ['draining', 'The grace ends at'],
+  ['ready', 'The take ends at'],
+])('in Slack, the time of a %s notice is "%s"', ([type, words]) => {
+  expect(slackBody({ type, summary: '', nodes: [], until: 0 }).text).toContain(`${words} 1970`);
+});

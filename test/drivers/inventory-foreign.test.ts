@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { init } from '../../src/cli/init/init.js';
 import { readSiteFile } from '../../src/config/site-file.js';
 import { createFileInventory } from '../../src/drivers/inventory/file/index.js';
+import { openSite } from '../../src/server/open-site.js';
 import { scratchDir } from '../support/scratch.js';
 
 const [DEVICES, BLOCKS] = ['devices.csv', 'topology.conf'].map((name) =>
@@ -111,4 +112,12 @@ test("init needs no mapping for a table in mnme's shape, and asks when no role i
   await expect(init(options)).rejects.toThrow('--kind "ROLE=compute"');
   expect(existsSync(options.output)).toBe(false);
   expect(await init({ ...options, kind: { server: 'compute' } })).toContain('4 compute');
+});
+
+test("a foreign title can be read as a Redfish site's column", async () => {
+  const dir = scratchDir();
+  write(dir, 'devices.csv', 'id,kind,rack,nvlink_domain,bmc_ip,Managed by\nn1,compute,r1,d1,192.0.2.1,redfish\n');
+  const site = 'inventory: { file: devices.csv, columns: { Managed by: updater } }\nredfish: {}\n';
+  const { inventory, close } = openSite(readSiteFile(write(dir, 'site.yaml', site)));
+  expect((await inventory.topology().finally(close)).nodes.get('n1')).toMatchObject({ updater: 'redfish' });
 });

@@ -133,6 +133,7 @@ test.concurrent("doctor lists a stray mark, and unmark removes it but not an ope
     stderr: expect.stringContaining('open'),
   });
   expect(await stateOf('owned')).toBe(`cordoned drained|mnme v1: ${open.id}`);
+  expect((await mnme(['unmark', stray.slice(0, 4), ...where()])).stderr).toContain('whole id');
   expect(await mnme(['unmark', stray, ...where()])).toMatchObject({ code: 0 });
   await eventually(async () => expect(await stateOf('stray')).toBe(IN_SERVICE));
   expect((await cluster.get('node', hostOf('stray'))).metadata.annotations).toBeUndefined();

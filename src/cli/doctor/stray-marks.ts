@@ -1,5 +1,6 @@
 // `mnme doctor` lists the marks that no open operation owns, and `mnme unmark` removes them.
 import type { Client } from '@temporalio/client';
+import { validate as isUuid } from 'uuid';
 import { findStrayMarks, isOpen, marksOf, readOwners, type Marks } from '../../app/stray-marks.js';
 import { readSiteFile, type SiteFile } from '../../config/site-file.js';
 import { nameOf } from '../../core/operation/record.js';
@@ -49,6 +50,8 @@ export function unmark(operationId: string, where: Whereabouts): Promise<void> {
     const readMarks = async (among: readonly NodeRef[]): Promise<Marks[]> =>
       (await Promise.all(guards.map((guard) => marksOf(operationId, guard, among)))).flat();
     const marked = nodesOf(await readMarks(nodes));
+    if (marked.length === 0 && !isUuid(operationId))
+      throw new ExitError(EXIT.refused, `no node has a mark of ${operationId}; give the operation's whole id`);
     const owners = await readOwners(temporal);
     if (await isOpen(temporal, owners, operationId)) {
       const instead = `"mnme status ${operationId}" says how to end it`;

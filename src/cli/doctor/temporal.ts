@@ -81,12 +81,16 @@ async function askLedger(temporal: Client): Promise<Verdict> {
   if (!run) return warning('it has not started', '"mnme serve" starts it');
   if (!isRunning(run)) return failure('it was terminated', '"mnme serve" rebuilds it; then run "mnme resume"');
   const { pause, running, waiting, held, rules = 1 } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
-  if (pause) return warning(`the site is paused by ${pause.by}: ${pause.reason}`, 'when it is safe, run "mnme resume"');
   const counts = `${running} running, ${waiting} waiting, ${held} held`;
-  if (held > 0) return warning(counts, 'see "mnme list --state Held"');
-  if (rules >= NEWEST_RULES) return ok(counts);
-  return warning(
-    `${counts}; it has rules ${rules} of ${NEWEST_RULES}`,
-    'once you will not go back to the earlier release, run "mnme raise-rules"',
-  );
+  const isBehind = rules < NEWEST_RULES;
+  const details = [
+    pause ? `the site is paused by ${pause.by}: ${pause.reason}` : counts,
+    isBehind && `it has rules ${rules} of ${NEWEST_RULES}`,
+  ];
+  const fixes = [
+    held > 0 && 'see "mnme list --state Held"',
+    isBehind && 'once you will not go back to the earlier release, run "mnme raise-rules"',
+    pause && 'when it is safe, run "mnme resume"',
+  ].filter(Boolean);
+  return fixes.length > 0 ? warning(details.filter(Boolean).join('; '), fixes.join('; ')) : ok(counts);
 }

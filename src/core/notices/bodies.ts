@@ -2,6 +2,8 @@ import { foldHostList } from '../site/hostlist.js';
 import { clip, printable, shortenIds, someOf } from '../text.js';
 import type { Notice } from './notice.js';
 
+const UNTIL: Partial<Record<Notice['type'], string>> = { booked: 'Booked from', ready: 'The take ends at' };
+
 export function jsonBody({ key, nodes, at, until, ...rest }: Notice): object {
   return {
     ...rest,
@@ -19,8 +21,7 @@ export function slackBody({ type, summary, reason, nodes, users = [], until, com
     reason,
     nodes.length > 0 && `Nodes: ${someOf(foldHostList(nodes.map(({ id, hostname }) => hostname ?? id)), 20)}`,
     users.length > 0 && `Users: ${someOf(users, 20, '; ')}`,
-    until !== undefined &&
-      `${type === 'booked' ? 'Booked from' : 'The grace ends at'} ${new Date(until).toISOString()}`,
+    until !== undefined && `${UNTIL[type] ?? 'The grace ends at'} ${new Date(until).toISOString()}`,
     `Next: ${command}`,
   ];
   const text = lines.flatMap((line) => (line ? inert(clip(shortenIds(line), 1500)) : [])).join('\n');

@@ -17,7 +17,7 @@ export const COLUMNS = [
   'feeds',
 ] as const;
 /** Read only where the site file asks for them, as an older inventory may use these titles for something else. */
-const BMC_COLUMNS = ['updater', 'login', 'bmc_sha256'] as const;
+export const BMC_COLUMNS = ['updater', 'login', 'bmc_sha256'] as const;
 export type Column = (typeof COLUMNS | typeof BMC_COLUMNS)[number];
 
 /** How to read a table that another program wrote. */
