@@ -110,6 +110,7 @@ export async function prepareTurn(
       id: operationIdFor(rollout.id, tracked),
       at: Date.now(),
       turns,
+      newer,
       repairs: repairs.filter((_, at) => isRunning(holders[at])),
     });
     return tracked.isAside ? operation : { ...operation, stepsAside: true };

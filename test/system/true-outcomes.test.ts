@@ -1,6 +1,7 @@
 // What an operation says of a node must be what happened to it.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
+import { rolloutsOf } from '../rollout/support.js';
 import { firmware, nodeIn, nvos, reasonOf, stateOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 
@@ -81,4 +82,14 @@ test('an image that flashes well and never boots trips the breaker', async () =>
   } finally {
     await own.stop();
   }
+});
+
+test('a rollout leaves a newer tray alone, and its operation says so', async () => {
+  const [newer, older] = site.nextRack().trays;
+  await site.until(await site.schedule(newer, [firmware('2.0.1')]), 'Completed');
+  const rollouts = rolloutsOf(site);
+  const { units } = await rollouts.until(await rollouts.start([newer, older]), 'Completed');
+  expect([newer, older].map(({ id }) => site.sim.firmwareOf(id))).toEqual(['2.0.1', '2.0.0']);
+  const { audit } = await site.status(units[0].operationId.value);
+  expect(audit[0].values.left_alone).toMatch(new RegExp(`${newer.id}.*2\\.0\\.1.*--force-update`));
 });

@@ -230,12 +230,21 @@ export function stillToDo(work: Work, targets: readonly SiteNode[], differing: R
   return isDone ? [] : targets.filter((node) => differing.has(node.id) || !hasImage(work, node));
 }
 
+interface Turn {
+  id: string;
+  at: number;
+  turns?: number;
+  repairs?: string[];
+  /** Why each of the unit's nodes that would go back to an older version is left alone. */
+  newer?: string[];
+}
+
 /** The ordinary operation that does a rollout's work on these targets. */
 export function operationFor(
   rollout: RolloutInput,
   topology: Topology,
   targets: readonly SiteNode[],
-  { id, at, turns = 1, repairs = [] }: { id: string; at: number; turns?: number; repairs?: string[] },
+  { id, at, turns = 1, repairs = [], newer = [] }: Turn,
 ): OperationInput {
   const request = { ...rollout.request, scope: scopeOf(targets), repairs };
   const work = { ...rollout.work };
@@ -246,7 +255,13 @@ export function operationFor(
     targets.map((node) => node.id),
     10,
   );
-  const values = { ...rollout.accepted.values, scope, activities: describeWork(work), rollout: rollout.id };
+  const values = {
+    ...rollout.accepted.values,
+    scope,
+    activities: describeWork(work),
+    rollout: rollout.id,
+    ...(newer.length > 0 && { left_alone: someOf(newer, 3, '; ') }),
+  };
   const accepted = { ...rollout.accepted, at, action: 'schedule', values };
   return {
     version: 2,
