@@ -6,7 +6,13 @@ import type { Drivers } from '../app/drivers.js';
 import { describeRun } from '../app/runs.js';
 import { failedNodes, suspensionOf, type Survey } from '../core/drift/baseline.js';
 import type { ImageKind, NodeDrift } from '../core/drift/compare.js';
-import { chooseRepairs, imagesToRepair, objectionTo, type BaselineSettings } from '../core/drift/repairs.js';
+import {
+  chooseRepairs,
+  imagesToRepair,
+  objectionTo,
+  secondChoiceAmong,
+  type BaselineSettings,
+} from '../core/drift/repairs.js';
 import { summariseFates, type Repair } from '../core/drift/surveys.js';
 import { isCovered, keysOf, type Wanted } from '../core/drift/wanted.js';
 import { idFromToken } from '../core/ids.js';
@@ -107,10 +113,8 @@ export function createBaselineActivities(
       };
       const problem = await start(drifted);
       if (!problem) return { started: drifted.length, refused: 0 };
-      // A switch whose domain the budget can never fit must not keep the trays waiting.
-      const trays = drifted.filter(({ node }) => node.kind === 'compute');
-      const isWorthTrying = trays.length > 0 && trays.length < drifted.length;
-      const started = isWorthTrying && !(await start(trays)) ? trays.length : 0;
+      const rest = secondChoiceAmong(drifted);
+      const started = rest.length > 0 && !(await start(rest)) ? rest.length : 0;
       return { started, refused: drifted.length - started, problem };
     },
 

@@ -15,9 +15,9 @@ import { ROLLOUT_LIMITS } from '../core/rollout/input.js';
 import { clip } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import type * as wire from '../gen/mnme/v1/drift.js';
-import { RequestOptions, ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
+import { RequestOptions } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
-import { anyReason, requestFrom, scopeFrom } from './from-wire.js';
+import { anyReason, scopeFrom, termsFrom } from './from-wire.js';
 import { orUnavailable, type Rpcs } from './service.js';
 import { auditToWire, nodeToWire } from './to-wire.js';
 
@@ -52,9 +52,8 @@ async function* findDrift(
   hungUp: AbortSignal,
 ): AsyncGenerator<wire.FindDriftResponse> {
   const { scope, timeLimitSeconds } = parseOrRefuse(findSchema, { ...request, scope: scopeFrom(request.scope) });
-  // The rest is checked as an operation's request, whose limits on the scope do not hold here.
-  const { activities, where, exclude } = requestFrom(
-    ScheduleMultiNodeMaintenanceRequest.create({ activities: request.activities, scope: { racks: [{ id: '-' }] } }),
+  const { activities, where, exclude } = termsFrom(
+    { activities: request.activities },
     undefined,
     RequestOptions.create(request),
   );

@@ -38,6 +38,17 @@ export function requestFrom(
   });
 }
 
+/** All but the scope, checked as an operation's. It is for callers whose scope may pass an operation's limits. */
+export function termsFrom(
+  wire: Partial<ScheduleMultiNodeMaintenanceRequest>,
+  drain?: DrainOptions,
+  options?: RequestOptions,
+): Omit<Request, 'scope'> {
+  const withAnyScope = ScheduleMultiNodeMaintenanceRequest.create({ ...wire, scope: { racks: [{ id: '-' }] } });
+  const { scope, ...terms } = requestFrom(withAnyScope, drain, options);
+  return terms;
+}
+
 export function takeFrom({ request, drain, options, seconds }: TakeNodesRequest): Request {
   const take = requestFrom(request ?? ScheduleMultiNodeMaintenanceRequest.create(), drain, options);
   if (take.activities.length > 0) throw new Refusal('INVALID_ARGUMENT', 'activities: a take has none');

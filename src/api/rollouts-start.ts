@@ -1,5 +1,4 @@
 // Checking a rollout, and accepting it.
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import prettyMs from 'pretty-ms';
@@ -23,13 +22,13 @@ import { planUnits, withRepairs, type UnitLimits } from '../core/rollout/units.j
 import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { log } from '../drivers/log.js';
-import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.js';
 import { StartRolloutRequest, type StartRolloutWithOptionsRequest } from '../gen/mnme/v1/rollout.js';
+import { acceptOnce } from './accept.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
-import { requestFrom, scopeFrom, tokenFrom } from './from-wire.js';
+import { scopeFrom, termsFrom, tokenFrom } from './from-wire.js';
 import { findHolders } from './rollouts-going-back.js';
-import { fingerprintOf, prepareDrain, requireBypassGrant, traysLimit, valuesOf, wasAccepted } from './schedule.js';
+import { prepareDrain, requireBypassGrant, traysLimit, valuesOf } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
@@ -70,12 +69,7 @@ export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWi
     ...more,
     scope: scopeFrom(sent?.scope),
   });
-  // The rest is checked as an operation's request, whose limit on the scope does not hold here.
-  const request = requestFrom(
-    ScheduleMultiNodeMaintenanceRequest.create({ ...sent, scope: { racks: [{ id: '-' }] } }),
-    drain,
-    options,
-  );
+  const request = termsFrom(sent ?? {}, drain, options);
   const isNamed = namesIn(own.scope).length > 0;
   if (own.allRacks ? isNamed : !isNamed && !request.where)
     throw new Refusal('INVALID_ARGUMENT', 'scope: either name some nodes or racks, or set all_racks');
@@ -103,16 +97,10 @@ export async function startRollout(
   const token = tokenFrom({ idempotencyToken: wire.rollout?.request?.idempotencyToken ?? '' });
   requireBypassGrant(request, visitor);
   const id = idFromToken('rollout', token || randomUUID());
-  const fingerprint = fingerprintOf(request);
-  try {
+  await acceptOnce(backend.temporal, { workflowId: rolloutWorkflowId(id), token, request }, async (fingerprint) => {
     await startWorkflow(backend, await prepareRollout(backend, id, request, visitor.caller), fingerprint);
     log.info({ rolloutId: id, caller: visitor.caller.name }, 'accepted');
-  } catch (error) {
-    // A rollout that was accepted once is not refused because the site has changed since.
-    const mayBeResent =
-      error instanceof WorkflowExecutionAlreadyStartedError || (error instanceof Refusal && token !== '');
-    if (!mayBeResent || !(await wasAccepted(backend, rolloutWorkflowId(id), fingerprint))) throw error;
-  }
+  });
   return id;
 }
 

@@ -1,9 +1,8 @@
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import prettyMs from 'pretty-ms';
-import { statementQuery, type Memo } from '../app/messages.js';
+import { statementQuery } from '../app/messages.js';
 import { requireNewRules } from '../app/rules.js';
-import { describeRun, findRun, isRunning, readRecord } from '../app/runs.js';
+import { findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
@@ -14,7 +13,7 @@ import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { refuseTooManyInstalls } from '../core/request/plan-image.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
-import { bypassesOf, canonicalForm, namesIn, storedBytes, type Request } from '../core/request/request.js';
+import { bypassesOf, namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
 import { chooseTargets } from '../core/request/targets.js';
 import { describeWork, type Work } from '../core/request/work.js';
@@ -23,6 +22,7 @@ import { describeWhere } from '../core/site/labels.js';
 import type { Topology } from '../core/site/topology.js';
 import { count, someOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
+import { acceptOnce } from './accept.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { orUnavailable } from './service.js';
@@ -35,20 +35,14 @@ const INPUT_BYTES_MAX = 1_900_000;
 export async function schedule(backend: Backend, request: Request, token: string, visitor: Access): Promise<string> {
   requireBypassGrant(request, visitor);
   const id = idFromToken('token', token || randomUUID());
-  const fingerprint = fingerprintOf(request);
-  try {
+  await acceptOnce(backend.temporal, { workflowId: workflowIdOf(id), token, request }, async (fingerprint) => {
     const input = await prepare(backend, id, request, visitor.caller);
     await backend.intake.admit(
       () => startOperation(backend.temporal, input, { fingerprint }),
       () => takenUp(backend, id),
     );
     log.info({ operationId: id, caller: visitor.caller.name }, 'accepted');
-  } catch (error) {
-    // A request that was accepted once is not refused because the site has changed since.
-    const mayBeResent =
-      error instanceof WorkflowExecutionAlreadyStartedError || (error instanceof Refusal && token !== '');
-    if (!mayBeResent || !(await wasAccepted(backend, workflowIdOf(id), fingerprint))) throw error;
-  }
+  });
   return id;
 }
 
@@ -62,21 +56,6 @@ function takenUp({ temporal }: Backend, id: string): Promise<unknown> {
 export function requireBypassGrant(request: Omit<Request, 'activities'>, visitor: Access): void {
   const bypasses = Object.keys(bypassesOf(request));
   if (bypasses.length > 0) visitor.require('bypass', bypasses.join(' with '));
-}
-
-export function fingerprintOf(request: object): string {
-  return createHash('sha256').update(canonicalForm(request)).digest('hex');
-}
-
-/** Temporal ignores the arguments of a duplicate start, so the first request's fingerprint is kept and compared. */
-export async function wasAccepted({ temporal }: Backend, workflowId: string, fingerprint: string): Promise<boolean> {
-  const earlier = await describeRun(temporal, workflowId);
-  if (!earlier) return false;
-  if ((earlier.memo as Memo | undefined)?.fingerprint === fingerprint) return true;
-  throw new Refusal(
-    'ALREADY_EXISTS',
-    `idempotency_token: it was used for a different request, which became ${workflowId}`,
-  );
 }
 
 /** Every check that a request must pass, for a plan as for the real thing. */

@@ -9,15 +9,15 @@ import {
   type BaselineRecord,
 } from '../core/drift/baseline.js';
 import { IMAGES } from '../core/drift/compare.js';
-import { imagesThatFailed } from '../core/drift/repairs.js';
-import { askedBy, overtakenBy, unitsToCome, type Asked } from '../core/drift/requests.js';
+import { imagesThatFailed, unitsInDoubt } from '../core/drift/repairs.js';
+import { askedBy, nodesToCome, overtakenBy, rivalsOf, type Asked } from '../core/drift/requests.js';
 import { keysOf, type Wanted } from '../core/drift/wanted.js';
 import { operationIdFor } from '../core/ids.js';
 import { keyOf } from '../core/ledger/claim.js';
 import { operationIdOf, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
-import { rolloutWorkflowId, type RolloutInput, type Unit } from '../core/rollout/input.js';
-import { isPending, newRolloutRecord, type RolloutRecord } from '../core/rollout/record.js';
+import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import { newRolloutRecord, type RolloutRecord } from '../core/rollout/record.js';
 import type { Topology } from '../core/site/topology.js';
 import { readBaseline, tellBaseline } from './baseline.js';
 import { OPEN_ROLLOUTS } from './held-rollouts.js';
@@ -80,7 +80,7 @@ async function stopRollouts(temporal: Client, record: BaselineRecord, requests: 
   for (const { id, manifests } of record.rollouts) {
     const workflowId = rolloutWorkflowId(id);
     const objection = objectionToGoingOn(record, manifests);
-    const rivals = requests.filter(({ otherImages }) => otherImages.some((image) => manifests[image]));
+    const rivals = rivalsOf(manifests, requests);
     if ((!objection && rivals.length === 0) || !isRunning(await describeRun(temporal, workflowId))) continue;
     const { input, record: progress } = await readRollout(temporal, workflowId);
     const reason = objection ?? overtakenBy(rivals, input, progress);
@@ -92,15 +92,10 @@ async function stopRollouts(temporal: Client, record: BaselineRecord, requests: 
 /** The nodes that open operations have or wait for, and those that open rollouts have still to come to. */
 export async function findSpokenFor(temporal: Client, topology: Topology): Promise<Set<string>> {
   const spokenFor = new Set<string>();
-  const membersOf = ({ racks = [], domains = [], nodes = [] }: Unit): string[] => [
-    ...racks.flatMap((rack) => topology.racks.get(rack) ?? []).map(({ id }) => id),
-    ...domains.flatMap((domain) => topology.domains.get(domain) ?? []).map(({ id }) => id),
-    ...nodes,
-  ];
   // Rollouts first: a unit that begins meanwhile is then in one list or in both.
   for (const { workflowId } of await listAll(temporal, OPEN_ROLLOUTS)) {
     const { input, record } = await readRollout(temporal, workflowId);
-    for (const id of unitsToCome(input, record).flatMap(membersOf)) spokenFor.add(id);
+    for (const id of nodesToCome(topology, input, record)) spokenFor.add(id);
   }
   const operations = await listAll(temporal, `${OPERATION_TYPES} AND ExecutionStatus = 'Running'`);
   for (const nodes of await pMap(operations, (run) => nodesOf(temporal, run), AT_ONCE))
@@ -123,13 +118,9 @@ export async function learnFailures(temporal: Client, known: BaselineRecord): Pr
   for (const { id, manifests } of known.rollouts) {
     const run = await describeRun(temporal, rolloutWorkflowId(id));
     const rollout = run && (await readRollout(temporal, run.workflowId));
-    // An operation outlives its rollout, whose record may be behind. And an NVOS that still differs fails none.
-    const readsAll = manifests.nvos !== undefined && !isRunning(run);
-    const doubtful = (rollout?.record.units ?? []).flatMap((unit, at) =>
-      isPending(unit) || unit.without || (unit.state === 'Completed' && !readsAll) ? [] : { ...unit, unit: at },
-    );
+    const how = { hasNvos: manifests.nvos !== undefined, isOver: !isRunning(run) };
     const operations = await pMap(
-      doubtful,
+      rollout ? unitsInDoubt(rollout.record, how) : [],
       async (unit) => {
         const found = await findRun(temporal, operationIdFor(id, unit));
         return { isOpen: isRunning(found), nodes: (found && (await readRecord(temporal, found))?.nodes) ?? [] };

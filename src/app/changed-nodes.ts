@@ -1,11 +1,10 @@
 // Reading what an operation has changed, for a soak and for going back.
 import type { Client } from '@temporalio/client';
-import { keyOf, unpack } from '../core/ledger/claim.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import type { ExposedNode } from '../core/rollout/changed.js';
-import { sickAmong, type SickNode } from '../core/rollout/soak.js';
+import { notBeingWorkedOn, sickAmong, type SickNode } from '../core/rollout/soak.js';
 import type { Drivers } from './drivers.js';
 import { claimsQuery } from './messages.js';
 import { findRun, readRecord } from './runs.js';
@@ -32,14 +31,14 @@ export async function findSickNodes(
     some.length > 0
       ? sickAmong(some, (await readHealth(healthSources(drivers), NO_OPERATION, some)).alerts, accepted)
       : [];
-  const suspects = new Set((await look(nodes)).map(({ id }) => id));
-  if (suspects.size === 0) return [];
+  const sick = new Set((await look(nodes)).map(({ id }) => id));
+  const suspects = nodes.filter(({ id }) => sick.has(id));
+  if (suspects.length === 0) return [];
 
   const { temporal } = drivers;
   const claims = await temporal.withDeadline(Date.now() + LEDGER_MS, () =>
     temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true }),
   );
-  const inHand = new Set(claims.flatMap((claim) => (claim.touched ? [...unpack(claim.nodes ?? '').keys()] : [])));
   // Again, as an operation may have finished a reboot and let go since the first look.
-  return look(nodes.filter(({ id }) => suspects.has(id) && !inHand.has(keyOf(id))));
+  return look(notBeingWorkedOn(suspects, claims));
 }

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { requestFrom } from '../../src/api/from-wire.js';
-import { fingerprintOf } from '../../src/api/schedule.js';
+import { fingerprintOf } from '../../src/api/accept.js';
 import { idFromToken, operationIdFor } from '../../src/app/start-operation.js';
 import { decide } from '../../src/core/ledger/decide.js';
 import { openLedger } from '../../src/core/ledger/stored.js';

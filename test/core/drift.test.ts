@@ -11,7 +11,14 @@ import {
   suspensionOf,
 } from '../../src/core/drift/baseline.js';
 import { judgeDrift, nvosPart } from '../../src/core/drift/compare.js';
-import { chooseRepairs, imagesThatFailed, objectionTo, REPAIR_LIMITS } from '../../src/core/drift/repairs.js';
+import {
+  chooseRepairs,
+  imagesThatFailed,
+  objectionTo,
+  REPAIR_LIMITS,
+  secondChoiceAmong,
+  unitsInDoubt,
+} from '../../src/core/drift/repairs.js';
 import { askedBy, overtakenBy } from '../../src/core/drift/requests.js';
 import { noticesOfBaseline, summariseFates, withRepair } from '../../src/core/drift/surveys.js';
 import { imagesTakenBack, isCovered, keysOf, wantedBy } from '../../src/core/drift/wanted.js';
@@ -120,6 +127,23 @@ test.for([
 ])('what is remembered of %s', ([, outcomes, causes, images, after = '25.2']) => {
   const results = Object.entries(outcomes).map(([activity, outcome]) => ({ activity, outcome, after }));
   expect(imagesThatFailed({ results, causes }, '25.2')).toEqual(images);
+});
+
+test.for([
+  [['compute', 'switch', 'compute'], 2],
+  [['compute'], 0],
+  [['switch'], 0],
+])('after a refused rollout of %j, it tries %i trays alone', ([kinds, trays]) => {
+  expect(secondChoiceAmong(kinds.map((kind) => ({ node: { kind } })))).toHaveLength(trays);
+});
+
+test.for([
+  [{ hasNvos: false, isOver: true }, [1]],
+  [{ hasNvos: true, isOver: false }, [1]],
+  [{ hasNvos: true, isOver: true }, [0, 1]],
+])('with %j, the units %j of its rollout are read for failures', ([how, doubtful]) => {
+  const units = [{ wave: 0, state: 'Completed' }, { wave: 1, state: 'Held' }, {}];
+  expect(unitsInDoubt({ units }, how).map(({ unit }) => unit)).toEqual(doubtful);
 });
 
 describe('manifests', () => {

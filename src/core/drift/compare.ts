@@ -2,6 +2,7 @@
 import { clipDetail, observeNvos } from '../operation/change-outcome.js';
 import type { ComponentVersion, Reading } from '../site/hardware.js';
 import type { SiteNode } from '../site/node.js';
+import { nvosBuildOf } from '../site/versions.js';
 import { someOf } from '../text.js';
 
 export const DRIFT_STATES = ['current', 'drifted', 'unknown'] as const;
@@ -52,7 +53,6 @@ export function nvosPart(installed = '', wanted = ''): ComponentVersion {
   return { component: 'NVOS', installed, wanted, status };
 }
 
-/** A switch puts a word before the number of its build, as in nvos-25.02.1. */
 export function numberOf(image: ImageKind, version: string): string {
-  return image === 'nvos' ? version.trim().replace(/^\D+/, '') : version;
+  return image === 'nvos' ? nvosBuildOf(version) : version;
 }

@@ -2,6 +2,7 @@
 import { keyOf } from '../ledger/claim.js';
 import type { NodeRecord } from '../operation/record.js';
 import { utf8Bytes } from '../request/request.js';
+import { isPending, type RolloutRecord } from '../rollout/record.js';
 import { isProvablyNewer } from '../site/versions.js';
 import { IMAGES, numberOf, nvosPart, type Drift, type ImageKind, type NodeDrift } from './compare.js';
 
@@ -78,10 +79,30 @@ export function chooseRepairs(drifted: readonly NodeDrift[], now: Circumstances)
   });
 }
 
+/** What to try once a rollout is refused. A switch whose domain the budget can never fit must not keep the trays waiting. */
+export function secondChoiceAmong(refused: readonly NodeDrift[]): NodeDrift[] {
+  const trays = refused.filter(({ node }) => node.kind === 'compute');
+  return trays.length < refused.length ? trays : [];
+}
+
 export function imagesToRepair(drifted: readonly Drift[]): ImageKind[] {
   return IMAGES.filter((image) =>
     drifted.some(({ parts }) => parts.some((part) => part.image === image && part.status === 'mismatched')),
   );
+}
+
+/**
+ * The units whose operations must be read for failures. An operation outlives its rollout, whose record may be behind.
+ * And an NVOS that still differs fails no operation, so a rollout that has installed one is read whole at its end.
+ */
+export function unitsInDoubt(
+  { units }: Pick<RolloutRecord, 'units'>,
+  { hasNvos, isOver }: { hasNvos: boolean; isOver: boolean },
+): { unit: number; attempt?: number }[] {
+  return units.flatMap((progress, unit) => {
+    const isKnownGood = progress.state === 'Completed' && !(hasNvos && isOver);
+    return isPending(progress) || progress.without || isKnownGood ? [] : { unit, attempt: progress.attempt };
+  });
 }
 
 /** The images that failed on a node of one of the baseline's operations. A node that was only busy has none. */

@@ -4,11 +4,12 @@ import { isFinal } from '../operation/record.js';
 import { describeWork } from '../request/work.js';
 import type { RolloutInput, Unit } from '../rollout/input.js';
 import type { RolloutRecord } from '../rollout/record.js';
+import type { Topology } from '../site/topology.js';
 import { clip } from '../text.js';
 import type { News } from './baseline.js';
 import { IMAGES, type ImageKind } from './compare.js';
 import { firstNamed } from './surveys.js';
-import { imagesTakenBack, keysOf, type Wanted } from './wanted.js';
+import { imagesTakenBack, keysOf, type ManifestKeys, type Wanted } from './wanted.js';
 
 /** A request, without its manifests. */
 export interface Asked {
@@ -46,8 +47,25 @@ export function askedBy(input: OperationInput | RolloutInput, wanted: Wanted, ch
 }
 
 /** The units that a rollout is working on or may yet come to. A resume runs again those that ended untouched. */
-export function unitsToCome({ units }: Pick<RolloutInput, 'units'>, record: Pick<RolloutRecord, 'units'>): Unit[] {
+function unitsToCome({ units }: Pick<RolloutInput, 'units'>, record: Pick<RolloutRecord, 'units'>): Unit[] {
   return units.filter((_, at) => !isFinal(record.units[at]?.state) || record.units[at]?.isUntouched);
+}
+
+export function nodesToCome(
+  topology: Topology,
+  input: Pick<RolloutInput, 'units'>,
+  record: Pick<RolloutRecord, 'units'>,
+): string[] {
+  return unitsToCome(input, record).flatMap(({ racks = [], domains = [], nodes = [] }) => [
+    ...racks.flatMap((rack) => topology.racks.get(rack) ?? []).map(({ id }) => id),
+    ...domains.flatMap((domain) => topology.domains.get(domain) ?? []).map(({ id }) => id),
+    ...nodes,
+  ]);
+}
+
+/** The requests that have another manifest for one of these images. */
+export function rivalsOf(manifests: ManifestKeys, requests: readonly Asked[]): Asked[] {
+  return requests.filter(({ otherImages }) => otherImages.some((image) => manifests[image]));
 }
 
 /**

@@ -2,7 +2,7 @@ import { LIMITS } from '../limits.js';
 import type { Activity } from '../request/request.js';
 import type { ComponentVersion, Job, Reading, StepProgress, Trail } from '../site/hardware.js';
 import type { NodeKind } from '../site/node.js';
-import { isProvablyNewer } from '../site/versions.js';
+import { isProvablyNewer, nvosBuildOf } from '../site/versions.js';
 import { clip } from '../text.js';
 
 /** One kind of call to the updater. A restart is two, each read back, as a restart in one call cannot be told from one that never came. */
@@ -51,8 +51,7 @@ export function observeFirmware(components: readonly ComponentVersion[], isForce
 
 export function observeNvos(installed: string | undefined, wanted: string | undefined): Observed {
   if (!installed || !wanted) return { version: installed && clipDetail(installed), matches: 'unverifiable' };
-  const build = (version: string): string => version.trim().toLowerCase().replace(/^\D+/, '');
-  if (build(installed) === build(wanted)) return { version: clipDetail(installed), matches: 'fully' };
+  if (nvosBuildOf(installed) === nvosBuildOf(wanted)) return { version: clipDetail(installed), matches: 'fully' };
   return { version: clipDetail(installed), matches: 'no', detail: clipDetail(`NVOS is ${installed}, not ${wanted}`) };
 }
 

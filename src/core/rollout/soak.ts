@@ -1,5 +1,6 @@
 // The soak: after the canary and after each wave, a rollout watches the nodes that it has updated, back at work.
 import { shortHash } from '../hash.js';
+import { keyOf as nodeKeyOf, unpack, type PackedNodes } from '../ledger/claim.js';
 import { LIMITS } from '../limits.js';
 import { nameOf } from '../operation/record.js';
 import { alertsSince, describeAlert, type Alert } from '../site/health.js';
@@ -39,6 +40,15 @@ const KEYS_KEPT = 2000;
 const WIDESPREAD = 200;
 
 const keyOf = (alert: Alert, id = ''): string => shortHash(`${id} ${describeAlert(alert)}`);
+
+/** Another operation's reboots would look like sickness. One that only waits or drains has changed nothing. */
+export function notBeingWorkedOn(
+  nodes: readonly ExposedNode[],
+  claims: readonly { touched?: boolean; nodes?: PackedNodes }[],
+): ExposedNode[] {
+  const inHand = new Set(claims.flatMap((claim) => (claim.touched ? [...unpack(claim.nodes ?? '').keys()] : [])));
+  return nodes.filter(({ id }) => !inHand.has(nodeKeyOf(id)));
+}
 
 /** The nodes with an alert that they lacked before their update, and that nobody has accepted. */
 export function sickAmong(

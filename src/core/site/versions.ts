@@ -14,3 +14,8 @@ export function isProvablyNewer(version: string, than: string): boolean {
   }
   return false;
 }
+
+/** A switch puts a word before the number of its build, as in nvos-25.02.1. */
+export function nvosBuildOf(version: string): string {
+  return version.trim().toLowerCase().replace(/^\D+/, '');
+}
