@@ -137,10 +137,11 @@ export function startRig(dir: string, layout: Layout) {
 function settingsFor({ budget, domainBudget, jobTimeout, onGraceExpiry }: Layout) {
   return {
     rms: { pollInterval: '400ms', jobTimeout, unknownTimeout: '3s', verifyTimeout: '4s' },
-    safeguard: { pollInterval: '400ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
+    // Each worker looks at every mark at this interval, and at a shorter one would do little else.
+    safeguard: { pollInterval: '1500ms', grace: '5s', onGraceExpiry, evictionTimeout: '5s', returnTimeout: '5s' },
     budget: { maxUnavailable: budget, per: domainBudget && [{ by: 'nvlink_domain', maxUnavailable: domainBudget }] },
     breaker: { failuresInARow: 3 },
-    admission: { livenessInterval: '2s' },
+    admission: { livenessInterval: '3s' },
   };
 }
 

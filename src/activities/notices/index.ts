@@ -9,7 +9,9 @@ import { createMeshWatch, tellOfDrift, tellOfPause } from './site.js';
 import { createWorkWatch } from './work.js';
 
 const ROUND_MS_MIN = 500;
-/** The bookmark is stored this often. After a crash, the time since then is looked through again. */
+/** A slow round is followed by as long a rest, up to this. */
+const REST_MS_MAX = 10_000;
+/** The bookmark is stored this often. In between, heartbeats carry the progress to the next attempt. */
 const SPELL_MS = 10 * 60_000;
 /** Temporal's lists may be this far behind, and its clock from ours. */
 const LAG_MS = 5 * 60_000;
@@ -20,6 +22,13 @@ export interface Bookmark {
   /** When the present trouble of each mesh began. */
   meshes: Record<string, number>;
 }
+
+/** It only saves the next attempt from reading work again, so it may be cut short or lost. */
+interface Progress {
+  since: number;
+  toldToTheEnd: string[];
+}
+const RUNS_CARRIED = 5000;
 
 export interface NoticeActivities {
   lookForNews(bookmark: Bookmark): Promise<Bookmark>;
@@ -32,31 +41,41 @@ export function createNoticeActivities(
   pollMs: number,
 ): NoticeActivities {
   const outbox = createOutbox(drivers, receivers);
-  const tellOfWork = createWorkWatch(drivers, outbox);
+  const toldToTheEnd = new Set<string>();
+  const tellOfWork = createWorkWatch(drivers, outbox, toldToTheEnd);
   const tellOfMeshes = createMeshWatch(drivers, outbox);
   const complain = (error: unknown): undefined => void log.warn(`cannot look for notices: ${messageOf(error)}`);
 
-  async function keepLooking({ since, meshes }: Bookmark): Promise<Bookmark> {
+  /** Moves the bookmark on as it goes. */
+  async function keepLooking(bookmark: Bookmark): Promise<Bookmark> {
+    const { meshes } = bookmark;
     for (const spellEnd = Date.now() + SPELL_MS; Date.now() < spellEnd;) {
       const startedAt = Date.now();
       const [isWhole, troubles = meshes] = await Promise.all([
-        tellOfWork(Math.max(since, startedAt - KEPT_MS)).catch(complain),
+        tellOfWork(Math.max(bookmark.since, startedAt - KEPT_MS)).catch(complain),
         tellOfMeshes(meshes).catch(complain),
         tellOfPause(drivers, outbox).catch(complain),
         tellOfDrift(drivers, outbox).catch(complain),
       ]);
-      if (isWhole) since = Math.max(since, startedAt - LAG_MS);
+      if (isWhole) bookmark.since = Math.max(bookmark.since, startedAt - LAG_MS);
       // A mesh's notice is named after the start of its trouble, which must be stored before it is sent.
-      if (Object.keys(troubles).join() !== Object.keys(meshes).join()) return { since, meshes: troubles };
-      await Context.current().sleep(Math.max(ROUND_MS_MIN, pollMs, Date.now() - startedAt));
+      if (Object.keys(troubles).join() !== Object.keys(meshes).join()) return { ...bookmark, meshes: troubles };
+      await Context.current().sleep(Math.max(ROUND_MS_MIN, pollMs, Math.min(Date.now() - startedAt, REST_MS_MAX)));
     }
-    return { since, meshes };
+    return bookmark;
   }
 
   return {
-    lookForNews(bookmark) {
+    lookForNews(stored) {
       const context = Context.current();
-      const pulse = setInterval(() => context.heartbeat(), 1000);
+      const earlier = context.info.heartbeatDetails as Progress | null | undefined;
+      for (const run of earlier?.toldToTheEnd ?? []) toldToTheEnd.add(run);
+      const bookmark = { ...stored, since: earlier?.since ?? stored.since };
+      const progress = (): Progress => ({
+        since: bookmark.since,
+        toldToTheEnd: [...toldToTheEnd].slice(-RUNS_CARRIED),
+      });
+      const pulse = setInterval(() => context.heartbeat(progress()), 1000);
       return Promise.race([keepLooking(bookmark), context.cancelled]).finally(() => clearInterval(pulse));
     },
     async deliver(name, notice) {

@@ -17,7 +17,7 @@ import {
 } from '../../app/runs.js';
 import { askGuards } from '../../app/site-reads.js';
 import { operationIdFor } from '../../app/start-operation.js';
-import { operationIdOf } from '../../core/names.js';
+import { operationIdOf, shortRunId } from '../../core/names.js';
 import { dueOf, noticeOfRollout, noticesOfOperation, overdueNotice } from '../../core/notices/events.js';
 import type { Notice } from '../../core/notices/notice.js';
 import type { OperationInput } from '../../core/operation/input.js';
@@ -30,20 +30,31 @@ import { log } from '../../drivers/log.js';
 import type { Outbox } from './outbox.js';
 
 const WORK = "WorkflowType IN ('maintenance', 'recovery', 'rollout')";
+const ENDED = 'ended';
 const USERS_NAMED = 200;
 const UNITS_NAMED = 10;
 const NODES_NAMED = 2500;
+/** Reading an ended run replays it. So a backlog is read over many rounds, the latest first, and delays no news. */
+const ENDED_PER_ROUND = 40;
 
-/** Looks at open work, and at what has ended since a time. Returns whether all that has ended was read. */
-export function createWorkWatch(drivers: Drivers, outbox: Outbox): (since: number) => Promise<boolean> {
+/**
+ * Looks at open work, and at what has ended since a time. Returns whether all that has ended was read. It keeps in
+ * `toldToTheEnd` the short ids of the ended runs that have no more news.
+ */
+export function createWorkWatch(
+  drivers: Drivers,
+  outbox: Outbox,
+  toldToTheEnd: Set<string>,
+): (since: number) => Promise<boolean> {
   const { temporal } = drivers;
-  /** How each run stood when all its news was posted. One that has not moved since is not asked again. */
+  /** How each open run stood when all its news was posted. One that has not moved since is not asked again. */
   let told = new Map<string, string>();
+  /** Ended runs that could not be read go last, so that they keep no other from its turn. */
+  const failedAt = new Map<string, number>();
 
   async function look(listed: WorkflowExecutionInfo, before: string | undefined): Promise<string | undefined> {
     const id = operationIdOf(listed.workflowId);
     const due = overdueBy(listed);
-    if (before && !isRunning(listed) && before === stampOf(listed, due)) return before;
     const run = await (listed.type === 'rollout' ? describeRun(temporal, listed.workflowId) : findRun(temporal, id));
     if (!run || run.status.name === 'CONTINUED_AS_NEW') return undefined;
     // A recovery, or a reset run, is listed by itself.
@@ -57,19 +68,29 @@ export function createWorkWatch(drivers: Drivers, outbox: Outbox): (since: numbe
     const started = outbox.wants('overdue') ? '' : ` AND ${STATE_KEY.name} != 'Scheduled'`;
     const closed = `ExecutionStatus != 'ContinuedAsNew' AND CloseTime >= '${new Date(since).toISOString()}'`;
     const lists = [`${WORK} AND ExecutionStatus = 'Running'${started}`, `${WORK} AND ${closed}`];
-    const listed = (await outbox.inTime(() => Promise.all(lists.map((query) => listAll(temporal, query))))).flat();
-    const runs = listed.filter((run) => !isRunning(run) || stateOf(run) !== 'Scheduled' || overdueBy(run));
+    const [open = [], ended = []] = await outbox.inTime(() =>
+      Promise.all(lists.map((query) => listAll(temporal, query))),
+    );
+    const stillListed = new Set([...open, ...ended].map(({ runId }) => shortRunId(runId)));
+    for (const id of toldToTheEnd) if (!stillListed.has(id)) toldToTheEnd.delete(id);
+    const isUntold = ({ runId }: Run): boolean => !toldToTheEnd.has(shortRunId(runId));
+    const backlog = ended.filter(isUntold);
+    backlog.sort((a, b) => (failedAt.get(a.runId) ?? 0) - (failedAt.get(b.runId) ?? 0));
+    if (backlog.length === 0) failedAt.clear();
 
     const now = new Map<string, string>();
     const attempt = async (run: WorkflowExecutionInfo): Promise<void> => {
       const stamp = await outbox
         .inTime(() => look(run, told.get(run.runId)))
         .catch((error: unknown) => void log.warn(`cannot read ${run.workflowId} for notices: ${messageOf(error)}`));
-      if (stamp) now.set(run.runId, stamp);
+      if (stamp === ENDED) toldToTheEnd.add(shortRunId(run.runId));
+      else if (stamp) now.set(run.runId, stamp);
+      else if (!isRunning(run)) failedAt.set(run.runId, Date.now());
     };
-    await pMap(runs, attempt, { concurrency: 8 });
+    const moving = open.filter((run) => stateOf(run) !== 'Scheduled' || overdueBy(run));
+    await pMap([...moving, ...backlog.slice(0, ENDED_PER_ROUND)], attempt, { concurrency: 8 });
     told = now;
-    return runs.every((run) => isRunning(run) || now.has(run.runId));
+    return !backlog.some(isUntold);
   };
 }
 
@@ -80,7 +101,7 @@ function stateOf(run: Run): string {
 }
 
 function stampOf(run: Run, due: Due): string {
-  return isRunning(run) ? `${run.historyLength} ${due?.at}` : 'ended';
+  return isRunning(run) ? `${run.historyLength} ${due?.at}` : ENDED;
 }
 
 /** A rollout is late for all its units. */
