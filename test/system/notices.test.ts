@@ -99,3 +99,13 @@ test(
     for (const secret of receiver.secrets) expect(logs.join()).not.toContain(secret);
   },
 );
+
+test('more work than one round reads ends while no worker runs, and all of it is told', async () => {
+  const tomorrow = { startTime: new Date(Date.now() + 86_400_000) };
+  const ids = [];
+  while (ids.length < 45) ids.push(await site.schedule(site.sim.rack('r1').shelves[0], [firmware()], tomorrow));
+  await worker.stop();
+  for (const id of ids) await site.temporal.workflow.getHandle(`maintenance-${id}`).terminate();
+  await startWorker();
+  for (const id of ids) await expectTold(id, 'failed').toBeDefined();
+});
