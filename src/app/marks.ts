@@ -1,6 +1,8 @@
 // Keeping an operation's marks on exactly the nodes that it has out, whatever else happens to them.
 import type { Client } from '@temporalio/client';
+import { withoutRepaired } from '../core/ledger/views.js';
 import { LIMITS } from '../core/limits.js';
+import { LEDGER_ID } from '../core/names.js';
 import type { OperationRef } from '../core/operation/input.js';
 import { openingsIn, userOn } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
@@ -8,9 +10,11 @@ import { clip, messageOf } from '../core/text.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { log } from '../drivers/log.js';
 import type { Drivers } from './drivers.js';
-import { nodesOutQuery, openedSignal, type NodesOut } from './messages.js';
+import { claimsQuery, nodesOutQuery, openedSignal, type NodesOut } from './messages.js';
 import { findRun } from './runs.js';
 import { askGuards } from './site-reads.js';
+
+const LEDGER_MS = 3000;
 
 /** An operation that skips safeguarding places only the marks that drain nothing. */
 export function guardsFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguarding }: OperationRef): Guard[] {
@@ -28,13 +32,25 @@ export async function readNodesOut(temporal: Client, id: string): Promise<NodesO
   return (run && (await temporal.workflow.getHandle(run.workflowId, run.runId).query(nodesOutQuery))) ?? undefined;
 }
 
+/** The same, less what a repair has just taken. A silent ledger must not keep a node open, so it gets little time. */
+async function confirmNodesOut(temporal: Client, id: string): Promise<NodesOut | undefined> {
+  const out = await readNodesOut(temporal, id);
+  const claims = await temporal
+    .withDeadline(Date.now() + LEDGER_MS, () =>
+      temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: false }),
+    )
+    .catch(() => []);
+  const claim = claims.find((one) => one.id === id);
+  return out && { ...out, keptClosed: withoutRepaired(out.keptClosed, claim) };
+}
+
 /** For marks that were placed while the operation may have been giving the nodes back. Returns the nodes that stay out. */
 export async function removeLateMarks(
   drivers: Drivers,
   ref: OperationRef,
   nodes: readonly NodeRef[],
 ): Promise<NodeRef[]> {
-  const now = await readNodesOut(drivers.temporal, ref.id);
+  const now = await confirmNodesOut(drivers.temporal, ref.id);
   const out = new Set(now ? [...now.keptClosed.map(({ id }) => id), ...now.beingMarked] : nodes.map(({ id }) => id));
   const late = nodes.filter(({ id }) => !out.has(id));
   if (late.length > 0) await withEachGuard(guardsFor(drivers, ref), (guard) => guard.release(ref.id, late));
@@ -50,7 +66,7 @@ export async function restoreMarks(drivers: Drivers, id: string): Promise<void> 
   const guards = guardsFor(drivers, ref);
   const seen = openingsIn(keptClosed, await askGuards(guards, id, keptClosed));
   // Asked again after the look, since a node that it has just released is open too.
-  const after = seen.length > 0 ? await readNodesOut(temporal, id) : undefined;
+  const after = seen.length > 0 ? await confirmNodesOut(temporal, id) : undefined;
   const suspects = new Set(seen.map((opening) => opening.id));
   const open = after?.keptClosed.filter((node) => suspects.has(node.id)) ?? [];
   if (!after || open.length === 0) return;

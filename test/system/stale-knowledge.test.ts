@@ -1,5 +1,9 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Client } from '@temporalio/client';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { readNodesOut, restoreMarks } from '../../src/app/marks.js';
+import { nodesOutQuery } from '../../src/app/messages.js';
 import { LEDGER_ID } from '../../src/core/names.js';
+import { createNicoGuard } from '../../src/drivers/guards/nico.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { firmware, power } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
@@ -46,4 +50,23 @@ test('a rebuilt ledger still knows of a running flash, and lets nobody cut its p
   finishJob();
   await Promise.all([flash, restart].map((id) => site.until(id, 'Completed')));
   expect(checkRecord(site.sim.record, { skippedExclusion: [flash, restart] })).toEqual([]);
+});
+
+test('a mark that a repair has removed is not put back for a held operation that has not heard of it yet', async () => {
+  const own = await startStack({ sim: { racks: 1 } });
+  onTestFinished(own.stop);
+  const [repaired, stillHeld] = own.nextRack().trays;
+  for (const { id } of [repaired, stillHeld]) own.sim.failOnce(id, 'firmware');
+  const held = await own.schedule([repaired, stillHeld]);
+  await own.until(held, 'Held');
+  const earlier = await readNodesOut(own.temporal, held);
+  await own.until(await own.schedule(repaired, [firmware()], { repairs: [{ value: held }] }), 'Completed');
+
+  // To this watch, the operation answers as it did before the repair.
+  const query = (input, next) => (input.queryType === nodesOutQuery.name ? Promise.resolve(earlier) : next(input));
+  const temporal = new Client({ connection: own.temporal.connection, interceptors: { workflow: [{ query }] } });
+  const guard = createNicoGuard({ address: own.sim.nicoAddress });
+  onTestFinished(() => guard.close?.());
+  await restoreMarks({ temporal, guards: [guard] }, held);
+  expect([repaired, stillHeld].map(({ id }) => own.sim.marksOn(id))).toEqual([[], [held]]);
 });

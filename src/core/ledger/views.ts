@@ -1,5 +1,5 @@
 import { isAlias } from '../site/aliases.js';
-import { pack, unpack, type Claim, type ClaimTerms, type PackedNodes } from './claim.js';
+import { keyOf, pack, unpack, type Claim, type ClaimTerms, type PackedNodes } from './claim.js';
 import { judgeClaim } from './judge.js';
 import type { Ledger } from './ledger.js';
 import type { Pause, Verdict } from './messages.js';
@@ -27,6 +27,8 @@ export interface LedgerSummary {
 export interface ClaimView extends Pick<Claim, 'id' | 'run' | 'recovery' | 'standing' | 'touched'> {
   /** Only for holders, and only when asked for. */
   nodes?: PackedNodes;
+  /** Only if a repair has taken some of its nodes: those that are left to it. */
+  leftByRepair?: PackedNodes;
 }
 
 export function summarise(ledger: Ledger): LedgerSummary {
@@ -49,7 +51,7 @@ export function summarise(ledger: Ledger): LedgerSummary {
 }
 
 export function viewClaims(ledger: Ledger, withNodes: boolean): ClaimView[] {
-  return [...ledger.claims.values()].map(({ id, run, recovery, standing, touched, nodes }) => {
+  return [...ledger.claims.values()].map(({ id, run, recovery, standing, touched, nodes, movedTo }) => {
     return {
       id,
       run,
@@ -57,8 +59,15 @@ export function viewClaims(ledger: Ledger, withNodes: boolean): ClaimView[] {
       standing,
       touched,
       nodes: withNodes && standing !== 'waiting' ? pack(nodes) : undefined,
+      leftByRepair: movedTo && pack(nodes),
     };
   });
+}
+
+/** A repair removes a held operation's marks on the ledger's word, which that operation may hear only later. */
+export function withoutRepaired<Node extends { id: string }>(nodes: Node[], claim: ClaimView | undefined): Node[] {
+  const left = claim?.leftByRepair === undefined ? undefined : unpack(claim.leftByRepair);
+  return left ? nodes.filter(({ id }) => left.has(keyOf(id))) : nodes;
 }
 
 /** What the ledger would say to a claim that arrived now. */
