@@ -150,10 +150,6 @@ export type SentNodes = number[];
 /** The type of the failure with which an activity refuses to work for a run that was reset. */
 export const RUN_WAS_RESET = 'RunWasReset';
 
-/** Why a task is failed on purpose, in `replay-again.ts`. */
-export const REPLAY_AGAIN =
-  'nothing is wrong: this run was loaded for a query, and is replayed again before it goes on';
-
 /** Temporal terminates a workflow whose search attribute passes 2,048 bytes. */
 export function racksToIndex(nodes: readonly { rack?: string }[]): string[] {
   const racks = [...new Set(nodes.map(({ rack }) => rack ?? ANY_RACK))];

@@ -21,3 +21,9 @@ export function operationIdOf(workflowId: string): string {
 export function shortRunId(runId: string): string {
   return runId.slice(-8);
 }
+
+/** Why a query or a task is failed on purpose, in `workflows/replay-again.ts`. */
+export const REPLAY_AGAIN =
+  'nothing is wrong: this run was loaded for a query, and is replayed again before it goes on';
+/** The header of a query whose sender repeats it after that failure. */
+export const WILL_ASK_AGAIN = 'mnme-will-ask-again';

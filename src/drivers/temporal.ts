@@ -1,5 +1,7 @@
-import { Client, Connection, type TLSConfig } from '@temporalio/client';
+import { Client, Connection, type TLSConfig, type WorkflowClientInterceptor } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
 import { fileURLToPath } from 'node:url';
+import { REPLAY_AGAIN, WILL_ASK_AGAIN } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { readPem, type TlsFiles } from './tls.js';
 
@@ -31,11 +33,21 @@ export function connectionOptions({ address, tls, apiKey }: TemporalTarget): {
   };
 }
 
+/** The second query has no header, as a terminated run may look for ever as if it had an open task. */
+const askAgain: WorkflowClientInterceptor = {
+  query(input, next) {
+    const headers = { ...input.headers, [WILL_ASK_AGAIN]: defaultPayloadConverter.toPayload(true) };
+    return next({ ...input, headers }).catch((error: unknown) =>
+      messageOf(error).includes(REPLAY_AGAIN) ? next(input) : Promise.reject(error),
+    );
+  },
+};
+
 export async function connectTemporal(target: TemporalTarget): Promise<Client> {
   const options = connectionOptions(target);
   try {
     const connection = await Connection.connect({ ...options, connectTimeout: '5s' });
-    return new Client({ connection, namespace: target.namespace });
+    return new Client({ connection, namespace: target.namespace, interceptors: { workflow: [askAgain] } });
   } catch (error) {
     throw new Error(`cannot reach Temporal at ${target.address}: ${messageOf(error)}`, { cause: error });
   }

@@ -1,6 +1,5 @@
 import type { Logger, LogLevel } from '@temporalio/worker';
-import { REPLAY_AGAIN } from '../app/messages.js';
-import { operationIdOf } from '../core/names.js';
+import { operationIdOf, REPLAY_AGAIN } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 

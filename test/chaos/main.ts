@@ -44,8 +44,7 @@ async function run({ layout, prepare, story, passes }: Trial): Promise<boolean> 
   await admin;
 
   progress('judging');
-  const verdict = await judge(rig, requests, layout.budget);
-  await rig.stop();
+  const verdict = await judge(rig, requests, layout.budget).finally(rig.stop);
   report(rig, layout, verdict, Date.now() - startedAt);
   const passed = passes(verdict.violations.map(({ rule }) => rule));
   if (passed) rmSync(dir, { recursive: true, force: true, maxRetries: 3 });

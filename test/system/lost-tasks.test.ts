@@ -1,4 +1,5 @@
 // Workflow tasks that time out or fail, with what Temporal then does to queries.
+import { Client } from '@temporalio/client';
 import { Worker } from '@temporalio/worker';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -21,7 +22,10 @@ async function takeTask({ temporal }) {
   }
 }
 
-test('a query that is answered while a lost task is open leaves a history that replays', async () => {
+test.concurrent.for([
+  ["mnme's query", false],
+  ["another program's query, and more news,", true],
+])('%s while a lost task is open leaves a history that replays', async ([, isForeign], { expect, onTestFinished }) => {
   const site = await startStack({ worker: false });
   onTestFinished(site.stop);
   const doomed = await serve(site.siteFile, site.server.address, { args: ['--role', 'worker'] });
@@ -36,14 +40,22 @@ test('a query that is answered while a lost task is open leaves a history that r
   // The query waits for the dead worker. Meanwhile a task starts, on a worker that will never finish it.
   await doomed.stop();
   await sleep(500);
-  const query = site.temporal.withDeadline(Date.now() + 30_000, () => handle.query('stop')).catch(() => undefined);
+  const asker = isForeign ? new Client({ connection: site.temporal.connection }) : site.temporal;
+  const query = asker
+    .withDeadline(Date.now() + 45_000, () => asker.workflow.getHandle(handle.workflowId).query('stop'))
+    .catch(() => undefined);
   await sleep(300);
   await resetSticky(site, handle);
   await extend('first');
   await takeTask(site);
-  await extend('second');
+  const lostAt = Date.now();
+  if (isForeign) await extend('second');
   onTestFinished((await startWorkerFor(site)).stop);
   await query;
+  // The audit has the workflow's time, which must be that of the task that history has, and not of the lost one.
+  const extendedAt = async () => (await handle.describe()).memo.audit.find(({ action }) => action === 'extend')?.at;
+  await expect.poll(extendedAt).toBeDefined();
+  expect(await extendedAt()).toBeGreaterThan(lostAt);
 
   await site.api.giveBackNodes({ maintenanceId: { value: id } }).catch(() => undefined);
   await handle.result();
