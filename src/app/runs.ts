@@ -5,7 +5,11 @@ import { defaultPayloadConverter } from '@temporalio/common';
 import { workflowIdOf } from '../core/names.js';
 import { isFinal, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
+import { messageOf } from '../core/text.js';
 import { STATE_KEY, statusQuery, type StatusPage } from './messages.js';
+
+/** The SDK's code for a history that differs from what the workflow does. */
+const CANNOT_REPLAY = 'TMPRL1100';
 
 export type Run = Omit<WorkflowExecutionInfo, 'raw'>;
 
@@ -72,9 +76,9 @@ export function neverRan(error: unknown): boolean {
   return isQueryRefused(error, /closed before/i);
 }
 
-/** Nor one whose last tasks failed or timed out. If it is terminated then, it never answers again. */
+/** Nor one whose last tasks failed or timed out, or whose history cannot be replayed. If it is terminated then, it never answers again. */
 export function hasFailingTasks(error: unknown): boolean {
-  return isQueryRefused(error, /failed state/i);
+  return isQueryRefused(error, /failed state/i) || messageOf(error).includes(CANNOT_REPLAY);
 }
 
 function isQueryRefused(error: unknown, why: RegExp): boolean {

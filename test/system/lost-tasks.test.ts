@@ -1,5 +1,6 @@
 // Workflow tasks that time out or fail, with what Temporal then does to queries.
 import { Client } from '@temporalio/client';
+import proto from '@temporalio/proto';
 import { Worker } from '@temporalio/worker';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -62,10 +63,32 @@ test.concurrent.for([
   await Worker.runReplayHistory({ workflowBundle: { codePath: WORKFLOW_BUNDLE } }, await handle.fetchHistory());
 });
 
+async function failTasks(site, handle) {
+  while ((await handle.describe()).raw.pendingWorkflowTask.attempt < 3) {
+    const { taskToken } = await takeTask(site);
+    await site.temporal.workflowService.respondWorkflowTaskFailed({ namespace: 'default', taskToken });
+  }
+}
+
+/** Records a timer that the workflow never asked for. */
+async function spoilHistory(site) {
+  const { taskToken } = await takeTask(site);
+  const timer = { timerId: '999', startToFireTimeout: { seconds: 3600 } };
+  const commands = [
+    {
+      commandType: proto.temporal.api.enums.v1.CommandType.COMMAND_TYPE_START_TIMER,
+      startTimerCommandAttributes: timer,
+    },
+  ];
+  await site.temporal.workflowService.respondWorkflowTaskCompleted({ namespace: 'default', taskToken, commands });
+}
+
 test.for([
-  ['its ledger', false],
-  ['a rebuilt ledger', true],
-])('an operation that is terminated while its tasks fail is held by %s', async ([, losesLedger]) => {
+  ['while its tasks fail', 'its ledger', failTasks, /failed state/],
+  ['while its tasks fail', 'a rebuilt ledger', failTasks, /failed state/],
+  ['with a history that cannot be replayed', 'its ledger', spoilHistory],
+  ['with a history that cannot be replayed', 'a rebuilt ledger', spoilHistory],
+])('an operation that is terminated %s is held by %s', async ([, ledger, wedge, refusal]) => {
   const site = await startStack({ worker: false });
   onTestFinished(site.stop);
   let worker = await startWorkerFor(site);
@@ -79,15 +102,11 @@ test.for([
   const handle = site.temporal.workflow.getHandle(`maintenance-${id}`);
   await resetSticky(site, handle);
   await handle.signal('retry');
-  while ((await handle.describe()).raw.pendingWorkflowTask.attempt < 3) {
-    const { taskToken } = await takeTask(site);
-    await site.temporal.workflowService.respondWorkflowTaskFailed({ namespace: 'default', taskToken });
-  }
+  await wedge(site, handle);
   await handle.terminate();
-  if (losesLedger) await site.temporal.workflow.getHandle('admission').terminate();
-  await expect(handle.query('stop')).rejects.toMatchObject({
-    cause: { details: expect.stringMatching(/failed state/) },
-  });
+  if (ledger === 'a rebuilt ledger') await site.temporal.workflow.getHandle('admission').terminate();
+  if (refusal)
+    await expect(handle.query('stop')).rejects.toMatchObject({ cause: { details: expect.stringMatching(refusal) } });
 
   worker = await startWorkerFor(site);
   await site.until(id, /firmware has an unknown outcome/);
