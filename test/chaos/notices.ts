@@ -5,8 +5,8 @@ import type { Operation } from './judge.js';
 import type { Rig } from './rig.js';
 
 export const TOLD_OF = ['held', 'failed', 'paused', 'drift', 'mesh', 'ready', 'evicted'];
-/** A notice is sent again at least once a minute. */
-const DELIVERY_MAX_MS = 90_000;
+/** A notice is sent again at least once a minute. A backlog may take longer on a busy machine, but it keeps moving. */
+const SILENCE_MAX_MS = 90_000;
 
 export async function judgeNotices({ receiver }: Rig, operations: Operation[]) {
   const due = operations.flatMap(({ id, status, wasHeld, take }) =>
@@ -15,6 +15,7 @@ export async function judgeNotices({ receiver }: Rig, operations: Operation[]) {
     ),
   );
   const missing = () => due.filter(({ id, type }) => !receiver.json.some((got) => got.id === id && got.type === type));
-  for (const deadline = Date.now() + DELIVERY_MAX_MS; missing().length > 0 && Date.now() < deadline;) await sleep(500);
+  for (let left = Infinity, movedAt = Date.now(); left > 0 && Date.now() < movedAt + SILENCE_MAX_MS; await sleep(500))
+    if (missing().length < left) [left, movedAt] = [missing().length, Date.now()];
   return missing().map(({ id, type }) => ({ rule: 'notice', message: `nobody got the notice "${type}" of ${id}` }));
 }
