@@ -4,3 +4,11 @@ export type Budget = { count: number } | { percent: number };
 export function budgetLimit(budget: Budget, trays: number): number {
   return 'count' in budget ? budget.count : Math.max(1, Math.floor((trays * budget.percent) / 100));
 }
+
+/**
+ * A large site takes long to read, and must not be read without rest. But no work starts after a count has failed, and
+ * its time may only be that of a dead worker.
+ */
+export function restAfterCountMs(usualMs: number, { tookMs, failed }: { tookMs: number; failed: boolean }): number {
+  return failed ? usualMs : Math.max(usualMs, Math.min(4 * tookMs, 300_000));
+}

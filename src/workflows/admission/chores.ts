@@ -3,6 +3,7 @@ import { condition, proxyActivities, sleep, workflowInfo, type ActivityOptions }
 import type { LedgerActivities } from '../../activities/ledger.js';
 import type { Ledger } from '../../core/ledger/ledger.js';
 import { activityQueueFor } from '../../core/ledger/rules.js';
+import { restAfterCountMs } from '../../core/site/budget.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
 import { DAY } from '../../core/time.js';
 import type { LedgerRun } from './run.js';
@@ -47,10 +48,8 @@ export async function keepTrayCount(run: LedgerRun): Promise<never> {
       .catch((error: Error) => void (run.trayCountProblem = clip(messageOf(error.cause ?? error), 500)));
     if (survey) run.trayCountProblem = undefined;
     handle({ kind: 'survey', survey: survey ?? undefined });
-    // A large site takes long to read, and must not be read without rest.
-    await sleep(Math.max(ledger.policy.livenessMs, Math.min(4 * (Date.now() - startedAt), 300_000)), {
-      summary: 'Next count',
-    });
+    const count = { tookMs: Date.now() - startedAt, failed: survey === undefined };
+    await sleep(restAfterCountMs(ledger.policy.livenessMs, count), { summary: 'Next count' });
   }
 }
 
