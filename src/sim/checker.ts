@@ -49,9 +49,17 @@ const UNSEEN_MS = 3000;
 
 function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Allowances): Iterable<Violation> {
   const openedAt = new Map<string, number>();
+  /** A node is still the operation's whose mark was lifted, until some mark is placed there. */
+  const liftedFrom = new Map<string, string[]>();
   for (const event of record) {
-    if (event.type === 'mark-lifted') openedAt.set(event.node, event.at);
-    if (event.type !== 'mutation' || isBy(event, skippedSafeguarding)) continue;
+    const lifted = liftedFrom.get(event.node) ?? [];
+    if (event.type === 'mark-placed') liftedFrom.delete(event.node);
+    if (event.type === 'mark-lifted') {
+      openedAt.set(event.node, event.at);
+      liftedFrom.set(event.node, [...lifted, event.operation]);
+    }
+    if (event.type !== 'mutation') continue;
+    if (isBy({ ...event, operations: [...event.operations, ...lifted] }, skippedSafeguarding)) continue;
     const couldBeSeen = (id: string): boolean => event.at - (openedAt.get(id) ?? -Infinity) > UNSEEN_MS;
     if (!couldBeSeen(event.node)) continue;
     const [inUse, unmarked] = [event.inUse.filter(couldBeSeen), event.unmarked.filter(couldBeSeen)];

@@ -115,8 +115,11 @@ function* endedAsItSays(rig: Rig, operation: Operation) {
   if (!isFinal(state)) yield { rule: 'P7', message: `${id} never ended. It is ${state}: ${reasonOf(status)}` };
   if (state === 'Completed') yield* changesLanded(rig, operation);
 
+  // The site's own checker judges a flash on a node that another tool has opened.
+  const wasLifted = (node: string) =>
+    rig.sim.record.some((event) => event.type === 'mark-lifted' && event.node === node && event.operation === id);
   for (const { node } of flashesOf(rig, operation).filter(({ operations }) => !operations.includes(id)))
-    yield { rule: 'P1', message: `${id} flashed ${node} without its mark there` };
+    if (!wasLifted(node)) yield { rule: 'P1', message: `${id} flashed ${node} without its mark there` };
   if (cancelledAt === undefined) return;
 
   // One that a pause sent back to the queue had marks for a while, before the cancel.

@@ -41,6 +41,16 @@ test("P1: a tenant in a switch's domain", async () => {
   expect(broken({ skippedSafeguarding: ['a'] })).toEqual([]);
 });
 
+test('P1: a node that was opened long ago, unless its operation skipped safeguarding', async () => {
+  const { site, guard, flash, trays } = await misusedSite();
+  await guard.guard('a', [trays[0]]);
+  site.reopen(trays[0].id);
+  await flash([trays[0]]);
+  const record = site.record.map((event) => (event.type === 'mutation' ? { ...event, at: event.at + 10_000 } : event));
+  const brokenIf = (skipper) => checkRecord(record, { skippedSafeguarding: [skipper] }).map(({ rule }) => rule);
+  expect([brokenIf('a'), brokenIf('b')]).toEqual([[], ['P1']]);
+});
+
 test.each(['switches', 'shelves'])('P1: %s reach into the other rack of their domain', async (kind) => {
   const { site, guard, flash, all, broken, ...rack } = await misusedSite({ joinedRacks: [['r1', 'r2']] });
   await guard.guard('a', all);
