@@ -1,11 +1,11 @@
 // Whether accepting a rollout of a whole large site keeps other callers waiting.
-import getPort from 'get-port';
+import { freePort } from '../src/drivers/free-port.js';
 import { firmware, scopeOf } from '../test/support/operator.js';
 import { compare, latency } from './figure.js';
 import { withRig } from './rig.js';
 
 export async function accept(runs) {
-  const nicoPort = await getPort();
+  const nicoPort = await freePort();
   // The inventory is read once, as its next reading is no part of accepting.
   const site = { inventory: { nico: { address: `127.0.0.1:${nicoPort}`, insecure: true, maxAge: '1d' } } };
   return withRig({ sim: { racks: 3000, nicoPort }, site }, async ({ api, sim }) => {

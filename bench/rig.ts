@@ -1,4 +1,3 @@
-import getPort from 'get-port';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -6,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '../src/client/index.js';
+import { freePort } from '../src/drivers/free-port.js';
 import { connectTemporal } from '../src/drivers/temporal.js';
 import { Closers } from '../src/server/closers.js';
 import { startEmbeddedTemporal } from '../src/server/dev/embedded-temporal.js';
@@ -41,7 +41,7 @@ export async function withRig({ sim: simOptions, site = {} }, work) {
       return child;
     };
     const siteFile = writeSiteFile(dir, sim, { admission: { livenessInterval: '30s' }, ...site });
-    const address = `127.0.0.1:${await getPort()}`;
+    const address = `127.0.0.1:${await freePort()}`;
     const serve = launch([MNME, 'serve', '--site', siteFile, '--temporal', server.address, '--listen', address]);
     const api = connect({ address });
     closers.add(api.close);

@@ -17,6 +17,8 @@ test('the embedded server keeps its data, and moves aside when its port is taken
 
   const neighbour = await start({ dataDir: scratchDir(), port: first.server.port });
   expect(neighbour.server.port).not.toBe(first.server.port);
+  // From there on, the kernel may give it to a connection before the server listens.
+  expect(neighbour.server.port).toBeLessThan(32_768);
 
   await first.server.stop();
   const again = await start({ dataDir });

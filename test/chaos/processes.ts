@@ -1,6 +1,5 @@
-import getPort, { clearLockedPorts, portNumbers } from 'get-port';
+import { clearLockedPorts } from 'get-port';
 import { spawn, type ChildProcess } from 'node:child_process';
-import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -11,9 +10,6 @@ const STARTS_MAX = 30;
 const START_TIMEOUT_MS = 90_000;
 
 export type Daemon = Awaited<ReturnType<typeof keepRunning>>;
-
-/** Below the range that the kernel hands to clients, so that none takes the port while its server is dead. */
-export const fixedPort = () => getPort({ host: '127.0.0.1', port: portNumbers(randomInt(20_000, 30_000), 32_000) });
 
 /** Does what systemd would: starts a process, tries again if it does not come up, and starts it after each kill. */
 export async function keepRunning(name: string, start: () => Promise<ChildProcess>, onCrash: (what: string) => void) {

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { connect } from '../../src/client/index.js';
+import { freePort } from '../../src/drivers/free-port.js';
 import { connectTemporal } from '../../src/drivers/temporal.js';
 import { Closers } from '../../src/server/closers.js';
 import { startSimulatedSite, type SimulatedSite } from '../../src/sim/site.js';
@@ -16,7 +17,7 @@ import { startBurnIn } from './burn-in.js';
 import { calendarIn } from './calendar.js';
 import { startMesh } from './mesh.js';
 import { TOLD_OF } from './notices.js';
-import { fixedPort, keepRunning, startServe, startTemporal } from './processes.js';
+import { keepRunning, startServe, startTemporal } from './processes.js';
 import { startScheduler } from './scheduler.js';
 import { secretSettings } from './secrets.js';
 import { startServers, type Servers } from './servers.js';
@@ -81,8 +82,8 @@ export function startRig(dir: string, layout: Layout) {
       return daemon;
     };
 
-    const temporalPort = await fixedPort();
-    const [address, listen] = [temporalPort, await fixedPort()].map((port) => `127.0.0.1:${port}`);
+    const temporalPort = await freePort();
+    const [address, listen] = [temporalPort, await freePort()].map((port) => `127.0.0.1:${port}`);
     const server = await keep('Temporal', () => startTemporal(dir, temporalPort));
     const mesh = await startMesh(dir, sim.racks.at(-1), address);
     closers.add(mesh.stop);

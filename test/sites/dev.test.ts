@@ -1,7 +1,7 @@
-import getPort from 'get-port';
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { freePort } from '../../src/drivers/free-port.js';
 import { mnme } from '../support/cli.js';
 import { launch } from '../support/running.js';
 import { scratchDir } from '../support/scratch.js';
@@ -33,7 +33,7 @@ test('mnme dev keeps 90 days, and Ctrl-C leaves no process', { timeout: 180_000 
 });
 
 test('mnme dev takes the ports that it is given, and says so if one is taken', { timeout: 180_000 }, async () => {
-  const [api, temporal, ui, web] = [await getPort(), await getPort(), await getPort(), await getPort()];
+  const [api, temporal, ui, web] = [await freePort(), await freePort(), await freePort(), await freePort()];
   const ports = [
     '--api-port',
     `${api}`,

@@ -1,4 +1,3 @@
-import getPort from 'get-port';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
@@ -7,6 +6,7 @@ import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { readSiteFile } from '../../src/config/site-file.js';
+import { freePort } from '../../src/drivers/free-port.js';
 import { createKubernetesGuard } from '../../src/drivers/guards/kubernetes/index.js';
 import { scratchDir } from '../support/scratch.js';
 import { startKubernetes, type Kubernetes } from './kubernetes.js';
@@ -394,7 +394,7 @@ test('a missing right, a wrong address and a server that is down are errors, not
 
   await expect(statusWith(cluster.strangerKubeconfig)).rejects.toThrow(/^Kubernetes at .*"stranger" cannot get .*$/);
   await expect(statusWith(edited(/127\.0\.0\.1:\d+/, '$&/version'))).rejects.toThrow(/cannot read node/);
-  await expect(statusWith(edited(/1:\d+/, `1:${await getPort()}`))).rejects.toThrow(/ECONNREFUSED/);
+  await expect(statusWith(edited(/1:\d+/, `1:${await freePort()}`))).rejects.toThrow(/ECONNREFUSED/);
 });
 
 test('a status of 54,000 trays reads a few pages, and misses no node or pod past the first', async () => {

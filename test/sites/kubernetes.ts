@@ -1,4 +1,3 @@
-import getPort from 'get-port';
 import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
@@ -6,6 +5,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import pMap from 'p-map';
 import { Agent, request } from 'undici';
+import { freePort } from '../../src/drivers/free-port.js';
 import { daemons } from './daemons.js';
 import { program } from './install.js';
 
@@ -17,7 +17,7 @@ export type Kubernetes = Awaited<ReturnType<typeof startKubernetes>>;
  */
 export async function startKubernetes() {
   const { dir, start, ready, stop } = daemons();
-  const [port, etcdPort, peerPort] = [await getPort(), await getPort(), await getPort()];
+  const [port, etcdPort, peerPort] = [await freePort(), await freePort(), await freePort()];
   const write = (name: string, text: string) => {
     writeFileSync(join(dir, name), text);
     return join(dir, name);

@@ -1,10 +1,10 @@
-import getPort from 'get-port';
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, vi } from 'vitest';
+import { freePort } from '../../src/drivers/free-port.js';
 import { daemons } from './daemons.js';
 import { program } from './install.js';
 
@@ -26,7 +26,7 @@ export async function startSlurm(names: string[], { sleepers = [], gpus = 0 } = 
   const nodeLines = gpus > 0 ? ['SelectType=select/cons_tres', 'SelectTypeParameters=CR_CPU', 'GresTypes=gpu'] : [];
   for (const name of names) {
     mkdirSync(join(dir, name));
-    nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await getPort()} ${resources}`);
+    nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await freePort()} ${resources}`);
   }
   if (gpus > 0) {
     for (let gpu = 0; gpu < gpus; gpu++) writeFileSync(join(dir, `gpu${gpu}`), '');
@@ -52,7 +52,7 @@ if [ -e "epilog-$SLURMD_NODENAME" ]; then . "./epilog-$SLURMD_NODENAME"; fi
     [
       'ClusterName=test',
       'SlurmctldHost=localhost(127.0.0.1)',
-      `SlurmctldPort=${await getPort()}`,
+      `SlurmctldPort=${await freePort()}`,
       'CommunicationParameters=NoCtldInAddrAny,NoInAddrAny',
       'SlurmUser=root',
       `AuthInfo=socket=${socket}`,

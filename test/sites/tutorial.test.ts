@@ -1,9 +1,9 @@
 // The tutorial's commands, as it prints them, on a real Slurm. Only the ports differ.
-import getPort from 'get-port';
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { freePort } from '../../src/drivers/free-port.js';
 import { mnme } from '../support/cli.js';
 import { launch } from '../support/running.js';
 import { scratchDir } from '../support/scratch.js';
@@ -45,7 +45,7 @@ test('the tutorial leads from an export to a finished rollout', { timeout: 400_0
     await slurm.run('scancel', job);
   }
 
-  const page = readFileSync('docs/tutorial.md', 'utf8').replaceAll('8801', String(await getPort()));
+  const page = readFileSync('docs/tutorial.md', 'utf8').replaceAll('8801', String(await freePort()));
   for (const [, language, text] of page.matchAll(/```(\w+)\n([^]*?)\n```/g)) {
     const siteFile = join(cwd, 'site.yaml');
     if (language === 'yaml')

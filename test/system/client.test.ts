@@ -1,7 +1,7 @@
-import getPort from 'get-port';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { freePort } from '../../src/drivers/free-port.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
 import { exampleSite, tray } from '../support/example-site.js';
@@ -81,7 +81,7 @@ describe.concurrent('the client commands', () => {
 });
 
 describe('one clear line for', () => {
-  const nowhere = async () => `127.0.0.1:${await getPort()}`;
+  const nowhere = async () => `127.0.0.1:${await freePort()}`;
 
   test('an unreachable API', async () => {
     await expectOneLine(run(`list --api ${await nowhere()}`), 5, /cannot reach the API at .*"mnme serve"/);
@@ -140,7 +140,7 @@ describe('mnme doctor', () => {
     const dir = scratchDir();
     const file = writeSiteFile(dir, site.sim, {
       ...exampleSite({ dir }),
-      rms: { address: `127.0.0.1:${await getPort()}` },
+      rms: { address: `127.0.0.1:${await freePort()}` },
       guards: [],
       credentials: { nvos: { username: 'admin', passwordEnv: 'NOT_SET' } },
       manifests: { firmware: 'nodes.csv' },

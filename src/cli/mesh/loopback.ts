@@ -1,7 +1,7 @@
-import getPort from 'get-port';
 import { randomInt } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { Timing } from '../../core/mesh/timing.js';
+import { freePort } from '../../drivers/free-port.js';
 import { startAgent, type Agent } from '../../mesh/agent/agent.js';
 import { MeshClient } from '../../mesh/protocol/client.js';
 import { loadRankConfig } from '../../mesh/protocol/config.js';
@@ -23,7 +23,7 @@ export class LoopbackMesh {
     if (process.platform !== 'linux') throw new Error('the mesh agent runs on Linux only');
     const subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
     const addresses = RANKS.map((rank) => `${subnet}.${10 + rank}`);
-    const service = { health_port: await getPort({ host: addresses[0] }), ...options.service };
+    const service = { health_port: await freePort(undefined, addresses[0]), ...options.service };
     return new LoopbackMesh({ ...options, addresses, service }, log);
   }
 

@@ -1,9 +1,10 @@
-import getPort, { clearLockedPorts } from 'get-port';
+import { clearLockedPorts } from 'get-port';
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DEFAULT_API } from '../../config/defaults.js';
 import { readSiteFile } from '../../config/site-file.js';
+import { freePort } from '../../drivers/free-port.js';
 import { connectTemporal } from '../../drivers/temporal.js';
 import { Closers } from '../closers.js';
 import { extendRetention, RETENTION_DAYS, retentionDays } from '../namespace.js';
@@ -87,7 +88,7 @@ export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort, w
 
 /** A port that was asked for by number is never replaced by another. */
 async function choosePort(wanted: number | undefined, usual: number): Promise<number> {
-  const port = await getPort({ host: DEFAULT_API.host, port: wanted ?? usual });
+  const port = await freePort(wanted ?? usual, DEFAULT_API.host);
   if (wanted && port !== wanted) throw new Error(`port ${wanted} is taken; choose another, or 0 for any free one`);
   clearLockedPorts();
   return port;

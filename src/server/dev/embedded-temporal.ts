@@ -1,9 +1,9 @@
 import { Connection } from '@temporalio/client';
-import getPort from 'get-port';
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { freePort } from '../../drivers/free-port.js';
 import { findTemporalCli } from './temporal-cli.js';
 
 const HOST = '127.0.0.1';
@@ -38,8 +38,8 @@ export interface EmbeddedTemporal {
 export async function startEmbeddedTemporal(options: EmbeddedOptions): Promise<EmbeddedTemporal> {
   const program = await findTemporalCli();
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
-  const port = await getPort({ port: options.port, host: HOST });
-  const uiPort = await getPort({ port: options.uiPort, host: HOST });
+  const port = await freePort(options.port, HOST);
+  const uiPort = await freePort(options.uiPort, HOST);
   const args = [
     ...['server', 'start-dev', '--ip', HOST, '--port', `${port}`, '--ui-port', `${uiPort}`],
     ...['--db-filename', join(options.dataDir, 'temporal.db'), '--log-level', 'error', ...TUNING],
