@@ -45,7 +45,7 @@ export function peakMarkedTrays(record: readonly SiteEvent[]): number {
 }
 
 /** Nothing can see a node that another tool opens between the last look at it and the call to RMS. */
-const UNSEEN_MS = 3000;
+export const UNSEEN_MS = 3000;
 
 function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Allowances): Iterable<Violation> {
   const openedAt = new Map<string, number>();

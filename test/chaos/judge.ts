@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import type { MultiNodeMaintenanceStatus as Status } from '../../src/client/index.js';
 import { operationIdOf } from '../../src/core/names.js';
 import { isFinal } from '../../src/core/operation/record.js';
-import { checkRecord, peakMarkedTrays } from '../../src/sim/checker.js';
+import { checkRecord, peakMarkedTrays, UNSEEN_MS } from '../../src/sim/checker.js';
 import type { SiteEvent } from '../../src/sim/record.js';
 import { reasonOf, stateOf } from '../support/operator.js';
 import { judgeBaseline } from './baseline.js';
@@ -115,11 +115,9 @@ function* endedAsItSays(rig: Rig, operation: Operation) {
   if (!isFinal(state)) yield { rule: 'P7', message: `${id} never ended. It is ${state}: ${reasonOf(status)}` };
   if (state === 'Completed') yield* changesLanded(rig, operation);
 
-  // The site's own checker judges a flash on a node that another tool has opened.
-  const wasLifted = (node: string) =>
-    rig.sim.record.some((event) => event.type === 'mark-lifted' && event.node === node && event.operation === id);
-  for (const { node } of flashesOf(rig, operation).filter(({ operations }) => !operations.includes(id)))
-    if (!wasLifted(node)) yield { rule: 'P1', message: `${id} flashed ${node} without its mark there` };
+  for (const flash of flashesOf(rig, operation).filter(({ operations }) => !operations.includes(id)))
+    if (!couldMissLifting(rig, operation, flash))
+      yield { rule: 'P1', message: `${id} flashed ${flash.node} without its mark there` };
   if (cancelledAt === undefined) return;
 
   // One that a pause sent back to the queue had marks for a while, before the cancel.
@@ -130,6 +128,14 @@ function* endedAsItSays(rig: Rig, operation: Operation) {
   );
   if (state !== 'Cancelled' || effects.length > 0)
     yield { rule: 'cancel', message: `${id} was cancelled, yet is ${state} after ${effects.length} effects` };
+}
+
+/** Another tool had lifted the mark: too late to be seen, or from an operation that was told not to look. */
+function couldMissLifting({ sim }: Rig, { id, options }: Operation, flash: SiteEvent) {
+  const last = sim.record
+    .slice(0, sim.record.indexOf(flash))
+    .findLast((event) => 'operation' in event && event.operation === id && event.node === flash.node);
+  return last?.type === 'mark-lifted' && (options.dangerSkipSafeguarding || flash.at - last.at <= UNSEEN_MS);
 }
 
 function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
