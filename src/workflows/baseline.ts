@@ -5,7 +5,6 @@ import {
   continueAsNew,
   proxyActivities,
   setHandler,
-  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { BaselineActivities } from '../activities/baseline.js';
@@ -20,6 +19,7 @@ import {
 } from '../core/drift/baseline.js';
 import { withRepair } from '../core/drift/surveys.js';
 import { clip, count } from '../core/text.js';
+import { showAudit } from './audit.js';
 import { failureOf } from './calls.js';
 import { accepts, answerOrders, type Drop } from './signals.js';
 
@@ -58,11 +58,10 @@ export async function survey(): Promise<Pick<Survey, 'nodes' | 'fates' | 'proble
 
 /** It only keeps the record. Surveys and servers bring the news, and an admin may resume its repairs. */
 export async function baseline(record: BaselineRecord): Promise<never> {
-  /** The audit is in the memo, where it can be read without a worker. */
   function change<T>(apply: () => T): T {
     const before = record.audit;
     const result = apply();
-    if (record.audit !== before) upsertMemo({ audit: record.audit });
+    if (record.audit !== before) showAudit(record.audit);
     return result;
   }
   const drop: Drop = (entry) => change(() => addToAudit(record, { at: Date.now(), ...entry }));

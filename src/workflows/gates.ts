@@ -16,6 +16,7 @@ const GATES = {
   'orders-interrupt-release': 1,
   'run-checks': 1,
   'refuse-retry-beside-repair': 2,
+  'outlast-refused-orders': 2,
 } as const;
 
 export type Gate = keyof typeof GATES;

@@ -1,4 +1,4 @@
-import { setCurrentDetails, upsertMemo } from '@temporalio/workflow';
+import { setCurrentDetails } from '@temporalio/workflow';
 import type { AdmissionInput } from '../../app/messages.js';
 import { withEntry, type AuditEntry } from '../../core/audit.js';
 import { decide } from '../../core/ledger/decide.js';
@@ -6,6 +6,7 @@ import { newLedger, type Ledger } from '../../core/ledger/ledger.js';
 import type { LedgerEvent } from '../../core/ledger/messages.js';
 import { openLedger } from '../../core/ledger/stored.js';
 import { markdown } from '../../core/text.js';
+import { showAudit } from '../audit.js';
 import { Outbox } from './outbox.js';
 
 /** One run of the ledger's workflow. */
@@ -36,7 +37,7 @@ export function openLedgerRun(input: AdmissionInput): LedgerRun {
     nextRules: ledger.rules,
     addToAudit(entry) {
       audit = withEntry(audit, { at: Date.now(), values: {}, ...entry });
-      upsertMemo({ audit });
+      showAudit(audit);
     },
     handle(event) {
       const before = ledger.pause;

@@ -1,11 +1,4 @@
-import {
-  log,
-  proxySinks,
-  setCurrentDetails,
-  upsertMemo,
-  upsertSearchAttributes,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { log, proxySinks, setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import {
   BYPASSES_KEY,
   NODES_KEY,
@@ -20,6 +13,7 @@ import type { OperationRef } from '../../core/operation/input.js';
 import type { Effect, Operation } from '../../core/operation/operation.js';
 import type { OperationRecord } from '../../core/operation/record.js';
 import { noteReset } from '../../core/operation/take-over.js';
+import { showAudit } from '../audit.js';
 import { hasFix, type Gate } from '../gates.js';
 import { LedgerClient } from './ledger-client.js';
 
@@ -86,7 +80,7 @@ function carryOut(effect: Effect, { state, reason, audit, nodes }: OperationReco
     case 'reason-changed':
       return;
     case 'audit-changed':
-      return upsertMemo({ audit });
+      return showAudit(audit);
     case 'impact-changed': {
       // Only a run that was started with it knows that the namespace has it.
       const hasNodes = workflowInfo().typedSearchAttributes.get(NODES_KEY) !== undefined;

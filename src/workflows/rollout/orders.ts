@@ -7,7 +7,6 @@ import {
   makeContinueAsNewFunc,
   setCurrentDetails,
   setHandler,
-  upsertMemo,
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -25,6 +24,7 @@ import {
   type RolloutOrder,
   type RolloutRecord,
 } from '../../core/rollout/record.js';
+import { showAudit } from '../audit.js';
 import { onCancel } from '../cancel.js';
 import { answerOrders, type Drop } from '../signals.js';
 
@@ -42,7 +42,7 @@ const SETTLE_MS = 10_000;
 export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
   const take = (order: RolloutOrder, caller: Caller, malformed?: string): string | undefined => {
     const objection = applyRolloutOrder(record, order, caller, Date.now(), malformed);
-    upsertMemo({ audit: record.audit });
+    showAudit(record.audit);
     showState(input, record);
     return objection;
   };
@@ -50,7 +50,7 @@ export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
   setHandler(progressQuery, (asker) => (asker?.seen === record.revision ? null : record));
   const drop: Drop = (entry) => {
     record.audit = withEntry(record.audit, { at: Date.now(), ...entry });
-    upsertMemo({ audit: record.audit });
+    showAudit(record.audit);
     showState(input, record);
   };
   answerOrders(drop)(rolloutOrderSignal, 'rollout order', async (order, caller) => {
