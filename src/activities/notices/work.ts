@@ -18,6 +18,7 @@ import {
 import { askGuards } from '../../app/site-reads.js';
 import { operationIdFor } from '../../app/start-operation.js';
 import { operationIdOf, shortRunId } from '../../core/names.js';
+import { byNeedToTell, type EndedWork } from '../../core/notices/backlog.js';
 import { dueOf, noticeOfRollout, noticesOfOperation, overdueNotice } from '../../core/notices/events.js';
 import type { Notice } from '../../core/notices/notice.js';
 import type { OperationInput } from '../../core/operation/input.js';
@@ -34,7 +35,7 @@ const ENDED = 'ended';
 const USERS_NAMED = 200;
 const UNITS_NAMED = 10;
 const NODES_NAMED = 2500;
-/** Reading an ended run replays it. So a backlog is read over many rounds, the latest first, and delays no news. */
+/** Reading an ended run replays it. So a backlog is read over many rounds, and delays no news. */
 const ENDED_PER_ROUND = 40;
 
 /**
@@ -49,8 +50,8 @@ export function createWorkWatch(
   const { temporal } = drivers;
   /** How each open run stood when all its news was posted. One that has not moved since is not asked again. */
   let told = new Map<string, string>();
-  /** Ended runs that could not be read go last, so that they keep no other from its turn. */
-  const failedAt = new Map<string, number>();
+  const unreadableAt = new Map<string, number>();
+  const standingOf = (run: Run): EndedWork => ({ state: stateOf(run), unreadableAt: unreadableAt.get(run.runId) });
 
   async function look(listed: WorkflowExecutionInfo, before: string | undefined): Promise<string | undefined> {
     const id = operationIdOf(listed.workflowId);
@@ -74,9 +75,8 @@ export function createWorkWatch(
     const stillListed = new Set([...open, ...ended].map(({ runId }) => shortRunId(runId)));
     for (const id of toldToTheEnd) if (!stillListed.has(id)) toldToTheEnd.delete(id);
     const isUntold = ({ runId }: Run): boolean => !toldToTheEnd.has(shortRunId(runId));
-    const backlog = ended.filter(isUntold);
-    backlog.sort((a, b) => (failedAt.get(a.runId) ?? 0) - (failedAt.get(b.runId) ?? 0));
-    if (backlog.length === 0) failedAt.clear();
+    const backlog = ended.filter(isUntold).sort((a, b) => byNeedToTell(standingOf(a), standingOf(b)));
+    if (backlog.length === 0) unreadableAt.clear();
 
     const now = new Map<string, string>();
     const attempt = async (run: WorkflowExecutionInfo): Promise<void> => {
@@ -85,7 +85,7 @@ export function createWorkWatch(
         .catch((error: unknown) => void log.warn(`cannot read ${run.workflowId} for notices: ${messageOf(error)}`));
       if (stamp === ENDED) toldToTheEnd.add(shortRunId(run.runId));
       else if (stamp) now.set(run.runId, stamp);
-      else if (!isRunning(run)) failedAt.set(run.runId, Date.now());
+      else if (!isRunning(run)) unreadableAt.set(run.runId, Date.now());
     };
     const moving = open.filter((run) => stateOf(run) !== 'Scheduled' || overdueBy(run));
     await pMap([...moving, ...backlog.slice(0, ENDED_PER_ROUND)], attempt, { concurrency: 8 });
