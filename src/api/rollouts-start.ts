@@ -28,7 +28,7 @@ import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { scopeFrom, termsFrom, tokenFrom } from './from-wire.js';
 import { findHolders } from './rollouts-going-back.js';
-import { prepareDrain, requireBypassGrant, traysLimit, valuesOf } from './schedule.js';
+import { prepareDrain, requireBypassRole, traysLimit, valuesOf } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
@@ -95,7 +95,7 @@ export async function startRollout(
 ): Promise<string> {
   const request = rolloutFrom(wire);
   const token = tokenFrom({ idempotencyToken: wire.rollout?.request?.idempotencyToken ?? '' });
-  requireBypassGrant(request, visitor);
+  requireBypassRole(request, visitor);
   const id = idFromToken('rollout', token || randomUUID());
   await acceptOnce(backend.temporal, { workflowId: rolloutWorkflowId(id), token, request }, async (fingerprint) => {
     await startWorkflow(backend, await prepareRollout(backend, id, request, visitor.caller), fingerprint);

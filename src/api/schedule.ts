@@ -33,7 +33,7 @@ const INPUT_BYTES_MAX = 1_900_000;
 
 /** Accepts a request, or finds that its token has been accepted before, and returns the operation's id. */
 export async function schedule(backend: Backend, request: Request, token: string, visitor: Access): Promise<string> {
-  requireBypassGrant(request, visitor);
+  requireBypassRole(request, visitor);
   const id = idFromToken('token', token || randomUUID());
   await acceptOnce(backend.temporal, { workflowId: workflowIdOf(id), token, request }, async (fingerprint) => {
     const input = await prepare(backend, id, request, visitor.caller);
@@ -53,7 +53,7 @@ function takenUp({ temporal }: Backend, id: string): Promise<unknown> {
   );
 }
 
-export function requireBypassGrant(request: Omit<Request, 'activities'>, visitor: Access): void {
+export function requireBypassRole(request: Omit<Request, 'activities'>, visitor: Access): void {
   const bypasses = Object.keys(bypassesOf(request));
   if (bypasses.length > 0) visitor.require('bypass', bypasses.join(' with '));
 }

@@ -130,7 +130,7 @@ test.for([
   ['ignored_health_alert_classifications', { ignoredHealthAlertClassifications: ['Hardware'] }],
   ['release_on_failure', { releaseOnFailure: true }],
   ['repairs', { repairs: [{ value: randomUUID() }] }],
-])('%s needs the bypass grant', async ([field, fields]) => {
+])('%s needs the bypass role', async ([field, fields]) => {
   const request = { ...PARKED, ...fields, reason: 'a test', idempotencyToken: field };
   const as = (name) => outcomeOf(clientFor(name).schedule(ground.sim.racks[0], [power], request));
   expect(await as('bypass')).toMatch(field === 'repairs' ? /^NOT_FOUND/ : /^OK/);

@@ -6,6 +6,7 @@ import { findRun } from '../../src/app/runs.js';
 import { idFromToken } from '../../src/app/start-operation.js';
 import { LIMITS } from '../../src/core/limits.js';
 import { manifestFor } from '../../src/sim/site.js';
+import { mnme } from '../support/cli.js';
 import { exampleSite, tray } from '../support/example-site.js';
 import { firmware, nmx, nvos, power, stateOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
@@ -157,7 +158,7 @@ describe('finding operations', () => {
     return ids.sort();
   };
 
-  test('by node, state and override, a page at a time', async () => {
+  test('by node, state and bypass, a page at a time', async () => {
     const plain = await site.schedule(tray('r1-t3'), [power], PARKED);
     const neighbour = await site.schedule(tray('r1-t4'), [power], PARKED);
     const bold = await site.schedule({ id: 'r1-s2', kind: 'switch' }, [nvos()], { ...PARKED, releaseOnFailure: true });
@@ -169,6 +170,10 @@ describe('finding operations', () => {
     expect(await find({ nodeId, state: 'Scheduled' })).toEqual([bold]);
     expect(await find({ nodeId, hasOverride: false })).toEqual([plain]);
     expect(await find({ hasOverride: true })).toEqual([bold]);
+    for (const flag of ['--bypassed', '--overridden']) {
+      const { stdout } = await mnme(['list', flag, '--json', '--api', site.apiAddress]);
+      expect(JSON.parse(stdout).maintenanceOperationIds).toEqual([{ value: bold }]);
+    }
     expect(await find({ state: 'Held' })).toEqual([]);
     const all = await find({});
     expect(all).toEqual(expect.arrayContaining([plain, neighbour, bold]));

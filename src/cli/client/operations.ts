@@ -20,16 +20,17 @@ export function listCommand(): Command {
   return apiCommand('list', 'list operations, open ones first')
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
     .option('--node <node>', 'only those that impact this node')
-    .option('--overridden', 'only those that used a bypass or a forced release')
+    .option('--bypassed', 'only those that used a bypass or a forced release')
+    .addOption(new Option('--overridden').implies({ bypassed: true }).hideHelp())
     .option('--limit <count>', 'at most this many', wholeNumber(1, 1_000_000), 50)
-    .action((flags: ApiFlags & { state?: string; node?: string; overridden?: boolean; limit: number }) =>
+    .action((flags: ApiFlags & { state?: string; node?: string; bypassed?: boolean; limit: number }) =>
       withApi(flags, async (api) => {
         const nodes = flags.node === undefined ? [] : await findNodes(api, [flags.node]);
         if (nodes.length > 1) throw refused('--node: name one node');
         const filter = {
           state: flags.state,
           nodeId: nodes[0]?.id,
-          hasOverride: flags.overridden,
+          hasOverride: flags.bypassed,
           pageSize: flags.limit,
         };
         const found = new Map<string | undefined, OperationSummary>();
@@ -52,7 +53,7 @@ export function listCommand(): Command {
           clip(op.reason, 60),
         ]);
         print(flags, FindMultiNodeMaintenanceOperationIdsResponse, list, () =>
-          table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'OVERRIDES', 'REASON'], rows),
+          table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'BYPASSES', 'REASON'], rows),
         );
       }),
     );

@@ -95,7 +95,7 @@ export function withWorkOptions(command: Command): Command {
     .option('--finish-by <time>', 'be patient, but pay what it takes to end by then', time(1))
     .option('--grace <duration>', 'how long users may stay', duration)
     .addOption(new Option('--on-grace-expiry <action>', 'what then; evict is a bypass').choices(['fail', 'evict']))
-    .optionsGroup('Bypasses, which need a grant of their own:')
+    .optionsGroup('Bypasses, which need the bypass role:')
     .option(
       '--ignore-alert <classification>',
       'start despite alerts of only such classifications (repeatable)',

@@ -8,7 +8,7 @@ import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
 
 export function pauseCommand(): Command {
-  return apiCommand('pause', 'stop new grants and first changes to hardware, on the whole site')
+  return apiCommand('pause', 'let no work start on the whole site; what has begun on hardware goes on')
     .requiredOption('--reason <text>', 'why, for the audit')
     .option('--give-back', 'also return the nodes that are only draining')
     .action((flags: ApiFlags & { reason: string; giveBack?: boolean }) =>

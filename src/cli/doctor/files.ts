@@ -70,7 +70,7 @@ function judgeAccess({ api: { tls, admins, bypass } }: SiteFile): Verdict {
   if (admins.length === 0) return warning('nobody may schedule work', 'list a common name in api.admins');
   const idle = bypass.filter((name) => !admins.includes(name));
   if (idle.length === 0) return ok('mutual TLS');
-  return warning(`the bypass grant of ${idle.join(', ')} has no effect`, 'list them in api.admins too');
+  return warning(`the bypass role of ${idle.join(', ')} has no effect`, 'list them in api.admins too');
 }
 
 function judgeCertificate(ca: string | undefined, cert: string, key: string): Verdict {

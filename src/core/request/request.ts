@@ -74,7 +74,7 @@ export function canonicalForm(request: object): string {
   });
 }
 
-/** The parts of a request that need the bypass grant, by their field names, with their values. */
+/** The parts of a request that need the bypass role, by their field names, with their values. */
 export function bypassesOf(request: Omit<Request, 'activities' | 'scope'>): Record<string, string> {
   const { ignoredHealthAlertClassifications: ignored, repairs } = request;
   return {

@@ -8,7 +8,7 @@ import { markup, tableOf, type Content, type Markup } from './html.js';
 import { STYLE } from './style.js';
 import { badge, LEGEND, nodeLanes, unitLanes } from './timeline.js';
 
-/** The fields of a request that need the bypass grant. */
+/** The fields of a request that need the bypass role. */
 const BYPASS =
   /^(danger_skip_\w+|ignored_health_alert_classifications|repairs|release_on_failure|on_grace_expiry|even_if_running)$/;
 
