@@ -6,10 +6,12 @@ const WAIT_MS_MAX = 10_000;
 /** Workers with time to spare take an operation up within this. */
 const PROMPT_MS = 100;
 const REST_MS_MAX = 2000;
+/** A script's batch of this size is no flood, and rests would only get its last requests refused. */
+const BATCH = 50;
 
 /** A slow take-up means that the workers are busy with work that holds nodes, so new arrivals leave them most of the time. */
-export function restAfterMs(tookMs: number): number {
-  return Math.min(Math.max(0, 6 * (tookMs - PROMPT_MS)), REST_MS_MAX);
+export function restAfterMs(tookMs: number, inARow: number): number {
+  return inARow <= BATCH ? 0 : Math.min(Math.max(0, 6 * (tookMs - PROMPT_MS)), REST_MS_MAX);
 }
 
 /**
@@ -18,14 +20,18 @@ export function restAfterMs(tookMs: number): number {
  */
 export class Intake {
   private free = AT_ONCE;
+  /** How many have come in since every place was last free. */
+  private inARow = 0;
   private readonly waiting = new Set<() => void>();
 
   /** Resolves as soon as `start` has. Its place is free again only after `takenUp`, and a rest if that was slow. */
   async admit(start: () => Promise<void>, takenUp: () => Promise<unknown>): Promise<void> {
+    if (this.free === AT_ONCE) this.inARow = 0;
     await this.enter();
+    const inARow = ++this.inARow;
     const [startedAt, started] = [Date.now(), start()];
     const leave = (): void => this.leave();
-    const rest = (): unknown => setTimeout(leave, restAfterMs(Date.now() - startedAt)).unref();
+    const rest = (): unknown => setTimeout(leave, restAfterMs(Date.now() - startedAt, inARow)).unref();
     started.then(takenUp).then(rest, leave);
     return started;
   }

@@ -27,6 +27,21 @@ test.for([
   [100, 0],
   [200, 600],
   [2900, 2000],
-])('after a take-up of %i ms, the next request waits %i ms', ([tookMs, restMs]) => {
-  expect(restAfterMs(tookMs)).toBe(restMs);
+])('in a flood, after a take-up of %i ms, the next request waits %i ms', ([tookMs, restMs]) => {
+  expect(restAfterMs(tookMs, 51)).toBe(restMs);
+});
+
+test('busy workers get no batch refused, each time that one comes, and a flood is slowed', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const intake = new Intake();
+  const slowly = () => new Promise((resolve) => setTimeout(resolve, 300));
+  const admittedOf = async (amount) => {
+    const sent = Promise.allSettled(Array.from({ length: amount }, () => intake.admit(async () => {}, slowly)));
+    await vi.advanceTimersByTimeAsync(20_000);
+    return (await sent).filter(({ status }) => status === 'fulfilled').length;
+  };
+
+  expect([await admittedOf(50), await admittedOf(50)]).toEqual([50, 50]);
+  expect(await admittedOf(100)).toBeLessThan(70);
 });
