@@ -47,7 +47,7 @@ test('an operation that a worker cannot replay is reported, and carries on under
 
   copyProduct(dir);
   // This release leaves out the work on the hardware.
-  breakProduct(dir, { file: 'dist/workflows.bundle.js', code: '.updateHardware)(run);', broken: '.updateHardware);' });
+  breakProduct(dir, { file: 'dist/workflows.bundle.js', code: 'await doWork(run);', broken: ';' });
   const misfit = await startServe(dir, 'misfit', [
     '--site',
     siteFile,

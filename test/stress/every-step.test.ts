@@ -22,7 +22,7 @@ const runs = new Map();
 function around(name, run, [input]) {
   const plan = runs.get(Context.current().info.workflowExecution.workflowId);
   if (!plan) return run();
-  const step = [name, input.change ?? input.at].filter(Boolean).join(' ');
+  const step = [name, input?.change ?? input?.at].filter(Boolean).join(' ');
   plan.steps.add(step);
   // Three times exhausts the retries of a guard or a release. The change is tried once, so once is all that it takes.
   if (step !== plan.broken || ++plan.struck > (name === 'submitChange' ? 1 : plan.times)) return run();

@@ -69,9 +69,9 @@ test(`${SUBMITS} submits and cancels from 200 clients roll the ledger over, and 
   const { trays } = site.nextRack();
 
   const submit = async (at) => {
-    const id = await persist(() =>
-      site.schedule(trays[at % 20], [firmware(`2.0.${at}`)], { idempotencyToken: `${at}` }),
-    );
+    // They arrive in any order, and only a forced flash takes a tray back to an earlier version.
+    const flash = firmware(`2.0.${at}`, { forceUpdate: true });
+    const id = await persist(() => site.schedule(trays[at % 20], [flash], { idempotencyToken: `${at}` }));
     return { id, cancelled: at % 10 > 0 && (await wasCancelled(site, id)) };
   };
   const sent = await pMap(crowdOf(SUBMITS), submit, { concurrency: 200 });
