@@ -15,7 +15,9 @@ afterAll(() => site.stop());
 test('a full ledger that keeps rolling over delays work, and loses and repeats none', async () => {
   const { trays } = site.nextRack();
   const letGo = trays.map(({ id }) => site.sim.holdJob(id));
-  const send = (at) => site.schedule(trays[at % 4], [firmware(`2.0.${at}`)], { idempotencyToken: `job ${at}` });
+  // Those that wait outside the ledger get in in any order, and only a forced flash takes a tray back.
+  const flash = (at) => firmware(`2.0.${at}`, { forceUpdate: true });
+  const send = (at) => site.schedule(trays[at % 4], [flash(at)], { idempotencyToken: `job ${at}` });
   const ids = await pMap(crowdOf(12), send, { concurrency: 1 });
   await site.until(ids.at(-1), /waiting for room in the ledger/);
 
