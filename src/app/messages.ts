@@ -26,7 +26,8 @@ export type AdmissionInput = { rolloverEvents?: number } &
   /** A first ledger under rules 1, or the successor of one that was lost. */
   (
     | { policy: Policy; successor: boolean; capacityBytes?: number }
-    | { stored: StoredLedger; unsent: Notice[]; successor?: boolean }
+    /** `untold`: the operations that have yet to hear why they wait, if they are too many for `unsent`. */
+    | { stored: StoredLedger; unsent: Notice[]; untold?: string[]; successor?: boolean }
   );
 
 /** Under later rules even a new ledger starts from the stored form, so that a worker of 0.1.0 refuses it. */

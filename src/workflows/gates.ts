@@ -17,6 +17,7 @@ const GATES = {
   'run-checks': 1,
   'refuse-retry-beside-repair': 2,
   'outlast-refused-orders': 2,
+  'roll-over-with-a-backlog': 2,
 } as const;
 
 export type Gate = keyof typeof GATES;

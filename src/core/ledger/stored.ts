@@ -33,8 +33,14 @@ export function storeLedger(ledger: Ledger, at: number, rules: number = ledger.r
   return { ...(rules > 1 ? { version: 2, rules } : { version: 1 }), at, ...settings, claims, ended: [...ledger.ended] };
 }
 
-/** Opens a stored ledger. Judging its claims again rebuilds the queues; `verdicts` are those that it now ends. */
-export function openLedger({ version, rules = 1, at, claims, ended, ...settings }: StoredLedger): {
+/**
+ * Opens a stored ledger. Judging its claims again rebuilds the queues. `verdicts` are for the claims whose wait that ends,
+ * and for the `untold`, which have yet to hear why they wait.
+ */
+export function openLedger(
+  { version, rules = 1, at, claims, ended, ...settings }: StoredLedger,
+  untold: readonly string[] = [],
+): {
   ledger: Ledger;
   verdicts: ReturnType<typeof settle>;
 } {
@@ -45,5 +51,6 @@ export function openLedger({ version, rules = 1, at, claims, ended, ...settings 
     addClaim(ledger, { id, run, seq, since, standing, nodes: unpack(nodes), ...rest });
   }
   setTrayCount(ledger, settings.survey);
-  return { ledger, verdicts: settle(ledger, at).filter(({ answer }) => answer.kind !== 'waiting') };
+  const owed = new Set(untold);
+  return { ledger, verdicts: settle(ledger, at).filter(({ to, answer }) => answer.kind !== 'waiting' || owed.has(to)) };
 }

@@ -1,6 +1,7 @@
 import { allHandlersFinished, condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { ledgerMemo, newLedgerInput, type AdmissionInput } from '../../app/messages.js';
 import { storeLedger } from '../../core/ledger/stored.js';
+import { hasFix } from '../gates.js';
 import { keepTrayCount, rebuild, wakeWhenDue, watchForTerminated } from './chores.js';
 import { openLedgerRun } from './run.js';
 import { takeLedgerSignals } from './signals.js';
@@ -28,10 +29,13 @@ export async function admission(input: AdmissionInput): Promise<never> {
     return historyLength > (input.rolloverEvents ?? ROLLOVER.events) || historySize > ROLLOVER.bytes;
   };
   const failed = Promise.all(chores).then(() => undefined);
-  await Promise.race([
-    failed,
-    condition(() => wasReset || ((isLong() || run.nextRules > ledger.rules) && !ledger.rebuilding && outbox.isSmall)),
-  ]);
+  const isDue = (): boolean => (isLong() || run.nextRules > ledger.rules) && !ledger.rebuilding;
+  await Promise.race([failed, condition(() => wasReset || isDue())]);
+  if (!wasReset && !outbox.isSmall) {
+    // On a busy site the backlog may never shrink by itself, and Temporal terminates a run that grows too long.
+    if (hasFix('roll-over-with-a-backlog')) outbox.hurry();
+    await Promise.race([failed, condition(() => wasReset || outbox.isSmall)]);
+  }
 
   // A signal that is still on its way would be lost with this run.
   outbox.close();
@@ -42,7 +46,7 @@ export async function admission(input: AdmissionInput): Promise<never> {
   if (runId !== originalExecutionRunId) return next(newLedgerInput(ledger.policy, run.nextRules, true));
   return next({
     stored: storeLedger(ledger, run.decidedAt, run.nextRules),
-    unsent: outbox.unsent(),
+    ...outbox.leftOver(),
     rolloverEvents: input.rolloverEvents,
   });
 }

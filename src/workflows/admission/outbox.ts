@@ -17,7 +17,7 @@ export class Outbox {
   private readonly routine = new Map<string, Notice>();
   private readonly inFlight = new Set<string>();
   private closed = false;
-
+  private isHurried = false;
   private sentLately = 0;
 
   constructor(
@@ -32,7 +32,7 @@ export class Outbox {
   }
 
   get isSmall(): boolean {
-    return this.urgent.size + this.routine.size <= CARRIED_MAX;
+    return this.urgent.size + (this.isHurried ? 0 : this.routine.size) <= CARRIED_MAX;
   }
 
   post(notices: readonly Notice[]): void {
@@ -43,19 +43,29 @@ export class Outbox {
       this.routine.delete(notice.to);
       // News of a move rides along with an answer that the operation is still waiting for.
       const latest = kind === 'moved' && pending ? { ...pending, moved: notice.moved } : notice;
-      (kind === 'waiting' || kind === 'full' ? this.routine : this.urgent).set(notice.to, latest);
+      const canWait = kind === 'waiting' || (kind === 'full' && !this.isHurried);
+      (canWait ? this.routine : this.urgent).set(notice.to, latest);
     }
+  }
+
+  /** For a run that must end. Reasons for waiting can be left to the next, and everything else goes out without a rest. */
+  hurry(): void {
+    this.isHurried = true;
+    this.post([...this.routine.values()]);
   }
 
   close(): void {
     this.closed = true;
   }
 
-  /** A pause in the last moment of a run may leave thousands of reasons, which are not worth a wedged ledger. */
-  unsent(): Notice[] {
+  /** Thousands of reasons would not fit in the next run's input, so it gets their operations' ids and works them out anew. */
+  leftOver(): { unsent: Notice[]; untold?: string[] } {
     const routine = [...this.routine.values()];
     const ofKind = (kind: string): Notice[] => routine.filter(({ answer }) => answer.kind === kind);
-    return [...this.urgent.values(), ...ofKind('full'), ...ofKind('waiting').slice(0, CARRIED_MAX)];
+    const [answers, reasons] = [[...this.urgent.values(), ...ofKind('full')], ofKind('waiting')];
+    return reasons.length > CARRIED_MAX
+      ? { unsent: answers, untold: reasons.map(({ to }) => to) }
+      : { unsent: [...answers, ...reasons] };
   }
 
   async pace(): Promise<never> {

@@ -25,7 +25,7 @@ export interface LedgerRun {
 export function openLedgerRun(input: AdmissionInput): LedgerRun {
   const { ledger, verdicts } =
     'stored' in input
-      ? openLedger(input.stored)
+      ? openLedger(input.stored, input.untold)
       : { ledger: newLedger(input.policy, 1, input.capacityBytes), verdicts: [] };
   const outbox = new Outbox([...('unsent' in input ? input.unsent : []), ...verdicts], ledger.rules > 1);
   let audit: AuditEntry[] = [];
