@@ -114,7 +114,7 @@ test.concurrent('a pause takes back what has not started, outlives a continue-as
 
   // Orders that do not apply fill the history, until the next step hands over to a new run.
   const { runId } = await workflow(id).describe();
-  for (let sent = 0; sent < 250; sent += 25)
+  for (let sent = 0; sent < 500; sent += 25)
     await Promise.all(Array.from({ length: 25 }, () => workflow(id).signal('pause', 7)));
   letGo();
   await eventually(async () => expect((await workflow(id).describe()).runId).not.toBe(runId));
