@@ -40,7 +40,7 @@ linuxTest('an outage closes the gate and shows its time left, and the model serv
   const mesh = await servingMesh();
   const before = mesh.models();
   mesh.host(1).dropAddress();
-  await expect.poll(() => each(mesh, 'peer_health_degraded')).toEqual([true, undefined, true, true]);
+  await expect.poll(() => each(mesh, 'latches')).toMatchObject([[{}], undefined, [{}], [{}]]);
   const { gateOpen, ranks } = await meshStatus(mesh.client);
   expect(gateOpen).toBe(false);
   expect(ranks[0]).toMatchObject({ condition: 'peer_degraded', latches: [{ detail: 'no answer from rank 1' }] });
@@ -48,7 +48,7 @@ linuxTest('an outage closes the gate and shows its time left, and the model serv
   await expect(startModel(mesh.client, 0)).rejects.toThrow('the gate is closed');
 
   mesh.host(1).restoreAddress();
-  await expect.poll(() => each(mesh, 'peer_health_degraded')).toMatchObject({ 0: false, 2: false, 3: false });
+  await expect.poll(() => each(mesh, 'latches')).toMatchObject({ 0: [], 2: [], 3: [] });
   expect(await recoverMesh(mesh.client, PATIENCE_MS)).toEqual([]);
   expect(mesh.models()).toEqual(before);
 });

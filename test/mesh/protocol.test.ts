@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { TICKET_LIFE_MS, Tickets } from '../../src/mesh/agent/tickets.js';
 import { MeshClient } from '../../src/mesh/protocol/client.js';
 import { readGate } from '../../src/mesh/protocol/gate.js';
-import { canonicalJson, digest, PROTOCOL, randomId, sign } from '../../src/mesh/protocol/signing.js';
+import { canonicalJson, digest, PROTOCOL, randomId, REVISION, sign } from '../../src/mesh/protocol/signing.js';
 import { alive, each, fourTimes, linuxTest, servingMesh } from './support.js';
 
 const KEY = Buffer.from(Array.from({ length: 32 }, (_, index) => index));
@@ -97,6 +97,7 @@ test.each([
   ['untrusted', 'an old answer', (reply, body) => reply.end(envelope({ ...body, nonce: randomId() }))],
   ['untrusted', "another rank's answer", (reply, body) => reply.end(envelope({ ...body, rank: 1 }))],
   ['untrusted', 'other files', (reply, body) => reply.end(envelope({ ...body, identity: 'other' }))],
+  ['untrusted', 'another revision', (reply, body) => reply.end(envelope({ ...body, revision: REVISION - 1 }))],
   ['untrusted', 'a bad generation', (reply, body) => reply.end(envelope({ ...body, generation: '1' }))],
   ['untrusted', 'an endless answer', (reply) => reply.write(' '.repeat(9000))],
   ['untrusted', 'a web page', (reply) => reply.end('<html>')],
@@ -105,10 +106,11 @@ test.each([
   ['silent', 'half an answer', (reply) => reply.write('{"body"', () => reply.destroy())],
   ['silent', 'no answer', () => undefined],
 ])('a peer is %s after %s', async (kind, what, respond) => {
-  const flags = { peer_health_degraded: false, management_degraded: false, docker_status_degraded: false };
   const health = { generation: randomId(), phase: 'armed', local_ready: true, view_digest: null, model: 'running' };
   const rest = {
     protocol: PROTOCOL,
+    revision: REVISION,
+    planned_outage_limit_ms: 0,
     rank: 0,
     epoch: 'e',
     identity: 'i',
@@ -118,7 +120,7 @@ test.each([
     releasing: [],
   };
   const server = createServer((request, reply) =>
-    respond(reply, { ...flags, ...health, ...rest, nonce: request.url.split('=')[1] }),
+    respond(reply, { ...health, ...rest, nonce: request.url.split('=')[1] }),
   );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());

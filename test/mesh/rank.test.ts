@@ -166,9 +166,9 @@ test.each([2, 4, 7])('the gate of %i ranks is open only when every one of them i
   expect(gateObjections([answer(0), ...others], 'view')).toEqual([]);
   const flaws = [
     { phase: 'starting' },
-    { peer_health_degraded: true },
-    { management_degraded: true },
-    { docker_status_degraded: true },
+    { latches: [{ latch: 'peer' }] },
+    { latches: [{ latch: 'management' }] },
+    { model: 'unknown' },
     { view_digest: 'another' },
     { held: ['operation'] },
     { container_fault: 'renamed' },
@@ -313,13 +313,12 @@ describe('a planned outage', () => {
   test.each([
     [undefined, {}],
     [undefined, { ...agreeing, latches: [{}] }],
-    ['release 0.1.0', { revision: undefined }],
     ['has no max_planned_outage_seconds', { planned_outage_limit_ms: 0 }],
     ['allows 59 s', { planned_outage_limit_ms: 59_000 }],
     ['planned already', { planned_outage: { id: 'another' } }],
     ['in an outage already', { latches: [{}] }],
   ])('meets the objection %s on a rank with %j', (objection, change) => {
-    const { health } = answer(1, { revision: 2, planned_outage_limit_ms: 60_000, ...change });
+    const { health } = answer(1, { planned_outage_limit_ms: 60_000, ...change });
     expect(objectionToOutage(health, ID, 60_000)).toEqual(objection && expect.stringContaining(objection));
   });
 });

@@ -123,7 +123,6 @@ function judgeAgent(poll: PollResult): Verdict {
   const detail = describePoll(poll);
   if (poll.kind === 'silent') return warning(detail, 'start its agent, once it passes this check');
   if (poll.kind === 'untrusted')
-    return failure(detail, "give every rank the same files and key, and stop sparkring's units");
-  if (poll.health.revision) return ok(detail);
-  return warning(`${detail}, and runs release 0.1.0`, 'upgrade it, as docs/mesh-setup.md describes');
+    return failure(detail, "give every rank the same release, files and key, and stop sparkring's units");
+  return ok(detail);
 }

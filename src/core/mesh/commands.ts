@@ -17,7 +17,7 @@ export const commandSchema = z.discriminatedUnion('action', [
   /** Run `before_start` for this attempt to start. It is repeated for as long as the answer is `pending`. */
   z.object({ action: z.literal('prepare'), generation, attempt: id }),
   /** Launch the model. An `automatic` start is one that a recovery makes. */
-  z.object({ action: z.literal('start'), generation, attempt: id.optional(), automatic: z.boolean().optional() }),
+  z.object({ action: z.literal('start'), generation, attempt: id, automatic: z.boolean() }),
   /** A planned stop is coming, so the model's exit is no fault. Every rank hears this before any is told to stop. */
   z.object({ action: z.literal('quiesce') }),
   /** The planned stop is not coming after all. */
@@ -62,8 +62,7 @@ export function objectionToStart(state: RankState, generation: string, held: boo
 
 /** Whether a rank takes a planned outage. The command asks this of every rank's health first, and each agent again. */
 export function objectionToOutage(health: RankHealth, id: string, forMs: number): string | undefined {
-  const { revision, planned_outage: planned, planned_outage_limit_ms: limitMs } = health;
-  if (!revision) return 'its agent is of release 0.1.0, which has no planned outages';
+  const { planned_outage: planned, planned_outage_limit_ms: limitMs } = health;
   if (!limitMs) return 'its service config has no max_planned_outage_seconds';
   if (forMs > limitMs) return `its max_planned_outage_seconds allows ${formatSeconds(limitMs)}`;
   if (planned && planned.id !== id) return `an outage is planned already (${planned.reason}); --cancel calls it off`;

@@ -27,18 +27,11 @@ const recoveryStatusSchema = z.object({
 });
 export type RecoveryStatus = z.infer<typeof recoveryStatusSchema>;
 
-/** Rises when agents learn new commands. An agent of release 0.1.0 gives none. */
-export const PROTOCOL_REVISION = 2;
-
-/** Fields that a later release adds are ignored, and those after `error` are unknown to release 0.1.0. */
 export const rankHealthSchema = z.object({
   generation: hexDigits(32),
   phase: z.enum(PHASES),
   local_ready: z.boolean(),
   view_digest: hexDigits(64).nullable(),
-  peer_health_degraded: z.boolean(),
-  management_degraded: z.boolean(),
-  docker_status_degraded: z.boolean(),
   model: z.enum(MODEL_STATES),
   latches: z.array(z.object({ latch: z.enum(LATCHES), remaining_ms: z.number(), detail: z.string() })),
   /** The maintenance operations whose mark is on this rank. */
@@ -48,13 +41,12 @@ export const rankHealthSchema = z.object({
   waiting_for: z.string().optional(),
   reason: z.string().optional(),
   error: z.string().optional(),
-  revision: z.int().optional(),
   model_wanted: wantedModelSchema.optional(),
   container_fault: z.string().optional(),
   /** Given by a rank that has `auto_recover`. */
   recovery: recoveryStatusSchema.optional(),
   planned_outage: z.object({ id: z.string(), reason: z.string(), remaining_ms: z.number() }).optional(),
-  planned_outage_limit_ms: z.number().optional(),
+  planned_outage_limit_ms: z.number(),
 });
 export type RankHealth = z.infer<typeof rankHealthSchema>;
 
@@ -107,9 +99,8 @@ export function gateObjections(polls: readonly PollResult[], viewDigest: string)
     if (poll.kind !== 'answered') return describePoll(poll);
     const { rank, health } = poll;
     if (health.held.length > 0) return `rank ${rank} is held for maintenance ${health.held.join(', ')}`;
-    const degraded = health.peer_health_degraded || health.management_degraded;
-    if (health.phase !== 'armed' || !health.local_ready || degraded) return describePoll(poll);
-    if (health.docker_status_degraded) return `rank ${rank} cannot tell whether its model runs`;
+    if (health.phase !== 'armed' || !health.local_ready || health.latches.length > 0) return describePoll(poll);
+    if (health.model === 'unknown') return `rank ${rank} cannot tell whether its model runs`;
     if (health.container_fault) return `rank ${rank} has the wrong container (${health.container_fault})`;
     if (everyoneAnswered && health.view_digest !== viewDigest) return `rank ${rank} was armed with other peers`;
     return [];

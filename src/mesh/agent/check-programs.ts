@@ -41,7 +41,7 @@ export class BeforeStart {
     return undefined;
   }
 
-  hasPassed(generation: string, attempt?: string): boolean {
+  hasPassed(generation: string, attempt: string): boolean {
     const result = this.program ? this.attempts.get(`${generation} ${attempt}`)?.result : {};
     return result !== undefined && result.fault === undefined;
   }

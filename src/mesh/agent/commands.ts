@@ -76,7 +76,7 @@ function start(rank: Rank, { generation, attempt, automatic }: CommandOf<'start'
   if (rank.state.intent !== 'run') {
     if (automatic && !awaitsAutomaticStart(rank.state)) return refusal('it is no longer recovering');
     if (!beforeStart.hasPassed(generation, attempt)) {
-      return refusal('before_start has not passed for this start, as happens with the mnme of release 0.1.0');
+      return refusal('before_start has not passed for this start');
     }
     rank.launch = rank.launch
       .then(() => model.start())

@@ -1,4 +1,4 @@
-import { PROTOCOL_REVISION, type RankHealth } from '../../core/mesh/health.js';
+import type { RankHealth } from '../../core/mesh/health.js';
 import { reportedModelState } from '../../core/mesh/model.js';
 import { currentPlannedOutage } from '../../core/mesh/planned-outage.js';
 import { deadlineOf, runningLatches } from '../../core/mesh/rank-state.js';
@@ -15,9 +15,6 @@ export function currentHealth({ state, parts }: Rank): RankHealth {
     phase,
     local_ready: ready,
     view_digest: phase === 'armed' ? digest({ ...view, [parts.config.rank]: generation }) : null,
-    peer_health_degraded: latches.peer !== undefined,
-    management_degraded: latches.management !== undefined,
-    docker_status_degraded: state.model === 'unknown',
     model: reportedModelState(state),
     latches: runningLatches(latches).map(([latch, running]) => ({
       latch,
@@ -29,7 +26,6 @@ export function currentHealth({ state, parts }: Rank): RankHealth {
     waiting_for: state.waitingFor,
     reason: failure?.reason,
     error: failure?.detail,
-    revision: PROTOCOL_REVISION,
     model_wanted: state.wanted,
     container_fault: state.containerFault,
     recovery: recoveryStatusOf(state),

@@ -17,10 +17,7 @@ const CALL_TIMEOUT_MS = 3000;
 
 type Content<N> = Omit<N, 'from' | 'run' | 'sequence' | 'at'>;
 
-/**
- * A planned outage reaches the workflows as a longer grace for the latch that began at `since`. Their timers then
- * follow it on a worker of any release.
- */
+/** A planned outage reaches the workflows as a longer grace for the latch that began at `since`. */
 function graceFrom(since: number, { graceMs, plannedOutage }: RankState): number {
   return Math.min(GRACE_MS_MAX, Math.max(graceMs, Math.ceil((plannedOutage?.until ?? since) - since)));
 }

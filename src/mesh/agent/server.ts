@@ -9,7 +9,7 @@ import type { RankHealth } from '../../core/mesh/health.js';
 import { clip, messageOf } from '../../core/text.js';
 import { readLimitedBody } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
-import { AUTH_HEADER, canonicalJson, hasValidSignature, PROTOCOL, sign } from '../protocol/signing.js';
+import { AUTH_HEADER, canonicalJson, hasValidSignature, PROTOCOL, REVISION, sign } from '../protocol/signing.js';
 import { monotonicNow } from './rank.js';
 import { Tickets } from './tickets.js';
 
@@ -70,7 +70,7 @@ export async function serveProtocol(config: RankConfig, handlers: ProtocolHandle
     const answer = (reply: Reply): void => {
       response.setHeader('connection', 'close');
       if (typeof reply === 'number') return void response.writeHead(reply).end();
-      const body = { ...reply, protocol: PROTOCOL, rank, epoch, identity };
+      const body = { ...reply, protocol: PROTOCOL, revision: REVISION, rank, epoch, identity };
       response.setHeader('content-type', 'application/json');
       response.end(JSON.stringify({ body, signature: sign(key, canonicalJson(body)) }));
     };

@@ -14,6 +14,7 @@ import {
   MESSAGE_BYTES_MAX,
   PROTOCOL,
   randomId,
+  REVISION,
   sign,
 } from './signing.js';
 
@@ -120,6 +121,7 @@ export class MeshClient {
     for (const [field, expected] of Object.entries({ protocol: PROTOCOL, nonce, rank, epoch })) {
       if (body[field] !== expected) throw new Untrusted(`its answer has the wrong ${field}`);
     }
+    if (body.revision !== REVISION) throw new Untrusted('it runs another release of mnme');
     if (body.identity !== identity) throw new Untrusted('its site, topology, image or grace differs from ours');
     const parsed = schema.safeParse(body);
     if (!parsed.success) throw new Untrusted('its answer is malformed');

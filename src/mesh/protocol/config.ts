@@ -77,7 +77,6 @@ export function loadRankConfig(file: string): RankConfig {
       port,
       key: readKey(beside(service.key_file), `${file}: key_file`),
       epoch,
-      // Nothing may be added to it: ranks of another release, or with an edited file, would be taken for strangers.
       identity: digest({ protocol: PROTOCOL, site, topology: ring, epoch, port, image, grace_ms: graceMs }),
       timing: timingFor(graceMs),
     },

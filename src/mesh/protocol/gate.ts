@@ -1,6 +1,6 @@
 // Reading the gate, and waiting for it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { answersIn, gateObjections, type PollResult, type RankHealth } from '../../core/mesh/health.js';
+import { gateObjections, type PollResult, type RankHealth } from '../../core/mesh/health.js';
 import type { MeshClient } from './client.js';
 import { digest } from './signing.js';
 
@@ -23,11 +23,6 @@ export function generationOf({ polls }: GateReading, rank: number): string {
 
 export function hasFailed(poll: PollResult): boolean {
   return healthOf(poll)?.reason !== undefined;
-}
-
-/** The ranks that answered, without those of release 0.1.0, which refuse the commands that came later. */
-export function upToDateRanks(polls: readonly PollResult[]): number[] {
-  return answersIn(polls).flatMap(({ rank, health }) => (health.revision ? [rank] : []));
 }
 
 export function pauseBetweenPolls({ mesh }: MeshClient): Promise<void> {
@@ -67,9 +62,8 @@ export function requireOpenGate({ open, objections }: GateReading): void {
 export async function passGate(client: MeshClient, timeoutMs: number): Promise<GateReading> {
   const deadline = performance.now() + timeoutMs;
   for (;;) {
-    const waited = await waitForGate(client, deadline - performance.now());
-    requireOpenGate(waited);
-    await client.commandAll(upToDateRanks(waited.polls), () => ({ action: 'inspect' }));
+    requireOpenGate(await waitForGate(client, deadline - performance.now()));
+    await client.commandAll(client.ranks, () => ({ action: 'inspect' }));
     const gate = await readGate(client);
     if (gate.open) return gate;
     if (performance.now() >= deadline) requireOpenGate(gate);

@@ -90,6 +90,6 @@ function userOf(polls: readonly PollResult[]): string | undefined {
 /** Under a mark a failure is no news: the release starts the rank anew, and finds out then whether it can. */
 function alertsOf(health: RankHealth): Alert[] {
   if (health.reason && health.held.length === 0) return [{ id: 'MeshFailed', classifications: ['Mesh'] }];
-  const degraded = health.latches.length > 0 || health.docker_status_degraded;
+  const degraded = health.latches.length > 0 || health.model === 'unknown';
   return degraded ? [{ id: 'MeshDegraded', classifications: ['Mesh'] }] : [];
 }

@@ -1,6 +1,8 @@
 import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 
 export const PROTOCOL = 'sparkring-managed-mesh/v1';
+/** Rises when a reply or a command changes its meaning, so that agents which would misread each other do not try. */
+export const REVISION = 3;
 export const AUTH_HEADER = 'x-mesh-auth';
 export const MESSAGE_BYTES_MAX = 8192;
 

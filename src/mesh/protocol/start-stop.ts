@@ -3,16 +3,7 @@ import { answersIn, describePoll, type PollResult } from '../../core/mesh/health
 import { MODEL_START_MS, MODEL_STOP_MS } from '../../core/mesh/timing.js';
 import { messageOf } from '../../core/text.js';
 import type { MeshClient } from './client.js';
-import {
-  generationOf,
-  hasFailed,
-  healthOf,
-  passGate,
-  pauseBetweenPolls,
-  upToDateRanks,
-  watchGate,
-  type GateReading,
-} from './gate.js';
+import { generationOf, hasFailed, healthOf, passGate, pauseBetweenPolls, watchGate, type GateReading } from './gate.js';
 import { randomId } from './signing.js';
 
 const WAY_OUT = '"mnme mesh stop --reachable" stops the ranks that answer';
@@ -42,7 +33,7 @@ export async function prepareStart(client: MeshClient, timeoutMs: number): Promi
   const gate = await passGate(client, timeoutMs);
   const attempt = randomId();
   const isPending = async (): Promise<boolean> => {
-    const answers = await client.commandAll(upToDateRanks(gate.polls), (rank) => ({
+    const answers = await client.commandAll(client.ranks, (rank) => ({
       action: 'prepare',
       generation: generationOf(gate, rank),
       attempt,
@@ -82,7 +73,7 @@ export async function askModelToStop(client: MeshClient, reachableOnly = false):
   try {
     await client.commandAll(ranks, () => ({ action: 'quiesce' }));
   } catch (error) {
-    await client.commandAll(upToDateRanks(polls), () => ({ action: 'unquiesce' })).catch(() => undefined);
+    await client.commandAll(ranks, () => ({ action: 'unquiesce' })).catch(() => undefined);
     throw new Error(`nothing was stopped, because ${messageOf(error)}; ${WAY_OUT}`, { cause: error });
   }
   await client.commandAll(ranks, () => ({ action: 'stop' }));

@@ -25,8 +25,6 @@ export class Drill {
   readonly ranks;
   readonly timing;
   temporal: Awaited<ReturnType<typeof startTemporal>>;
-  /** The program of each rank that does not run this release. */
-  programs: Record<number, string> = {};
   private features?: object;
   private readonly paths;
   private readonly agents: ChildProcess[] = [];
@@ -104,7 +102,7 @@ export class Drill {
 
   /** `mnme mesh VERB` on a rank, loaded and waiting until its standard input is ended. */
   async onCue(rank: number, verb: string, config = this.ranks[rank].config) {
-    const mnme = [process.execPath, '--import', ON_CUE, this.programs[rank] ?? MNME];
+    const mnme = [process.execPath, '--import', ON_CUE, MNME];
     const [program, ...args] = [...inRank(rank), ...mnme, 'mesh', verb, '--config', config];
     const child = spawn(program, args, { env: { ...process.env, PATH: this.paths[rank], MNME_LOG_LEVEL: 'info' } });
     await once(child.stdout, 'data', { signal: AbortSignal.timeout(PATIENCE_MS) });
@@ -133,11 +131,7 @@ export class Drill {
 
   /** Runs `mnme mesh ...` from the switch's side. */
   mnme(...args: string[]) {
-    return this.mnmeOf(MNME, ...args);
-  }
-
-  mnmeOf(program: string, ...args: string[]) {
-    const command = [program, 'mesh', ...args, '--config', this.ranks[0].config];
+    const command = [MNME, 'mesh', ...args, '--config', this.ranks[0].config];
     return new Promise<{ ok: boolean; output: string }>((resolve) =>
       execFile(process.execPath, command, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr })),
     );

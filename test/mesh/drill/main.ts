@@ -1,20 +1,17 @@
 // The fault drill: four real agents in network namespaces, judged by their models' processes.
-//   npm run drill -- [--grace SECONDS] [--only WORDS] [--previous CHECKOUT]
+//   npm run drill -- [--grace SECONDS] [--only WORDS]
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../../../src/core/text.js';
 import { findTemporalCli } from '../../../src/server/dev/temporal-cli.js';
 import { FEATURES, recoveryScenarios } from './recovery-scenarios.js';
 import { scenarios } from './scenarios.js';
-import { upgradeScenarios } from './upgrade-scenarios.js';
 
 const INSIDE = 'MNME_DRILL_INSIDE';
 const { values } = parseArgs({
-  options: { grace: { type: 'string', default: '10' }, only: { type: 'string' }, previous: { type: 'string' } },
+  options: { grace: { type: 'string', default: '10' }, only: { type: 'string' } },
 });
 const graceSeconds = Number(values.grace);
 if (!(graceSeconds >= 10 && graceSeconds <= 3600)) {
@@ -22,18 +19,8 @@ if (!(graceSeconds >= 10 && graceSeconds <= 3600)) {
   process.exit(2);
 }
 
-const previous = values.previous && resolve(values.previous, 'dist/cli/main.js');
-if (previous && !existsSync(previous)) {
-  console.error(`drill: --previous takes a built checkout of release 0.1.0, and ${previous} does not exist`);
-  process.exit(2);
-}
-
 /** Each part has a ring of its own. They mostly wait, so they run side by side. */
-const parts = (
-  previous
-    ? [{ all: upgradeScenarios(previous) }]
-    : [{ all: scenarios }, { all: recoveryScenarios, features: FEATURES }]
-)
+const parts = [{ all: scenarios }, { all: recoveryScenarios, features: FEATURES }]
   .map(({ all, features }) => ({
     features,
     chosen: Object.entries(all).filter(([title]) => title.includes(values.only ?? '')),

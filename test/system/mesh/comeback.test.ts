@@ -59,7 +59,9 @@ linuxTest('before_start must pass on every rank, and two starts at once launch t
   await mesh.start();
   await expect(startModel(mesh.client, PATIENCE_MS)).rejects.toThrow(/rank 2 .*before_start failed: .*no memory/);
   const [, , generation] = await each(mesh, 'generation');
-  expect(await mesh.client.command(2, { action: 'start', generation })).toMatchObject({ done: false });
+  expect(
+    await mesh.client.command(2, { action: 'start', generation, attempt: generation, automatic: false }),
+  ).toMatchObject({ done: false });
   expect(await each(mesh, 'model')).toEqual(fourTimes('stopped'));
 
   rmSync(join(mesh.folder, 'full'));
