@@ -4,7 +4,7 @@ import * as drift from '../gen/mnme/v1/drift.js';
 import * as maintenance from '../gen/mnme/v1/maintenance.js';
 import * as mesh from '../gen/mnme/v1/mesh.js';
 import * as rollout from '../gen/mnme/v1/rollout.js';
-import { checked, toWire, type WorkRequest } from './requests.js';
+import { toWire, type WorkRequest } from './requests.js';
 import { stubOf, type Stub } from './stub.js';
 
 export type * from './types.js';
@@ -41,7 +41,10 @@ type WorkCalls = { [Name in keyof Carried]: (fields?: Carried[Name]) => ReturnTy
 
 export type MnmeClient = Omit<Stubs, keyof WorkCalls> & WorkCalls & { close(): void };
 
-/** A client of mnme's API. It connects at the first call. A refused call rejects with grpc-js's `ServiceError`. */
+/**
+ * A client of mnme's API. It connects at the first call. A call that the server refuses rejects with grpc-js's
+ * `ServiceError`, and one that the client will not send with a `TypeError`.
+ */
 export function connect({ address, tls }: ClientOptions): MnmeClient {
   const [security, naming] = tls
     ? mutualTls(address, [Buffer.from(tls.ca), Buffer.from(tls.key), Buffer.from(tls.cert)])
@@ -70,18 +73,12 @@ function workCalls(stubs: Stubs): WorkCalls {
     request: toWire(outer?.request),
   });
   return {
-    scheduleMultiNodeMaintenance: async (fields) =>
-      stubs.scheduleMultiNodeMaintenance(checked(maintenance.ScheduleMultiNodeMaintenanceRequest, toWire(fields))),
-    scheduleMaintenanceWithOptions: async (fields) =>
-      stubs.scheduleMaintenanceWithOptions(checked(maintenance.ScheduleMaintenanceWithOptionsRequest, around(fields))),
-    planMultiNodeMaintenance: async (fields) =>
-      stubs.planMultiNodeMaintenance(checked(maintenance.PlanMultiNodeMaintenanceRequest, around(fields))),
-    startRollout: async (fields) => stubs.startRollout(checked(rollout.StartRolloutRequest, around(fields))),
+    scheduleMultiNodeMaintenance: async (fields) => stubs.scheduleMultiNodeMaintenance(toWire(fields)),
+    scheduleMaintenanceWithOptions: async (fields) => stubs.scheduleMaintenanceWithOptions(around(fields)),
+    planMultiNodeMaintenance: async (fields) => stubs.planMultiNodeMaintenance(around(fields)),
+    startRollout: async (fields) => stubs.startRollout(around(fields)),
     startRolloutWithOptions: async (fields) =>
-      stubs.startRolloutWithOptions(
-        checked(rollout.StartRolloutWithOptionsRequest, { ...fields, rollout: around(fields?.rollout) }),
-      ),
-    planRollout: async (fields) =>
-      stubs.planRollout(checked(rollout.PlanRolloutRequest, { ...fields, rollout: around(fields?.rollout) })),
+      stubs.startRolloutWithOptions({ ...fields, rollout: around(fields?.rollout) }),
+    planRollout: async (fields) => stubs.planRollout({ ...fields, rollout: around(fields?.rollout) }),
   };
 }

@@ -1,7 +1,8 @@
 import type { Client, MethodDefinition } from '@grpc/grpc-js';
 import type { DeepPartial } from '../gen/mnme/v1/maintenance.js';
+import { messageFrom, type MessageType } from './fields.js';
 
-/** A service's RPCs as functions. Fields that are left out take their defaults. */
+/** A service's RPCs as functions. Fields that are left out take their defaults, and unknown ones are refused. */
 export type Stub<Service> = {
   [Name in keyof Service]: Service[Name] extends Pick<
     MethodDefinition<infer Request, infer Response>,
@@ -20,10 +21,15 @@ const DEADLINE_MS = 45_000;
 export function stubOf<Service extends object>(channel: Client, service: Service, messages: object): Stub<Service> {
   const methods = Object.entries(service as Record<string, MethodDefinition<unknown, unknown>>);
   const calls = methods.map(([name, { path, requestSerialize, responseDeserialize, responseStream }]) => {
-    const type = Reflect.get(messages, `${path.split('/').at(-1)}Request`) as { create(fields?: unknown): unknown };
+    const type = Reflect.get(messages, `${path.split('/').at(-1)}Request`) as MessageType;
 
     async function* stream(fields?: unknown): AsyncGenerator<unknown> {
-      const call = channel.makeServerStreamRequest(path, requestSerialize, responseDeserialize, type.create(fields));
+      const call = channel.makeServerStreamRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        messageFrom(type, fields),
+      );
       try {
         yield* call;
       } finally {
@@ -38,7 +44,7 @@ export function stubOf<Service extends object>(channel: Client, service: Service
           path,
           requestSerialize,
           responseDeserialize,
-          type.create(fields),
+          messageFrom(type, fields),
           options,
           (error, response) => (error ? reject(error) : resolve(response)),
         );

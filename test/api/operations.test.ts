@@ -36,7 +36,7 @@ test('a plan names the impact, the users and the blockers, and changes nothing',
   site.sim.raiseAlert(trays[1].id, { id: 'Leak', classifications: ['Hardware'] });
   await expect.poll(async () => (await site.api.getSiteStatus()).pause).toBeUndefined();
   const before = site.sim.record.length;
-  const plan = await site.api.planMultiNodeMaintenance({ request: { scope: scopeOf(switches[0]) } });
+  const plan = await site.api.planMultiNodeMaintenance({ request: { scope: scopeOf(switches[0]), activities: 'all' } });
 
   const planned = (node) => plan.nodes.find(({ node: { id } }) => id === node.id);
   expect(plan).toMatchObject({ trays: 4, gpus: 16, blockers: [expect.stringContaining('health of 1 node')] });

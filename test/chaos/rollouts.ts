@@ -39,7 +39,8 @@ export async function interruptRollout(rig: Rig, dice: Dice, value: string) {
   const order = dice.pick(['pause', 'pause', 'abort', 'terminate', undefined, undefined, undefined]);
   if (!order) return;
   await sleep(dice.between(500, 8000));
-  const sent = { rolloutId: { value }, reason: 'chaos', giveBack: dice.chance(0.5) };
+  const giveBack = dice.chance(0.5);
+  const sent = { rolloutId: { value }, reason: 'chaos', ...(order === 'pause' && { giveBack }) };
   if (order === 'terminate') await terminate(rig, rolloutWorkflowId(value));
   else await unlessRefused(insist(() => rig.api[`${order}Rollout`](sent)));
   rig.count(`${order} a rollout`);

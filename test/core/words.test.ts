@@ -1,14 +1,12 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { nodesToIndex } from '../../src/app/messages.js';
 import { costOf } from '../../src/cli/views/cost.js';
-import { checked, toWire } from '../../src/client/requests.js';
 import { lastOrders } from '../../src/core/operation/details.js';
 import { parseSignal, takeOrder } from '../../src/core/operation/orders.js';
 import { describeCauses } from '../../src/core/operation/reasons.js';
 import { healthCondition } from '../../src/core/site/fleet.js';
 import { clipWords } from '../../src/core/text.js';
-import { MultiNodeMaintenanceStatus, ScheduleMultiNodeMaintenanceRequest } from '../../src/gen/mnme/v1/maintenance.js';
-import { firmware } from '../support/operator.js';
+import { MultiNodeMaintenanceStatus } from '../../src/gen/mnme/v1/maintenance.js';
 import { idsOf, nodeOf, operationOn } from './operation-model.js';
 
 const times = (length, make) => Array.from({ length }, (_, at) => make(at));
@@ -90,20 +88,4 @@ test("a period's cost counts only trays, and only their time inside it", () => {
       { name: '(none)', gpuHours: 4 },
     ],
   });
-});
-
-test.each([
-  [{ activities: [firmware()], startTime: new Date(), scope: { racks: [{ id: 'r1' }] } }, []],
-  [{ activities: 'all' }, []],
-  [{}, [/no activities/]],
-  [{ activites: [firmware()] }, [/no activities/, /not sent: activites$/]],
-  [
-    { activities: [firmware('2', { force: true }), { firmwareUpgrade: {} }] },
-    [/activities.0.activity.value.force, activities.1.firmwareUpgrade$/],
-  ],
-])('the typed client warns of a request that would do more than it says: %#', (request, warnings) => {
-  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
-  onTestFinished(() => warn.mockRestore());
-  checked(ScheduleMultiNodeMaintenanceRequest, toWire(request as never));
-  expect(warn.mock.calls.map(([text]) => text)).toEqual(warnings.map((pattern) => expect.stringMatching(pattern)));
 });

@@ -87,7 +87,7 @@ export function baselineCommand(): Command {
     .action((own: { reason?: string }, command: Command) => {
       // `baseline` takes the options that they share, wherever they stand.
       const flags = command.optsWithGlobals<ApiFlags>();
-      return withApi(flags, async (api) => show(flags, await api.resumeBaseline(own)));
+      return withApi(flags, async (api) => show(flags, await api.resumeBaseline({ reason: own.reason })));
     });
   return apiCommand('baseline', 'show what the last survey for drift found, and whether repairs are suspended')
     .allowExcessArguments(false)

@@ -14,7 +14,7 @@ export function pauseCommand(): Command {
     .action((flags: ApiFlags & { reason: string; giveBack?: boolean }) =>
       withApi(flags, async (api) => {
         if (flags.giveBack) await requireNewServer(api, '--give-back');
-        print(flags, SiteStatus, await api.pauseSite(flags), siteView);
+        print(flags, SiteStatus, await api.pauseSite({ reason: flags.reason, giveBack: flags.giveBack }), siteView);
       }),
     );
 }
@@ -23,7 +23,7 @@ export function resumeCommand(): Command {
   return apiCommand('resume', 'let work start again after a pause, the breaker or a rebuilt ledger')
     .option('--reason <text>', 'why, for the audit')
     .action((flags: ApiFlags & { reason?: string }) =>
-      withApi(flags, async (api) => print(flags, SiteStatus, await api.resumeSite(flags), siteView)),
+      withApi(flags, async (api) => print(flags, SiteStatus, await api.resumeSite({ reason: flags.reason }), siteView)),
     );
 }
 
@@ -35,7 +35,7 @@ export function raiseRulesCommand(): Command {
         print(
           flags,
           SiteStatus,
-          await api.raiseLedgerRules(flags),
+          await api.raiseLedgerRules({ reason: flags.reason }),
           ({ ledgerRules }) => `The ledger now decides by rules ${ledgerRules}.`,
         ),
       ),
