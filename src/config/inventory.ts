@@ -3,7 +3,7 @@ import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
 import { BMC_COLUMNS, COLUMNS, type TableOptions } from '../drivers/inventory/file/columns.js';
 import { column } from './calendar.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
-import { duration, keys, section, text, type Path } from './values.js';
+import { duration, flag, keys, section, text, type Path } from './values.js';
 
 /** `absent`: the site is only a mesh, and its nodes are its ranks. */
 export type InventorySettings =
@@ -11,6 +11,7 @@ export type InventorySettings =
 
 export interface NicoSettings extends Endpoint {
   maxAgeMs: number;
+  hostnames?: boolean;
   types: Record<NodeKind, string>;
 }
 
@@ -20,9 +21,14 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
     switch: text.default('SWITCH_GB200_NVIDIA'),
     power_shelf: text.default('POWERSHELF_GB200_LITEON'),
   });
-  const nico = keys({ ...endpoint(path), maxAge: duration('1m', '0s', '1d'), types: section(types) })
+  const nico = keys({
+    ...endpoint(path),
+    maxAge: duration('1m', '0s', '1d'),
+    hostnames: flag.optional(),
+    types: section(types),
+  })
     .refine(choosesTransport, TRANSPORT)
-    .transform(({ address, tls, maxAge, types }) => ({ address, tls, maxAgeMs: maxAge, types }));
+    .transform(({ address, tls, maxAge, hostnames, types }) => ({ address, tls, maxAgeMs: maxAge, hostnames, types }));
   const given = keys({
     file: path.optional(),
     nico: nico.optional(),

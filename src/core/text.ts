@@ -43,10 +43,12 @@ export function splitAtCommands(reason: string): string[] {
 
 /** NICo's ids are 59 characters, of which the first 14 tell nodes apart. `mnme status` has them whole. */
 export function shortenIds(text: string): string {
-  return text.replace(
-    /\b([a-z]{2}100[a-z\d]{9})[a-z\d]{45}\b( \[([^\]\s]+)\])?/g,
-    (_, start: string, __, hostname?: string) => hostname ?? `${start}…`,
-  );
+  return byHostname(text).replace(/\b([a-z]{2}100[a-z\d]{9})[a-z\d]{45}\b/g, '$1…');
+}
+
+/** One of NICo's ids says nothing to a person that the host name after it does not. */
+function byHostname(text: string): string {
+  return text.replace(/\b[a-z]{2}100[a-z\d]{54} \[([^\]\s]+)\]/g, '$1');
 }
 
 /** Other people's text, made safe for one line of a terminal: control and direction characters are spelled out. */
@@ -60,7 +62,7 @@ export function spellOut(character: string): string {
 
 /** Other people's text, made safe for the Markdown that Temporal's Web UI renders. */
 export function markdown(text: string): string {
-  const escaped = printable(text).replace(/[\\`*_[\]<>|~&!#:@]/g, '\\$&');
+  const escaped = printable(byHostname(text)).replace(/[\\`*_[\]<>|~&!#:@]/g, '\\$&');
   // As prose, a command's "--" would be set as a dash, and a long id would run out of its box.
   return escaped.replace(/"(mnme [a-z\d .-]+)"|\b([a-z\d]{50,})\b/g, '`$1$2`');
 }

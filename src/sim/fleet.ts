@@ -14,6 +14,8 @@ const COMPONENTS: Record<Kind, readonly string[]> = {
 
 export interface SimNode {
   readonly id: string;
+  /** Such as gpu-r1-01. A node that only RMS has heard of has none. */
+  readonly hostname?: string;
   readonly kind: Kind;
   readonly rack: string;
   /** Its position in the whole site, from which its addresses derive. */
@@ -71,6 +73,7 @@ export interface Fleet {
 }
 
 const ID_PREFIXES: Record<Kind, string> = { compute: 'fm100ht', switch: 'sw100ns', power_shelf: 'ps100rs' };
+const NAME_PREFIXES: Record<Kind, string> = { compute: 'gpu', switch: 'nvsw', power_shelf: 'shelf' };
 
 export function buildFleet({ racks = 2, shape, splitRacks, joinedRacks, tenancy = 0.5 }: FleetOptions): Fleet {
   const fleet: Fleet = { nodes: new Map(), racks: new Map(), domains: new Map() };
@@ -131,7 +134,8 @@ function addNodes(fleet: Fleet, rack: string, kind: Kind, amount: number): SimNo
     const hash = createHash('sha256').update(`${rack}/${kind}/${slot}`).digest('hex');
     // Base 32 of 256 bits, padded on the right to 260.
     const id = ID_PREFIXES[kind] + BigInt(`0x${hash}0`).toString(32).padStart(52, '0');
-    const node = newNode(id, kind, rack, fleet.nodes.size + 1);
+    const hostname = `${NAME_PREFIXES[kind]}-${rack}-${String(slot + 1).padStart(2, '0')}`;
+    const node = { ...newNode(id, kind, rack, fleet.nodes.size + 1), hostname };
     fleet.nodes.set(id, node);
     return node;
   });

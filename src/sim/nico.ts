@@ -1,7 +1,15 @@
 import { status } from '@grpc/grpc-js';
 import { NIL } from 'uuid';
 import type { RackId } from '../gen/nico/common.js';
-import type { ForgeService, HealthReportEntry, Machine, PowerShelf, Switch, SwitchStatus } from '../gen/nico/forge.js';
+import type {
+  ForgeService,
+  HealthReportEntry,
+  Machine,
+  Metadata,
+  PowerShelf,
+  Switch,
+  SwitchStatus,
+} from '../gen/nico/forge.js';
 import { addressOf, type Kind, type SimNode } from './fleet.js';
 import { alertsOn, operationOf } from './reports.js';
 import { RpcError, type Handlers } from './server.js';
@@ -141,7 +149,13 @@ export class SimNico {
 
   #machine(node: SimNode): Machine {
     const bmc = this.#bmc(node);
-    const common = { id: { id: node.id }, state: node.state, rackId: { id: node.rack }, bmcInfo: bmc };
+    const common = {
+      id: { id: node.id },
+      metadata: metadataOf(node),
+      state: node.state,
+      rackId: { id: node.rack },
+      bmcInfo: bmc,
+    };
     const moved = { ...this.#health(node), nvlinkInfo: { domainUuid: this.#domain(node) } };
     return this.layout === 'old'
       ? { ...common, ...moved, status: undefined, bmc: undefined }
@@ -156,11 +170,16 @@ export class SimNico {
   #shelf(node: SimNode): PowerShelf {
     return {
       id: { id: node.id },
+      metadata: metadataOf(node),
       rackId: { id: node.rack },
       bmcInfo: this.#bmc(node),
       status: { ...this.#health(node), lifecycle: lifecycleOf(node.state) },
     };
   }
+}
+
+function metadataOf({ id, hostname = id }: SimNode): Metadata {
+  return { name: hostname };
 }
 
 function lifecycleOf(state: string): SwitchStatus['lifecycle'] {

@@ -1,5 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { nameOf } from '../../src/core/operation/record.js';
 import { UNKNOWN_HEALTH } from '../../src/core/site/health.js';
+import { markdown } from '../../src/core/text.js';
 import { createNicoGuard } from '../../src/drivers/guards/nico.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { drivenSite, inventoryFor, kept } from '../sim/drivers.js';
@@ -19,6 +21,19 @@ describe.each(['old', 'new'] as const)("NICo's %s layout", (layout) => {
     expect(trays[0]).toMatchObject({ type: 'COMPUTE_GB200_NVIDIA', rack: 'r1', bmcMac: '02:00:01:00:00:01' });
     expect(switches[0].domain).toBe(layout === 'old' ? undefined : trays[0].domain);
     expect(switches[0].hostIp).toBeDefined();
+  });
+
+  test("a node's name is its host name only where the site says so, and only if it is one", async () => {
+    const { site, trays, switches, shelves } = await drivenSite({ layout });
+    expect(trays[0].hostname).toBeUndefined();
+    Object.assign(site.node(trays[1].id), { hostname: 'the spare from hall 2' });
+    Object.assign(site.node(trays[2].id), { hostname: trays[2].id });
+
+    const { nodes } = await inventoryFor(site, { hostnames: true }).topology();
+
+    const names = [...trays, switches[1], shelves[0]].map(({ id }) => nodes.get(id).hostname);
+    expect(names).toEqual(['gpu-r1-01', undefined, undefined, 'gpu-r1-04', 'nvsw-r1-02', 'shelf-r1-01']);
+    expect(markdown(`${nameOf(nodes.get(trays[0].id))} is held`)).toBe('gpu-r1-01 is held');
   });
 
   test('health leaves out our marks, and is unknown where it is missing or replaced', async () => {

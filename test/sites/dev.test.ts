@@ -16,6 +16,8 @@ test('the demo tells its story, exits with 0 and leaves nothing behind', { timeo
   const { code, stdout, stderr } = await mnme(['demo'], { env: { TMPDIR: dir } });
   expect(code, stderr).toBe(0);
   expect(stdout).toMatch(/--drain patient +idles[^]*burn-in failed[^]*own record agrees[^]*mnme dev/);
+  expect(stdout).toMatch(/gpu-r[67]-07.*burn-in failed/);
+  expect(stdout).not.toMatch(/(fm|sw|ps)100/);
   expect(processesUsing(dir)).toEqual([]);
   expect(readdirSync(dir).filter((name) => name.startsWith('mnme'))).toEqual([]);
 });

@@ -34,3 +34,7 @@ export interface SiteNode extends NodeRef {
   /** For a power shelf that does not feed just its own rack: the racks and nodes that it feeds. */
   feeds?: string[];
 }
+
+export function isHostname(name: string): boolean {
+  return /^\w[\w.-]{0,252}$/.test(name);
+}

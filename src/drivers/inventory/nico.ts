@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { UNKNOWN_HEALTH } from '../../core/site/health.js';
-import type { NodeKind, NodeRef, SiteNode } from '../../core/site/node.js';
+import { isHostname, type NodeKind, type NodeRef, type SiteNode } from '../../core/site/node.js';
 import { indexTopology, type Topology } from '../../core/site/topology.js';
 import { messageOf, someOf } from '../../core/text.js';
 import type { GrpcTarget } from '../grpc.js';
@@ -15,6 +15,8 @@ export interface NicoInventoryOptions extends GrpcTarget {
   types: Record<NodeKind, string>;
   /** How old the site's topology may be, counted from the start of its reading. */
   maxAgeMs: number;
+  /** The site keeps each node's host name as its name in NICo. */
+  hostnames?: boolean;
 }
 
 const RACKS_AT_ONCE = 4;
@@ -22,6 +24,7 @@ const RACKS_AT_ONCE = 4;
 export function createNicoInventory({
   types,
   maxAgeMs,
+  hostnames,
   ...target
 }: NicoInventoryOptions): Inventory & { close(): void } {
   const nico = new NicoClient(target);
@@ -33,9 +36,10 @@ export function createNicoInventory({
     // Such a node could not be read, and a site without it would look safer to work on than it is.
     const strange = nodes.filter((node) => !hasNicoId(node)).map(({ id }) => id);
     if (strange.length > 0) throw new Error(`NICo lists ids of a form that mnme does not know: ${someOf(strange)}`);
-    return (await nico.read(nodes)).map(({ id, kind, rack, domain, bmc, host }) => ({
+    return (await nico.read(nodes)).map(({ id, kind, name = '', rack, domain, bmc, host }) => ({
       id,
       kind,
+      hostname: hostnames && name !== id && isHostname(name) ? name : undefined,
       rack,
       domain,
       type: types[kind],

@@ -14,6 +14,8 @@ import type { HealthProbeAlert, HealthReport } from '../../gen/nico/health.js';
 
 /** A tray, switch or shelf as NICo shows it, in either of its layouts. */
 export interface NicoNode extends NodeRef {
+  /** Free text, which need not be a host name. */
+  name?: string;
   rack?: string;
   domain?: string;
   bmc?: BmcInfo;
@@ -72,6 +74,7 @@ export function fromMachine(machine: Machine): NicoNode {
   return {
     id: machine.id?.id ?? '',
     kind: 'compute',
+    name: machine.metadata?.name,
     rack: machine.rackId?.id || undefined,
     domain: domainOf((status?.nvlinkInfo ?? machine.nvlinkInfo)?.domainUuid),
     bmc: machine.bmc?.ip ? machine.bmc : machine.bmcInfo,
@@ -90,10 +93,11 @@ function domainOf(uuid?: { value: string }): string | undefined {
   return uuid?.value && uuid.value !== NIL ? uuid.value : undefined;
 }
 
-export function fromShelf({ id, rackId, bmcInfo, status }: PowerShelf): NicoNode {
+export function fromShelf({ id, metadata, rackId, bmcInfo, status }: PowerShelf): NicoNode {
   return {
     id: id?.id ?? '',
     kind: 'power_shelf',
+    name: metadata?.name,
     rack: rackId?.id || undefined,
     bmc: bmcInfo,
     state: stateOf(status?.lifecycle),

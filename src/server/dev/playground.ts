@@ -44,7 +44,7 @@ export async function startPlayground(folder: string): Promise<Playground> {
   const manifests = { '2.0.0': manifest('2.0.0'), '3.0.0': manifest('3.0.0'), bad: manifest('bad') };
   const login = { username: 'admin', passwordFile: write('password', 'simulated') };
   const site = {
-    inventory: { nico: { address: sim.nicoAddress, insecure: true } },
+    inventory: { nico: { address: sim.nicoAddress, insecure: true, hostnames: true } },
     rms: {
       address: sim.rmsAddress,
       insecure: true,

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { LIMITS } from '../../../core/limits.js';
-import { NODE_KINDS, type NodeKind, type SiteNode } from '../../../core/site/node.js';
+import { isHostname, NODE_KINDS, type NodeKind, type SiteNode } from '../../../core/site/node.js';
 import { clip, messageOf } from '../../../core/text.js';
 import { squash, type Column } from './columns.js';
 import type { Row } from './table.js';
@@ -94,7 +94,7 @@ function fingerprint(value: string): string {
 }
 
 function hostname(value: string): string {
-  return /^\w[\w.-]*$/.test(name(value, HOSTNAME_LENGTH_MAX))
+  return isHostname(name(value, HOSTNAME_LENGTH_MAX))
     ? value
     : expected('one host name, of letters, digits, dots and hyphens');
 }
