@@ -15,6 +15,7 @@ export interface RunOptions {
   input?: string;
   outputMibMax?: number;
   signal?: AbortSignal;
+  onStart?(pid: number): void;
 }
 
 export interface ProgramEnd {
@@ -23,6 +24,8 @@ export interface ProgramEnd {
   errors: string;
   /** How it ended, unless that was with exit code 0. */
   failure?: string;
+  /** Absent unless it ended by itself. */
+  exitCode?: number;
 }
 
 /** Runs a program without a shell, and returns its standard output. A failure throws one line, with its standard error. */
@@ -39,22 +42,23 @@ export function runToEnd(program: string, args: readonly string[], options: RunO
     // A process group of its own, so that a timeout also ends whatever a script started.
     const child = spawn(program, args, { env, cwd, detached: true });
     running.add(child);
+    if (child.pid !== undefined) options.onStart?.(child.pid);
     const output: Buffer[] = [];
     let outputBytes = 0;
     let errors = Buffer.alloc(0);
 
-    const end = (failure?: string): void => {
+    const end = (failure?: string, exitCode?: number): void => {
       running.delete(child);
       clearTimeout(timer);
       signal?.removeEventListener('abort', cancel);
       const said = errors.toString().replace(/\s+/g, ' ').trim();
-      resolve({ output: Buffer.concat(output).toString(), errors: said, failure });
+      resolve({ output: Buffer.concat(output).toString(), errors: said, failure, exitCode });
     };
-    const stop = (why?: string): void => {
+    const stop = (why?: string, exitCode?: number): void => {
       killGroup(child);
       child.stdout.destroy();
       child.stderr.destroy();
-      end(why);
+      end(why, exitCode);
     };
     const timer = setTimeout(() => stop(`did not finish within ${count(timeoutMs / 1000, 'second')}`), timeoutMs);
     const cancel = (): void => stop('was no longer wanted');
@@ -64,8 +68,8 @@ export function runToEnd(program: string, args: readonly string[], options: RunO
     child.on('exit', (code, killedBy) => {
       const failure = code === 0 ? undefined : killedBy ? `was ended by ${killedBy}` : `exited with code ${code}`;
       // A child that it has forgotten may keep its output open for ever. What was printed is read before that is cut.
-      const grace = setTimeout(() => setImmediate(stop, failure), LINGER_MS);
-      child.on('close', () => (clearTimeout(grace), end(failure)));
+      const grace = setTimeout(() => setImmediate(stop, failure, code ?? undefined), LINGER_MS);
+      child.on('close', () => (clearTimeout(grace), end(failure, code ?? undefined)));
     });
     child.stdout.on('data', (chunk: Buffer) => {
       outputBytes += chunk.length;

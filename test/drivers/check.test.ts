@@ -1,8 +1,10 @@
-import { chmodSync, writeFileSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { readSiteFile } from '../../src/config/site-file.js';
-import { createCheck, failuresIn } from '../../src/drivers/check.js';
+import { createCheck } from '../../src/drivers/check.js';
+import { failuresIn } from '../../src/drivers/verdicts.js';
 import { openSite } from '../../src/server/open-site.js';
 import { mnme } from '../support/cli.js';
 import { scratchDir } from '../support/scratch.js';
@@ -42,10 +44,37 @@ test.for([
   ['two verdicts on one node', verdict(A_OK, B_BAD, B_OK), undefined, { b: /slow/ }],
   ['ok as text', verdict(A_OK, { id: 'b', ok: 'false' }), undefined, { a: /wrong nodes\[1\].ok/, b: /wrong/ }],
   ['a verdict that is cut off', verdict(A_OK, B_OK).slice(0, -3), undefined, { a: /not JSON/, b: /not JSON/ }],
+  ['a pass, and then a crash', verdict(A_OK, B_OK), EXIT_1, { a: /code 1/, b: /code 1/ }],
+  ['a verdict, and then a kill', verdict(A_OK, B_BAD), 'was ended by SIGKILL', { a: /SIGKILL/, b: /SIGKILL/ }],
+  ['a verdict, and then its own timeout', verdict(A_OK, B_BAD), 'exited with code 124', { a: /124/, b: /124/ }],
+  ...Object.entries({
+    Python: "{'nodes': [{'id': 'a', 'ok': True}, {'id': 'b', 'ok': False}]}",
+    'Python, with only a pass': "{'nodes': [{'id': 'a', 'ok': True}]}",
+    Node: "{\n  nodes: [ { id: 'b', ok: false } ]\n}",
+    Ruby: '{:nodes=>[{:id=>"b", :ok=>false}]}',
+    Go: '{"Nodes":[{"ID":"b","OK":false}]}',
+    YAML: 'nodes:\n- id: b\n  ok: false\n',
+    'a shell that ate the quotes': '{nodes: [{id: b, ok: false}]}',
+    "Ansible's debug": `ok: [b] => ${JSON.stringify({ msg: verdict(B_BAD) })}`,
+    'a bare list': JSON.stringify([A_OK, B_BAD]),
+    'a bare answer': JSON.stringify(A_OK),
+    'a bare no': '{"ok": false}',
+  }).map(([name, output]) => [`a verdict from ${name}`, output, undefined, { a: /a verdict/, b: /a verdict/ }]),
+  ...Object.entries({
+    Ansible: 'ok: [a]\nok: [b] => {"msg": "fine"}\nPLAY RECAP\na : ok=2 changed=0 failed=0\n',
+    'a list of hosts': 'nodes: [a, b]\nnodes:\n- a\n- b\nok: all\n',
+    "Python's echo of the input": `${INPUT.replaceAll('"', "'")}\nok: [a]\na : ok=1\n`,
+    "a web service's answer": '{"ok":true,"channel":"ops"}',
+  }).map(([name, output]) => [`no verdict from ${name}`, output, undefined, {}]),
   ['a long detail', verdict(A_OK, { ...B_BAD, detail: 'x'.repeat(9999) }), undefined, { b: /^x{179}…$/ }],
 ])('%s', ([, output, failure, expected]) => {
   const notes = Object.entries(expected).map(([id, note]) => ({ id, note: expect.stringMatching(note) }));
-  expect(failuresIn({ output, errors: '', failure }, NODES)).toEqual(notes);
+  const code = failure ? /code (\d+)/.exec(failure)?.[1] : 0;
+  expect(failuresIn({ output, errors: '', failure, exitCode: code && Number(code) }, NODES)).toEqual(notes);
+});
+
+test('a verdict on standard error passes nobody', () => {
+  expect(failuresIn({ output: '', errors: verdict(A_OK, B_BAD), exitCode: 0 }, NODES)).toHaveLength(2);
 });
 
 const check = (run, timeoutMs = 60_000, env = process.env) => createCheck({ name: 'it', run, timeoutMs }, { env });
@@ -54,6 +83,41 @@ test('a check that hangs is killed with its children', async () => {
   const [{ note }] = await check(['sh', '-c', 'sleep 600 & echo $!; wait'], 1500).run('op', NODES, NEVER);
   const [, pid] = /did not finish within 1.5 seconds: (\d+)/.exec(note);
   await vi.waitFor(() => expect(() => process.kill(Number(pid), 0)).toThrow(/ESRCH/), 20_000);
+});
+
+test('a check that passes its first round and then hangs fails every node', async () => {
+  const hangs = check(['sh', '-c', 'echo "$0"; sleep 600', verdict(A_OK, B_OK)], 1000);
+  expect((await hangs.run('op', NODES, NEVER)).map(({ id }) => id)).toEqual(['a', 'b']);
+});
+
+/** An orphan that has been killed may stay a zombie. */
+function isAlive(pid) {
+  try {
+    return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return false;
+  }
+}
+
+test.for([
+  ['killed', 'SIGKILL', 600_000],
+  ['frozen until the timeout', 'SIGSTOP', 4000],
+])('nothing of a check outlives a worker that is %s', async ([, signal, timeoutMs], { onTestFinished }) => {
+  const file = join(scratchDir(), 'pids');
+  // `timeout` leaves the process group, and `setsid` the session.
+  const script = 'timeout 600 sleep 600 & a=$!; setsid sleep 600 & echo $$ $a $! > "$0"; wait';
+  const settings = JSON.stringify({ name: 'it', run: ['sh', '-c', script, file], timeoutMs });
+  const code = `(it) => it.createCheck(${settings}, { env: process.env }).run('op', [])`;
+  const worker = spawn(process.execPath, ['-e', `import('./dist/drivers/check.js').then(${code})`]);
+  onTestFinished(() => void worker.kill('SIGKILL'));
+  const pids = await vi.waitFor(() => /^(\d+) (\d+) (\d+)\n/.exec(readFileSync(file, 'utf8')).slice(1), 30_000);
+  worker.kill(signal);
+  await expect.poll(() => pids.filter(isAlive)).toEqual([]);
+});
+
+test('a child that a check leaves running ends with it', async () => {
+  const [{ note }] = await check(['sh', '-c', 'sleep 600 >/dev/null 2>&1 & echo $!; exit 1']).run('op', NODES, NEVER);
+  await expect.poll(() => isAlive(/: (\d+)/.exec(note)[1])).toBe(false);
 });
 
 test('a check that has passed is not held up by a child that it forgot', async () => {
