@@ -31,7 +31,7 @@ import { keyOf, unpack } from '../core/ledger/claim.js';
 import { groupTrays } from '../core/ledger/groups.js';
 import type { LedgerEvent, Message, TrayCount } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
-import { LEDGER_ID, operationIdOf, shortRunId, workflowIdOf } from '../core/names.js';
+import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { packNodes } from '../core/operation/record.js';
 import { worstCaseStatement } from '../core/operation/statements.js';
@@ -154,7 +154,7 @@ async function startRecovery(temporal: Client, id: string): Promise<void> {
   await temporal.workflow.start('recovery', {
     workflowId: workflowIdOf(id, true),
     workflowIdConflictPolicy: 'USE_EXISTING',
-    taskQueue: dead.taskQueue,
+    taskQueue: TASK_QUEUE,
     args: own ? [id] : [id, dead.runId],
     memo: { summary },
     staticSummary: 'Stands in for a terminated operation',

@@ -19,7 +19,7 @@ import { completeId, findOperations, listAudit } from './lists.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
 import type { Rpcs } from './service.js';
-import { listNodes, raiseRules, setPaused, siteStatus } from './site.js';
+import { listNodes, setPaused, siteStatus } from './site.js';
 import { findStatuses, giveOrder, watchStatus } from './status.js';
 import { statusToWire } from './to-wire.js';
 
@@ -127,10 +127,6 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     resumeSite: {
       role: 'admin',
       answer: (wire, { caller }) => setPaused(backend, { paused: false, ...parseOrRefuse(anyReason, wire) }, caller),
-    },
-    raiseLedgerRules: {
-      role: 'admin',
-      answer: (wire, { caller }) => raiseRules(backend, parseOrRefuse(anyReason, wire).reason, caller),
     },
     completeId: { role: 'viewer', answer: (request) => completeId(backend, request) },
     listAuditEntries: { role: 'viewer', answer: (request) => listAudit(backend, request) },

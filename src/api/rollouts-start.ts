@@ -6,7 +6,9 @@ import { z } from 'zod';
 import { idFromToken, startOptionsOf } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
 import { windowsFor } from '../core/calendar/calendar.js';
+import { FORMAT } from '../core/operation/input.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { chooseDrain } from '../core/request/drain-choice.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { scopeSchema } from '../core/request/schema.js';
 import {
@@ -28,7 +30,7 @@ import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { scopeFrom, termsFrom, tokenFrom } from './from-wire.js';
 import { findHolders } from './rollouts-going-back.js';
-import { prepareDrain, requireBypassRole, traysLimit, valuesOf } from './schedule.js';
+import { requireBypassRole, traysLimit, valuesOf } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
@@ -134,11 +136,7 @@ export async function prepareRollout(
   const work = await inSlices(findWork(activities, named, backend.workDefaults, scope));
   // With no work for the other kinds, racks can still be stored by name.
   if (work.firmware && kinds) work.firmware.kinds = work.firmware.kinds.filter((kind) => kinds.includes(kind));
-  const drain = await prepareDrain(
-    backend,
-    { ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) },
-    at,
-  );
+  const drain = chooseDrain({ ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) }, backend, at);
   const limits = unitLimitsOf(backend, topology, request);
   let units = await inSlices(
     planUnits(topology, named, wholeRacks, work, traysLimit(backend, topology), byTray, limits),
@@ -157,7 +155,7 @@ export async function prepareRollout(
     ...(pauseAfterCanary && { pause_after_canary: 'true' }),
   };
   const input: RolloutInput = {
-    version: 2,
+    version: FORMAT,
     id,
     request,
     work,

@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import prettyMs from 'pretty-ms';
 import { statementQuery } from '../app/messages.js';
-import { requireNewRules } from '../app/rules.js';
 import { findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
-import type { OperationInput } from '../core/operation/input.js';
+import { FORMAT, type OperationInput } from '../core/operation/input.js';
 import { objectionToRepairing } from '../core/operation/orders.js';
 import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
@@ -77,7 +76,6 @@ export async function prepare(
   const work: Work = sent.takeSeconds
     ? { take: { forMs: sent.takeSeconds * 1000 }, skipped: [] }
     : planWork(activities, described, backend.workDefaults, sent.scope);
-  if (work.take) await requireNewRules(backend.temporal, 'a take');
   if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, described);
   if (work.nmx)
     fabricsOf(
@@ -87,7 +85,7 @@ export async function prepare(
   if (request.repairs.length > 0) await checkRepairs(backend, request.repairs, impact);
   else await checkBudget(backend, topology, impact);
 
-  const drain = await prepareDrain(backend, request, at);
+  const drain = chooseDrain(request, backend, at);
   const accepted = {
     at,
     caller,
@@ -95,7 +93,7 @@ export async function prepare(
     values: valuesOf(request, work, drain),
     reason: request.reason,
   };
-  const input: OperationInput = { version: 2, id, request, work, impact, ...drain, accepted };
+  const input: OperationInput = { version: FORMAT, id, request, work, impact, ...drain, accepted };
   if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
   throw new Refusal(
     'INVALID_ARGUMENT',
@@ -104,18 +102,6 @@ export async function prepare(
 }
 
 type Drain = Pick<OperationInput, 'timings' | 'patience'>;
-
-/** Under the first rules a worker of 0.1.0 may recover a terminated operation, and would leave its booking behind. */
-export async function prepareDrain(
-  backend: Backend,
-  request: Omit<Request, 'activities' | 'scope'>,
-  at: number,
-): Promise<Drain> {
-  const drain = chooseDrain(request, backend, at);
-  if (drain.patience) await requireNewRules(backend.temporal, 'drain: patient work');
-  if (request.priority) await requireNewRules(backend.temporal, 'priority');
-  return drain;
-}
 
 /** What the audit keeps of a request. The whole of it is the workflow's input. */
 export function valuesOf(

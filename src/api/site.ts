@@ -1,7 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { pauseSignal, raiseRulesSignal, summaryQuery, type PauseOrder } from '../app/messages.js';
-import { requireNewRules } from '../app/rules.js';
+import { pauseSignal, summaryQuery, type PauseOrder } from '../app/messages.js';
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';
@@ -52,25 +50,12 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
 }
 
 export async function setPaused(backend: Backend, order: PauseOrder, caller: Caller): Promise<wire.SiteStatus> {
-  const { paused, reason, givesBack } = order;
-  if (givesBack) await requireNewRules(backend.temporal, 'give_back');
+  const { paused, reason } = order;
   const heard = await sendOrder(backend.temporal, LEDGER_ID, pauseSignal, order, caller);
   if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
   if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
   log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
   return siteStatus(backend);
-}
-
-/** Returns once a run of the ledger has the new rules. */
-export async function raiseRules(backend: Backend, reason: string, caller: Caller): Promise<wire.SiteStatus> {
-  const heard = await sendOrder(backend.temporal, LEDGER_ID, raiseRulesSignal, { reason }, caller);
-  if (heard?.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
-  for (;;) {
-    const status = await siteStatus(backend);
-    if (status.ledgerRules >= NEWEST_RULES) return status;
-    if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
-    await sleep(200);
-  }
 }
 
 const listing = z.object({

@@ -9,13 +9,16 @@ export interface BaselineSchedule {
   everyMs: number;
   /** Absent if someone has paused it in Temporal. */
   nextAt?: Date;
+  /** Where its surveys run. */
+  taskQueue: string;
 }
 
 /** Nothing if the site has no baseline. */
 export async function readSchedule(temporal: Client): Promise<BaselineSchedule | undefined> {
   try {
-    const { spec, state, info } = await temporal.schedule.getHandle(BASELINE_ID).describe();
-    return { everyMs: spec.intervals?.[0]?.every ?? 0, nextAt: state.paused ? undefined : info.nextActionTimes[0] };
+    const { spec, state, info, action } = await temporal.schedule.getHandle(BASELINE_ID).describe();
+    const nextAt = state.paused ? undefined : info.nextActionTimes[0];
+    return { everyMs: spec.intervals?.[0]?.every ?? 0, nextAt, taskQueue: action.taskQueue };
   } catch (error) {
     if (error instanceof ScheduleNotFoundError) return undefined;
     throw error;

@@ -20,6 +20,9 @@ import type { NodeRef } from '../core/site/node.js';
 /** The answer to the API's order with this receipt, or null while there is none. */
 export const answerQuery = defineQuery<{ objection?: string } | null, [receipt: string]>('answer');
 
+/** For what an earlier format left running and can go on in a new run: the ledger, the baseline and the notifier. */
+export const moveOnSignal = defineSignal('moveOn');
+
 // The ledger
 
 export type AdmissionInput = { rolloverEvents?: number } &
@@ -30,16 +33,16 @@ export type AdmissionInput = { rolloverEvents?: number } &
     | { stored: StoredLedger; unsent: Notice[]; untold?: string[]; successor?: boolean }
   );
 
-/** Under later rules even a new ledger starts from the stored form, so that a worker of 0.1.0 refuses it. */
+/** Under later rules even a new ledger starts from the stored form, which names its rules. */
 export function newLedgerInput(policy: Policy, rules: number, successor: boolean): AdmissionInput {
   return rules > 1
     ? { stored: storeLedger(newLedger(policy, rules), Date.now()), unsent: [], successor }
     : { policy, successor };
 }
 
-/** A lost ledger's successor keeps its rules, which only its memo still tells. */
+/** A forgotten server of an earlier format gives a lost ledger's successor these rules, and so cannot run it. */
 export function ledgerMemo(rules: number): Memo {
-  return rules > 1 ? { rules } : {};
+  return { rules };
 }
 
 export interface PauseOrder {

@@ -41,7 +41,6 @@ export type {
   PlannedNode,
   PlanTakeRequest,
   RackMap,
-  RaiseLedgerRulesRequest,
   RequestOptions,
   CompleteIdRequest,
   CompleteIdResponse,

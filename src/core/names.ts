@@ -1,12 +1,17 @@
-/** Names that Temporal stores. They are in every history, so none can change. */
-export const TASK_QUEUE = 'mnme-2';
-/** Release 0.1.0's work stays here, with the mesh's ranks. Its workers would misread what is on the later queue. */
-export const FIRST_TASK_QUEUE = 'mnme';
+// Names that Temporal stores. They are in every history, so none can change.
+
+/** Each stored format has its own queues, so that a worker of an earlier one is never given what it would misread. */
+export const TASK_QUEUE = 'mnme-3';
 /** The ledger has a queue of its own, so that it never waits behind the operations that it admits. */
-export const LEDGER_TASK_QUEUE = 'mnme-ledger';
-export const LEDGER_ID = 'admission';
+export const LEDGER_TASK_QUEUE = 'mnme-ledger-3';
 /** Only a worker whose site file has receivers polls this queue, and a slow receiver takes no operation's slot. */
-export const NOTICE_TASK_QUEUE = 'mnme-notices';
+export const NOTICE_TASK_QUEUE = 'mnme-notices-3';
+/** The mesh's ranks are here, with the work of format 1. */
+export const FIRST_TASK_QUEUE = 'mnme';
+/** A run stays on the queue where it began, and is queried there after it has ended. */
+export const EARLIER_QUEUES = { work: 'mnme-2', ledger: 'mnme-ledger', notices: 'mnme-notices' } as const;
+
+export const LEDGER_ID = 'admission';
 export const NOTIFIER_ID = 'notifier';
 
 export function workflowIdOf(operationId: string, recovery = false): string {

@@ -72,24 +72,26 @@ export async function keepBaseline(
 
 async function setSchedule(temporal: Client, everyMs: number): Promise<void> {
   const spec = { intervals: [{ every: everyMs }] };
+  const action = {
+    type: 'startWorkflow',
+    workflowType: 'survey',
+    workflowId: 'survey',
+    taskQueue: TASK_QUEUE,
+    staticSummary: "Compares every node with the site's manifests",
+  } as const;
   try {
     await temporal.schedule.create({
       scheduleId: BASELINE_ID,
       spec,
-      action: {
-        type: 'startWorkflow',
-        workflowType: 'survey',
-        workflowId: 'survey',
-        taskQueue: TASK_QUEUE,
-        staticSummary: "Compares every node with the site's manifests",
-      },
+      action,
       policies: { overlap: 'SKIP' },
       state: { triggerImmediately: true },
     });
   } catch (error) {
     if (!(error instanceof ScheduleAlreadyRunning)) throw error;
-    if ((await readSchedule(temporal))?.everyMs === everyMs) return;
-    await temporal.schedule.getHandle(BASELINE_ID).update((previous) => ({ ...previous, spec }));
+    const known = await readSchedule(temporal);
+    if (known?.everyMs === everyMs && known.taskQueue === TASK_QUEUE) return;
+    await temporal.schedule.getHandle(BASELINE_ID).update((previous) => ({ ...previous, spec, action }));
   }
 }
 

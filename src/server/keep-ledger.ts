@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { configureSignal, ledgerMemo, newLedgerInput, type Memo } from '../app/messages.js';
+import { configureSignal, ledgerMemo, newLedgerInput } from '../app/messages.js';
 import { describeRun, isRunning } from '../app/runs.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';
@@ -14,15 +14,13 @@ export async function keepLedger(temporal: Client, policy: Policy): Promise<() =
     const known = await describeRun(temporal, LEDGER_ID);
     if (isRunning(known) && !evenIfRunning) return;
     if (known && !isRunning(known)) log.error('the ledger was lost; its successor will rebuild it and start paused');
-    // A new site starts on the newest rules. An upgraded one keeps its own until an admin raises them.
-    const rules = known ? ((known.memo as Memo | undefined)?.rules ?? 1) : NEWEST_RULES;
     await temporal.workflow.signalWithStart<typeof admission, [Policy]>('admission', {
       workflowId: LEDGER_ID,
       taskQueue: LEDGER_TASK_QUEUE,
       // After a worker's death another must replay the ledger within this, or it starts over and nothing is admitted.
       workflowTaskTimeout: '30s',
-      args: [newLedgerInput(policy, rules, known !== undefined)],
-      memo: { ...ledgerMemo(rules) },
+      args: [newLedgerInput(policy, NEWEST_RULES, known !== undefined)],
+      memo: { ...ledgerMemo(NEWEST_RULES) },
       signal: configureSignal,
       signalArgs: [policy],
       staticSummary: 'The admission ledger: which operation may have which nodes',

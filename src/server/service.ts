@@ -2,7 +2,6 @@ import { createBaselineActivities } from '../activities/baseline.js';
 import { createActivities, withHeartbeats } from '../activities/index.js';
 import { createNoticeActivities } from '../activities/notices/index.js';
 import { checkListen, startApi } from '../api/server.js';
-import { requireNewRules } from '../app/rules.js';
 import { liveSiteFile } from '../config/live-site-file.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -65,12 +64,6 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     // Never closed: a retry that the SDK has pending would throw from its timer. An idle connection holds nothing up.
     const temporal = await connectTemporal(target);
     await setUpNamespace(temporal);
-    if (file.budget.per.length > 0)
-      await requireNewRules(temporal, `${options.site}: budget.per`, 'start mnme without it, and ');
-    if (file.checks.length > 0)
-      await requireNewRules(temporal, `${options.site}: checks`, 'start mnme without them, and ');
-    if (file.baseline?.repair)
-      await requireNewRules(temporal, `${options.site}: baseline.repair`, 'start mnme without it, and ');
     const backend = backendOf(latest, site, temporal);
     const baseline = baselineSiteOf(backend, latest);
     const activities = { ...createActivities(backend), ...withHeartbeats(createBaselineActivities(backend, baseline)) };

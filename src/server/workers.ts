@@ -1,8 +1,10 @@
-import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { FIRST_TASK_QUEUE, LEDGER_TASK_QUEUE, NOTICE_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
+import { Client } from '@temporalio/client';
+import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
+import { EARLIER_QUEUES, FIRST_TASK_QUEUE, LEDGER_TASK_QUEUE, NOTICE_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
 import { connectionOptions, WORKFLOW_BUNDLE, type TemporalTarget } from '../drivers/temporal.js';
 import { metricSinks } from './metrics.js';
 import { sdkLogger } from './sdk-log.js';
+import { hasEarlierRuns, moveToNewestQueues } from './upgrade.js';
 
 export interface Workers {
   /** Rejects if a worker dies. */
@@ -34,48 +36,56 @@ export async function startWorkers(
     // workflow, Node can abort the whole process.
     isolateExecutionTimeout: '60s',
   } as const;
-  const workers = await Promise.all([
-    Worker.create({
-      ...shared,
-      taskQueue: LEDGER_TASK_QUEUE,
-      maxCachedWorkflows: 10,
-      maxConcurrentWorkflowTaskExecutions: 4,
-    }),
-    ...[TASK_QUEUE, FIRST_TASK_QUEUE].map((taskQueue) =>
-      Worker.create({
-        ...shared,
-        taskQueue,
-        activities,
-        sinks: metricSinks,
-        // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
-        maxConcurrentActivityTaskExecutions: 10_000,
-        // Each takes about half a megabyte. One that is dropped is replayed when it is next needed.
-        maxCachedWorkflows: 500,
-        maxHeartbeatThrottleInterval: '5s',
-      }),
-    ),
-    ...(noticeActivities
-      ? [
-          Worker.create({
-            ...shared,
-            taskQueue: NOTICE_TASK_QUEUE,
-            activities: noticeActivities,
-            maxCachedWorkflows: 50,
-            maxHeartbeatThrottleInterval: '3s',
-          }),
-        ]
-      : []),
-  ]);
+  const forLedger = { maxCachedWorkflows: 10, maxConcurrentWorkflowTaskExecutions: 4 };
+  const forWork = {
+    activities,
+    sinks: metricSinks,
+    // A wait is an activity that mostly sleeps, and must never keep a release from a slot.
+    maxConcurrentActivityTaskExecutions: 10_000,
+    // Each takes about half a megabyte. One that is dropped is replayed when it is next needed.
+    maxCachedWorkflows: 500,
+    maxHeartbeatThrottleInterval: '5s',
+  } as const;
+  const forNotices = {
+    activities: noticeActivities,
+    maxCachedWorkflows: 50,
+    maxHeartbeatThrottleInterval: '3s',
+  } as const;
 
-  const runs = workers.map((worker) => worker.run());
-  const running = Promise.all(runs);
+  const temporal = new Client({ connection, namespace: target.namespace });
+  const isUpgraded = await hasEarlierRuns(temporal).catch(() => true);
+  const create = (options: Partial<WorkerOptions>, queues: string[], earlier: string): Promise<Worker[]> =>
+    Promise.all(
+      [...queues, ...(isUpgraded ? [earlier] : [])].map((taskQueue) =>
+        Worker.create({ ...shared, ...options, taskQueue }),
+      ),
+    );
+  const [ledgers, work, notices] = await Promise.all([
+    create(forLedger, [LEDGER_TASK_QUEUE], EARLIER_QUEUES.ledger),
+    create(forWork, [TASK_QUEUE, FIRST_TASK_QUEUE], EARLIER_QUEUES.work),
+    noticeActivities ? create(forNotices, [NOTICE_TASK_QUEUE], EARLIER_QUEUES.notices) : [],
+  ]);
+  const others = [...work, ...notices];
+
+  const stopped = new AbortController();
+  const ledgerHasMoved = isUpgraded && moveToNewestQueues(temporal, notices.length > 0, stopped.signal);
+  const run = async (worker: Worker): Promise<void> => {
+    // Earlier rules would admit new work without its priority and its budgets.
+    if (ledgerHasMoved && worker.options.taskQueue === TASK_QUEUE) await ledgerHasMoved;
+    const running = worker.run();
+    if (stopped.signal.aborted) shutDown(worker);
+    return running;
+  };
+  const otherRuns = others.map(run);
+  const running = Promise.all([...ledgers.map(run), ...otherRuns]);
   return {
     running,
     async stop() {
+      stopped.abort();
       // The ledger's worker goes last, as a step of the others may be waiting for its answer.
-      workers.slice(1).forEach(shutDown);
-      await Promise.allSettled(runs.slice(1));
-      workers.forEach(shutDown);
+      others.forEach(shutDown);
+      await Promise.allSettled(otherRuns);
+      ledgers.forEach(shutDown);
       await running.catch(() => undefined);
       await connection.close();
     },

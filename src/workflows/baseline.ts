@@ -2,7 +2,7 @@
 import {
   allHandlersFinished,
   condition,
-  continueAsNew,
+  makeContinueAsNewFunc,
   proxyActivities,
   setHandler,
   workflowInfo,
@@ -18,9 +18,11 @@ import {
   type Survey,
 } from '../core/drift/baseline.js';
 import { withRepair } from '../core/drift/surveys.js';
+import { TASK_QUEUE } from '../core/names.js';
 import { clip, count } from '../core/text.js';
 import { showAudit } from './audit.js';
 import { failureOf } from './calls.js';
+import { hearMoveOn } from './move-on.js';
 import { accepts, answerOrders, type Drop } from './signals.js';
 
 const EVENTS_PER_RUN = 200;
@@ -73,10 +75,12 @@ export async function baseline(record: BaselineRecord): Promise<never> {
   answerOrders(drop)(resumeSignal, 'reason', async ({ reason }, caller) =>
     change(() => resumeRepairs(record, reason, caller, Date.now())),
   );
+  const mustMove = hearMoveOn();
 
   await condition(() => {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
-    return (historyLength > EVENTS_PER_RUN || continueAsNewSuggested) && allHandlersFinished();
+    return (historyLength > EVENTS_PER_RUN || continueAsNewSuggested || mustMove()) && allHandlersFinished();
   });
-  return continueAsNew<typeof baseline>({ ...record, audit: record.audit.slice(-AUDIT_CARRIED) });
+  const next = makeContinueAsNewFunc<typeof baseline>({ taskQueue: TASK_QUEUE });
+  return next({ ...record, audit: record.audit.slice(-AUDIT_CARRIED) });
 }

@@ -2,7 +2,7 @@ import { patched } from '@temporalio/workflow';
 
 /**
  * Every fix that is given to work in flight, with the newest input `version` whose histories may lack it: for a new gate,
- * today's. Version 1 is release 0.1.0. The names are stored in histories.
+ * today's. The names are stored in histories.
  */
 const GATES = {
   'check-signals': 1,
@@ -18,6 +18,7 @@ const GATES = {
   'refuse-retry-beside-repair': 2,
   'outlast-refused-orders': 2,
   'roll-over-with-a-backlog': 2,
+  'move-on': 3,
 } as const;
 
 export type Gate = keyof typeof GATES;

@@ -1,7 +1,9 @@
 // Telling people. Nothing here runs in an operation's workflow, so no receiver can delay one or add to its history.
-import { continueAsNew, proxyActivities, workflowInfo } from '@temporalio/workflow';
+import { condition, makeContinueAsNewFunc, proxyActivities, workflowInfo } from '@temporalio/workflow';
 import type { Bookmark, NoticeActivities } from '../activities/notices/index.js';
+import { NOTICE_TASK_QUEUE } from '../core/names.js';
 import { KEPT_MS, type Notice } from '../core/notices/notice.js';
+import { hearMoveOn } from './move-on.js';
 
 const EVENTS_PER_RUN = 1000;
 
@@ -13,8 +15,12 @@ export async function notifier(bookmark: Bookmark): Promise<never> {
     heartbeatTimeout: '10s',
     retry: { maximumInterval: '10s' },
   });
-  while (workflowInfo().historyLength < EVENTS_PER_RUN) bookmark = await lookForNews(bookmark);
-  return continueAsNew<typeof notifier>(bookmark);
+  const look = async (): Promise<void> => {
+    while (workflowInfo().historyLength < EVENTS_PER_RUN) bookmark = await lookForNews(bookmark);
+  };
+  // A look that is cut short is made again by the next run, and no notice is sent twice.
+  await Promise.race([look(), condition(hearMoveOn())]);
+  return makeContinueAsNewFunc<typeof notifier>({ taskQueue: NOTICE_TASK_QUEUE })(bookmark);
 }
 
 /** One notice for one receiver. Its workflow's id is made of both, so Temporal refuses to send it a second time. */

@@ -170,10 +170,8 @@ describe('finding operations', () => {
     expect(await find({ nodeId, state: 'Scheduled' })).toEqual([bold]);
     expect(await find({ nodeId, hasOverride: false })).toEqual([plain]);
     expect(await find({ hasOverride: true })).toEqual([bold]);
-    for (const flag of ['--bypassed', '--overridden']) {
-      const { stdout } = await mnme(['list', flag, '--json', '--api', site.apiAddress]);
-      expect(JSON.parse(stdout).maintenanceOperationIds).toEqual([{ value: bold }]);
-    }
+    const { stdout } = await mnme(['list', '--bypassed', '--json', '--api', site.apiAddress]);
+    expect(JSON.parse(stdout).maintenanceOperationIds).toEqual([{ value: bold }]);
     expect(await find({ state: 'Held' })).toEqual([]);
     const all = await find({});
     expect(all).toEqual(expect.arrayContaining([plain, neighbour, bold]));

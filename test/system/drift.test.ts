@@ -9,7 +9,6 @@ import { manifestFor } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';
-import { startLedger } from '../support/ledger.js';
 import { firmware, power, scopeOf } from '../support/operator.js';
 import { startReceiver } from '../support/receiver.js';
 import { startStack } from '../support/stack.js';
@@ -235,11 +234,4 @@ test('turning the baseline off removes its Schedule, and ends its waiting rollou
   setBaseline(undefined);
   await rolloutEnds(waiting, 'Cancelled');
   await eventually(async () => expect((await site.api.getBaseline()).everySeconds).toBe(0));
-});
-
-test("repairs are refused until the ledger's rules have risen", async () => {
-  const overrides = { manifests: { firmware: 'wanted.json' }, baseline: { repair: true } };
-  await expect(startStack({ before: startLedger({}), site: overrides })).rejects.toThrow(
-    /baseline.repair.*raise-rules/,
-  );
 });

@@ -1,7 +1,6 @@
 import { defaultPayloadConverter } from '@temporalio/common';
 import pMap from 'p-map';
 import { expect, onTestFinished, test } from 'vitest';
-import { NEWEST_RULES } from '../../src/core/ledger/rules.js';
 import { shortRunId } from '../../src/core/names.js';
 import { packed } from '../core/ledger-model.js';
 import { crowdOf, startLedger } from '../support/ledger.js';
@@ -26,7 +25,7 @@ test(
   'a ledger with a backlog of reasons still rolls over, and every operation hears once',
   { timeout: 240_000 },
   async () => {
-    const site = await startStack({ before: startLedger({ rolloverEvents: 100 }, NEWEST_RULES) });
+    const site = await startStack({ before: startLedger({ rolloverEvents: 100 }) });
     onTestFinished(site.stop);
     const { temporal, api } = site;
     await api.pauseSite({ reason: 'so that all must wait' });

@@ -102,13 +102,3 @@ export async function* pages<Page extends { nextPageToken: string }>(
     pageToken = page.nextPageToken;
   } while (pageToken !== '');
 }
-
-/** A server of release 0.1.0 ignores the fields that it does not know. */
-export async function requireNewServer(api: MnmeClient, flags: string): Promise<void> {
-  if ((await api.getSiteStatus()).newestLedgerRules === 0)
-    throw new ExitError(
-      EXIT.refused,
-      `the server is release 0.1.0, which would ignore ${flags}`,
-      'FAILED_PRECONDITION',
-    );
-}

@@ -32,10 +32,7 @@ async function expand(written: readonly string[], exists: (name: string) => Prom
   const lists: string[][] = [];
   for (const text of written) {
     const mayBeName = /[\s,[\]]/.test(text) && text.length <= LIMITS.nameLength;
-    // A server of release 0.1.0 refuses a name that it does not know.
-    const isName =
-      mayBeName && (await exists(text).catch((error: unknown) => (isNotFound(error) ? false : Promise.reject(error))));
-    const names = isName ? [text] : orRefused(() => expandHostList(text));
+    const names = mayBeName && (await exists(text)) ? [text] : orRefused(() => expandHostList(text));
     // An unset shell variable must not turn "these nodes" into "no filter".
     if (names.length === 0) throw refused('a node or rack name is empty');
     lists.push(names);

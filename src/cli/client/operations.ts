@@ -21,7 +21,6 @@ export function listCommand(): Command {
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
     .option('--node <node>', 'only those that impact this node')
     .option('--bypassed', 'only those that used a bypass or a forced release')
-    .addOption(new Option('--overridden').implies({ bypassed: true }).hideHelp())
     .option('--limit <count>', 'at most this many', wholeNumber(1, 1_000_000), 50)
     .action((flags: ApiFlags & { state?: string; node?: string; bypassed?: boolean; limit: number }) =>
       withApi(flags, async (api) => {

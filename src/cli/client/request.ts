@@ -15,7 +15,6 @@ import { DRAIN_MODES } from '../../core/request/request.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { orRefused, refused } from '../exit.js';
 import { duration, nonEmpty, repeated, time, whereOption } from '../options.js';
-import { requireNewServer } from './api-command.js';
 import { findChangedScope, type ChangedScope } from './changed-by.js';
 import { completeId, findNodes, findRacks } from './names.js';
 
@@ -154,7 +153,7 @@ export async function wideRequestOf(
   return { request, kinds };
 }
 
-/** Nothing if the site's way will do, and then a server of any release can take the request. */
+/** Nothing if the site's way will do. */
 export function drainOf({ drain, finishBy, grace, onGraceExpiry }: WorkFlags): DeepPartial<DrainOptions> | undefined {
   const isOwn = (drain ?? finishBy ?? grace ?? onGraceExpiry) !== undefined;
   return isOwn ? { mode: drain, finishBy, graceSeconds: grace, onGraceExpiry } : undefined;
@@ -166,7 +165,6 @@ export async function optionsOf(
   { priority, ignoreWindows, where, exclude }: WorkFlags,
 ): Promise<DeepPartial<RequestOptions> | undefined> {
   if ((priority ?? ignoreWindows ?? where ?? exclude) === undefined) return undefined;
-  await requireNewServer(api, '--priority, --ignore-windows, --where and --exclude');
   return { priority, ignoreWindows, where, excludeNodeIds: (await findNodes(api, exclude ?? [])).map(({ id }) => id) };
 }
 

@@ -7,7 +7,7 @@ import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse 
 import { duration, repeated, wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
-import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
+import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { completeId } from './names.js';
 import { refused } from '../exit.js';
@@ -85,7 +85,6 @@ async function rolloutOf(api: MnmeClient, nodes: string[], flags: RolloutFlags):
   const isNamed = nodes.length + rack.length > 0 || flags.changedBy !== undefined;
   if (allRacks ? isNamed : !isNamed && !flags.where)
     throw refused('either name some nodes, a --rack or a --where, or give --all-racks');
-  if ((soak ?? pauseAfterCanary) !== undefined) await requireNewServer(api, '--soak and --pause-after-canary');
   const { request, kinds } = await wideRequestOf(api, nodes, { ...flags, rack });
   return {
     rollout: { request, allRacks, canary, waveSize, maxFailures },
@@ -156,7 +155,6 @@ function orderCommand(action: 'pause' | 'resume' | 'abort', description: string)
   return command.action((id: string) => {
     const { reason, giveBack, ...flags } = flagsOf<{ reason?: string; giveBack?: boolean }>(command);
     return withApi(flags, async (api) => {
-      if (giveBack) await requireNewServer(api, '--give-back');
       const order = { rolloutId: { value: await completeId(api, id) }, reason, giveBack };
       print(flags, RolloutStatus, await api[`${action}Rollout`](order), rolloutHeadline);
     });

@@ -5,17 +5,16 @@ import { AuditEntry, SiteStatus } from '../../gen/mnme/v1/maintenance.js';
 import { jsonText } from '../json.js';
 import { time } from '../options.js';
 import { table, timeOf } from '../views/style.js';
-import { apiCommand, pages, print, requireNewServer, withApi, type ApiFlags } from './api-command.js';
+import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 
 export function pauseCommand(): Command {
   return apiCommand('pause', 'let no work start on the whole site; what has begun on hardware goes on')
     .requiredOption('--reason <text>', 'why, for the audit')
     .option('--give-back', 'also return the nodes that are only draining')
     .action((flags: ApiFlags & { reason: string; giveBack?: boolean }) =>
-      withApi(flags, async (api) => {
-        if (flags.giveBack) await requireNewServer(api, '--give-back');
-        print(flags, SiteStatus, await api.pauseSite({ reason: flags.reason, giveBack: flags.giveBack }), siteView);
-      }),
+      withApi(flags, async (api) =>
+        print(flags, SiteStatus, await api.pauseSite({ reason: flags.reason, giveBack: flags.giveBack }), siteView),
+      ),
     );
 }
 
@@ -24,21 +23,6 @@ export function resumeCommand(): Command {
     .option('--reason <text>', 'why, for the audit')
     .action((flags: ApiFlags & { reason?: string }) =>
       withApi(flags, async (api) => print(flags, SiteStatus, await api.resumeSite({ reason: flags.reason }), siteView)),
-    );
-}
-
-export function raiseRulesCommand(): Command {
-  return apiCommand('raise-rules', "after an upgrade, move the ledger to this release's rules; there is no way back")
-    .option('--reason <text>', 'why, for the audit')
-    .action((flags: ApiFlags & { reason?: string }) =>
-      withApi(flags, async (api) =>
-        print(
-          flags,
-          SiteStatus,
-          await api.raiseLedgerRules({ reason: flags.reason }),
-          ({ ledgerRules }) => `The ledger now decides by rules ${ledgerRules}.`,
-        ),
-      ),
     );
 }
 

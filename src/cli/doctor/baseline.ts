@@ -1,6 +1,5 @@
 import type { Client } from '@temporalio/client';
 import { readBaseline, readSchedule } from '../../app/baseline.js';
-import { requireNewRules } from '../../app/rules.js';
 import type { SiteFile } from '../../config/site-file.js';
 import { suspensionOf } from '../../core/drift/baseline.js';
 import type { BaselineSettings } from '../../core/drift/repairs.js';
@@ -29,7 +28,7 @@ export async function checkBaseline(
       .withDeadline(Date.now() + ANSWER_MS, () => judge(temporal, baseline))
       .finally(() => temporal.connection.close());
   };
-  return [await examine('baseline', 'check that Temporal and a worker answer, and that the rules are raised', look)];
+  return [await examine('baseline', 'check that Temporal and a worker answer', look)];
 }
 
 function describe({ everyMs, repair }: BaselineSettings): string {
@@ -37,7 +36,6 @@ function describe({ everyMs, repair }: BaselineSettings): string {
 }
 
 async function judge(temporal: Client, settings: BaselineSettings): Promise<Verdict> {
-  if (settings.repair) await requireNewRules(temporal, 'baseline.repair', 'start mnme without it, and ');
   const schedule = await readSchedule(temporal);
   if (!schedule) return warning('it has no Schedule', '"mnme serve" makes it');
   if (schedule.everyMs !== settings.everyMs)

@@ -3,7 +3,6 @@ import { findHeldRollouts } from '../../app/held-rollouts.js';
 import { NODES_KEY, summaryQuery } from '../../app/messages.js';
 import { describeRun, isRunning } from '../../app/runs.js';
 import type { SiteFile } from '../../config/site-file.js';
-import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { withoutCommands } from '../../core/operation/next-commands.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
@@ -80,17 +79,11 @@ async function askLedger(temporal: Client): Promise<Verdict> {
   const run = await describeRun(temporal, LEDGER_ID);
   if (!run) return warning('it has not started', '"mnme serve" starts it');
   if (!isRunning(run)) return failure('it was terminated', '"mnme serve" rebuilds it; then run "mnme resume"');
-  const { pause, running, waiting, held, rules = 1 } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  const { pause, running, waiting, held } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
   const counts = `${running} running, ${waiting} waiting, ${held} held`;
-  const isBehind = rules < NEWEST_RULES;
-  const details = [
-    pause ? `the site is paused by ${pause.by}: ${pause.reason}` : counts,
-    isBehind && `it has rules ${rules} of ${NEWEST_RULES}`,
-  ];
-  const fixes = [
-    held > 0 && 'see "mnme list --state Held"',
-    isBehind && 'once you will not go back to the earlier release, run "mnme raise-rules"',
-    pause && 'when it is safe, run "mnme resume"',
-  ].filter(Boolean);
-  return fixes.length > 0 ? warning(details.filter(Boolean).join('; '), fixes.join('; ')) : ok(counts);
+  const detail = pause ? `the site is paused by ${pause.by}: ${pause.reason}` : counts;
+  const fixes = [held > 0 && 'see "mnme list --state Held"', pause && 'when it is safe, run "mnme resume"'].filter(
+    Boolean,
+  );
+  return fixes.length > 0 ? warning(detail, fixes.join('; ')) : ok(counts);
 }

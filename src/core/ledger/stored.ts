@@ -8,7 +8,7 @@ type StoredClaim = [id: string, run: string, seq: number, since: number, Claim['
 
 /** The ledger as it is carried from one run of its workflow to the next. */
 export interface StoredLedger extends Omit<LedgerSettings, 'rules'> {
-  /** Release 0.1.0 would ignore `rules`, and refuses any version but 1. */
+  /** Of its shape. A worker refuses a later one, and later rules too. */
   version: 1 | 2;
   /** Absent in version 1. */
   rules?: number;

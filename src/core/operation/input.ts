@@ -4,6 +4,9 @@ import type { Request } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Work } from '../request/work.js';
 
+/** The `version` of new operations and rollouts. */
+export const FORMAT = 3;
+
 /** The site's timings when the request was accepted. An operation keeps them, so that its history always replays. */
 export interface Timings {
   graceMs: number;
@@ -18,8 +21,8 @@ export interface Timings {
 }
 
 export interface OperationInput {
-  /** 1 is release 0.1.0's. */
-  version: 1 | 2;
+  /** The stored format in which it was accepted. */
+  version: 1 | 2 | typeof FORMAT;
   id: string;
   request: Omit<Request, 'activities'>;
   work: Work;

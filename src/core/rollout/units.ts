@@ -1,6 +1,6 @@
 // From a rollout's targets to its units, and from a unit to its operation.
 import { LIMITS } from '../limits.js';
-import type { OperationInput } from '../operation/input.js';
+import { FORMAT, type OperationInput } from '../operation/input.js';
 import { Refusal } from '../refusal.js';
 import { impactedNodes, scopeOf } from '../request/scope.js';
 import { activitiesOf, appliesTo, describeWork, type Work } from '../request/work.js';
@@ -264,7 +264,7 @@ export function operationFor(
   };
   const accepted = { ...rollout.accepted, at, action: 'schedule', values };
   return {
-    version: 2,
+    version: FORMAT,
     id,
     request,
     work,

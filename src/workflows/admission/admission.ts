@@ -1,7 +1,10 @@
 import { allHandlersFinished, condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { ledgerMemo, newLedgerInput, type AdmissionInput } from '../../app/messages.js';
+import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { storeLedger } from '../../core/ledger/stored.js';
+import { LEDGER_TASK_QUEUE } from '../../core/names.js';
 import { hasFix } from '../gates.js';
+import { hearMoveOn } from '../move-on.js';
 import { keepTrayCount, rebuild, wakeWhenDue, watchForTerminated } from './chores.js';
 import { openLedgerRun } from './run.js';
 import { takeLedgerSignals } from './signals.js';
@@ -13,6 +16,7 @@ const ROLLOVER = { events: 4000, bytes: 8_000_000 };
 export async function admission(input: AdmissionInput): Promise<never> {
   const run = openLedgerRun(input);
   takeLedgerSignals(run);
+  const mustMove = hearMoveOn();
   const { ledger, outbox } = run;
   let wasReset = false;
 
@@ -29,7 +33,7 @@ export async function admission(input: AdmissionInput): Promise<never> {
     return historyLength > (input.rolloverEvents ?? ROLLOVER.events) || historySize > ROLLOVER.bytes;
   };
   const failed = Promise.all(chores).then(() => undefined);
-  const isDue = (): boolean => (isLong() || run.nextRules > ledger.rules) && !ledger.rebuilding;
+  const isDue = (): boolean => mustMove() || ((isLong() || run.nextRules > ledger.rules) && !ledger.rebuilding);
   await Promise.race([failed, condition(() => wasReset || isDue())]);
   if (!wasReset && !outbox.isSmall) {
     // On a busy site the backlog may never shrink by itself, and Temporal terminates a run that grows too long.
@@ -40,13 +44,15 @@ export async function admission(input: AdmissionInput): Promise<never> {
   // A signal that is still on its way would be lost with this run.
   outbox.close();
   await condition(() => outbox.isIdle && allHandlersFinished());
-  const next = makeContinueAsNewFunc<typeof admission>({ memo: { ...ledgerMemo(run.nextRules) } });
+  const [rules, taskQueue] = mustMove() ? [NEWEST_RULES, LEDGER_TASK_QUEUE] : [run.nextRules, undefined];
+  const next = makeContinueAsNewFunc<typeof admission>({ taskQueue, memo: { ...ledgerMemo(rules) } });
   // A reset run may come to its end before any patrol has noticed, and what it knows must not be carried on.
   const { runId, originalExecutionRunId } = workflowInfo();
-  if (runId !== originalExecutionRunId) return next(newLedgerInput(ledger.policy, run.nextRules, true));
+  if (runId !== originalExecutionRunId) return next(newLedgerInput(ledger.policy, rules, true));
   return next({
-    stored: storeLedger(ledger, run.decidedAt, run.nextRules),
+    stored: storeLedger(ledger, run.decidedAt, rules),
     ...outbox.leftOver(),
     rolloverEvents: input.rolloverEvents,
+    successor: ledger.rebuilding ? input.successor : undefined,
   });
 }

@@ -1,8 +1,7 @@
 // What the ledger does by itself, beside taking messages.
 import { condition, proxyActivities, sleep, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
 import type { LedgerActivities } from '../../activities/ledger.js';
-import type { Ledger } from '../../core/ledger/ledger.js';
-import { activityQueueFor } from '../../core/ledger/rules.js';
+import { EARLIER_QUEUES, LEDGER_TASK_QUEUE, TASK_QUEUE } from '../../core/names.js';
 import { restAfterCountMs } from '../../core/site/budget.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
 import { DAY } from '../../core/time.js';
@@ -10,7 +9,7 @@ import type { LedgerRun } from './run.js';
 
 /** Asks every open operation what it holds. Temporal's list of them can lag, so a person confirms before work resumes. */
 export async function rebuild(run: LedgerRun, seemsFirst: boolean): Promise<void> {
-  const { holders, silent } = await askOpenOperations(run.ledger);
+  const { holders, silent } = await askOpenOperations();
   const unheard = silent.length > 0 ? `; these operations did not answer: ${someOf(silent, 10)}` : '';
   const reason = `the ledger was lost, and has been rebuilt from the open operations${unheard}`;
   const isFirst = seemsFirst && holders + silent.length === 0;
@@ -20,8 +19,8 @@ export async function rebuild(run: LedgerRun, seemsFirst: boolean): Promise<void
   });
 }
 
-export function askOpenOperations(ledger: Ledger): ReturnType<LedgerActivities['collectStatements']> {
-  return activities(ledger, 'Ask open operations what they hold', { maximumInterval: '10s' }).collectStatements();
+export function askOpenOperations(): ReturnType<LedgerActivities['collectStatements']> {
+  return activities('Ask open operations what they hold', { maximumInterval: '10s' }).collectStatements();
 }
 
 export async function wakeWhenDue({ ledger, handle }: LedgerRun): Promise<never> {
@@ -43,7 +42,7 @@ export async function keepTrayCount(run: LedgerRun): Promise<never> {
     if (!isNeeded()) handle({ kind: 'survey' });
     await condition(isNeeded);
     const startedAt = Date.now();
-    const survey = await activities(ledger, 'Count the trays that are down')
+    const survey = await activities('Count the trays that are down')
       .surveyTrays()
       .catch((error: Error) => void (run.trayCountProblem = clip(messageOf(error.cause ?? error), 500)));
     if (survey) run.trayCountProblem = undefined;
@@ -58,7 +57,7 @@ export async function watchForTerminated({ ledger, handle }: LedgerRun): Promise
   for (;;) {
     await condition(() => ledger.claims.size > 0);
     await sleep(ledger.policy.livenessMs, { summary: 'Next look for terminated operations' });
-    const report = await activities(ledger, 'Look for terminated operations')
+    const report = await activities('Look for terminated operations')
       .patrol(workflowInfo().originalExecutionRunId)
       .catch(() => undefined);
     if (report?.ledgerWasReset) return;
@@ -66,15 +65,12 @@ export async function watchForTerminated({ ledger, handle }: LedgerRun): Promise
   }
 }
 
-function activities(
-  { rules }: Ledger,
-  summary: string,
-  retry: ActivityOptions['retry'] = { maximumAttempts: 2 },
-): LedgerActivities {
+function activities(summary: string, retry: ActivityOptions['retry'] = { maximumAttempts: 2 }): LedgerActivities {
   return proxyActivities<LedgerActivities>({
     summary,
     retry,
-    taskQueue: activityQueueFor(rules),
+    // The newest queue is not polled until the ledger has moved.
+    taskQueue: workflowInfo().taskQueue === LEDGER_TASK_QUEUE ? TASK_QUEUE : EARLIER_QUEUES.work,
     startToCloseTimeout: '15m',
     heartbeatTimeout: '20s',
   });

@@ -11,7 +11,6 @@ import {
 } from '../../app/messages.js';
 import type { Caller } from '../../core/audit.js';
 import type { Policy } from '../../core/ledger/messages.js';
-import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { preview, summarise, viewClaims } from '../../core/ledger/views.js';
 import { problemInPayload } from '../../core/signals.js';
 import { someOf } from '../../core/text.js';
@@ -36,9 +35,10 @@ export function takeLedgerSignals(run: LedgerRun): void {
 
   const takeOrder = answerOrders(addToAudit);
   takeOrder(pauseSignal, 'pause', (order, caller) => setPaused(run, order, caller));
+  // Nothing sends this any more, but histories of rules 1 have it.
   takeOrder(raiseRulesSignal, 'reason', async ({ reason }, caller) => {
-    if (ledger.rules < NEWEST_RULES) addToAudit({ caller, action: 'raise-rules', reason });
-    run.nextRules = NEWEST_RULES;
+    if (ledger.rules < 2) addToAudit({ caller, action: 'raise-rules', reason });
+    run.nextRules = Math.max(run.nextRules, 2);
     return undefined;
   });
 }
@@ -54,7 +54,7 @@ async function setPaused(
   const wasRebuilt = ledger.pause?.cause === 'rebuild';
   if (dropped || (paused && wasRebuilt)) return dropped;
   // Whoever the rebuild missed is in Temporal's list by now. One that will not say what it holds may hold anything.
-  const mute = !paused && wasRebuilt ? (await askOpenOperations(ledger)).mute : [];
+  const mute = !paused && wasRebuilt ? (await askOpenOperations()).mute : [];
   if (mute.length > 0) {
     const objection = `these operations have not said what they hold: ${someOf(mute, 10)}; try again, or terminate them`;
     addToAudit({ caller, action: 'resume', reason, dropped: objection });

@@ -1,7 +1,6 @@
 // Records histories of operations, recoveries and the ledger in every phase, and the state that the ledger carries.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inputOf } from '../../../src/app/runs.js';
-import { NEWEST_RULES } from '../../../src/core/ledger/rules.js';
 import { startLedger } from '../../support/ledger.js';
 import { firmware, nmx, nvos, power } from '../../support/operator.js';
 import { startStack } from '../../support/stack.js';
@@ -16,7 +15,7 @@ const site = await startStack({
     budget: { maxUnavailable: '90%' },
     admission: { livenessInterval: '2s' },
   },
-  before: startLedger({ rolloverEvents: 150 }, NEWEST_RULES),
+  before: startLedger({ rolloverEvents: 150 }),
 });
 const { sim, temporal, schedule, until } = site;
 

@@ -1,0 +1,56 @@
+// Taking over from an earlier stored format.
+import type { Client } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BASELINE_ID } from '../app/messages-baseline.js';
+import { moveOnSignal } from '../app/messages.js';
+import { describeRun, isRunning, type Run } from '../app/runs.js';
+import { EARLIER_QUEUES, FIRST_TASK_QUEUE, LEDGER_ID, NOTIFIER_ID } from '../core/names.js';
+import { messageOf } from '../core/text.js';
+import { log } from '../drivers/log.js';
+
+const EARLIER: string[] = Object.values(EARLIER_QUEUES);
+const ANSWER_MS = 10_000;
+/** A run takes 10,000 signals, and one whose tasks keep failing must not be filled with these. */
+const REST_MS = { first: 100, last: 60_000 };
+
+/** Whether the namespace has runs on the earlier queues. If not, a worker need not spend threads on them. */
+export async function hasEarlierRuns(temporal: Client): Promise<boolean> {
+  if (isLeftBehind(await describeRun(temporal, LEDGER_ID))) return true;
+  return (await temporal.workflow.count(`TaskQueue IN ('${EARLIER.join("', '")}')`)).count > 0;
+}
+
+/**
+ * Moves whatever never ends by itself to the newest queues, and goes on looking, since a forgotten server may start
+ * one anew. Resolves when the ledger has moved, or on `stopped`.
+ */
+export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stopped: AbortSignal): Promise<void> {
+  let resolve = (): void => undefined;
+  const ledgerHasMoved = new Promise<void>((moved) => (resolve = moved));
+  async function look(): Promise<void> {
+    if (!(await askToMove(temporal, LEDGER_ID))) resolve();
+    for (const id of sendsNotices ? [BASELINE_ID, NOTIFIER_ID] : [BASELINE_ID]) await askToMove(temporal, id);
+  }
+  async function keepLooking(): Promise<void> {
+    for (let restMs = REST_MS.first; !stopped.aborted; restMs = Math.min(1.2 * restMs, REST_MS.last)) {
+      await temporal
+        .withDeadline(Date.now() + ANSWER_MS, look)
+        .catch((error: unknown) => stopped.aborted || log.warn(`cannot finish the upgrade: ${messageOf(error)}`));
+      await sleep(restMs, undefined, { signal: stopped }).catch(() => undefined);
+    }
+  }
+  return Promise.race([ledgerHasMoved, keepLooking()]);
+}
+
+/** Returns whether it had to ask. */
+async function askToMove(temporal: Client, workflowId: string): Promise<boolean> {
+  if (!isLeftBehind(await describeRun(temporal, workflowId))) return false;
+  // A forgotten worker that has the run in its memory would otherwise be given every task of it.
+  const { namespace } = temporal.options;
+  await temporal.workflowService.resetStickyTaskQueue({ namespace, execution: { workflowId } });
+  await temporal.workflow.getHandle(workflowId).signal(moveOnSignal);
+  return true;
+}
+
+function isLeftBehind(run: Run | undefined): boolean {
+  return run !== undefined && isRunning(run) && [FIRST_TASK_QUEUE, ...EARLIER].includes(run.taskQueue);
+}
