@@ -271,15 +271,9 @@ test('a call that has been given up on after its read writes nothing', async () 
   expect([await isTerminating('spared'), await cluster.isCordoned(name)]).toEqual([false, true]);
 });
 
-test.each(['the present role', 'the role of 0.1.0'])('a name may differ by its domain, under %s', async (role) => {
-  const isOld = role.endsWith('0.1.0');
-  const own = isOld ? createKubernetesGuard({ kubeconfig: await cluster.oldRoleKubeconfig() }) : guard;
-  const [short, long, twin] = ['short', 'long', 'twin'].map((name) => `${name}-${Number(isOld)}`);
-  for (const name of [short, `${long}.example.com`, `${twin}.site1`, `${twin}.site2`]) {
-    await cluster.addNode(name);
-    // Without the right to list nodes, their names are learnt from their pods.
-    if (isOld && name !== short) await cluster.addPod(`on-${name}`, name, { metadata: ownedBy('DaemonSet', 'proxy') });
-  }
+test('a name may differ by its domain', async () => {
+  const [short, long, twin] = ['short-0', 'long-0', 'twin-0'];
+  for (const name of [short, `${long}.example.com`, `${twin}.site1`, `${twin}.site2`]) await cluster.addNode(name);
   const nodes = [
     tray('t1', `${short}.example.com`),
     tray('t2', long),
@@ -287,15 +281,21 @@ test.each(['the present role', 'the role of 0.1.0'])('a name may differ by its d
     tray('t4', `${long}.example.org`),
   ];
 
-  await own.guard('a', nodes);
-  expect(await own.status('a', nodes)).toMatchObject([
+  await guard.guard('a', nodes);
+  expect(await guard.status('a', nodes)).toMatchObject([
     { id: 't1', state: 'guarded', operations: ['a'] },
     { id: 't2', state: 'guarded' },
     { id: 't3', state: 'serving', ambiguity: expect.stringContaining(`${twin}.site1 or ${twin}.site2`) },
   ]);
   const cordons = [short, `${long}.example.com`, `${twin}.site1`].map(cluster.isCordoned);
   expect(await Promise.all(cordons)).toEqual([true, true, false]);
-  expect(await own.concerns(nodes)).toMatchObject(isOld ? [{ fix: expect.stringContaining('rbac.yaml') }] : []);
+  expect(await guard.concerns(nodes)).toEqual([]);
+});
+
+test('a role that may not list nodes is an error, and no node passes for unmanaged', async () => {
+  const narrow = createKubernetesGuard({ kubeconfig: await cluster.unlistingKubeconfig() });
+  await expect(narrow.concerns((await newTray()).nodes)).rejects.toThrow('rbac.yaml');
+  await expect(narrow.status('a', [tray('t1', 'no-such-name')])).rejects.toThrow('rbac.yaml');
 });
 
 test("a person's earlier cordon guards the node, and is left as it was found", async () => {

@@ -98,8 +98,8 @@ export async function startKubernetes() {
     kubeconfig: kubeconfigFor('mnme', await kubectl('create', 'token', 'mnme', '--namespace=mnme')),
     /** Of a user who may do nothing. */
     strangerKubeconfig: kubeconfigFor('stranger', strangerToken),
-    /** Of a user with the role of release 0.1.0, which may not list nodes. */
-    async oldRoleKubeconfig() {
+    /** Of a user who may not list nodes. */
+    async unlistingKubeconfig() {
       const rules = [
         { apiGroups: [''], resources: ['nodes'], verbs: ['get', 'patch'] },
         { apiGroups: [''], resources: ['pods'], verbs: ['list'] },

@@ -24,10 +24,9 @@ export interface ClusterOptions {
 /** The calls that the guard makes, and so all that its role has to allow. */
 export interface Cluster {
   node(name: string): Promise<ClusterNode | undefined>;
-  /** Nothing if the role may not list nodes, as that of release 0.1.0 may not. */
-  nodes(): Promise<ClusterNode[] | undefined>;
-  /** Likewise, and much less to send. */
-  nodeNames(): Promise<string[] | undefined>;
+  nodes(): Promise<ClusterNode[]>;
+  /** Much less to send. */
+  nodeNames(): Promise<string[]>;
   /** False if the node has changed since it was read. */
   patchNode(node: ClusterNode, patch: { metadata: object; spec?: object }): Promise<boolean>;
   /** Those on one node, or on any. */
@@ -41,10 +40,10 @@ export function connectCluster(options: ClusterOptions): Cluster {
   const failure = (action: string, error: unknown): Error =>
     new Error(`Kubernetes at ${server}: cannot ${action}: ${clip(reasonOf(error), 300)}`);
 
-  const listNodes = (headers = {}): Promise<ClusterNode[] | undefined> =>
+  const listNodes = (headers = {}): Promise<ClusterNode[]> =>
     allPages((page) => api.listNode(page, withDeadline(headers)), nodeOf).catch((error: unknown) => {
-      if (statusOf(error)?.reason === 'Forbidden') return undefined;
-      throw failure('list the nodes', error);
+      const isForbidden = statusOf(error)?.reason === 'Forbidden';
+      throw failure(`list the nodes${isForbidden ? ', which deploy/kubernetes/rbac.yaml allows' : ''}`, error);
     });
 
   return {
@@ -56,7 +55,7 @@ export function connectCluster(options: ClusterOptions): Cluster {
       }),
 
     nodes: () => listNodes(),
-    nodeNames: async () => (await listNodes({ Accept: ONLY_METADATA }))?.map(({ name }) => name),
+    nodeNames: async () => (await listNodes({ Accept: ONLY_METADATA })).map(({ name }) => name),
 
     patchNode({ name, resourceVersion }, patch) {
       const body = { ...patch, metadata: { ...patch.metadata, resourceVersion } };

@@ -5,7 +5,7 @@ import type { CheckWanted, Guard } from '../guard.js';
 import { certainNodes, possibleNodes, type ReadSite } from '../names.js';
 import { reportOn } from '../reports.js';
 import { connectCluster, type Cluster, type ClusterOptions } from './cluster.js';
-import { CANNOT_LIST_NODES, createLookup, NODES_AT_ONCE } from './lookup.js';
+import { createLookup, NODES_AT_ONCE } from './lookup.js';
 import { markOn, patchFor, type Mark, type Refusal } from './mark.js';
 import type { ClusterNode, Pod } from './objects.js';
 import { fits } from './pod-filter.js';
@@ -79,12 +79,12 @@ export function createKubernetesGuard(
     async concerns(refs) {
       const nodes = certainNodes(await lookup.nodes(refs));
       const pods = await lookup.pods(nodes);
-      const concerns = concernsAbout(
+      // So that a role which may not list nodes is found now, and not at the first name that differs.
+      await cluster.nodeNames();
+      return concernsAbout(
         nodes.flatMap(({ name }) => pods.get(name) ?? []),
         rules,
       );
-      if (await cluster.nodeNames()) return concerns;
-      return [...concerns, { detail: CANNOT_LIST_NODES, fix: 'apply deploy/kubernetes/rbac.yaml again' }];
     },
   };
 }

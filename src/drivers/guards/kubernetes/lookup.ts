@@ -1,7 +1,6 @@
 // Reading the nodes and pods of some trays: a few by name, and many from paged lists.
 import pMap from 'p-map';
 import type { NodeRef } from '../../../core/site/node.js';
-import { log } from '../../log.js';
 import { addTo, matchTrays, namesOf, traysAmong, withoutDomain, type Match, type ReadSite } from '../names.js';
 import { PAGE_SIZE, type Cluster } from './cluster.js';
 import type { ClusterNode, Pod } from './objects.js';
@@ -11,9 +10,6 @@ const BY_NAME_MAX = 100;
 /** A list of more than one page is too dear to ask for at every poll. */
 const LONG_LIST_AGE_MS_MAX = 60_000;
 
-export const CANNOT_LIST_NODES =
-  "mnme may not list nodes, so it misses one that has no pod and whose name is longer than the inventory's";
-
 export interface Lookup {
   nodes(refs: readonly NodeRef[]): Promise<Match<ClusterNode>[]>;
   /** By node name. */
@@ -21,20 +17,14 @@ export interface Lookup {
 }
 
 export function createLookup(cluster: Cluster, readSite?: ReadSite): Lookup {
-  let longList: { names: string[]; isWhole: boolean; readAt: number } | undefined;
-  let hasWarned = false;
+  let longList: { names: string[]; readAt: number } | undefined;
 
-  /** Without the right to list nodes, their pods still give their names away. */
-  async function listNames(): Promise<{ names: string[]; isWhole: boolean }> {
+  async function listNames(): Promise<string[]> {
     const readAt = performance.now();
-    if (longList && readAt - longList.readAt < LONG_LIST_AGE_MS_MAX) return longList;
-    const listed = await cluster.nodeNames();
-    if (!listed && !hasWarned) log.warn(`${CANNOT_LIST_NODES}; apply deploy/kubernetes/rbac.yaml again`);
-    hasWarned ||= !listed;
-    const names = listed ?? (await cluster.pods()).map(({ nodeName }) => nodeName);
-    const list = { names: [...new Set(names)], isWhole: listed !== undefined, readAt };
-    longList = names.length > PAGE_SIZE ? list : undefined;
-    return list;
+    if (longList && readAt - longList.readAt < LONG_LIST_AGE_MS_MAX) return longList.names;
+    const names = await cluster.nodeNames();
+    longList = names.length > PAGE_SIZE ? { names, readAt } : undefined;
+    return names;
   }
 
   async function readByName(trays: readonly NodeRef[]): Promise<ClusterNode[]> {
@@ -47,10 +37,10 @@ export function createLookup(cluster: Cluster, readSite?: ReadSite): Lookup {
 
     const sought = trays.filter((tray) => !found.get(namesOf(tray)[0])).flatMap(namesOf);
     if (sought.length > 0) {
-      const { names, isWhole } = await listNames();
+      const names = await listNames();
       const hosts = new Set(sought.map(withoutDomain));
       const alike = names.filter((name) => hosts.has(withoutDomain(name)));
-      await read([...sought, ...alike, ...(isWhole ? [] : sought.flatMap(shorterForms))]);
+      await read([...sought, ...alike]);
     }
     return [...found.values()].filter((node) => node !== undefined);
   }
@@ -58,8 +48,7 @@ export function createLookup(cluster: Cluster, readSite?: ReadSite): Lookup {
   return {
     async nodes(refs) {
       const trays = traysAmong(refs);
-      const listed = trays.length > BY_NAME_MAX ? await cluster.nodes() : undefined;
-      return matchTrays(trays, listed ?? (await readByName(trays)), readSite);
+      return matchTrays(trays, await (trays.length > BY_NAME_MAX ? cluster.nodes() : readByName(trays)), readSite);
     },
 
     async pods(nodes) {
@@ -72,9 +61,4 @@ export function createLookup(cluster: Cluster, readSite?: ReadSite): Lookup {
       return byNode;
     },
   };
-}
-
-/** `a` and `a.b`, for `a.b.c`. */
-function shorterForms(name: string): string[] {
-  return [...name.matchAll(/\./g)].map(({ index }) => name.slice(0, index));
 }

@@ -9,7 +9,7 @@ const stored = z.object({
   operations: z.array(z.string()),
   cordoned: z.boolean(),
   refusals: z.array(refusal).default([]),
-  /** Release 0.1.0 kept only one. */
+  /** An older mark has only one. */
   refusal: refusal.optional(),
 });
 
