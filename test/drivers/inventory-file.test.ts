@@ -44,6 +44,12 @@ test('the example is read whole, and reports no health', async () => {
   expect(await inventory.health([...nodes.values()])).toEqual(new Map());
 });
 
+test.each(['latin1', 'utf8'] as const)('a first ü after 300 kB is read rightly in %s', async (encoding) => {
+  const plain = Array.from({ length: 3000 }, (_, at) => `${`n${at}`.padEnd(100, 'x')},compute,r1,d1\n`);
+  const text = `id,kind,rack,nvlink_domain\n${plain.join('')}last,compute,Süd,d2\n`;
+  expect((await nodesOf(Buffer.from(text, encoding))).at(-1).rack).toBe('Süd');
+});
+
 test.each<[string, string | Buffer]>([
   ['semicolons, after a hint for Excel', `sep=;\n${example.replaceAll(',', ';')}`],
   ['tabs', example.replaceAll(',', '\t')],
