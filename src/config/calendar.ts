@@ -1,12 +1,14 @@
 // Windows, freezes and budgets per group. Each message completes "expected ...".
-import { DateTime, IANAZone } from 'luxon';
+import { DateTime } from 'luxon';
 import { z } from 'zod';
-import { DAYS, type Freeze, type Window } from '../core/calendar/calendar.js';
+import type { Freeze } from '../core/calendar/calendar.js';
+import { DAYS, isEverUsable, type Window } from '../core/calendar/openings.js';
 import { LIMITS } from '../core/limits.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
 import { BUILT_IN_COLUMNS } from '../core/site/labels.js';
 import type { SiteFile } from './site-file.js';
 import { countOrPercent, duration, keys, listOf, text } from './values.js';
+import { zone } from './zone.js';
 
 const MINUTES_A_DAY = 1440;
 const WEEKDAYS = ['monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday'];
@@ -40,15 +42,10 @@ const window: z.ZodType<Window> = keys({
     .default([...DAYS]),
   from: clock.refine((minutes) => minutes < MINUTES_A_DAY, "a time before '24:00'"),
   to: clock.transform((minutes) => minutes % MINUTES_A_DAY),
-  zone: text.refine((zone) => IANAZone.isValidZone(zone), 'a time zone such as Europe/Berlin or UTC'),
+  zone,
   needs: duration('0s', '0s', '1d'),
   where: z.record(column, value, 'columns with their values, such as { row: A }').optional(),
-})
-  .refine(({ from, to, needs }) => needs < ((to - from + MINUTES_A_DAY) % MINUTES_A_DAY || MINUTES_A_DAY) * 60_000, {
-    path: ['needs'],
-    message: 'less than the length of the window',
-  })
-  .transform(({ needs, ...rest }) => ({ ...rest, needsMs: needs }));
+}).transform(({ needs, ...rest }) => ({ ...rest, needsMs: needs }));
 
 const TIME = 'a time with its zone, such as 2027-01-29T00:00Z';
 const time = z
@@ -63,7 +60,29 @@ const freeze: z.ZodType<Freeze> = keys({
   reason: text.max(200, 'at most 200 characters'),
 }).refine(({ from, to }) => from < to, { path: ['to'], message: 'a time after from' });
 
-export const windows: z.ZodType<Window[]> = listOf(window, 200);
+/** Any winter and any summer would do. They are fixed so that a file is not right on one day and wrong on the next. */
+const SEASONS = [Date.UTC(2027, 0, 1), Date.UTC(2027, 6, 1)];
+
+function requireRoom(all: Window[], context: z.RefinementCtx): Window[] {
+  for (const [at, one] of all.entries()) {
+    const { from, to, needsMs, where = {} } = one;
+    if (needsMs < ((to - from + MINUTES_A_DAY) % MINUTES_A_DAY || MINUTES_A_DAY) * 60_000) continue;
+    const mayShareNodes = (other: Window): boolean =>
+      Object.entries(where).every(
+        ([name, value]) => (other.where?.[name] ?? value).toLowerCase() === value.toLowerCase(),
+      );
+    const others = all.filter((other) => other !== one && mayShareNodes(other));
+    if (!SEASONS.some((time) => isEverUsable(one, others, time)))
+      context.addIssue({
+        code: 'custom',
+        path: [at, 'needs'],
+        message: 'less than the length of the window, with those that follow it without a gap',
+      });
+  }
+  return all;
+}
+
+export const windows: z.ZodType<Window[]> = listOf(window, 200).transform(requireRoom);
 export const freezes: z.ZodType<Freeze[]> = listOf(freeze, 1000);
 export const groupBudgets: z.ZodType<GroupBudget[]> = listOf(
   keys({ by: column.refine((by) => by !== 'kind', 'rack, nvlink_domain or a label'), maxUnavailable: countOrPercent }),

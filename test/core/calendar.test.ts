@@ -65,6 +65,93 @@ test.for([
   expect([iso(open.from), iso(open.until)]).toEqual([from, until]);
 });
 
+const ALL_DAY = { from: '00:00', to: '24:00', zone: 'UTC', needs: '4h' };
+const utc = (from, to, more = {}) => ({ from, to, zone: 'UTC', ...more });
+
+// The 16th is a Saturday.
+test.for([
+  ['the days of a weekend', [{ ...ALL_DAY, days: ['sat', 'sun'] }], '16T21:00', '16T21:00', '17T20:00'],
+  ['a weekend that is nearly over', [{ ...ALL_DAY, days: ['sat', 'sun'] }], '17T20:00', '23T00:00', '24T20:00'],
+  ['days that lie apart', [{ ...ALL_DAY, days: ['sat', 'mon'] }], '16T21:00', '18T00:00', '18T20:00'],
+  [
+    'two windows',
+    [
+      { ...ALL_DAY, days: ['sun'] },
+      { ...ALL_DAY, days: ['sat'] },
+    ],
+    '16T21:00',
+    '16T21:00',
+    '17T20:00',
+  ],
+  [
+    'two zones',
+    [utc('18:00', '21:00', { needs: '2h' }), { ...NIGHTS, needs: '1h' }],
+    '16T20:00',
+    '16T20:00',
+    '17T04:00',
+  ],
+  [
+    'windows too short alone',
+    [utc('22:00', '24:00', { needs: '3h' }), utc('00:00', '04:00', { needs: '3h' })],
+    '16T12:00',
+    '16T22:00',
+    '17T01:00',
+  ],
+  [
+    'one inside another',
+    [utc('08:00', '20:00', { needs: '4h' }), utc('09:00', '10:00')],
+    '16T09:30',
+    '16T09:30',
+    '16T16:00',
+  ],
+  [
+    'a short one after',
+    [utc('00:00', '06:00', { needs: '4h' }), utc('06:00', '07:00')],
+    '16T03:00',
+    '16T06:00',
+    '16T07:00',
+  ],
+  [
+    'a minute apart',
+    [utc('00:00', '05:59', { needs: '4h' }), utc('06:00', '12:00')],
+    '16T02:00',
+    '16T06:00',
+    '16T12:00',
+  ],
+  [
+    "another row's",
+    [utc('00:00', '06:00', { needs: '4h' }), utc('06:00', '12:00', { where: { row: 'B' } })],
+    '16T02:00',
+    '17T00:00',
+    '17T02:00',
+  ],
+])('openings are one if they touch: %s', ([, written, now, from, until]) => {
+  const open = calendar(written).openTimeFrom(at(`2027-01-${now}Z`));
+  expect([iso(open.from), iso(open.until)]).toEqual([`2027-01-${from}Z`, `2027-01-${until}Z`]);
+});
+
+test.for([
+  [[ALL_DAY]],
+  [[{ ...ALL_DAY, zone: 'Europe/Berlin', needs: '1d' }]],
+  [
+    [
+      { ...NIGHTS, needs: '4h' },
+      { ...NIGHTS, from: '06:00', to: '22:00', needs: '4h' },
+    ],
+  ],
+])('a calendar that is always open never closes, also as the clocks change: %j', ([written]) => {
+  for (let time = at('2027-03-26T00:00Z'); time < at('2027-03-30T00:00Z'); time += 3 * HOUR)
+    expect(calendar(written).openTimeFrom(time).from).toBe(time);
+});
+
+test('a window that is long enough only with one that this node lacks is never open', () => {
+  const written = [utc('00:00', '02:00', { needs: '3h' }), utc('02:00', '06:00', { where: { row: 'B' } })];
+  expect([A, B].map((node) => iso(calendar(written, [], [node]).openTimeFrom(at('2027-01-16T00:00Z'))?.from))).toEqual([
+    undefined,
+    '2027-01-16T00:00Z',
+  ]);
+});
+
 test('every node must be in one of its own windows, and a node that none names is always', () => {
   const rows = [
     { from: '01:00', to: '04:00', zone: 'UTC', where: { row: 'a' } },
@@ -119,10 +206,20 @@ describe('a drain', () => {
 });
 
 test.for([
-  [{ ...NIGHTS, zone: 'CEST' }, /time zone/],
+  [{ ...NIGHTS, zone: 'CEST' }, /time zone.*Europe\/Berlin/],
+  [{ ...NIGHTS, zone: 'BST' }, /Area\/City, such as Europe\/London/],
+  [{ ...NIGHTS, zone: 'est' }, /America\/New_York/],
+  [{ ...NIGHTS, zone: 'Singapore' }, /Asia\/Singapore/],
+  [{ ...NIGHTS, zone: 'America/Los Angeles' }, /America\/Los_Angeles/],
+  [{ ...NIGHTS, zone: 'Etc/GMT+1' }, /Area\/City/],
+  [{ ...NIGHTS, zone: '+01:00' }, /Area\/City/],
   [{ ...NIGHTS, from: '10pm' }, /time of day/],
   [{ ...NIGHTS, days: ['mo'] }, /one of mon/],
   [{ ...NIGHTS, needs: '8h' }, /length of the window/],
 ])('the window %j is refused', ([window, message]) => {
   expect(windows.safeParse([window]).error.message).toMatch(message);
+});
+
+test.for(['UTC', 'Etc/UTC', 'Asia/Kolkata', 'America/Argentina/Buenos_Aires', 'US/Pacific'])('%s is a zone', (zone) => {
+  expect(windows.parse([{ ...NIGHTS, zone }])[0].zone).toBe(zone);
 });

@@ -1,11 +1,11 @@
 import { checkWindows } from '../../app/calendar.js';
 import type { SiteFile } from '../../config/site-file.js';
-import { describeOpeningOf, nextOpeningOf } from '../../core/calendar/calendar.js';
+import { describeOpeningOf, neverCloses, nextOpeningOf, type Opening } from '../../core/calendar/openings.js';
 import { describeMisfit, groupLimitsOf } from '../../core/site/group-budgets.js';
 import { describeWhere } from '../../core/site/labels.js';
 import type { Topology } from '../../core/site/topology.js';
 import { count, messageOf, someOf } from '../../core/text.js';
-import { failure, ok, warning, type Finding } from './finding.js';
+import { failure, ok, warning, type Finding, type Verdict } from './finding.js';
 
 export function checkCalendar(file: SiteFile, topology: Topology): Finding[] {
   try {
@@ -14,13 +14,12 @@ export function checkCalendar(file: SiteFile, topology: Topology): Finding[] {
     return [{ check: 'windows', ...failure(messageOf(error), 'correct it; "mnme nodes --json" shows the labels') }];
   }
   const now = Date.now();
-  const windows = file.windows.map((window) => {
-    const next = nextOpeningOf(window, now);
-    const when =
-      next.from <= now
-        ? `work may begin until ${new Date(next.until).toISOString()}`
-        : `the ${describeOpeningOf(next)}`;
-    return { check: 'window', ...ok(`${window.where ? describeWhere(window.where) : 'all nodes'}: ${when}`) };
+  const wheres = new Map(file.windows.map(({ where = {} }) => [describeWhere(where), where]));
+  const windows = [...wheres].map(([name, where]) => {
+    const own = file.windows.filter((window) =>
+      Object.entries(window.where ?? {}).every(([column, value]) => where[column] === value),
+    );
+    return { check: 'window', ...judgeOpening(name || 'all nodes', nextOpeningOf(own, now), now) };
   });
   const freezes = file.freezes
     .filter(({ to }) => to > now)
@@ -29,6 +28,13 @@ export function checkCalendar(file: SiteFile, topology: Topology): Finding[] {
       ...ok(`${new Date(from).toISOString()} to ${new Date(to).toISOString()}: ${reason}`),
     }));
   return [...windows, ...freezes];
+}
+
+function judgeOpening(nodes: string, next: Opening | undefined, now: number): Verdict {
+  if (!next) return warning(`${nodes}: no opening is as long as it needs`, 'lower needs, or lengthen the window');
+  if (next.from > now) return ok(`${nodes}: the ${describeOpeningOf(next)}`);
+  const when = neverCloses(next, now) ? 'at any time' : `until ${new Date(next.until).toISOString()}`;
+  return ok(`${nodes}: work may begin ${when}`);
 }
 
 export function checkGroupBudgets({ budget }: SiteFile, { nodes, domains }: Topology): Finding[] {

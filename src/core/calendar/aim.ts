@@ -1,15 +1,8 @@
 // Which opening a drain aims at, when it may begin, and whether it has missed it.
 import type { SiteNode } from '../site/node.js';
 import type { Closed } from './closed.js';
-import {
-  freezeAt,
-  nextOpenTime,
-  windowsFor,
-  type Calendar,
-  type Freeze,
-  type OpenTime,
-  type Window,
-} from './calendar.js';
+import { freezeAt, nextOpenTime, windowsFor, type Calendar, type Freeze, type OpenTime } from './calendar.js';
+import type { Window } from './openings.js';
 
 /** The calendar, as it applies to one operation's nodes. */
 export interface NodesCalendar {

@@ -1,22 +1,8 @@
 // When hardware work may begin. Time zones change with the tz database, so no workflow may call this.
-import { DateTime } from 'luxon';
-import { isWhere, type Where } from '../site/labels.js';
+import { isWhere } from '../site/labels.js';
 import type { SiteNode } from '../site/node.js';
 import { DAY } from '../time.js';
-
-export const DAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
-
-export interface Window {
-  /** Those on which it opens. */
-  days: readonly (typeof DAYS)[number][];
-  /** In minutes after midnight. It closes on the next day unless `to` is the later. */
-  from: number;
-  to: number;
-  zone: string;
-  /** Work is not begun with less of it left. */
-  needsMs: number;
-  where?: Where;
-}
+import { describeOpeningOf, nextOpeningOf, type Window } from './openings.js';
 
 export interface Freeze {
   from: number;
@@ -67,7 +53,8 @@ export function nextOpenTime(
       [from, searchEnd] = [freeze.to, freeze.to + SEARCH_MS];
       continue;
     }
-    const openings = sets.map((set) => set.map((window) => nextOpeningOf(window, from)).reduce(sooner));
+    const openings = sets.flatMap((set) => nextOpeningOf(set, from) ?? []);
+    if (openings.length < sets.length) return undefined;
     const [last] = openings.toSorted((a, b) => b.from - a.from);
     if (!last || last.from <= from) {
       const ends = [
@@ -84,36 +71,4 @@ export function nextOpenTime(
 
 export function freezeAt(freezes: readonly Freeze[], time: number): Freeze | undefined {
   return freezes.find(({ from, to }) => from <= time && time < to);
-}
-
-interface WindowOpening {
-  from: number;
-  /** From then on, too little of it is left. */
-  until: number;
-  zone: string;
-}
-
-/** The opening that can still be used at this time, or else the next. */
-export function nextOpeningOf({ days, from, to, zone, needsMs }: Window, time: number): WindowOpening {
-  const clockAt = (day: DateTime, minutes: number): number =>
-    day.set({ hour: Math.floor(minutes / 60), minute: minutes % 60 }).toMillis();
-  for (
-    let day = DateTime.fromMillis(time, { zone }).minus({ days: 1 }).startOf('day');
-    ;
-    day = day.plus({ days: 1 }).startOf('day')
-  ) {
-    if (!days.some((name) => DAYS.indexOf(name) + 1 === day.weekday)) continue;
-    const opens = clockAt(day, from);
-    const until = clockAt(to > from ? day : day.plus({ days: 1 }), to) - needsMs;
-    // On the night of a clock change it may be shorter than `needs`.
-    if (until > Math.max(time, opens)) return { from: opens, until, zone };
-  }
-}
-
-function sooner(a: WindowOpening, b: WindowOpening): WindowOpening {
-  return b.from < a.from ? b : a;
-}
-
-export function describeOpeningOf({ from, zone }: WindowOpening): string {
-  return `window opens ${DateTime.fromMillis(from, { zone, locale: 'en' }).toFormat('ccc HH:mm')} ${zone}, on ${DateTime.fromMillis(from, { zone }).toISODate()}`;
 }
