@@ -98,7 +98,11 @@ test.each([
   ],
   [`${LEAST}credentials: { bmc: { username: a } }`, ':3: credentials.bmc: expected either passwordEnv or passwordFile'],
   [`${LEAST}secrets: { keys: [{ id: a, keyEnv: A }, { id: a, keyEnv: B }] }`, ':3: secrets.keys: expected a different'],
-  [`${LEAST}api: { admins: [ops] }`, ':3: api: expected tls beside'],
+  [`${LEAST}api: { admins: [ops] }`, ':3: api.admins[0]: expected user:NAME for a user of this host, or api.tls'],
+  ...['user: ann', '"user: ann"', 'User:ann', '"user:"', 'user:#ann', 'user:#01'].map((name) => [
+    `${LEAST}api: { admins: [user:bob, user:#7, ${name}] }`,
+    ':3: api.admins[2]: expected user:NAME or user:#UID',
+  ]),
   [`${LEAST}temporal: { tls: { cert: a.pem } }`, ':3: temporal.tls: expected both cert and key'],
   [LEAST.replace(', insecure: true', ''), ':2: rms: expected either tls'],
   [LEAST.replace('true', 'true, tls: { ca: a, cert: b, key: c }'), ':2: rms: expected either tls'],

@@ -1,9 +1,10 @@
 import type { Caller } from '../core/audit.js';
+import { looksLikeUser, nameOf, USER_PREFIX, type LocalUser } from '../core/local-user.js';
 import { Refusal } from '../core/refusal.js';
 
 export type Role = 'viewer' | 'admin' | 'bypass';
 
-/** Certificates' common names. */
+/** Certificates' common names, and users of the host as `user:NAME`. */
 export interface Roles {
   viewers: readonly string[];
   admins: readonly string[];
@@ -16,8 +17,8 @@ export interface Access {
   require(role: Role, what: string): void;
 }
 
-/** Plaintext is served on loopback only, where whoever can connect can also reach Temporal. */
-export const LOOPBACK_CALLER: Access = { caller: { name: 'loopback', verified: true }, require: () => undefined };
+/** For a system that cannot tell its users apart, where the site is simulated or its owner trusts them all. */
+export const TRUSTED_CALLER: Access = { caller: { name: 'loopback', verified: true }, require: () => undefined };
 
 const SITE_FILE_KEY: Record<Role, string> = {
   viewer: 'api.viewers',
@@ -25,15 +26,17 @@ const SITE_FILE_KEY: Record<Role, string> = {
   bypass: 'api.admins and api.bypass',
 };
 
+/** `name` is the common name of a certificate that the CA has signed. */
 export function authorise(name: unknown, roles: Roles): Access {
   if (typeof name !== 'string' || name === '')
     throw new Refusal('UNAUTHENTICATED', 'the certificate must have one common name');
-  const admin = roles.admins.includes(name);
-  const has: Record<Role, boolean> = {
-    viewer: admin || roles.viewers.includes(name),
-    admin,
-    bypass: admin && roles.bypass.includes(name),
-  };
+  if (looksLikeUser(name)) {
+    throw new Refusal(
+      'UNAUTHENTICATED',
+      `the certificate's common name is "${name}", but "${USER_PREFIX}" begins only the names of the host's users; use a certificate with another name`,
+    );
+  }
+  const has = rolesOf([name], roles);
   return {
     caller: { name, verified: true },
     require(role, what) {
@@ -44,4 +47,40 @@ export function authorise(name: unknown, roles: Roles): Access {
       );
     },
   };
+}
+
+/** For a plaintext connection, on which anyone may read. `user` is missing if the system could not tell who it is. */
+export function authoriseUser(user: LocalUser | undefined, roles: Roles): Access {
+  if (!user) return UNKNOWN_USER;
+  const name = nameOf(user);
+  const has = rolesOf([name, nameOf({ uid: user.uid })], roles);
+  return {
+    caller: { name, verified: true },
+    require(role, what) {
+      if (role === 'viewer' || user.isOwner || has[role]) return;
+      const who = user.login ? `the user ${user.login}` : `uid ${user.uid}, for which this host gave no name,`;
+      throw new Refusal(
+        'PERMISSION_DENIED',
+        `${what} needs the ${role} role, which ${who} does not have; call as the server's own user or as root, or list "${name}" in ${SITE_FILE_KEY[role]} of the site file`,
+      );
+    },
+  };
+}
+
+const UNKNOWN_USER: Access = {
+  caller: { name: 'an unknown user', verified: false },
+  require(role, what) {
+    if (role === 'viewer') return;
+    throw new Refusal(
+      'UNAUTHENTICATED',
+      `${what} needs the ${role} role, but /proc/net/tcp does not say which user has this connection open; ` +
+        "call from the server's own Linux host and wait for the answer, or use certificates (api.tls in the site file)",
+    );
+  },
+};
+
+function rolesOf(names: readonly string[], roles: Roles): Record<Role, boolean> {
+  const isIn = (list: readonly string[]): boolean => names.some((name) => list.includes(name));
+  const admin = isIn(roles.admins);
+  return { viewer: admin || isIn(roles.viewers), admin, bypass: admin && isIn(roles.bypass) };
 }

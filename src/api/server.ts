@@ -1,7 +1,7 @@
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { once } from 'node:events';
-import { BlockList, createServer, isIP, type AddressInfo, type Server as Listener, type Socket } from 'node:net';
+import { BlockList, isIP, type AddressInfo, type Socket } from 'node:net';
 import { messageOf } from '../core/text.js';
 import type { TlsFiles } from '../drivers/tls.js';
 import { DriftService } from '../gen/mnme/v1/drift.js';
@@ -9,11 +9,11 @@ import { MultiNodeMaintenanceService } from '../gen/mnme/v1/maintenance.js';
 import { MeshService } from '../gen/mnme/v1/mesh.js';
 import { RolloutsService } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
+import { certificateDoor, loopbackDoor } from './doors.js';
 import { driftRpcs } from './drift.js';
 import { LEGACY_SERVICE, legacyRpcs } from './legacy.js';
 import { maintenanceRpcs } from './maintenance.js';
 import { meshRpcs } from './mesh.js';
-import { createMutualTlsListener } from './mutual-tls.js';
 import { addReflection } from './reflection.js';
 import { rolloutRpcs } from './rollouts.js';
 import { addService } from './service.js';
@@ -22,6 +22,8 @@ export interface Listen {
   host: string;
   port: number;
   tls?: TlsFiles;
+  /** Gives every role to a plaintext caller whose user cannot be told. Only for a system that can tell none. */
+  trustsUnknown?: boolean;
 }
 
 export interface Api {
@@ -29,10 +31,18 @@ export interface Api {
   close(): Promise<void>;
 }
 
-export async function startApi(backend: Backend, { host, port, tls }: Listen): Promise<Api> {
+export async function startApi(backend: Backend, { host, port, tls, trustsUnknown = false }: Listen): Promise<Api> {
   checkListen({ host, port, tls });
   const server = new Server({ 'grpc.keepalive_time_ms': 60_000 });
-  const api = { server, backend, isPlaintext: !tls };
+  // The listener is ours and not grpc-js's, which neither reports a refused certificate nor keeps a good one when a
+  // reload goes wrong.
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const admit = (socket: Socket): void => injector.injectConnection(socket.setNoDelay());
+  const { listener, accessOf } = tls
+    ? certificateDoor(tls, backend.roles, admit)
+    : loopbackDoor(trustsUnknown, backend.roles, admit);
+
+  const api = { server, backend, accessOf };
   addService(api, MultiNodeMaintenanceService, maintenanceRpcs(backend));
   addService(api, RolloutsService, rolloutRpcs(backend));
   addService(api, DriftService, driftRpcs(backend));
@@ -47,11 +57,6 @@ export async function startApi(backend: Backend, { host, port, tls }: Listen): P
   }).addToServer(server);
   addReflection(server);
 
-  // The listener is ours and not grpc-js's, which neither reports a refused certificate nor keeps a good one when a
-  // reload goes wrong.
-  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
-  const admit = (socket: Socket): void => injector.injectConnection(socket.setNoDelay());
-  const listener: Listener = tls ? createMutualTlsListener(tls, admit) : createServer(admit);
   await once(listener.listen(port, host), 'listening').catch((error: unknown) => {
     throw new Error(`cannot listen on ${host}:${port}: ${messageOf(error)}`, { cause: error });
   });

@@ -14,8 +14,9 @@ import { once } from 'node:events';
 import { Refusal } from '../core/refusal.js';
 import { clip, messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
-import { authorise, LOOPBACK_CALLER, type Access, type Role } from './access.js';
+import type { Access, Role } from './access.js';
 import type { Backend } from './backend.js';
+import type { Door } from './doors.js';
 
 /** An RPC cannot be declared without the role that it needs, so a new one is never open by accident. */
 export type Rpc<Request, Response> =
@@ -41,12 +42,12 @@ export function withTemporalDeadline<T>({ temporal }: Backend, work: () => Promi
 export interface ApiServer {
   server: Server;
   backend: Backend;
-  isPlaintext: boolean;
+  accessOf: Door['accessOf'];
 }
 
 /** Serves these RPCs: each call is authorised first, and whatever it throws becomes a status. */
 export function addService<Service extends object>(
-  { server, backend, isPlaintext }: ApiServer,
+  { server, backend, accessOf }: ApiServer,
   service: Service,
   rpcs: Rpcs<Service>,
 ): void {
@@ -58,9 +59,9 @@ export function addService<Service extends object>(
     work: (access: Access) => Promise<void>,
   ): Promise<Partial<StatusObject> | undefined> {
     const rpc = call.getPath().split('/').at(-1) ?? '';
-    const name = call.getAuthContext().sslPeerCertificate?.subject?.CN;
+    let access: Access | undefined;
     try {
-      const access = isPlaintext ? LOOPBACK_CALLER : authorise(name, backend.roles());
+      access = await accessOf(call);
       access.require(role, rpc);
       await work(access);
       return undefined;
@@ -70,7 +71,7 @@ export function addService<Service extends object>(
       const isNews = role !== 'viewer' || isDenied || !(error instanceof Refusal);
       if (isNews && !call.cancelled)
         log.warn(
-          { rpc, caller: name, peer: call.getPeer(), code: status[failure.code] },
+          { rpc, caller: access?.caller.name, peer: call.getPeer(), code: status[failure.code] },
           `refused: ${failure.details}`,
         );
       return failure;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { apiSchema } from './api.js';
 import { baselineSchema, requireManifest } from './baseline.js';
 import { freezes, groupBudgets, requireLabelSource, windows } from './calendar.js';
 import { checks } from './checks.js';
@@ -51,7 +52,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     gpusPerTray: wholeNumber(1, 1000).default(4),
     secrets: section(secrets(variable, path)),
     notify: notifySchema(variable, path),
-    api: section(api(path)),
+    api: section(apiSchema(path)),
     temporal: section(temporal(variable, path)),
   })
     .superRefine(requireSources)
@@ -85,19 +86,6 @@ function secrets(variable: Path, path: Path): z.ZodType<SiteFile['secrets']> {
     .transform(({ id, keyEnv, keyFile }) => ({ id, key: encryptionKey(id, keyEnv, keyFile) }));
   const distinct = (all: { id: string }[]): boolean => new Set(all.map(({ id }) => id)).size === all.length;
   return keys({ keys: listOf(key, 100).refine(distinct, 'a different id for each key') });
-}
-
-function api(path: Path): z.ZodType<SiteFile['api']> {
-  const names = listOf(text, 1000);
-  return keys({
-    tls: keys({ ca: path, cert: path, key: path }).optional(),
-    viewers: names,
-    admins: names,
-    bypass: names,
-  }).refine(
-    ({ tls, viewers, admins, bypass }) => tls || viewers.length + admins.length + bypass.length === 0,
-    'tls beside viewers, admins or bypass, since only a certificate can name a caller',
-  );
 }
 
 function temporal(variable: Path, path: Path): z.ZodType<SiteFile['temporal']> {

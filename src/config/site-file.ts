@@ -43,7 +43,7 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   /** The first key encrypts; any of them decrypts. */
   secrets: { keys: { id: string; key: () => Buffer }[] };
   notify: Receiver[];
-  /** The roles hold certificates' common names. */
+  /** The roles hold certificates' common names, and users of the host as `user:NAME`. */
   api: { tls?: Omit<TlsFiles, 'serverName'>; viewers: string[]; admins: string[]; bypass: string[] };
   temporal: { tls?: Partial<TlsFiles>; apiKey?: Secret };
   /** The environment variables that hold this site's secrets, which no program that mnme runs should see. */

@@ -1,7 +1,8 @@
 import { createBaselineActivities } from '../activities/baseline.js';
 import { createActivities, withHeartbeats } from '../activities/index.js';
 import { createNoticeActivities } from '../activities/notices/index.js';
-import { checkListen, startApi } from '../api/server.js';
+import type { Roles } from '../api/access.js';
+import { checkListen, startApi, type Listen } from '../api/server.js';
 import { liveSiteFile } from '../config/live-site-file.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -23,7 +24,7 @@ export interface ServiceOptions {
   temporal: string;
   namespace: string;
   /** Without it, no API. */
-  listen?: { host: string; port: number };
+  listen?: Omit<Listen, 'tls'>;
   worker: boolean;
   /** Where Prometheus may scrape. */
   metrics?: { host: string; port: number };
@@ -37,6 +38,8 @@ export interface Service {
   webUrl?: string;
   apiAddress?: string;
   metricsUrl?: string;
+  /** As the site file has them now. */
+  roles(): Roles;
   /** Rejects if a worker dies. */
   running: Promise<unknown>;
   stop(): Promise<void>;
@@ -90,6 +93,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
       apiAddress: api?.address,
       webUrl: page?.url,
       metricsUrl: metrics?.url,
+      roles: backend.roles,
       running: workers?.running ?? new Promise(() => undefined),
       stop: () => closers.close(),
     };

@@ -13,6 +13,7 @@ import { Refusal } from '../core/refusal.js';
 import { clip, messageOf } from '../core/text.js';
 import { createLookups } from './lookup.js';
 import { createOverviewFeed } from './overview.js';
+import { isOwnHost } from './own-host.js';
 
 const NAME_LENGTH_MAX = 256;
 const FILES = {
@@ -72,8 +73,7 @@ export async function startWeb(
       const name = (socket as TLSSocket).getPeerCertificate().subject?.CN;
       return authorise(name, backend.roles()).require('viewer', 'the fleet page');
     }
-    // Otherwise any web site could read it, by pointing a name of its own at loopback. A tunnel may change the port.
-    if (![ownName, 'localhost'].includes(headers.host?.replace(/:\d+$/, '').toLowerCase() ?? ''))
+    if (!isOwnHost(headers.host, ownName))
       throw new Refusal('PERMISSION_DENIED', `the fleet page answers only to ${ownName} and localhost`);
   }
 

@@ -31,7 +31,7 @@ const roleFor = (path) =>
       ? 'bypass'
       : 'admin';
 
-const ROLES = { viewers: ['viewer'], admins: ['admin', 'bypass'], bypass: ['bypass', 'only-bypass'] };
+const ROLES = { viewers: ['viewer'], admins: ['admin', 'bypass', 'user:stranger'], bypass: ['bypass', 'only-bypass'] };
 const closers = new Closers();
 const identities = {};
 let ground, authority, tls, service;
@@ -143,6 +143,13 @@ test("the certificate names the caller in the audit, and the CLI's flags carry i
   const flags = ['--api', service.address, '--ca', ca, '--cert', cert, '--key', key];
   expect(await mnme(['cancel', id, ...flags])).toMatchObject({ code: 0, stderr: '' });
   expect((await clientFor('viewer').status(id)).audit).toMatchObject([{ caller: 'admin' }, { caller: 'bypass' }]);
+});
+
+test("a certificate cannot have a user's name", async () => {
+  for (const name of ['user:stranger', 'User:root'])
+    expect(await listNodesAs(await authority.client(name))).toMatch(
+      /^UNAUTHENTICATED: .*certificate with another name/,
+    );
 });
 
 test('roles follow the site file, also on an open connection, and a broken edit keeps the old ones', async () => {

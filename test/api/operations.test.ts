@@ -8,6 +8,7 @@ import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { eventually } from '../support/eventually.js';
 import { firmware, power, scopeOf, stateOf } from '../support/operator.js';
+import { ME } from '../support/other-user.js';
 import { startStack } from '../support/stack.js';
 import { outcomeOf, PARKED } from './support.js';
 
@@ -75,7 +76,7 @@ test("the audit has each request, its bypasses' values and each intervention", a
   await expect.poll(audit).toMatchObject([
     {
       action: 'schedule',
-      caller: 'loopback',
+      caller: ME,
       verified: true,
       reason: 'ticket 12',
       values: { danger_skip_conflict_exclusion: 'true', ignored_health_alert_classifications: 'Hardware' },

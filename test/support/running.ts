@@ -3,8 +3,12 @@ import { once } from 'node:events';
 import { MNME } from './cli.js';
 
 /** Starts a command of the built `mnme` that stays up, and waits until it prints something that matches `ready`. */
-export async function launch(args, ready, { env = {}, cwd = undefined, program = MNME } = {}) {
-  const child = spawn(process.execPath, [program, ...args], {
+export async function launch(
+  args,
+  ready,
+  { env = {}, cwd = undefined, program = MNME, node = [process.execPath] } = {},
+) {
+  const child = spawn(node[0], [...node.slice(1), program, ...args], {
     cwd,
     env: { ...process.env, NO_COLOR: '1', MNME_LOG_LEVEL: 'info', ...env },
   });

@@ -10,6 +10,7 @@ import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';
 import { firmware, power, scopeOf } from '../support/operator.js';
+import { ME } from '../support/other-user.js';
 import { startReceiver } from '../support/receiver.js';
 import { startStack } from '../support/stack.js';
 import { edit, fileGuard, fileSite } from './file-site.js';
@@ -206,7 +207,7 @@ test('taking a node back stops the repairs, with a notice, until an admin resume
   const resumed = JSON.parse((await run('baseline', 'resume', '--reason', 'it was the cable', '--json')).stdout);
   expect(resumed.audit.at(-1)).toMatchObject({
     action: 'resume-baseline',
-    caller: 'loopback',
+    caller: ME,
     reason: 'it was the cable',
   });
   expect(await survey()).toEqual({ repairing: 2, failed: 1 });

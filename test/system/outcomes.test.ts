@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { checkRecord } from '../../src/sim/checker.js';
 import { firmware, nmx, nodeIn, nvos, power, reasonOf, stateOf } from '../support/operator.js';
+import { ME } from '../support/other-user.js';
 import { startStack } from '../support/stack.js';
 
 let site;
@@ -84,7 +85,7 @@ describe.concurrent('a failed update', () => {
     await site.until(queued, 'Completed');
     await expect(site.retry(id)).rejects.toThrow(/FAILED_PRECONDITION.*impact has grown/);
     await site.forceRelease(id, { reason: 'replaced the switch' });
-    expect(reasonOf(await site.until(id, 'Failed'))).toMatch(/released by force by loopback/);
+    expect(reasonOf(await site.until(id, 'Failed'))).toContain(`released by force by ${ME}`);
   });
 
   test('stops at the first shelf of a rack', async () => {

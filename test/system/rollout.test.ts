@@ -6,6 +6,7 @@ import { manifestFor } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { firmware, nmx, nvos, power, reasonOf, scopeOf, stateOf } from '../support/operator.js';
+import { ME } from '../support/other-user.js';
 import { startStack } from '../support/stack.js';
 import { drainsOf, rolloutsOf, statesOf, versionsIn } from '../rollout/support.js';
 
@@ -131,7 +132,7 @@ test.concurrent('a pause takes back what has not started, outlives a continue-as
   ]);
   expect(audit[2].dropped).toMatch('malformed');
   const listed = async () => (await site.api.listRollouts()).rollouts.filter((one) => one.id.value === id);
-  await eventually(async () => expect(await listed()).toMatchObject([{ state: 'Completed', requester: 'loopback' }]));
+  await eventually(async () => expect(await listed()).toMatchObject([{ state: 'Completed', requester: ME }]));
 });
 
 test.concurrent.for(['the API', "Temporal's cancel"])(

@@ -5,6 +5,7 @@ import { rolloutsOf } from '../rollout/support.js';
 import { mnme } from '../support/cli.js';
 import { tray } from '../support/example-site.js';
 import { firmware } from '../support/operator.js';
+import { ME } from '../support/other-user.js';
 import { startStack } from '../support/stack.js';
 import { fileGuard, fileSite } from '../system/file-site.js';
 import { openBrowser, tooWideForPhone } from './browser.js';
@@ -80,7 +81,7 @@ test('a stopped rollout links to its failed unit, and its report keeps the mende
   expect(await link.evaluate((anchor) => anchor.href)).toBe(`${workflows()}/maintenance-${unit}`);
   const doctor = await mnme(['doctor', '--site', site.siteFile, '--temporal', site.server.address]);
   expect(doctor.stdout).toMatch(new RegExp(`^warning +rollouts +held: ${id}`, 'm'));
-  expect(await run('status', id)).toContain('Asked for by loopback: CHG-8');
+  expect(await run('status', id)).toContain(`Asked for by ${ME}: CHG-8`);
 
   await site.retry(unit);
   await site.until(unit, 'Completed');

@@ -22,6 +22,7 @@ export function devCommand(): Command {
     .description('run an embedded Temporal with its Web UI, a worker, the API and the fleet page, on loopback')
     .option('--site <file>', 'the site file (default: a simulated site)')
     .option('--data <folder>', 'where the database is kept', '.mnme')
+    .option('--trust-local-users', 'let every user of this host reach the embedded Temporal, and so change anything')
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
     .action(async (options: DevOptions) => {
       const { startDev } = await import('../../server/dev/dev.js');

@@ -1,5 +1,6 @@
 import { readSiteFile, type SiteFile } from '../../config/site-file.js';
 import { messageOf } from '../../core/text.js';
+import { checkEmbeddedTemporal } from './access.js';
 import { checkPrograms } from './checks.js';
 import { checkBaseline } from './baseline.js';
 import { checkFiles } from './files.js';
@@ -26,6 +27,7 @@ export async function diagnose({ site, temporal, namespace }: DoctorOptions): Pr
     checkSite(file),
     checkFiles(file),
     checkPrograms(file),
+    temporal || file.temporal.tls ? [] : checkEmbeddedTemporal(),
     temporal
       ? checkTemporal(file, temporal, namespace)
       : [

@@ -8,6 +8,7 @@ import { DAY } from '../../core/time.js';
 import { readPem } from '../../drivers/tls.js';
 import { secretsOf } from '../../drivers/webhook.js';
 import { readDefaultManifest } from '../../server/work-defaults.js';
+import { judgeAccess } from './access.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 import { judgeRedfishManifest } from './redfish.js';
 
@@ -63,14 +64,6 @@ function judgeKeys({ secrets: { keys } }: SiteFile): Verdict {
   }
   for (const { key } of keys) key();
   return ok(`every key can be read, and "${keys[0].id}" encrypts`);
-}
-
-function judgeAccess({ api: { tls, admins, bypass } }: SiteFile): Verdict {
-  if (!tls) return ok('plaintext, on loopback only');
-  if (admins.length === 0) return warning('nobody may schedule work', 'list a common name in api.admins');
-  const idle = bypass.filter((name) => !admins.includes(name));
-  if (idle.length === 0) return ok('mutual TLS');
-  return warning(`the bypass role of ${idle.join(', ')} has no effect`, 'list them in api.admins too');
 }
 
 function judgeCertificate(ca: string | undefined, cert: string, key: string): Verdict {

@@ -2,6 +2,7 @@ import { clearLockedPorts } from 'get-port';
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Roles } from '../../api/access.js';
 import { DEFAULT_API } from '../../config/defaults.js';
 import { readSiteFile } from '../../config/site-file.js';
 import { freePort } from '../../drivers/free-port.js';
@@ -10,11 +11,14 @@ import { Closers } from '../closers.js';
 import { extendRetention, RETENTION_DAYS, retentionDays } from '../namespace.js';
 import { startService } from '../service.js';
 import { startEmbeddedTemporal } from './embedded-temporal.js';
+import { keepOthersOut } from './keep-others-out.js';
 import { startPlayground, type Playground } from './playground.js';
 
 export interface DevOptions {
   site?: string;
   data: string;
+  /** Leaves the embedded Temporal open to every user of the host. */
+  trustLocalUsers?: boolean;
   metrics?: { host: string; port: number };
   /** One that is left out is the usual port, or any free one if that is taken. */
   apiPort?: number;
@@ -37,18 +41,24 @@ export interface Dev {
 }
 
 /** Everything in one process tree, on loopback: Temporal with its Web UI, a worker, the API, the fleet page and perhaps a site. */
-export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort, webPort }: DevOptions): Promise<Dev> {
+export function startDev(options: DevOptions): Promise<Dev> {
+  const { site, data, metrics, apiPort, temporalPort, uiPort, webPort } = options;
   return Closers.guard(async (closers) => {
     if (site && readSiteFile(site).temporal.tls)
       throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
+    const { network, trustsUnknown } = await keepOthersOut(options);
     closers.add(claimFolder(data));
     const playground = site ? undefined : await startPlayground(join(data, 'simulated'));
     if (playground) closers.add(playground.close);
 
+    const siteFile = site ?? playground?.siteFile ?? '';
+    const { api: firstRoles } = readSiteFile(siteFile);
+    let roles = (): Roles => firstRoles;
     const temporal = await startEmbeddedTemporal({
       dataDir: data,
       port: await choosePort(temporalPort, 7233),
       uiPort: await choosePort(uiPort, 8233),
+      guard: network && { network, roles: () => roles() },
     });
     closers.add(temporal.stop);
     const target = { address: temporal.address, namespace: 'default' };
@@ -56,8 +66,7 @@ export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort, w
     if (((await retentionDays(client)) ?? 0) < RETENTION_DAYS) await extendRetention(client);
     await client.connection.close();
 
-    const siteFile = site ?? playground?.siteFile ?? '';
-    const listen = { host: DEFAULT_API.host, port: await choosePort(apiPort, DEFAULT_API.port) };
+    const listen = { host: DEFAULT_API.host, port: await choosePort(apiPort, DEFAULT_API.port), trustsUnknown };
     const service = await startService({
       site: siteFile,
       temporal: target.address,
@@ -69,6 +78,7 @@ export function startDev({ site, data, metrics, apiPort, temporalPort, uiPort, w
       temporalUi: temporal.uiUrl,
     });
     closers.add(service.stop);
+    roles = service.roles;
     const died = once(temporal.process, 'exit').then(() =>
       Promise.reject(new Error('the embedded Temporal has stopped')),
     );

@@ -3,8 +3,11 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Roles } from '../../api/access.js';
 import { freePort } from '../../drivers/free-port.js';
+import { dialThrough, type OwnNetwork } from './own-network.js';
 import { findTemporalCli } from './temporal-cli.js';
+import { openTemporalDoors } from './temporal-doors.js';
 
 const HOST = '127.0.0.1';
 const START_TIMEOUT_MS = 60_000;
@@ -18,12 +21,20 @@ const TUNING = [
   ['--sqlite-pragma', 'synchronous=NORMAL'],
 ].flat();
 
+/**
+ * Becomes the program in its arguments, with files that only our user can read. It leaves a watcher behind, which ends
+ * the whole process group when standard input closes. That happens however we die, and when the program does.
+ */
+const TIED_TO_US = `umask 077; exec 4<&0; sh -c 'read -r _; kill -s KILL -- "-$0"' $$ <&4 2>&- 3>&- & exec "$@" 4<&-`;
+
 export interface EmbeddedOptions {
   /** Where the database is kept. */
   dataDir: string;
   /** Wanted ports. One that is taken, or not given, is replaced by a free one. */
   port?: number;
   uiPort?: number;
+  /** Puts the server where only the host's admins can reach it. Without this, every user of the host can. */
+  guard?: { network: OwnNetwork; roles(): Roles };
 }
 
 export interface EmbeddedTemporal {
@@ -44,15 +55,23 @@ export async function startEmbeddedTemporal(options: EmbeddedOptions): Promise<E
     ...['server', 'start-dev', '--ip', HOST, '--port', `${port}`, '--ui-port', `${uiPort}`],
     ...['--db-filename', join(options.dataDir, 'temporal.db'), '--log-level', 'error', ...TUNING],
   ];
+  const { guard } = options;
   // In a group of its own, so that Ctrl-C reaches us first and the workers stop before their server does.
-  const server = spawn(program, args, { stdio: ['ignore', 'ignore', 'pipe'], detached: true });
+  const server = spawn('/bin/sh', ['-c', TIED_TO_US, 'sh', ...(guard?.network.command ?? []), program, ...args], {
+    stdio: ['pipe', 'ignore', 'pipe', guard ? 'ipc' : 'ignore'],
+    detached: true,
+  });
   let lastWords = '';
-  server.stderr.on('data', (chunk: Buffer) => (lastWords = (lastWords + chunk.toString()).slice(-500)));
+  server.stderr?.on('data', (chunk: Buffer) => (lastWords = (lastWords + chunk.toString()).slice(-500)));
   const kill = (): void => void server.kill('SIGKILL');
   process.once('exit', kill);
   const exited = once(server, 'exit').finally(() => process.off('exit', kill));
+  // Nobody could reach it any more.
+  server.once('disconnect', kill);
 
+  let closeDoors: (() => void) | undefined;
   const stop = async (): Promise<void> => {
+    closeDoors?.();
     const impatience = setTimeout(kill, 3000);
     server.kill('SIGTERM');
     await exited.finally(() => clearTimeout(impatience));
@@ -66,7 +85,11 @@ export async function startEmbeddedTemporal(options: EmbeddedOptions): Promise<E
     channelArgs: { 'grpc.initial_reconnect_backoff_ms': 50, 'grpc.max_reconnect_backoff_ms': 200 },
   });
   try {
-    await Promise.race([untilServing(connection), died]);
+    const start = async (): Promise<void> => {
+      if (guard) closeDoors = await openTemporalDoors({ host: HOST, port, uiPort }, dialThrough(server), guard.roles);
+      await untilServing(connection);
+    };
+    await Promise.race([start(), died]);
   } catch (error) {
     await stop();
     throw error;
