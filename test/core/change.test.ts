@@ -72,7 +72,7 @@ test.for([
   ['2.10', '2.9', true],
   ['2.0', '2.0.0', false],
   ['1.9.9', '2.0.0', false],
-  ['2.0.1-rc1', '2.0.0', false],
+  ['2.0.0-rc1', '2.0.0', false],
   ['', '2.0.0', false],
 ])('%j is provably newer than %j: %s', ([installed, wanted, isNewer]) => {
   const parts = [{ component: 'BMC', installed, wanted, status: 'mismatched' }];

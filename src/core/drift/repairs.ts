@@ -3,7 +3,7 @@ import { keyOf } from '../ledger/claim.js';
 import type { NodeRecord } from '../operation/record.js';
 import { utf8Bytes } from '../request/request.js';
 import { isPending, type RolloutRecord } from '../rollout/record.js';
-import { isProvablyNewer } from '../site/versions.js';
+import { orderOf } from '../site/versions.js';
 import { IMAGES, numberOf, nvosPart, type Drift, type ImageKind, type NodeDrift } from './compare.js';
 
 export interface BaselineSettings {
@@ -49,18 +49,15 @@ export function objectionTo({ parts, isPartlyRead }: Drift, replaces: readonly s
   const differing = parts
     .filter(({ status }) => status === 'mismatched')
     .map(({ image, installed, wanted }) => ({
-      has: numberOf(image, installed),
-      wants: numberOf(image, wanted),
+      order: orderOf(numberOf(image, installed), numberOf(image, wanted)),
       isListed: replaces.some((version) => version.trim().toLowerCase() === installed.trim().toLowerCase()),
     }));
-  if (differing.some(({ has, wants }) => isProvablyNewer(has, wants))) return 'newer';
+  if (differing.some(({ order }) => order === 'newer')) return 'newer';
   // NVOS has no rule against downgrades, and a rollout gives it to every switch that it has.
   const isUnproven = ({ image, status }: Drift['parts'][number]): boolean =>
     status === 'missing' || (image === 'nvos' && status === 'unverified');
   if (isPartlyRead || parts.some(isUnproven)) return 'unread';
-  return differing.every(({ has, wants, isListed }) => isListed || isProvablyNewer(wants, has))
-    ? undefined
-    : 'unordered';
+  return differing.every(({ order, isListed }) => isListed || order === 'older') ? undefined : 'unordered';
 }
 
 /** The fate of each, in order. */
