@@ -1,3 +1,4 @@
+import { Client, credentials } from '@grpc/grpc-js';
 import proto from '@temporalio/proto';
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
@@ -5,8 +6,10 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
 import { connectTemporal } from '../../src/drivers/temporal.js';
+import { ForgeService, RackMaintenanceOnDemandRequest } from '../../src/gen/nico/forge.js';
 import { Closers } from '../../src/server/closers.js';
 import { createAuthority } from '../../src/server/dev/certificates.js';
+import { manifestFor } from '../../src/sim/site.js';
 import { firmware, nodeIn, nvos, operatorOf, power } from '../support/operator.js';
 import { serve } from '../support/running.js';
 import { writeSiteFile } from '../support/stack.js';
@@ -26,7 +29,7 @@ const OLD = { id: 'old', keyEnv: 'OLD_KEY' };
 const NEW = { id: 'new', keyFile: 'new-key' };
 
 const closers = new Closers();
-let sim, proxy, service, api, admin, temporal, useKeys;
+let sim, proxy, service, api, admin, temporal, useKeys, useDefaultManifest;
 beforeAll(async () => {
   const { dir, server, ...ground } = await startGround(closers);
   sim = ground.sim;
@@ -35,12 +38,17 @@ beforeAll(async () => {
   closers.add(proxy.close);
   const tls = { ...writeIdentity(dir, 'mnme', await authority.client('mnme')), serverName: 'temporal.test' };
   writeFileSync(join(dir, 'new-key'), newKey);
-  useKeys = (...keys) =>
+  const write = (rest) =>
     writeSiteFile(dir, sim, {
       credentials: { bmc: { username: 'root', passwordEnv: 'BMC' }, nvos: { username: 'root', passwordEnv: 'NVOS' } },
       temporal: { tls, apiKeyEnv: 'API_KEY' },
-      secrets: { keys },
+      ...rest,
     });
+  useKeys = (...keys) => write({ secrets: { keys } });
+  useDefaultManifest = (text) => {
+    writeFileSync(join(dir, 'default.json'), text);
+    write({ manifests: { firmware: 'default.json' } });
+  };
 
   service = await serve(useKeys(), proxy.address, { env: { ...env, MNME_LOG_LEVEL: 'debug' } });
   closers.add(service.stop);
@@ -59,10 +67,45 @@ function spellingsOf(secret) {
   return [secret, ...[0, 1, 2].map((offset) => encoded(offset).slice(4, -4))];
 }
 
+function callRackRpc(fields) {
+  const { path, requestSerialize, responseDeserialize } = ForgeService.onDemandRackMaintenance;
+  const channel = new Client(service.address, credentials.createInsecure());
+  return new Promise((resolve, reject) => {
+    const request = RackMaintenanceOnDemandRequest.create(fields);
+    channel.makeUnaryRequest(path, requestSerialize, responseDeserialize, request, (error) =>
+      error ? reject(error) : resolve(undefined),
+    );
+  }).finally(() => channel.close());
+}
+
 test('with no key, a request with an access token is refused', async () => {
   useKeys();
   const outcome = await outcomeOf(admin.schedule(sim.racks[0].trays[0], [firmware('2.0.0', { accessToken })]));
   expect(outcome).toMatch(/^FAILED_PRECONDITION: access_token: .*secrets.keys/);
+});
+
+test('a password in a download address is refused at every door, and the answer does not quote it', async () => {
+  const manifest = manifestFor('2.0.0').replace('https://', `https://builder:${accessToken}@`);
+  const [rack] = sim.racks;
+  const own = [firmware('', { firmwareVersion: manifest })];
+  const byDefault = [firmware('', { firmwareVersion: '' })];
+  useDefaultManifest(manifest);
+  const outcomes = await Promise.all(
+    [
+      admin.schedule(rack, own),
+      admin.schedule(rack, [nvos('', { configJson: manifest })]),
+      admin.schedule(rack, byDefault),
+      admin.schedule(rack, 'all'),
+      api.startRollout({ request: { activities: own }, allRacks: true }),
+      api.startRollout({ request: { activities: byDefault }, allRacks: true }),
+      callRackRpc({ rackId: { id: rack.id }, scope: { activities: own } }),
+      callRackRpc({ rackId: { id: rack.id } }),
+    ].map(outcomeOf),
+  );
+  for (const outcome of outcomes) {
+    expect(outcome).toMatch(/^INVALID_ARGUMENT: .*line 1, character \d+ of the manifest has a user or a password/);
+    expect(outcome).not.toContain(accessToken);
+  }
 });
 
 test('the key is rotated while an operation is queued', async () => {

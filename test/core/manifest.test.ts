@@ -131,3 +131,40 @@ test("the example is the simulator's manifest, and has a payload for every kind 
   expect(manifest).toContain('"Type": "Firmware"');
   expect(plan({ ...flash([]), manifest }, RACK).firmware.kinds).toEqual(['compute', 'switch', 'power_shelf']);
 });
+
+const flashFrom = (Location) => flash([board('Compute Node', part('BMC', { Locations: [payload({ Location })] }))]);
+
+test.for([
+  'https://builder:hunter2@firmware.example/a.fwpkg',
+  ' HTTPS://hunter2@firmware.example/a.fwpkg',
+  'https://:hunter2@firmware.example/a.fwpkg',
+  'https://builder:hunter2/#?@firmware.example/a.fwpkg',
+  'builder:hunter2@firmware.example/a.fwpkg',
+  'https://firmware.example/a.fwpkg?X-Amz-Expires=60&X-Amz-Signature=hunter2',
+  'https://firmware.example/a.fwpkg?sv=2024-11-04&sp=r&sig=hunter2',
+  'https://firmware.example/a.fwpkg?private_token=hunter2',
+  'https://firmware.example/a.fwpkg?apiKey=hunter2',
+  'https://firmware.example/a.fwpkg;jsessionid=hunter2',
+  'https://firmware.example/a.fwpkg#access_token=hunter2',
+  'https://firmware.example/a.fwpkg?k=hunter2hunter2hunter2',
+])('%j is refused, as its secret would be stored', (address) => {
+  const refusal = /^(?!.*hunter2)activities.firmware_upgrade: the address at line 1, .* stored in the clear/;
+  expect(() => plan(flashFrom(address), [TRAY])).toThrow(refusal);
+});
+
+test.for([
+  ['with escaped slashes', (text) => text.replace('https://', 'https:\\/\\/builder:hunter2\\u0040')],
+  ['under a key that RMS does not read', (text) => text.replace('{', '{\n"Notes": "see ftp://a:hunter2@b/c",')],
+  ['under a key that is repeated', (text) => text.replace('"Location"', '"Location": "https://a:hunter2@b/c", $&')],
+])('a password is found %s', ([, spoil]) => {
+  const activity = flash([board('Compute Node', 'BMC')]);
+  expect(() => plan({ ...activity, manifest: spoil(activity.manifest) }, [TRAY])).toThrow(/a user or a password/);
+});
+
+test.for([
+  'https://firmware.example:8443/releases/bmc@2.0/a.fwpkg',
+  'https://[2001:db8::1]:8443/bmc@2.0/a.fwpkg',
+  'https://firmware.example/signed/token/a.fwpkg?download=true&ref=main',
+  'https://firmware.example/a.fwpkg?versionId=3HL4kqtJlcpXroDTDmJ1',
+  'file:///srv/firmware/a@2.fwpkg',
+])('%j has no secret', (address) => expect(plan(flashFrom(address), [TRAY]).firmware.manifest).toContain(address));

@@ -5,6 +5,7 @@ import { Refusal } from '../refusal.js';
 import { NODE_KINDS, type NodeKind, type SiteNode } from '../site/node.js';
 import { count, someOf } from '../text.js';
 import { flashProblem, partsFor } from './manifest-parts.js';
+import { refuseSecretsIn } from './manifest-secrets.js';
 import { outlineManifest } from './manifest.js';
 
 export type Target = Pick<SiteNode, 'id' | 'kind' | 'type' | 'updater'>;
@@ -29,6 +30,7 @@ export function planNvos({ manifest, field, channel }: Source, targets: readonly
   if (!updatersOf(manifest, field).rms) return 'the manifest is for Redfish, and NVOS needs RMS';
   const { name, nvos } = outlineManifest(manifest, field, channel);
   if (!nvos) return 'the manifest has no NVOS image';
+  refuseSecretsIn(manifest, field);
   if (nvos.problem && targets.some(({ kind }) => kind === 'switch')) refuse(field, nvos.problem);
   return { name, kinds: ['switch'], version: nvos.version };
 }
@@ -43,6 +45,7 @@ export function planFirmware(
   const forms = updatersOf(manifest, field);
   const rms = forms.rms ? outlineManifest(manifest, field, channel) : undefined;
   const redfish = forms.redfish ? parseRedfishManifest(manifest, field) : undefined;
+  refuseSecretsIn(manifest, field);
   const servers = targets.filter(({ updater }) => updater === 'redfish');
   const others = targets.filter(({ updater }) => updater !== 'redfish');
   const [parts, packages] = [rms?.parts ?? [], servers.length > 0 ? (redfish?.packages ?? []) : []];
