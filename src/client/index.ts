@@ -55,6 +55,8 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
     'grpc.initial_reconnect_backoff_ms': 200,
     'grpc.max_reconnect_backoff_ms': 2000,
     'grpc.use_local_subchannel_pool': 1,
+    // A proxy would take a loopback address for its own.
+    'grpc.enable_http_proxy': Number(!/^(?:localhost|127(?:\.\d+){3}|\[::1\])(?::\d+)?$/i.test(address)),
     ...naming,
   });
   const stubs: Stubs = {

@@ -46,7 +46,9 @@ const askAgain: WorkflowClientInterceptor = {
 export async function connectTemporal(target: TemporalTarget): Promise<Client> {
   const options = connectionOptions(target);
   try {
-    const connection = await Connection.connect({ ...options, connectTimeout: '5s' });
+    // As a worker's connection does, it ignores a proxy in the environment, which is there for notices.
+    const channelArgs = { 'grpc.enable_http_proxy': 0 };
+    const connection = await Connection.connect({ ...options, channelArgs, connectTimeout: '5s' });
     return new Client({ connection, namespace: target.namespace, interceptors: { workflow: [askAgain] } });
   } catch (error) {
     throw new Error(`cannot reach Temporal at ${target.address}: ${messageOf(error)}`, { cause: error });

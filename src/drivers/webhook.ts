@@ -1,8 +1,12 @@
 // A receiver of notices. Its URL is a secret, so no error names any part of it.
+import { ApplicationFailure } from '@temporalio/common';
 import { createHmac } from 'node:crypto';
-import { Agent, request } from 'undici';
+import { Agent, ProxyAgent, request, type Dispatcher } from 'undici';
 import { jsonBody, slackBody } from '../core/notices/bodies.js';
 import type { Notice, NoticeType } from '../core/notices/notice.js';
+import { restraintOf, type Restraint } from '../core/notices/restraint.js';
+import { log } from './log.js';
+import { proxyFor, type ProxyChoice } from './proxy.js';
 
 export const ANSWER_MS = 10_000;
 
@@ -16,10 +20,15 @@ export interface Receiver {
 }
 
 // A receiver that hangs must not use up the process's sockets.
-const dispatcher = new Agent({ connections: 20, pipelining: 0 });
+const POOL = { connections: 20, pipelining: 0 };
+const dispatchers = new Map<string | undefined, Dispatcher>();
+/** By URL, so that a receiver with a new one starts afresh. */
+const restraints = new Map<string, Restraint>();
 
 export async function sendNotice(receiver: Receiver, notice: Notice, signal: AbortSignal): Promise<void> {
   const { url, key } = secretsOf(receiver);
+  refuseIfRestrained(receiver, restraints.get(url));
+  const proxy = proxyFor(new URL(url));
   const body = JSON.stringify(key ? jsonBody(notice) : slackBody(notice));
   const timestamp = String(Math.floor(Date.now() / 1000));
   const signature = key && createHmac('sha256', key).update(`${notice.key}.${timestamp}.${body}`).digest('base64');
@@ -34,14 +43,43 @@ export async function sendNotice(receiver: Receiver, notice: Notice, signal: Abo
     method: 'POST',
     headers,
     body,
-    dispatcher,
+    dispatcher: dispatcherFor(proxy),
     signal: AbortSignal.any([signal, timeout]),
   }).catch(({ code = 'an error' }: NodeJS.ErrnoException) =>
     timeout.aborted ? `did not answer in ${ANSWER_MS / 1000} s` : `cannot be reached: ${code}`,
   );
-  if (typeof answer === 'string') throw new Error(`the receiver in ${receiver.name} ${answer}`);
+  const who = `the receiver in ${receiver.name}${proxy ? `, through ${proxy.variable},` : ''}`;
+  if (typeof answer === 'string') throw new Error(`${who} ${answer}`);
   await answer.body.dump().catch(() => undefined);
-  if (answer.statusCode >= 300) throw new Error(`the receiver in ${receiver.name} answered ${answer.statusCode}`);
+  if (answer.statusCode < 300) return;
+
+  const restraint = restraintOf(answer.statusCode, [answer.headers['retry-after']].flat()[0], Date.now());
+  if (restraint && restraints.get(url) !== 'gone') restraints.set(url, restraint);
+  if (restraint === 'gone') log.error(goneWords(receiver));
+  refuseIfRestrained(receiver, restraint);
+  throw new Error(`${who} answered ${answer.statusCode}`);
+}
+
+/** The notice stays with Temporal, which is told when to bring it again. */
+function refuseIfRestrained(receiver: Receiver, restraint: Restraint | undefined): void {
+  if (restraint === 'gone') throw new Error(goneWords(receiver));
+  const waitMs = restraint ? Math.ceil(restraint.until - Date.now()) : 0;
+  if (waitMs <= 0) return;
+  const message = `the receiver in ${receiver.name} has asked for a pause, of which ${Math.ceil(waitMs / 1000)} s are left`;
+  throw ApplicationFailure.create({ message, nextRetryDelay: waitMs });
+}
+
+function goneWords({ name }: Receiver): string {
+  return `the receiver in ${name} answered 410, and is sent nothing more until its URL changes or mnme restarts`;
+}
+
+function dispatcherFor(proxy: ProxyChoice | undefined): Dispatcher {
+  const uri = proxy?.uri;
+  // Proxies commonly allow a tunnel only to port 443, so plain HTTP is sent without one.
+  const dispatcher =
+    dispatchers.get(uri) ?? (uri ? new ProxyAgent({ ...POOL, uri, proxyTunnel: false }) : new Agent(POOL));
+  dispatchers.set(uri, dispatcher);
+  return dispatcher;
 }
 
 /** Throws if one is missing or malformed. */
