@@ -1,7 +1,7 @@
 // Reading many nodes' versions, for `mnme drift`, for plans and for the baseline.
 import { pMapIterable } from 'p-map';
-import { judgeDrift, nvosPart, type NodeDrift } from '../core/drift/compare.js';
-import { isFor, type Wanted } from '../core/drift/wanted.js';
+import { judgeDrift, nvosPart, type NodeDrift, type Readings } from '../core/drift/compare.js';
+import { isFor, passedOverOn, type Wanted } from '../core/drift/wanted.js';
 import type { Reading } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
@@ -36,13 +36,13 @@ export function readDrift(
     );
     return batch.map((node) => {
       const [parts, build] = [firmware.get(node.id), nvos.get(node.id)];
-      const drift = judgeDrift({
+      const readings: Readings = {
         ...(parts && { firmware: parts }),
         ...(build && {
           nvos: build.ok ? { ok: true, value: [nvosPart(build.value, wanted.nvos?.versions[0]?.version)] } : build,
         }),
-      });
-      return { node, ...drift };
+      };
+      return { node, ...judgeDrift(readings, passedOverOn(wanted, node)) };
     });
   };
   return pMapIterable(batchesOf(nodes), read, PACE);

@@ -68,7 +68,7 @@ test.for([
     'newer',
   ],
   ['a listed version is not taken back', { firmware: read(part('9.0')) }, 'newer'],
-  ['a version with no order is left', { firmware: read(part('1.0'), part('1.0-fix')) }, 'unordered'],
+  ['a version with no order is left', { firmware: read(part('1.0'), part('2.0-fix')) }, 'unordered'],
   ['another spelling of the same number is left', { firmware: read(part('2.0.0')) }, 'unordered'],
   ['a missing part may be newer', { firmware: read(part('1.0'), part('', 'missing')) }, 'unread'],
   [
@@ -78,6 +78,37 @@ test.for([
   ],
   ['so may an unread image', { firmware: read(part('1.0')), nvos: UNREAD }, 'unread'],
 ])('%s', ([, readings, fate]) => expect(objectionTo(judgeDrift(readings), ['A05', '9.0'])).toBe(fate));
+
+describe('parts that an update passes over', () => {
+  const manifestWith = (...names) => {
+    const Firmware = names.map((Component) => ({ Component, Version: '2.0', Type: 'Prod' }));
+    const BoardSKUs = [{ Type: 'Compute Node', Components: { Firmware } }];
+    return siteWith(JSON.stringify({ ProductName: 'p', Milestones: [{ Name: 'm', BoardSKUs }] }));
+  };
+  async function driftOf(wanted, installed) {
+    const updater = { compareFirmware: async () => new Map([['t', read(part(installed))]]) };
+    for await (const [drift] of readDrift(updater, wanted, [node('t')], new AbortController().signal)) return drift;
+  }
+
+  test.for([
+    ['2.0', 'current'],
+    ['1.0', 'drifted'],
+  ])('are named beside a BMC at %s, and cause no repair of their own', async ([installed, state]) => {
+    const drift = await driftOf(manifestWith('BMC', 'CX7', 'BF3_NIC', 'CX7', 'NVMe'), installed);
+    expect(drift.parts.slice(1)).toEqual(
+      ['CX7', 'BF3_NIC', 'NVMe'].map((component) =>
+        expect.objectContaining({ component, wanted: '2.0', status: 'unchecked' }),
+      ),
+    );
+    expect([drift.state, objectionTo(drift, [])]).toEqual([state, undefined]);
+  });
+
+  test('prove nothing, so a node that has no others is unknown, and is not left out', async () => {
+    const wanted = manifestWith('CX7');
+    expect([node('t'), node('s', { kind: 'switch' })].map((one) => isCovered(wanted, one))).toEqual([true, false]);
+    expect(await driftOf(wanted, '2.0')).toMatchObject({ state: 'unknown', parts: [{ component: 'CX7' }] });
+  });
+});
 
 describe('choosing repairs', () => {
   const old = (id) => ({ node: node(id), ...judgeDrift({ firmware: read(part('1.0')) }) });

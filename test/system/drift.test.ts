@@ -89,7 +89,8 @@ test('drift groups nodes by what they run, and exits 0 only if all are current',
 
   const { code, stdout } = await run('drift');
   expect(code).toBe(1);
-  expect(stdout).toMatch(/^drifted +2 +compute +BMC, HMC, BIOS 0.9.0 → 1.0.0 +gpu-r1-\[01-02\]$/m);
+  expect(stdout).toMatch(/^drifted +2 +compute +BMC, HMC, BIOS 0.9.0 → 1.0.0; not checked: CX7 +gpu-r1-\[01-02\]$/m);
+  expect(stdout).toMatch(/^current +\d+ +compute +BMC, HMC, BIOS 1.0.0; not checked: CX7 /m);
   expect(stdout).toMatch(/^drifted +1 +switch .*NVOS 0.8.0 → 1.0.0 +nvsw-r2-01$/m);
   expect(stdout).toMatch(/^unknown +1 +switch .*401 +nvsw-r3-01$/m);
   expect(site.sim.refusedLogins('r3-s1')).toBe(1);

@@ -24,7 +24,7 @@ function groupsOf(nodes: readonly NodeDrift[]): Group[] {
     const [kind, name] = [wordFor(node?.kind ?? ''), node?.hostname || node?.id || ''];
     // An error often names the node or its address, and one fault would then make a row for each.
     const why = problem.replace(ADDRESS, '…').replace(/[\w-]+/g, (word) => (word === node?.id ? '…' : word));
-    const runs = [describeParts(parts), why].filter(Boolean).join('; ');
+    const runs = [describeParts(parts), why, describeUnchecked(parts)].filter(Boolean).join('; ');
     const key = `${state} ${kind} ${runs}`;
     if (!groups.get(key)?.names.push(name)) groups.set(key, { state, kind, runs, names: [name] });
   }
@@ -36,11 +36,16 @@ function groupsOf(nodes: readonly NodeDrift[]): Group[] {
 function describeParts(parts: readonly PartVersion[]): string {
   const namesBy = new Map<string, string[]>();
   for (const { name, installed, wanted, status } of parts) {
-    if (status === 'unverified') continue;
+    if (status === 'unverified' || status === 'unchecked') continue;
     const versions = status === 'matched' ? installed : `${installed || '?'} → ${wanted}`;
     if (!namesBy.get(versions)?.push(name)) namesBy.set(versions, [name]);
   }
   return [...namesBy].map(([versions, names]) => `${foldHostList(names).join(', ')} ${versions}`).join('; ');
+}
+
+function describeUnchecked(parts: readonly PartVersion[]): string {
+  const names = new Set(parts.filter(({ status }) => status === 'unchecked').map(({ name }) => name));
+  return names.size > 0 ? `not checked: ${[...names].join(', ')}` : '';
 }
 
 /** Folds the names that differ only in the number at the end of their head. The pattern parts head from tail. */
@@ -85,11 +90,12 @@ export function versionsTable(nodes: readonly NodeDrift[], most: number, hostsWi
 export function driftView({ manifests, leftOut, nodes }: FindDriftResponse, { rows }: Screen): string {
   const counts = STATES.map((state) => `${amountOf(nodes.filter((node) => node.state === state).length)} ${state}`);
   const lines = versionsTable(nodes, Math.max(5, rows - 7), rows === Infinity ? Infinity : HOSTS_WIDTH);
+  const unchecked = describeUnchecked(nodes.flatMap(({ parts }) => parts));
   const isCut = rows !== Infinity && lines.some((line) => /\d more |…$/.test(line));
   return [
     ...lines,
     '',
-    colors.bold(printable(`Against ${manifests.join(' and ')}: ${counts.join(', ')}.`)),
+    colors.bold(printable(`Against ${manifests.join(' and ')}: ${counts.join(', ')}${unchecked && `; ${unchecked}`}.`)),
     ...(leftOut > 0 ? [`Left out: ${count(leftOut, 'node')} that the manifests have nothing for.`] : []),
     ...(isCut ? ['To see every group and host, pipe this or give --json.'] : []),
   ].join('\n');

@@ -2,7 +2,7 @@
 import { shortHash } from '../hash.js';
 import { answersTo, parseRedfishManifest, updatersOf } from '../redfish/manifest.js';
 import { Refusal } from '../refusal.js';
-import { flashedAmong, partsFor } from '../request/manifest-parts.js';
+import { flashedAmong, partsFor, partsPassedOver, type ListedPart, type Part } from '../request/manifest-parts.js';
 import { outlineManifest } from '../request/manifest.js';
 import type { WorkDefaults } from '../request/plan-work.js';
 import type { ActivityRequest } from '../request/request.js';
@@ -18,6 +18,8 @@ interface WantedImage {
   components: string[];
   /** The nodes that it has something for: RMS's by their kind, and Redfish servers. */
   takers: (NodeKind | 'redfish')[];
+  /** RMS's, if no components were named. */
+  parts?: Part[];
   /** A bundle has a version for each piece in it. */
   versions: { part: string; piece: string; version: string }[];
 }
@@ -64,6 +66,7 @@ function readFirmware(manifest: string, field: string, components: string[], cha
     name: clip(rms?.name ?? redfish?.name ?? '', 100),
     manifest,
     components,
+    parts: components.length === 0 ? rms?.parts : undefined,
     takers: [...new Set(parts.map(({ kind }) => kind)), ...(packages.length > 0 ? (['redfish'] as const) : [])],
     versions: [
       ...flashedAmong(parts, components).flatMap(({ kind, name, versions }) =>
@@ -88,7 +91,11 @@ export function isFor(image: WantedImage | undefined, { kind, updater }: Pick<Si
 }
 
 export function isCovered(wanted: Wanted, node: SiteNode): boolean {
-  return isFor(wanted.firmware, node) || isFor(wanted.nvos, node);
+  return isFor(wanted.firmware, node) || isFor(wanted.nvos, node) || passedOverOn(wanted, node).length > 0;
+}
+
+export function passedOverOn({ firmware }: Wanted, node: SiteNode): ListedPart[] {
+  return node.updater ? [] : partsPassedOver(firmware?.parts ?? [], node);
 }
 
 export function namesOf(wanted: Wanted): string[] {

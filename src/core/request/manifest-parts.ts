@@ -12,6 +12,8 @@ export interface Part {
   versions: { piece: string; version: string }[];
 }
 
+export type ListedPart = Pick<Part, 'name' | 'versions'>;
+
 type Hardware = Pick<SiteNode, 'kind' | 'type'>;
 
 const SHELF_VENDOR = /liteon|delta/;
@@ -83,6 +85,16 @@ export function unverifiableParts(parts: readonly Part[], hardware: Hardware, co
       }),
   );
   return namesOf(doubtful);
+}
+
+/** What the manifest lists for this hardware, and a request that names no components does not flash: NICs, drives. */
+export function partsPassedOver(parts: readonly Part[], hardware: Hardware): ListedPart[] {
+  const flashed = flashedAmong(partsFor(parts, hardware, []), []);
+  const others = parts.filter((part) => fits(part, hardware) && !flashed.includes(part));
+  return namesOf(others).map((name) => {
+    const versions = others.flatMap((part) => (part.name === name ? part.versions : []));
+    return { name, versions };
+  });
 }
 
 export function namesOf(parts: readonly Part[]): string[] {
