@@ -51,8 +51,11 @@ function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Al
   const openedAt = new Map<string, number>();
   /** A node is still the operation's whose mark was lifted, until some mark is placed there. */
   const liftedFrom = new Map<string, string[]>();
+  const marks = new Set<string>();
   for (const event of record) {
     const lifted = liftedFrom.get(event.node) ?? [];
+    if (event.type === 'mark-placed') marks.add(`${event.operation} ${event.node}`);
+    else if ('operation' in event) marks.delete(`${event.operation} ${event.node}`);
     if (event.type === 'mark-placed') liftedFrom.delete(event.node);
     if (event.type === 'mark-lifted') {
       openedAt.set(event.node, event.at);
@@ -61,8 +64,10 @@ function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Al
     if (event.type !== 'mutation') continue;
     if (isBy({ ...event, operations: [...event.operations, ...lifted] }, skippedSafeguarding)) continue;
     const couldBeSeen = (id: string): boolean => event.at - (openedAt.get(id) ?? -Infinity) > UNSEEN_MS;
-    if (!couldBeSeen(event.node)) continue;
-    const [inUse, unmarked] = [event.inUse.filter(couldBeSeen), event.unmarked.filter(couldBeSeen)];
+    // With its mark gone from the changed node, the site could not tell whose marks to look for on the others.
+    const authors = couldBeSeen(event.node) ? [] : lifted;
+    const lacksMark = (id: string): boolean => !authors.some((author) => marks.has(`${author} ${id}`));
+    const [inUse, unmarked] = [event.inUse.filter(couldBeSeen), event.unmarked.filter(couldBeSeen).filter(lacksMark)];
     if (inUse.length > 0) yield { rule: 'P1', message: `${describe(event)} began with tenants on ${inUse}` };
     if (unmarked.length > 0) yield { rule: 'P1', message: `${describe(event)} began with no mark on ${unmarked}` };
   }

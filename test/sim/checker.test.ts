@@ -157,3 +157,18 @@ test('P5 and the budget: marks that are left, and too many at once', async () =>
   expect(peakMarkedTrays(site.record)).toBe(4);
   expect(broken({ budget: 3 })).toEqual(['budget']);
 });
+
+test.for([
+  ['its trays are marked and empty', ['tray'], [], []],
+  ['a tray has no mark', [], [], [/no mark on tray$/]],
+  ['a tray has a tenant', ['tray'], ['tray'], [/tenants on tray$/]],
+])('P1: a switch that was just opened excuses only itself, when %s', ([, marked, inUse, messages]) => {
+  const record = [
+    ...['switch', ...marked].map((node) => ({ at: 0, type: 'mark-placed', node, operation: 'a' })),
+    { at: 10_000, type: 'mark-lifted', node: 'switch', operation: 'a' },
+    { at: 10_001, type: 'mutation', kind: 'nvos', node: 'switch', operations: [], inUse, unmarked: ['switch', 'tray'] },
+  ];
+  expect(checkRecord(record, { held: ['a'] })).toEqual(
+    messages.map((message) => ({ rule: 'P1', message: expect.stringMatching(message) })),
+  );
+});
