@@ -138,3 +138,16 @@ test('node keys never change, and do not collide on a large site', () => {
     100_000,
   );
 });
+
+test.for([
+  ['only its held tray', ['t0'], 3, 'granted'],
+  ['one more tray than the budget has room for', ['t0', 't2', 't3'], 3, 'waiting'],
+  ['as many as the budget has room for', ['t0', 't2'], 3, 'granted'],
+  ['any number, under the rules that a ledger in flight has', ['t0', 't2', 't3'], 2, 'granted'],
+])('a repair with %s', ([, nodes, rules, state]) => {
+  const crowd = new Crowd({ limit: 3, rules });
+  const broken = crowd.arrive(['t0', 't1']);
+  crowd.touch(broken);
+  crowd.fail(broken);
+  expect(crowd.arrive(nodes, { repairs: [broken.id] }).state).toBe(state);
+});

@@ -1,5 +1,5 @@
 import { judgeBudgets } from './budgets.js';
-import { bySeniority, CUTTING, FLASHING, UNKNOWN, type Claim } from './claim.js';
+import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, type Claim } from './claim.js';
 import { placeInLine, type Ledger } from './ledger.js';
 import type { Answer, QueueWait, Verdict } from './messages.js';
 import { recallNotice } from './recall.js';
@@ -26,9 +26,14 @@ export function judgeClaim(ledger: Ledger, claim: Claim, now: number): Verdict {
     const conflict = conflictOf(ledger, claim);
     if (conflict) return waiting(conflict);
   }
-  if (claim.repairs) return GRANTED;
+  // The held trays are out already, so a repair needs budget only for the others.
+  if (claim.repairs) return ledger.rules < 3 || addsNoTray(ledger, claim) ? GRANTED : judgeBudgets(ledger, claim);
   const verdict = ride ?? judgeBudgets(ledger, claim);
   return verdict.kind === 'granted' && !hasSlot(ledger, claim) ? waiting({ for: 'slot' }) : verdict;
+}
+
+function addsNoTray({ holders }: Ledger, claim: Claim): boolean {
+  return traysOf(claim).every((tray) => holders.has(tray));
 }
 
 function hasSlot({ starting, startingMax, startLine }: Ledger, claim: Claim): boolean {

@@ -6,7 +6,7 @@ import type { ClaimTerms } from './claim.js';
  *
  * 1. Exclusion, order and the site's budget.
  * 2. Shared drains, priorities and budgets per group.
- * 3. Stored format 3.
+ * 3. A repair needs budget for the trays that were not held.
  */
 export const NEWEST_RULES = 3;
 
