@@ -6,6 +6,7 @@ import { useOf } from '../app/use.js';
 import type { Patience } from '../core/drain/patience.js';
 import type { DrainCommitment } from '../core/drain/terms.js';
 import { weighHold } from '../core/drain/weigh.js';
+import { notBootedSince } from '../core/operation/boots.js';
 import type { GuardsSeen } from '../core/operation/drain.js';
 import { USERS_NAMED } from '../core/operation/evictions.js';
 import type { OperationRef } from '../core/operation/input.js';
@@ -14,7 +15,6 @@ import {
   errorsIn,
   evictableUsers,
   markedByOthers,
-  notBootedSince,
   noteOn,
   openingsIn,
   stillMarked,

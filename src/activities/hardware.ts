@@ -2,10 +2,11 @@ import { Context } from '@temporalio/activity';
 import { requireOpenCalendar } from '../app/calendar.js';
 import { observeNodes, prepareChange, scrubberOf, type ChangeContext } from '../app/changes.js';
 import type { Drivers } from '../app/drivers.js';
-import { findMissingGuard, guardsFor } from '../app/marks.js';
+import { findMissingGuard } from '../app/marks.js';
 import { briefQuery, type ChangeDetails } from '../app/messages.js';
-import { askGuards } from '../app/site-reads.js';
+import { askGuards, healthSources } from '../app/site-reads.js';
 import { askedFor, baselinesOf, followSteps, planSteps, sendToEach } from '../app/steps.js';
+import { bootsOf } from '../core/operation/boots.js';
 import {
   clipDetail,
   judgeChange,
@@ -19,7 +20,7 @@ import type { Readings, Submitted } from '../core/operation/change.js';
 import type { OperationRef } from '../core/operation/input.js';
 import type { NodeStep, StepBaseline } from '../core/operation/steps.js';
 import { findMachines } from '../core/site/aliases.js';
-import { bootsOf, errorsIn, unguarded } from '../core/site/guarding.js';
+import { errorsIn, unguarded } from '../core/site/guarding.js';
 import type { Job, Reading, Submission } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
@@ -43,7 +44,8 @@ interface Findings {
 }
 
 export interface HardwareActivities {
-  readNodes(subject: ChangeSubject & { ids: string[] }): Promise<Readings>;
+  /** `mayRestart`: the nodes that RMS flashes must be seen to boot afterwards. */
+  readNodes(subject: ChangeSubject & { ids: string[]; mayRestart?: true }): Promise<Readings>;
   readBaselines(subject: ChangeSubject & { steps: NodeStep[] }): Promise<StepBaseline[]>;
   /** These two alone change hardware, and they are never retried. */
   submitChange(subject: ChangeSubject & { ids: string[] }): Promise<Submitted>;
@@ -94,7 +96,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     ids: readonly string[],
   ): Promise<(id: string) => string | undefined> {
     const trays = [...findMachines(context.topology, ids, context.aliases).values()];
-    const answers = trays.length > 0 ? await askGuards(guardsFor(drivers, ticket), ticket.id, trays) : [];
+    const answers = trays.length > 0 ? await askGuards(healthSources(drivers).guards, ticket.id, trays) : [];
     const [error] = errorsIn(answers);
     if (error) throw new Error(error);
     return (id) => bootsOf(id, answers);
@@ -154,7 +156,10 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
         const readings = await observeNodes(context, change, ids);
         const listed = findMachines(context.topology, ids, context.aliases);
         const plans = change === 'firmware' ? await planSteps(context, [...listed.values()], readings) : undefined;
-        const bootsOn = await readBoots(subject, context, change === 'power-on' ? ids : []);
+        const isRestarted = (id: string): boolean =>
+          change === 'power-on' ||
+          (subject.mayRestart === true && listed.get(id)?.kind === 'compute' && !askedFor(listed.get(id)));
+        const bootsOn = await readBoots(subject, context, ids.filter(isRestarted));
         return {
           nodes: [...readings].map(([id, reading]) => ({
             id,

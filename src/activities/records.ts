@@ -6,7 +6,12 @@ import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
 import type { HeldNodes } from '../core/operation/hold.js';
 import type { OperationInput } from '../core/operation/input.js';
+import { standingOf, type FaultStanding } from '../core/operation/others-faults.js';
+import type { NodeRecord } from '../core/operation/record.js';
 import { toImpacted, type ImpactedNode } from '../core/request/scope.js';
+import { poll, type PollOptions, type WithDigest } from './poll.js';
+
+type FaultsSeen = Record<Exclude<FaultStanding, 'open'>, string[]>;
 
 export interface RecordActivities {
   /** From the operation's own run or, given its id, from the run of an earlier recovery. */
@@ -14,6 +19,8 @@ export interface RecordActivities {
   /** One page of what a terminated operation knew. Null if it can never say. */
   readLastStatus(id: string, from: number, recoveryRun?: string): Promise<StatusPage | null>;
   readHeldNodes(id: string): Promise<HeldNodes>;
+  /** How the faults on these nodes stand with the operations that have them. */
+  lookAtFaults(subject: { ids: string[]; owners: string[] }, polling?: PollOptions): Promise<FaultsSeen & WithDigest>;
   findNodes(keys: PackedNodes): Promise<ImpactedNode[]>;
   cancelOwnRun(): Promise<void>;
 }
@@ -48,6 +55,29 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
       }));
       const { predecessors, unsettledUntil, guards } = record;
       return { nodes: brief, predecessors, unsettledUntil, guards };
+    },
+
+    lookAtFaults({ ids, owners }, polling) {
+      const look = async (): Promise<FaultsSeen> => {
+        const copies = new Map(ids.map((id): [string, NodeRecord[]] => [id, []]));
+        const toRead = new Set(owners);
+        for (const owner of toRead) {
+          const run = await findRun(temporal, owner);
+          // Only an operation that has ended is ever deleted, and then it holds nothing.
+          if (!run) continue;
+          const record = await readRecord(temporal, run);
+          if (!record) return { mended: [], released: [] };
+          for (const node of record.nodes.filter(({ id, phase }) => copies.has(id) && phase !== 'elsewhere')) {
+            if (node.movedTo) toRead.add(node.movedTo);
+            else copies.get(node.id)?.push(node);
+          }
+        }
+        const those = (wanted: FaultStanding): string[] =>
+          ids.filter((id) => standingOf(copies.get(id) ?? []) === wanted);
+        return { mended: those('mended'), released: those('released') };
+      };
+      const lookOrSeeNothing = (): Promise<FaultsSeen> => look().catch(() => ({ mended: [], released: [] }));
+      return poll(polling, lookOrSeeNothing, () => false);
     },
 
     async cancelOwnRun() {

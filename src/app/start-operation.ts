@@ -2,6 +2,7 @@ import type { Client, WorkflowOptions } from '@temporalio/client';
 import type { SearchAttributePair } from '@temporalio/common';
 import type { AuditEntry } from '../core/audit.js';
 import { TASK_QUEUE, workflowIdOf } from '../core/names.js';
+import { describeRequest } from '../core/operation/details.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { summaryOf } from '../core/operation/record.js';
 import { bypassesOf } from '../core/request/request.js';
@@ -19,13 +20,6 @@ import {
 } from './messages.js';
 
 export { idFromToken, operationIdFor } from '../core/ids.js';
-
-/** Who asked for what, as the Web UI shows it. */
-function detailsOf({ caller, reason, values }: AuditEntry): string {
-  return Object.entries({ requester: caller.name, reason, ...values })
-    .flatMap(([name, value]) => (value ? [`- **${markdown(name)}**: ${markdown(clip(value, 300))}`] : []))
-    .join('\n');
-}
 
 /** Throws `WorkflowExecutionAlreadyStartedError` if the id has been used, however that operation ended. */
 export async function startOperation(
@@ -62,7 +56,7 @@ export function startOptionsOf(
     taskQueue: TASK_QUEUE,
     memo: { fingerprint, summary, audit: [accepted] } satisfies Memo,
     staticSummary: markdown(clip(summary, 150)),
-    staticDetails: detailsOf(accepted),
+    staticDetails: describeRequest(accepted),
     typedSearchAttributes: [
       { key: STATE_KEY, value: 'Scheduled' },
       { key: REQUESTER_KEY, value: clip(accepted.caller.name, 200) },

@@ -11,6 +11,7 @@ interface SimFlags {
   bmcs?: number;
   bmcPort: number;
   bmcCapture?: string;
+  restarts: boolean;
   json?: boolean;
 }
 
@@ -28,16 +29,18 @@ export function simCommand(): Command {
     .option('--bmcs <count>', 'how many servers with a Redfish BMC', wholeNumber(0, MOST_BMCS))
     .option('--bmc-port <port>', "the first BMC's port, or 0 for any free ones", wholeNumber(0, 64_000), 8441)
     .option('--bmc-capture <file>', 'have the BMCs serve this capture of a real one')
+    .option('--no-restarts', 'have RMS say that a flash restarted no host, for use beside a real scheduler')
     .option('--json', 'print the addresses as one line of JSON')
     .action(simulate);
 }
 
-async function simulate({ json, ...options }: SimFlags): Promise<void> {
+async function simulate({ json, restarts, ...options }: SimFlags): Promise<void> {
   // Loaded here, so that other commands start without it.
   const { startSimulatedSite } = await import('../sim/site.js');
   const site = await startSimulatedSite({ ...options, durations: DURATIONS }).catch((error: unknown) => {
     throw new Error(`cannot start the simulator: ${messageOf(error)}. Try another --rms-port or --nico-port`);
   });
+  if (!restarts) site.restartsNoHosts();
   const bmcs = await addBmcs(site, options).catch(async (error: unknown) => {
     await site.close();
     throw new Error(`cannot start the BMCs: ${messageOf(error)}`);
@@ -63,7 +66,7 @@ async function simulate({ json, ...options }: SimFlags): Promise<void> {
 
 async function addBmcs(
   site: SimulatedSite,
-  { bmcCapture, bmcs = bmcCapture ? 1 : 0, bmcPort }: SimFlags,
+  { bmcCapture, bmcs = bmcCapture ? 1 : 0, bmcPort }: Pick<SimFlags, 'bmcCapture' | 'bmcs' | 'bmcPort'>,
 ): Promise<{ address: string; vendor: string; sha256: string }[]> {
   if (bmcs === 0) return [];
   const [{ createAuthority }, { DIALECTS, treeOf }, { readCapture }] = await Promise.all([

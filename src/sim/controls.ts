@@ -29,6 +29,8 @@ export interface Controls {
   badImage(version: string): void;
   /** This version flashes well, and a tray that gets it shows `HeartbeatTimeout` until it gets another. */
   neverBoots(version: string): void;
+  /** For a real scheduler, whose hosts the simulator cannot restart: RMS says of each flash that it restarted nothing. */
+  restartsNoHosts(): void;
   /** The node's BMC and NVOS take only this password, which by default nobody has. `refusedLogins` counts the tries. */
   changePassword(node: string, password?: string): void;
   /** RMS cannot read the node until its next flash or NVOS install has ended. */
@@ -119,6 +121,7 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
     failAlways: (id, work) => faults.arm(`fail ${work} ${id}`),
     badImage: (version) => faults.arm(`bad image ${version}`),
     neverBoots: (version) => faults.arm(`never boots ${version}`),
+    restartsNoHosts: () => void faults.arm('no restarts'),
     changePassword: (id, password = 'a password that nobody has') => void devices.passwords.set(id, password),
     unreadableUntilFlashed: (id) => faults.arm(`unreadable ${id}`),
     leaveOutOfNextAnswer: (id) => faults.arm(`leave out ${id}`, 1),

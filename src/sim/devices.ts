@@ -89,7 +89,7 @@ export class Devices {
       flash.activating = true;
       world.after('activation', () => {
         this.#boot(node, kind, world.faults.fires(`no effect ${node.id}`) ? {} : targets);
-        end({ status: 'completed' });
+        end({ status: 'completed', activated: !world.faults.fires('no restarts') });
       });
     });
   }

@@ -7,7 +7,9 @@ export interface JobLimits {
   jobTtlMs: number;
 }
 
-export type Ending = { status: 'completed' | 'already_up_to_date' } | { error: string; code: JobError; phase: string };
+export type Ending =
+  | { status: 'completed' | 'already_up_to_date'; activated?: boolean }
+  | { error: string; code: JobError; phase: string };
 
 export interface Target {
   rackId: string;
@@ -112,7 +114,7 @@ function keyOf({ rackId, nodeId }: Target): string {
 
 function finalFields(ending: Ending): Partial<JobStatus> {
   if ('status' in ending) {
-    const resultJson = JSON.stringify({ status: ending.status, activated: ending.status === 'completed' });
+    const resultJson = JSON.stringify({ activated: ending.status === 'completed', ...ending });
     return { executionState: 'JOB_EXECUTION_STATE_COMPLETED', stateDescription: 'completed', resultJson };
   }
   return {

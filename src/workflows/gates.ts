@@ -19,6 +19,9 @@ const GATES = {
   'outlast-refused-orders': 2,
   'roll-over-with-a-backlog': 2,
   'move-on': 3,
+  'wait-for-boot-after-flash': 2,
+  'read-node-names': 2,
+  'follow-others-faults': 2,
 } as const;
 
 export type Gate = keyof typeof GATES;

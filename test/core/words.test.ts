@@ -2,8 +2,9 @@ import { expect, test } from 'vitest';
 import { nodesToIndex } from '../../src/app/messages.js';
 import { costOf } from '../../src/cli/views/cost.js';
 import { lastOrders } from '../../src/core/operation/details.js';
-import { parseSignal, takeOrder } from '../../src/core/operation/orders.js';
+import { takeOrder } from '../../src/core/operation/orders.js';
 import { describeCauses } from '../../src/core/operation/reasons.js';
+import { parseSignal } from '../../src/core/operation/signalled.js';
 import { healthCondition } from '../../src/core/site/fleet.js';
 import { clipWords } from '../../src/core/text.js';
 import { MultiNodeMaintenanceStatus } from '../../src/gen/mnme/v1/maintenance.js';
@@ -30,7 +31,14 @@ test('a long reason is cut between words, and leaves no bracket open', () => {
 });
 
 test('a retry that was then refused is shown once, as refused', () => {
-  const entry = (action, dropped = undefined) => ({ at: 0, action, caller: { name: 'al' }, reason: '', dropped });
+  const entry = (action, dropped = undefined) => ({
+    at: 0,
+    action,
+    values: {},
+    caller: { name: 'al' },
+    reason: '',
+    dropped,
+  });
   const text = lastOrders([
     entry('schedule'),
     entry('retry'),

@@ -36,6 +36,7 @@ export function writeSiteFile(dir, sim, overrides = {}) {
   for (const [key, value] of Object.entries(overrides)) {
     site[key] = typeof value !== 'object' || Array.isArray(value) ? value : { ...site[key], ...value };
   }
+  if (site.guards.some(({ kind }) => kind === 'slurm' || kind === 'kubernetes')) sim.restartsNoHosts?.();
   const path = join(dir, 'site.yaml');
   writeFileSync(path, stringify(site));
   return path;

@@ -11,7 +11,8 @@ mkdirSync(folder, { recursive: true });
 function report({ id }) {
   const blocker = has(`busy ${id}`) ? readFileSync(join(folder, `busy ${id}`), 'utf8') || 'a job' : undefined;
   const closed = blocker ? 'draining' : 'guarded';
-  return { id, state: has(`mark ${id} ${operationId}`) ? closed : 'serving', blocker };
+  const bootId = has(`boot ${id}`) ? readFileSync(join(folder, `boot ${id}`), 'utf8') : undefined;
+  return { id, state: has(`mark ${id} ${operationId}`) ? closed : 'serving', blocker, bootId };
 }
 
 while (has(`${verb} hangs`)) {

@@ -14,8 +14,10 @@ export function dependentsOf(record: OperationRecord, sources: readonly NodeReco
 /** The nodes whose causes keep them out of service. Release on failure covers only its own known failures, and no check's. */
 export function faultyNodes(record: OperationRecord, releaseOnFailure: boolean): NodeRecord[] {
   if (!record.touched) return [];
-  return record.nodes.filter(({ causes }) =>
-    causes.some(({ of, unknown, inherited }) => unknown || inherited || of === 'check' || !releaseOnFailure),
+  return record.nodes.filter(
+    ({ causes, isSettled }) =>
+      !isSettled &&
+      causes.some(({ of, unknown, inherited }) => unknown || inherited || of === 'check' || !releaseOnFailure),
   );
 }
 
@@ -55,7 +57,7 @@ export function obstacles(
   activity: Activity,
   nodes: readonly NodeRecord[],
 ): Map<string, string> {
-  const faulty = record.nodes.filter(({ causes }) => causes.length > 0);
+  const faulty = record.nodes.filter(({ causes, isSettled }) => causes.length > 0 && !isSettled);
   const earlier: readonly string[] = ACTIVITIES.slice(0, ACTIVITIES.indexOf(activity));
   // An admin may well answer a known failure with a power cycle, so an inherited one stops nothing.
   const binds = ({ inherited, unknown }: Cause): boolean => unknown || !inherited;

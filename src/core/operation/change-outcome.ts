@@ -72,11 +72,13 @@ export interface OpenChange {
   trail?: Trail;
 }
 
-export type ChangeProgress =
+export type ChangeProgress = { id: string; wasNotRestarted?: true } &
   /** `mismatch`: it can be read, and is not as wanted. */
-  | { id: string; stage: OpenChange['stage']; detail?: string; mismatch?: boolean; after?: string }
-  /** `again`: it certainly did not start, or it is safe to repeat. */
-  | { id: string; outcome: 'succeeded' | 'failed' | 'unknown' | 'again'; detail?: string; after?: string };
+  (
+    | { stage: OpenChange['stage']; detail?: string; mismatch?: boolean; after?: string }
+    /** `again`: it certainly did not start, or it is safe to repeat. */
+    | { outcome: 'succeeded' | 'failed' | 'unknown' | 'again'; detail?: string; after?: string }
+  );
 
 export function needsReading({ stage }: OpenChange, job: Job | undefined): boolean {
   return stage === 'verify' || stage === 'lost' || (stage === 'job' && job !== undefined && job.state !== 'running');
@@ -95,7 +97,12 @@ export function judgeChange(change: Change, watch: OpenChange, job?: Job, readin
       return { id, outcome: 'unknown', detail: `RMS lost job ${watch.jobId}, which had the node` };
     return { id, outcome: 'again', detail: `job ${watch.jobId} had the node` };
   }
-  if (job.state === 'completed') return verify(change, watch, reading, job.unchanged);
+  if (job.state === 'completed') {
+    const progress = verify(change, watch, reading, job.unchanged);
+    return change === 'firmware' && (job.unchanged || job.notActivated)
+      ? { ...progress, wasNotRestarted: true }
+      : progress;
+  }
   if (job.state === 'lost' || job.interrupted) return searchForProof(change, watch, reading);
   return {
     id,

@@ -1,5 +1,6 @@
 // One change on its way through a set of nodes. It is sent to a node again only when it certainly did not start there.
 import type { Plan, Reading, Submission } from '../site/hardware.js';
+import { expectBoot, expectNoBoot } from './boots.js';
 import { isMeantToBeOff, isUpToDate, recordResult } from './causes.js';
 import {
   activityOf,
@@ -27,6 +28,8 @@ export interface ChangeTask {
   /** Nodes on which it has been sent and has not ended. */
   open: Map<NodeRecord, { change: OpenChange; deadline: number }>;
   succeeded: NodeRecord[];
+  /** What each node that is being flashed had to boot past beforehand. */
+  earlierBoots: Map<NodeRecord, string | undefined>;
   /** How long it has waited for the updater to take it. */
   waitedMs: number;
   /** A step has ended in this round, so the next is due at once. */
@@ -54,7 +57,7 @@ export type Submitted = 'in-use' | (Submission & { id: string })[];
 export function newChangeTask(change: Change, nodes: readonly NodeRecord[]): ChangeTask {
   const unsent = new Map(nodes.map((node) => [node, undefined]));
   const empty = { before: new Map(), courses: new Map(), unready: new Set<NodeRecord>(), open: new Map() };
-  return { change, unsent, ...empty, succeeded: [], waitedMs: 0, hasAdvanced: false };
+  return { change, unsent, ...empty, earlierBoots: new Map(), succeeded: [], waitedMs: 0, hasAdvanced: false };
 }
 
 /** Not even an abort leaves a tray half way through its restart, or with an image that is written and not running. */
@@ -152,6 +155,7 @@ export function leaveAlone({ input }: Operation, node: NodeRecord, detail: strin
 export function recordIntent(op: Operation, task: ChangeTask, nodes: NodeRecord[]): void {
   const by = nodes.map(({ id }) => task.before.get(id)?.by);
   op.mayBeginUntil = 0;
+  for (const node of nodes) expectBoot(task, node);
   setOutcome(task, nodes, 'running');
   setPhase(op, 'updating', nodes);
   setStatus(op, { kind: 'submitting', activity: activityOf(task.change), nodes, by });
@@ -216,6 +220,7 @@ export function recordProgress(
   for (const [node, open] of task.open) {
     const { change } = open;
     let progress: ChangeProgress = byId.get(node.id) ?? { id: node.id, stage: change.stage };
+    if (progress.wasNotRestarted) expectNoBoot(task, node);
     if ('stage' in progress && progress.stage !== change.stage) {
       change.stage = progress.stage;
       open.deadline = deadlineOf(op, change.stage);
@@ -291,6 +296,7 @@ function endChange(op: Operation, task: ChangeTask, node: NodeRecord, result: Om
   task.unsent.delete(node);
   task.courses.delete(node);
   if (result.outcome === 'succeeded') task.succeeded.push(node);
+  if (result.outcome === 'failed') expectNoBoot(task, node);
   // Powering off is only half of the activity.
   const isHalfway = task.change === 'power-off' && result.outcome === 'succeeded';
   recordResult(node, op.input.work, {
@@ -302,6 +308,7 @@ function endChange(op: Operation, task: ChangeTask, node: NodeRecord, result: Om
 
 function putBack(task: ChangeTask, node: NodeRecord, why: string | undefined): void {
   task.unsent.set(node, why);
+  expectNoBoot(task, node);
   if (!task.courses.get(node)?.hasAdvanced) setOutcome(task, [node], 'pending');
 }
 

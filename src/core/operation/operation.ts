@@ -41,6 +41,8 @@ export interface Operation {
   hasRiders?: boolean;
   /** It is a recovery, and the run that it stands in for could not say how far it had come. */
   isRecordLost?: boolean;
+  /** Its run was reset, and the ledger has yet to tell it what has happened since. */
+  isBehind?: boolean;
   /** When urgent work first displaced it. */
   passedAt?: number;
   /** What patient work has learnt: the ids of the nodes that it must empty, and whether the guards will book them. */

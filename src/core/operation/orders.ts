@@ -1,11 +1,9 @@
-import { z } from 'zod';
 import type { Caller } from '../audit.js';
-import { LIMITS } from '../limits.js';
-import { describeMalformed } from '../signals.js';
+import { expandHostList, foldHostList } from '../site/hostlist.js';
 import { count, someOf } from '../text.js';
 import { hasUnknownJob } from './causes.js';
 import { addToAudit, requestStop, isForced, setStatus, type Operation, type RetryOrder } from './operation.js';
-import { inPhase, isFinal, isTaken, type OperationRecord } from './record.js';
+import { inPhase, isFinal, isTaken, nodesOut, type OperationRecord } from './record.js';
 import { describeHandsInside, endTake, extendTake, objectionToTakeOrder } from './take.js';
 
 /** What an admin may tell an operation. `cancel` stops only one that has not started; `abort` stops any. */
@@ -14,7 +12,7 @@ export type Order =
   | { action: 'extend'; reason: string; seconds: number }
   | { action: 'force-release'; reason: string; nodes: string[]; evenIfRunning: boolean };
 
-export type SignalledAction = 'abort' | 'retry' | 'force-release' | 'give-back';
+export const FROM_BEFORE_RESET = 'it was sent before the run was reset, or knew of it; send it again if it still holds';
 
 /** Why the order does not apply now, or nothing if it does. */
 export function objectionTo(order: Order, record: OperationRecord, now: number): string | undefined {
@@ -68,12 +66,17 @@ function objectionToForce(
   return `a job that nobody follows may be running until ${new Date(record.unsettledUntil ?? 0).toISOString()}; ${flag}`;
 }
 
+function passingObjectionTo(order: Order, { retry, isBehind }: Operation): string | undefined {
+  if (isBehind && !(order.action === 'force-release' && order.evenIfRunning))
+    return 'its run was reset, and it is still finding out what is running; send the order again in a moment';
+  return order.action === 'retry' && retry?.answered === false ? 'a retry is already starting' : undefined;
+}
+
 /** Records an order and, unless there is an objection, which it returns, carries it out. */
 export function takeOrder(op: Operation, given: Order, caller: Caller): string | undefined {
   const order = withIds(op, given);
   const { state } = op.record;
-  const busy = order.action === 'retry' && op.retry?.answered === false ? 'a retry is already starting' : undefined;
-  const objection = objectionTo(order, op.record, op.now) ?? busy;
+  const objection = objectionTo(order, op.record, op.now) ?? passingObjectionTo(order, op);
   recordOrder(op, order, caller, objection);
   if (objection || isFinal(state)) return objection;
 
@@ -81,7 +84,7 @@ export function takeOrder(op: Operation, given: Order, caller: Caller): string |
   if (order.action === 'retry') op.retry = { answered: false };
   else if (order.action === 'give-back') endTake(op);
   else if (order.action === 'extend') extendTake(op, order.seconds * 1000);
-  else if (order.action === 'force-release') force(op, order.nodes, `released by force ${by}`);
+  else if (order.action === 'force-release') force(op, order.nodes, by);
   else if (state === 'Scheduled') {
     // At once, so that the answer and the start cannot both be yes.
     op.stop = { kind: 'cancelled', reason: `cancelled ${by}` };
@@ -103,14 +106,33 @@ function withIds({ input, record }: Operation, order: Order): Order {
   };
 }
 
-function force(op: Operation, ids: readonly string[], reason: string): void {
+/** The order with its host lists written out, or nothing if it has none. One that is malformed stays, and names no node. */
+export function withoutHostLists(order: Order, { nodes }: OperationRecord): Order | undefined {
+  if (order.action !== 'force-release') return undefined;
+  const ids = new Set(nodes.map(({ id }) => id));
+  const lists = order.nodes.filter((name) => /[[,]/.test(name) && !ids.has(name));
+  try {
+    const names = [...order.nodes.filter((name) => !lists.includes(name)), ...expandHostList(lists.join())];
+    // No name at all would mean every node.
+    return lists.length > 0 && names.length > 0 ? { ...order, nodes: names } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function force(op: Operation, ids: readonly string[], by: string): void {
   const { record } = op;
   const chosen = new Set(ids);
   for (const node of inPhase(record, 'held')) if (chosen.size === 0 || chosen.has(node.id)) op.forcedNodes.add(node);
   // A release that is under way, or a guard that cannot even be placed, is not waited for any longer.
   op.abandonMarks ||= chosen.size === 0 && (record.state !== 'Held' || inPhase(record, 'returning').length > 0);
   op.effects.push({ kind: 'forced' });
-  requestStop(op, 'forced', reason);
+  const freed = nodesOut(record).filter(({ id }) => chosen.size === 0 || chosen.has(id));
+  for (const node of freed) node.wasForced = true;
+  const names = foldHostList(
+    record.nodes.flatMap(({ id, hostname, wasForced }) => (wasForced ? (hostname ?? id) : [])),
+  );
+  requestStop(op, 'forced', `${someOf(names, 10)} released by force ${by}`.trim());
   if (isTaken(record)) endTake(op);
 }
 
@@ -135,21 +157,4 @@ export function recordOrder(
     ...('seconds' in order && { seconds: String(order.seconds) }),
   };
   addToAudit(op, { caller, action: order.action, values, reason: order.reason, dropped });
-}
-
-const withReason = z.strictObject({ reason: z.string().max(LIMITS.reasonLength).default('') });
-const forcing = withReason.extend({
-  nodes: z.array(z.string().max(LIMITS.nameLength)).max(LIMITS.nodes).default([]),
-  evenIfRunning: z.boolean().default(false),
-});
-
-/** The order in a person's signal, whose payload may be nothing, a reason, or an object. Otherwise, what is wrong with it. */
-export function parseSignal<Action extends string>(
-  action: Action,
-  payload: unknown,
-): (Action extends 'force-release' ? Order : { action: Action; reason: string }) | string {
-  const parsed = (action === 'force-release' ? forcing : withReason).safeParse(
-    typeof payload === 'string' ? { reason: payload } : (payload ?? {}),
-  );
-  return parsed.success ? ({ action, ...parsed.data } as never) : describeMalformed(parsed.error);
 }

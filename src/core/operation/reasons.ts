@@ -15,7 +15,7 @@ import type { OperationInput } from './input.js';
 import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, type Wait } from './record.js';
 
 export type Reason =
-  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' | 'given-back' }
+  | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' | 'mended' | 'given-back' }
   | { kind: 'ledger-silent' | 'lost-job'; until: number }
   | { kind: 'queue'; wait: QueueWait }
   | { kind: 'calendar'; closed: Closed }
@@ -168,6 +168,8 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
       });
     case 'retrying':
       return { reason: 'trying again' };
+    case 'mended':
+      return { reason: 'the fault that its nodes were held for has been mended' };
     case 'taking-over':
       return waiting('ledger', `${reason.why}; asking the ledger what it held`);
     case 'ended':

@@ -73,6 +73,10 @@ export interface NodeRecord extends ImpactedNode {
   wasClosed?: boolean;
   /** The last time that someone else opened it while it was out. */
   opened?: { at: number; guard: string; user?: string };
+  /** An admin has ordered it released as it is. */
+  wasForced?: true;
+  /** It is another operation's, which has since returned it, so its causes hold nothing here any more. */
+  isSettled?: true;
   /** The repair that took it over. */
   movedTo?: string;
 }

@@ -5,10 +5,23 @@ import type { ImpactedNode } from '../request/scope.js';
 import { isAlias } from '../site/aliases.js';
 import { markInterrupted } from './causes.js';
 import { setPhase, setStatus, type Operation } from './operation.js';
+import { FROM_BEFORE_RESET } from './orders.js';
 import { heldForCause, newNodeRecord, nodesOut, packNodes, type NodeRecord } from './record.js';
 
 export function noteReset({ record }: Operation): void {
   record.wasReset = true;
+}
+
+/** An order was given for the state of that time, which may be long past. */
+export function forgetOrders(op: Operation): void {
+  op.forcedNodes.clear();
+  for (const node of op.record.nodes) delete node.wasForced;
+  if (op.retry?.answered === false) Object.assign(op.retry, { answered: true, objection: FROM_BEFORE_RESET });
+  Object.assign(op, { abandonMarks: false, isBehind: true });
+}
+
+export function endTakeOver(op: Operation): void {
+  op.isBehind = false;
 }
 
 export function noteLostRecord(op: Operation): void {

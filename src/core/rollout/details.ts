@@ -1,7 +1,7 @@
 // What a rollout says of itself in Temporal's Web UI, as Markdown.
 import { operationIdFor } from '../ids.js';
 import { workflowIdOf } from '../names.js';
-import { lastOrders, listOf, paragraphs } from '../operation/details.js';
+import { lastOrders, listOf, paragraphs, workflowsPath } from '../operation/details.js';
 import { commandsForRollout, withoutCommands } from '../operation/next-commands.js';
 import { clip, markdown } from '../text.js';
 import { goingBackFrom } from './going-back.js';
@@ -18,7 +18,7 @@ export function rolloutDetails(
 ): string {
   const { id, accepted } = input;
   const { state, reason, stop, audit } = record;
-  const workflows = `/namespaces/${encodeURIComponent(namespace)}/workflows`;
+  const workflows = workflowsPath(namespace);
 
   const units = (title: string, test: (unit: UnitProgress) => boolean): string => {
     const places = unitsThat(record, test);

@@ -218,6 +218,12 @@ export function applyRolloutOrder(
   return undefined;
 }
 
+/** It cannot know what it has been told since the point that it was reset to, so a person must say again. */
+export function pauseForReset({ id }: RolloutInput, record: RolloutRecord): void {
+  if (record.stop && record.stop.kind !== 'paused') return;
+  record.stop = { kind: 'paused', caller: { name: `rollout ${id}`, verified: true }, reason: 'its run was reset' };
+}
+
 function approveCanary(record: RolloutRecord): void {
   record.isCanaryApproved = true;
   // The pause may have lasted days, so a soak that has had its time takes one more look.

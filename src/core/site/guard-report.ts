@@ -46,6 +46,8 @@ export interface GuardReport {
   alerts: Alert[];
   /** Any text that changes when the node's operating system has booted, if the guard can tell. */
   boot?: string;
+  /** Its scheduler boots it before giving it work, so there is no boot to wait for. */
+  isAsleep?: boolean;
   /** Every operation that has a mark or a booking on the node, if the guard can list them. */
   operations?: string[];
   /** Why the guard has no answer for this node, which then counts as neither guarded nor returned. */

@@ -1,5 +1,4 @@
 import { describeUser } from '../drain/words.js';
-import { shortHash } from '../hash.js';
 import { LIMITS } from '../limits.js';
 import { clip } from '../text.js';
 import type { GuardReport } from './guard-report.js';
@@ -125,21 +124,6 @@ export function markedByOthers(nodes: readonly NodeRef[], answers: readonly Guar
     );
     return marks.length > 0 ? [noteOn(id, marks)] : [];
   });
-}
-
-/** The boots that the guards last saw of a node, in a small form. One that has lost sight of it may never see another. */
-export function bootsOf(id: string, answers: readonly GuardAnswer[]): string | undefined {
-  const boots = reportsOn(id, answers).flatMap(({ boot, alerts }) =>
-    boot && alerts.length === 0 ? shortHash(boot) : [],
-  );
-  return boots.join(' ') || undefined;
-}
-
-/** A scheduler takes minutes to miss a node, so one that has not booted yet would look healthy. */
-export function notBootedSince(oldBoots: string | undefined, id: string, answers: readonly GuardAnswer[]): string[] {
-  return reportsOn(id, answers)
-    .filter(({ boot }) => boot && oldBoots?.includes(shortHash(boot)))
-    .map(({ guard }) => `${guard} has not seen it boot since its restart`);
 }
 
 export function noteOn(id: string, parts: readonly string[]): Note {

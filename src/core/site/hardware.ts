@@ -16,8 +16,8 @@ export type Submission =
 
 export type Job =
   | { state: 'running'; detail: string }
-  /** `unchanged`: RMS found the node already up to date, and neither flashed nor activated it. */
-  | { state: 'completed'; unchanged: boolean }
+  /** `unchanged`: RMS found the node already up to date. `notActivated`: it says that it did not restart the node. */
+  | { state: 'completed'; unchanged: boolean; notActivated?: true }
   /** `interrupted`: RMS cancelled it as it shut down, or met another job on the device, so the device may still be at work. */
   | { state: 'failed'; error: string; interrupted: boolean }
   /** RMS has restarted or forgotten it. That says nothing about the device. */

@@ -72,11 +72,12 @@ async function prepareRound(run: OperationRun, task: ChangeTask): Promise<void> 
   const nodes = nodesToRead(run.op, task);
   if (nodes.length > 0) {
     const ids = nodes.map(({ id }) => id);
+    const mayRestart = (task.change === 'firmware' && run.has('wait-for-boot-after-flash')) || undefined;
     run.apply(
       recordReadings,
       task,
       nodes,
-      await callToRead('readNodes', 'Read the nodes beforehand', { ...subject, ids }),
+      await callToRead('readNodes', 'Read the nodes beforehand', { ...subject, ids, mayRestart }),
     );
   }
   const steps = stepsInHand(task, nodesToSend(run.op, task));

@@ -10,12 +10,14 @@ import {
   takeForcedNodes,
 } from '../../core/operation/hold.js';
 import { setStatus, type RetryOrder } from '../../core/operation/operation.js';
+import { settleFaults } from '../../core/operation/others-faults.js';
 import { repeatAfterMs } from '../../core/operation/pacing.js';
 import { inPhase, type NodeRecord } from '../../core/operation/record.js';
 import { scopeOf } from '../../core/request/scope.js';
 import { isHistoryFull, callToRead, runInterruptibly, sleepUnless } from '../calls.js';
 import { assessmentRequestOf } from './admit.js';
 import { runStages } from './apply.js';
+import { findSettledFaults, returnMendedNodes, waitsForOthers, waitUntilMended } from './others-faults.js';
 import { startRelease, releaseAgain, releaseOrAbandon, returnNodes, waitUntilReturned } from './release.js';
 import { OperationRun } from './run.js';
 
@@ -33,12 +35,17 @@ export async function holdUntilFreed(run: OperationRun): Promise<void> {
 
     const hasNews = (): boolean => op.forcedNodes.size > 0 || op.retry?.answered === false || countHeld() !== held;
     const releaseAgainMs = repeatAfterMs(6 * op.input.timings.guardPollMs, Date.now() - heldAt);
-    if (unreleasableNodes(op).length === 0) await condition(hasNews);
-    else await sleepUnless(releaseAgainMs, 'Try the release again', hasNews);
+    let mended: string[] | undefined;
+    if (unreleasableNodes(op).length > 0) await sleepUnless(releaseAgainMs, 'Try the release again', hasNews);
+    else if (waitsForOthers(run)) mended = await waitUntilMended(run, hasNews);
+    else await condition(hasNews);
 
     if (op.forcedNodes.size > 0) await forceRelease(run);
     else if (op.retry?.answered === false) {
       await retry(run, op.retry);
+      knownToLedger = undefined;
+    } else if (mended) {
+      await returnMendedNodes(run, mended, hasNews);
       knownToLedger = undefined;
     } else {
       // An admin's order must not wait behind a guard that hangs, or a worker that has died.
@@ -68,9 +75,11 @@ async function forceRelease(run: OperationRun): Promise<void> {
 /** Runs the failed nodes again, on the admin's word, then releases what has become safe. */
 async function retry(run: OperationRun, order: RetryOrder): Promise<void> {
   const nodes = nodesToRetry(run.op.record);
+  const settled = await findSettledFaults(run);
   const objection = await checkRetry(run, nodes);
   run.apply(startRetry, order, nodes, objection);
   if (objection) return;
+  run.apply(settleFaults, settled);
   await runStages(run, nodes, 'retry');
   await returnNodes(run);
 }

@@ -3,12 +3,13 @@ import { cancelSignal, forceReleaseSignal, giveBackSignal, orderSignal, retrySig
 import { UNVERIFIED, type Caller } from '../../core/audit.js';
 import {
   answerRetry,
-  parseSignal,
+  FROM_BEFORE_RESET,
   recordOrder,
   takeOrder,
+  withoutHostLists,
   type Order,
-  type SignalledAction,
 } from '../../core/operation/orders.js';
+import { doubtAboutScope, parseSignal, type SignalledAction } from '../../core/operation/signalled.js';
 import { onCancel } from '../cancel.js';
 import { answerOrders, type Drop } from '../signals.js';
 import { OperationRun } from './run.js';
@@ -16,7 +17,8 @@ import { OperationRun } from './run.js';
 /** Judges each order as it arrives, from the API, from a bare signal or from Temporal's own cancel. */
 export function takeOrders(run: OperationRun, drop: Drop): void {
   const signalled = (action: SignalledAction) => async (payload?: unknown) => {
-    const order = parseSignal(action, payload);
+    const doubt = action === 'force-release' && doubtAboutScope(payload, run.op.record);
+    const order = doubt && run.has('read-node-names') ? doubt : parseSignal(action, payload);
     if (typeof order === 'string') run.apply(recordOrder, { action, reason: '' }, UNVERIFIED, order);
     else await obey(run, order, UNVERIFIED);
   };
@@ -31,7 +33,13 @@ export function takeOrders(run: OperationRun, drop: Drop): void {
 }
 
 /** Returns why the order was dropped, if it was. A retry is answered only once the ledger has been asked. */
-async function obey(run: OperationRun, order: Order, caller: Caller): Promise<string | undefined> {
+async function obey(run: OperationRun, given: Order, caller: Caller): Promise<string | undefined> {
+  if (run.isJustReset()) {
+    run.apply(recordOrder, given, caller, FROM_BEFORE_RESET);
+    return FROM_BEFORE_RESET;
+  }
+  const listed = withoutHostLists(given, run.op.record);
+  const order = listed && run.has('read-node-names') ? listed : given;
   const objection = run.apply(takeOrder, order, caller);
   const { retry, record } = run.op;
   if (objection || order.action !== 'retry' || !retry) return objection;

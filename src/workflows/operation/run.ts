@@ -12,9 +12,10 @@ import { describeNodes, operationDetails } from '../../core/operation/details.js
 import type { OperationRef } from '../../core/operation/input.js';
 import type { Effect, Operation } from '../../core/operation/operation.js';
 import type { OperationRecord } from '../../core/operation/record.js';
-import { noteReset } from '../../core/operation/take-over.js';
+import { forgetOrders, noteReset } from '../../core/operation/take-over.js';
 import { showAudit } from '../audit.js';
 import { hasFix, type Gate } from '../gates.js';
+import { isPastReset } from '../reset.js';
 import { LedgerClient } from './ledger-client.js';
 
 const { metrics } = proxySinks<MetricSinks>();
@@ -31,12 +32,14 @@ export class OperationRun {
 
   constructor(
     readonly op: Operation,
-    isRecovery = false,
+    private readonly isRecovery = false,
   ) {
     this.ledger = new LedgerClient(this, isRecovery);
   }
 
   readonly isStopped = (): boolean => this.op.stop !== undefined;
+
+  readonly isJustReset = (): boolean => isPastReset(this.runId);
 
   get ref(): OperationRef {
     const { id, predecessors, guards } = this.op.record;
@@ -60,13 +63,17 @@ export class OperationRun {
     const kinds = this.op.effects.map(({ kind }) => kind);
     for (const effect of this.op.effects.splice(0)) carryOut(effect, this.op.record);
     if (kinds.includes('impact-changed')) this.nodeLists = undefined;
-    if (kinds.some((kind) => SHOWN.includes(kind)))
-      setCurrentDetails(operationDetails(this.op.record, (this.nodeLists ??= describeNodes(this.op.record.nodes))));
+    if (kinds.some((kind) => SHOWN.includes(kind))) {
+      this.nodeLists ??= describeNodes(this.op.record.nodes);
+      const { namespace } = workflowInfo();
+      setCurrentDetails(operationDetails(this.op, this.nodeLists, { namespace, isRecovery: this.isRecovery }));
+    }
     return result;
   }
 
   /** It will change no hardware from here on, so it may work under its own name. */
   acceptReset(): void {
+    if (this.isJustReset()) this.apply(forgetOrders);
     this.apply(noteReset);
     this.runId = workflowInfo().runId;
   }

@@ -30,6 +30,8 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
   const { op, ledger } = run;
   const drop: Drop = (entry) => run.apply(addToAudit, entry);
   const takeNotice = (notice: Notice): void => {
+    // It answers the run before this one.
+    if (run.isJustReset()) return;
     if (accepts(noticeSignal, problemInPayload('notice', notice), drop)) ledger.handleNotice(notice);
   };
   const takeOpenings = (openings: MissingMark[]): void => {
@@ -67,15 +69,17 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
   });
 }
 
-async function runUnlessReset({ ledger }: OperationRun, steps: () => Promise<void>): Promise<boolean> {
+async function runUnlessReset({ ledger, isJustReset }: OperationRun, steps: () => Promise<void>): Promise<boolean> {
   ledger.forgetSupersession();
+  let running: Promise<boolean> | undefined;
   try {
-    return (
-      (await runInterruptibly(
-        () => ledger.isSuperseded,
-        () => steps().then(() => true),
-      )) ?? false
+    const isDone = await runInterruptibly(
+      () => ledger.isSuperseded || isJustReset(),
+      () => (running = steps().then(() => true)),
     );
+    // A step that has just been woken goes on to its next wait, and must not speak to the ledger beside its successor.
+    if (!isDone && isJustReset()) await running?.catch(() => undefined);
+    return isDone ?? false;
   } catch (error) {
     if (wasReset(error)) return false;
     throw error;

@@ -1,5 +1,6 @@
 import {
   adoptedClaim,
+  endTakeOver,
   holdUnchecked,
   lacksInheritedCauses,
   matchLedger,
@@ -23,6 +24,7 @@ export async function adoptLostRun(run: OperationRun, why: string): Promise<void
   const found = missing ? await callUntilDone('findNodes', 'Find the rest of its nodes', missing) : [];
   run.apply(matchLedger, reserved, touched, found);
   if (lacksInheritedCauses(op)) await takeOverHeldNodes(run, reserved);
+  run.apply(endTakeOver);
   if (run.apply(resumeTake, reserved)) await waitForGiveBack(run);
   else run.apply(holdUnchecked, reserved, why);
   await returnNodes(run);

@@ -13,19 +13,22 @@ import {
 import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages-rollout.js';
 import { STATE_KEY } from '../../app/messages.js';
 import { UNVERIFIED, withEntry, type Caller } from '../../core/audit.js';
-import { parseSignal } from '../../core/operation/orders.js';
+import { FROM_BEFORE_RESET } from '../../core/operation/orders.js';
 import { isFinal } from '../../core/operation/record.js';
+import { parseSignal } from '../../core/operation/signalled.js';
 import { nextStep, rolloutStateOf } from '../../core/rollout/decide.js';
 import { rolloutDetails } from '../../core/rollout/details.js';
 import type { RolloutInput } from '../../core/rollout/input.js';
 import {
   applyRolloutOrder,
   objectionToRollout,
+  pauseForReset,
   type RolloutOrder,
   type RolloutRecord,
 } from '../../core/rollout/record.js';
 import { showAudit } from '../audit.js';
 import { onCancel } from '../cancel.js';
+import { isPastReset } from '../reset.js';
 import { answerOrders, type Drop } from '../signals.js';
 
 const EFFECTS: Record<RolloutOrder['action'], string> = {
@@ -40,8 +43,17 @@ const SETTLE_MS = 10_000;
 
 /** Judges each order as it arrives, from the API, from a bare signal or from Temporal's own cancel. */
 export function takeOrders(input: RolloutInput, record: RolloutRecord): void {
+  let runId = workflowInfo().originalExecutionRunId;
+  void CancellationScope.nonCancellable(async () => {
+    await condition(() => isPastReset(runId));
+    pauseForReset(input, record);
+    showState(input, record);
+    runId = workflowInfo().runId;
+  });
+
   const take = (order: RolloutOrder, caller: Caller, malformed?: string): string | undefined => {
-    const objection = applyRolloutOrder(record, order, caller, Date.now(), malformed);
+    const fault = isPastReset(runId) ? FROM_BEFORE_RESET : malformed;
+    const objection = applyRolloutOrder(record, order, caller, Date.now(), fault);
     showAudit(record.audit);
     showState(input, record);
     return objection;

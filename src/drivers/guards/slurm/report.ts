@@ -36,8 +36,7 @@ export function reportOf(
     ...(hidden ? {} : usageOf(jobs.map(userOf))),
     otherMark: otherMarkOn(node),
     alerts: alertsOf(node),
-    // Slurm boots a sleeping node itself before it gives it a job, so there is no boot to wait for.
-    boot: isAsleep(node) ? undefined : node.bootTime,
+    ...(isAsleep(node) ? { isAsleep: true } : { boot: node.bootTime }),
   };
 }
 

@@ -31,7 +31,11 @@ const COMPARISONS: Partial<Record<FirmwareComparisonStatus, ComponentVersion['st
   FIRMWARE_COMPARISON_STATUS_UNVERIFIED: 'unverified',
 };
 
-const jobResult = z.object({ status: z.string().optional(), phase: z.string().optional() });
+const jobResult = z.object({
+  status: z.string().optional(),
+  phase: z.string().optional(),
+  activated: z.unknown().optional(),
+});
 
 /** The batch's own status does not decide: it is FAILURE as soon as one node is refused, while the others run. */
 export function admissionOf(id: string, { response, jobs }: ApplyFirmwareObjectResponse, show: Show): Submission {
@@ -94,7 +98,11 @@ export function jobOf(job: JobStatus, show: Show): Job {
   const result = parseResult(job.resultJson);
   switch (job.executionState) {
     case 'JOB_EXECUTION_STATE_COMPLETED':
-      return { state: 'completed', unchanged: result.status === 'already_up_to_date' };
+      return {
+        state: 'completed',
+        unchanged: result.status === 'already_up_to_date',
+        ...(result.status === 'completed' && result.activated === false && { notActivated: true }),
+      };
     case 'JOB_EXECUTION_STATE_FAILED':
       return {
         state: 'failed',
