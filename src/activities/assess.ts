@@ -1,12 +1,17 @@
+import { Context } from '@temporalio/activity';
+import { findLackingChecks } from '../app/binding.js';
 import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
 import { guardsFor } from '../app/marks.js';
+import { inputQuery } from '../app/messages.js';
 import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { aimDrain, calendarOf, closedAt, missedOpening, type Emptying } from '../core/calendar/aim.js';
 import { digestOf } from '../core/hash.js';
 import type { Assessment } from '../core/operation/admit.js';
-import type { OperationRef } from '../core/operation/input.js';
+import type { OperationInput, OperationRef } from '../core/operation/input.js';
+import { flagReplaced, refuseOtherMachines } from '../core/operation/own-machines.js';
+import { describeLackingCheck, type PromisedChecks } from '../core/operation/promised-checks.js';
 import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import type { Activity } from '../core/request/request.js';
@@ -15,6 +20,7 @@ import { noteOn, reportsOn, unknownToGuards, usersEndOn } from '../core/site/gua
 import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { refuseIfReset } from './current-run.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
@@ -37,6 +43,8 @@ export interface AssessmentRequest {
   drain?: Omit<Emptying, 'usersEnd'>;
   /** The opening that its drain has aimed at. */
   aimAt?: number;
+  /** Nothing is drained that could not be checked afterwards. */
+  promised?: PromisedChecks;
 }
 
 export interface AssessActivities {
@@ -48,10 +56,14 @@ export function createAssessActivities(drivers: Drivers): AssessActivities {
   return {
     assess(question, polling) {
       refuseIfReset(question.ticket);
+      const { workflowId = '' } = Context.current().info.workflowExecution ?? {};
+      let input: OperationInput | undefined;
+      const readInput = async (): Promise<OperationInput> =>
+        (input ??= await drivers.temporal.workflow.getHandle(workflowId).query(inputQuery));
       const look = (): Promise<Assessment> =>
-        assess(drivers, question).catch((error: unknown) => {
+        assess(drivers, question, readInput).catch((error: unknown) => {
           const text = clip(messageOf(error), 2000);
-          return error instanceof Refusal
+          return error instanceof Refusal && error.code !== 'UNAVAILABLE'
             ? { kind: 'refused', reason: text }
             : { kind: 'unready', unwell: [], problem: text };
         });
@@ -60,20 +72,29 @@ export function createAssessActivities(drivers: Drivers): AssessActivities {
   };
 }
 
-async function assess(drivers: Drivers, question: AssessmentRequest): Promise<Assessment> {
+async function assess(
+  drivers: Drivers,
+  question: AssessmentRequest,
+  readInput: () => Promise<OperationInput>,
+): Promise<Assessment> {
   const { ticket, at, ignored } = question;
-  const { topology, impact } = await findImpact(drivers, question);
+  drivers.requireSiteFile();
+  const { topology, impact: listed } = await findImpact(drivers, question);
+  const impact = digestOf(listed) === question.known ? listed : ownImpact(await readInput(), listed, at);
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   const switches = question.activities.includes('nmx') ? targets.filter(({ kind }) => kind === 'switch') : [];
   const fabrics = fabricsOf(topology, switches);
   const ids = impact.map(({ id }) => id);
   const calendar = question.ignoresWindows ? calendarOf([], []) : calendarFor(drivers.calendar(), topology, ids);
-  const now = Date.now();
+  const now = siteTime();
   const closed = at === 'mutation' ? closedAt(calendar, now) : undefined;
   if (closed)
     return { kind: 'unready', unwell: [], closed: missedOpening(calendar, question.aimAt ?? now, now) ?? closed };
   if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
   if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
+
+  const [lacking] = await findLackingChecks(drivers, question.promised);
+  if (lacking) return { kind: 'unready', unwell: [], problem: describeLackingCheck(lacking.name) };
 
   // Better to learn now than after a drain that RMS is away or a password is missing.
   const [{ alerts, answers }] = await Promise.all([
@@ -85,7 +106,7 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
   );
   if (ambiguous && !ticket.skipSafeguarding) return { kind: 'refused', reason: ambiguous };
   const usersEnd = question.drain?.graceMs === 0 ? [] : usersEndOn(impact, answers);
-  const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, Date.now());
+  const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, siteTime());
   if ('why' in aim) return { kind: 'unready', unwell: [], closed: aim };
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
@@ -105,6 +126,13 @@ async function assess(drivers: Drivers, question: AssessmentRequest): Promise<As
   }
   const baselines = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: baselineOf(all) }] : []));
   return { kind: 'ready', ...aim, baselines, fabrics, guards: guardsFor(drivers, ticket).map(({ name }) => name) };
+}
+
+/** With nodes drained, a change of machines sends the work back to the queue, where it is judged. */
+function ownImpact(input: OperationInput, listed: ImpactedNode[], at: AssessmentRequest['at']): ImpactedNode[] {
+  const impact = flagReplaced(input.impact, listed);
+  if (at !== 'mutation') refuseOtherMachines(input, impact);
+  return impact;
 }
 
 async function findImpact(

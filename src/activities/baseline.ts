@@ -21,6 +21,7 @@ import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId } from '../core/rollout/input.js';
 import type { SiteNode } from '../core/site/node.js';
 import { clip } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 
 /** The baseline as the site file has it now, and the way to the front door. */
 export interface BaselineSite {
@@ -78,7 +79,7 @@ export function createBaselineActivities(
       const fates = chooseRepairs(drifted, { repair, replaces, isSuspended, openRollouts, spokenFor, failed });
       const found = drifted.map(({ node }) => node);
       return {
-        survey: { at: Date.now(), nodes, ...summariseFates(found, fates) },
+        survey: { at: siteTime(), nodes, ...summariseFates(found, fates) },
         chosen: found.filter((_, at) => fates[at] === 'repairing').map(({ id }) => id),
       };
     },

@@ -1,8 +1,10 @@
 import { Context } from '@temporalio/activity';
+import { findLackingChecks } from '../app/binding.js';
 import type { Drivers } from '../app/drivers.js';
 import { findRun, readRecord } from '../app/runs.js';
 import { checkedNodes, type CheckOutline } from '../core/operation/checks.js';
 import type { OperationRef } from '../core/operation/input.js';
+import { checksToRun, WAYS_PAST_LACKING, type PromisedChecks } from '../core/operation/promised-checks.js';
 import type { Note } from '../core/site/guarding.js';
 import { createWantedCheck, refuseIfReset } from './current-run.js';
 
@@ -10,20 +12,25 @@ import { createWantedCheck, refuseIfReset } from './current-run.js';
 const SHUTDOWN_NOTICED_MS = 250;
 
 export interface CheckActivities {
-  listChecks(): Promise<CheckOutline[]>;
+  /** The site file's checks, and those of the promised that it lacks, which this worker can pass no node on. */
+  listChecks(promised?: PromisedChecks): Promise<CheckOutline[]>;
   /** Resolves to the nodes that have failed. */
   runCheck(ticket: OperationRef, name: string, ids: string[]): Promise<Note[]>;
 }
 
-export function createCheckActivities({ checks, temporal }: Drivers): CheckActivities {
+export function createCheckActivities(drivers: Drivers): CheckActivities {
+  const { temporal } = drivers;
   return {
-    listChecks: async () => checks.map(({ name, timeoutMs }) => ({ name, timeoutMs })),
+    async listChecks(promised) {
+      const { checks } = drivers;
+      return checksToRun(promised?.checks ?? [], checks, await findLackingChecks({ checks, temporal }, promised));
+    },
 
     async runCheck(ticket, name, ids) {
       refuseIfReset(ticket);
-      const check = checks.find((one) => one.name === name);
-      // In a rolling restart, the next attempt may find a worker that has it.
-      if (!check) throw new Error("it is not in this worker's site file");
+      const check = drivers.checks.find((one) => one.name === name);
+      // The next attempt may find a worker that has it.
+      if (!check) throw new Error(`it is not in this worker's site file; ${WAYS_PAST_LACKING}`);
       // What was done to each node is read here, so that it is not copied into history for every check.
       const run = await findRun(temporal, ticket.id);
       const record = run && (await readRecord(temporal, run));

@@ -1,5 +1,6 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
+import { siteTime } from '../drivers/clock.js';
 import { createAssessActivities, type AssessActivities } from './assess.js';
 import { createCheckActivities, type CheckActivities } from './checks.js';
 import { HEARTBEAT_MS } from './current-run.js';
@@ -22,7 +23,7 @@ export type OperationActivities = AssessActivities &
 /** `clock` is the time at which drains are priced. */
 export function createActivities(
   drivers: Drivers,
-  clock: () => number = Date.now,
+  clock: () => number = siteTime,
 ): OperationActivities & LedgerActivities & RankActivities & RolloutActivities & RoundActivities {
   const { submitChange, submitToEach, ...hardware } = createHardwareActivities(drivers);
   const beating = withHeartbeats({

@@ -54,7 +54,7 @@ export interface LedgerActivities {
 }
 
 export function createLedgerActivities(drivers: Drivers): LedgerActivities {
-  const { temporal, inventory, budget, groupBudgets } = drivers;
+  const { temporal, inventory } = drivers;
   const ledger = temporal.workflow.getHandle(LEDGER_ID);
   return {
     async patrol(ledgerRun) {
@@ -100,6 +100,7 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
     },
 
     async surveyTrays() {
+      const { budget, groupBudgets } = drivers;
       if (!budget && groupBudgets.length === 0) return null;
       const { nodes, budgetsBy } = await inventory.topology();
       const trays = [...nodes.values()].filter(({ kind }) => kind === 'compute');

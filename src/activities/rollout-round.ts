@@ -22,6 +22,7 @@ import { impactOf } from '../core/site/impact.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { newsOf, prepareTurn, type TrackedUnit } from './rollout.js';
 
 export interface RoundSeen extends Partial<Pick<RoundMoves, 'take' | 'turns' | 'giveWay'>> {
@@ -61,14 +62,14 @@ export function createRoundActivities(drivers: Drivers, clock: () => number): Ro
       // Room that has just been made is filled soon.
       for (let polls = request.room > 0 ? 1 : POLLS_PER_LOOK; ;) {
         const dueInMs = (): number =>
-          rounds.readAt + Math.max(polls * timings.guardPollMs, REST_PER_READ * rounds.readMs) - Date.now();
+          rounds.readAt + Math.max(polls * timings.guardPollMs, REST_PER_READ * rounds.readMs) - siteTime();
         const news = await newsOf(drivers, id, open);
         // While news keeps coming, a round that is overdue must still be read.
         if (news.length > 0 && (request.room === 0 || dueInMs() > 0)) return { news, rounds };
         if (dueInMs() <= 0) {
           const readFrom = performance.now();
           const { next, problem, ...moves } = await readRound(drivers, rollout, patience, request, clock);
-          rounds = { ...known, next, problem, readAt: Date.now(), readMs: Math.round(performance.now() - readFrom) };
+          rounds = { ...known, next, problem, readAt: siteTime(), readMs: Math.round(performance.now() - readFrom) };
           polls = POLLS_PER_LOOK;
           const isNews =
             problem !== known.problem ||

@@ -11,6 +11,7 @@ import { ROLLOUT_LIMITS, rolloutWorkflowId, type RolloutInput } from '../core/ro
 import type { UnitNews } from '../core/rollout/record.js';
 import { findingOf, type SoakSight } from '../core/rollout/soak.js';
 import { clip, messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 
 export type SoakSeen = SoakSight & { news: UnitNews[] };
 
@@ -48,7 +49,7 @@ export function createSoakWatch(
     const look = async (): Promise<SoakSight> => {
       try {
         const nodes = (await pMap(operations, exposedBy, { concurrency: 8 })).flat();
-        const hasPassed = Date.now() >= until;
+        const hasPassed = siteTime() >= until;
         const sick = await findSickNodes(drivers, nodes, accepted);
         return sick.length > 0 ? { found: findingOf(sick) } : { hasPassed };
       } catch (error) {
@@ -56,14 +57,14 @@ export function createSoakWatch(
       }
     };
 
-    for (const giveUpAt = Date.now() + forMs; ;) {
-      const lookedAt = Date.now();
+    for (const giveUpAt = siteTime() + forMs; ;) {
+      const lookedAt = siteTime();
       const [sight, news] = [await look(), await readNews()];
       const isNews = sight.found || sight.hasPassed || !sight.problem !== !problem || news.length > 0;
-      if (isNews || Date.now() >= giveUpAt) return { ...sight, news };
-      const restMs = Math.max(POLLS_PER_LOOK * timings.guardPollMs, REST_PER_READ * (Date.now() - lookedAt));
-      const nextAt = Math.min(Date.now() + restMs, giveUpAt, lookedAt < until ? until : Infinity);
-      await Context.current().sleep(Math.ceil(Math.max(1, nextAt - Date.now())));
+      if (isNews || siteTime() >= giveUpAt) return { ...sight, news };
+      const restMs = Math.max(POLLS_PER_LOOK * timings.guardPollMs, REST_PER_READ * (siteTime() - lookedAt));
+      const nextAt = Math.min(siteTime() + restMs, giveUpAt, lookedAt < until ? until : Infinity);
+      await Context.current().sleep(Math.ceil(Math.max(1, nextAt - siteTime())));
     }
   };
 }

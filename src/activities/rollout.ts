@@ -13,10 +13,12 @@ import type { OperationInput } from '../core/operation/input.js';
 import { isFinal, STATES, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import { ownTargets } from '../core/rollout/own-machines.js';
 import { LONG_REASONS, type RolloutStop, type UnitNews, type UnitProgress } from '../core/rollout/record.js';
 import { sicknessIn, targetsForNow } from '../core/rollout/sick-units.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { clip, clipWords, messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { createWantedCheck } from './current-run.js';
 import { poll } from './poll.js';
 import { createSoakWatch, type SoakSeen } from './rollout-soak.js';
@@ -100,15 +102,17 @@ export async function prepareTurn(
   const { unit } = tracked;
   try {
     const topology = await inventory.topology();
-    const targets = targetsForNow(targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work), tracked);
-    const { left, newer } = await nodesNeedingWork(updater, topology, rollout.work, targets);
+    const listed = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
+    const { own, replaced } = ownTargets(rollout, unit, listed);
+    const needs = await nodesNeedingWork(updater, topology, rollout.work, targetsForNow(own, tracked));
+    const [left, newer] = [needs.left, [...replaced, ...needs.newer]];
     if (left.length === 0) return { unit, state: 'Completed', without: 'skipped', reason: newer[0] };
     // The ledger would deny a repair of an operation that has been freed since.
     const { repairs = [] } = rollout.units[unit] ?? {};
     const holders = await Promise.all(repairs.map((held) => findRun(temporal, held)));
     const operation = operationFor(rollout, topology, left, {
       id: operationIdFor(rollout.id, tracked),
-      at: Date.now(),
+      at: siteTime(),
       turns,
       newer,
       repairs: repairs.filter((_, at) => isRunning(holders[at])),

@@ -9,6 +9,7 @@ import { USERS_NAMED } from '../core/operation/evictions.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { reportsOn, type GuardAnswer } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
+import { siteTime } from '../drivers/clock.js';
 import type { DrainCost, DrainEstimate } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 
@@ -25,8 +26,8 @@ export function estimateOf(
   atOnce?: Room,
 ): DrainEstimate | undefined {
   if (request.dangerSkipSafeguarding || units.length === 0) return undefined;
-  const now = Math.max(Date.now(), request.startTime ?? 0);
-  const uses = units.map((nodes) => useOf(guards, answers, nodes, gpusPerTray, Date.now()));
+  const now = Math.max(siteTime(), request.startTime ?? 0);
+  const uses = units.map((nodes) => useOf(guards, answers, nodes, gpusPerTray, siteTime()));
   // Those whose limits end before the start time will be gone by then.
   const trays = uses.map((use) =>
     use.trays.map(({ gpus, users }) => ({

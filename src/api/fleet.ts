@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { findHeldRollouts } from '../app/held-rollouts.js';
 import { claimsQuery, OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
+import { readReports } from '../app/processes.js';
 import { readStatusPage } from '../app/runs.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { keyOf } from '../core/ledger/claim.js';
@@ -14,7 +15,9 @@ import { CELLS, healthCondition, reservedConditions, takesIn, type Condition } f
 import { markedByOthers } from '../core/site/guarding.js';
 import { describeAlert, type Alert } from '../core/site/health.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
+import { troublesOf } from '../core/site/processes.js';
 import { messageOf, someOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { siteStatus } from './site.js';
@@ -54,11 +57,12 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
     const unknown = wanted.filter((rack) => racks.size > 0 && !racks.has(rack));
     if (unknown.length > 0) throw new Refusal('NOT_FOUND', `racks: there is no rack ${someOf(unknown, 50)}`);
 
-    const [site, claims, queuedOperations, heldRollouts] = await Promise.all([
+    const [site, claims, queuedOperations, heldRollouts, reports] = await Promise.all([
       siteStatus(backend),
       backend.temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true }),
       countOperations(backend, 'Scheduled'),
       findHeldRollouts(backend.temporal),
+      readReports(backend.temporal),
     ]);
     const reserved = reservedConditions(claims);
     const conditionOf = ({ id }: SiteNode): Condition =>
@@ -98,6 +102,7 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
       // Temporal's lists lag a moment behind the ledger.
       queuedOperations: Math.max(queuedOperations, site.waitingOperations),
       problems,
+      warnings: troublesOf(reports).map(({ detail, fix }) => `${detail}; ${fix}`),
       healthTime,
     };
   };
@@ -147,7 +152,7 @@ function createSiteReader(backend: Backend, restMs: number): () => Promise<Readi
   let reading: Promise<void> | undefined;
 
   async function read(): Promise<void> {
-    const startedAt = Date.now();
+    const startedAt = siteTime();
     const problems: string[] = [];
     // The racks of the last reading still place the ledger's nodes.
     const racks = await backend.inventory.topology().then(
@@ -157,11 +162,11 @@ function createSiteReader(backend: Backend, restMs: number): () => Promise<Readi
     latest = { ...latest, racks };
     const health = await readAlerts(backend, [...racks.values()].flat(), problems);
     latest = { racks, ...health, problems, healthTime: new Date(startedAt) };
-    staleAt = Date.now() + Math.min(REUSE_MS_MAX, Math.max(restMs, REUSE * (Date.now() - startedAt)));
+    staleAt = siteTime() + Math.min(REUSE_MS_MAX, Math.max(restMs, REUSE * (siteTime() - startedAt)));
   }
 
   return async () => {
-    if (Date.now() >= staleAt) reading ??= read().finally(() => (reading = undefined));
+    if (siteTime() >= staleAt) reading ??= read().finally(() => (reading = undefined));
     let timer: NodeJS.Timeout | undefined;
     const patience = new Promise((resolve) => (timer = setTimeout(resolve, READING_WAIT_MS)));
     await Promise.race([reading, patience]).finally(() => clearTimeout(timer));

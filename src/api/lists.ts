@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { SITE_ID } from '../app/binding.js';
 import { ANY_RACK, BYPASSES_KEY, OPERATION_TYPES, RACKS_KEY, STATE_KEY } from '../app/messages.js';
 import { readRecord } from '../app/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
@@ -97,12 +98,14 @@ export async function listAudit(
   request: wire.ListAuditEntriesRequest,
 ): Promise<wire.ListAuditEntriesResponse> {
   const since = request.since ?? new Date(0);
-  const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout', 'baseline')";
+  const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout', 'baseline', 'site')";
   const { runs, nextPageToken } = await listRuns(backend, `${kinds} AND ${openSince(since)}`, request);
 
   const entries = runs.flatMap(({ workflowId, memo }) => {
     const audit = memo.audit?.filter(({ at }) => at >= since.getTime()) ?? [];
-    return audit.map((entry) => auditToWire(entry, workflowId === LEDGER_ID ? '' : operationIdOf(workflowId)));
+    return audit.map((entry) =>
+      auditToWire(entry, [LEDGER_ID, SITE_ID].includes(workflowId) ? '' : operationIdOf(workflowId)),
+    );
   });
   // A recovery, or a reset run, repeats the entries of the run before it.
   const distinct = [...new Map(entries.map((entry) => [JSON.stringify(entry), entry])).values()];

@@ -13,6 +13,7 @@ import {
 import type { UUID } from '../gen/nico/common.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
+import { dropCheck } from './drop-check.js';
 import { createFleetMapper } from './fleet.js';
 import { anyReason, idFrom, requestFrom, secondsFrom, takeFrom, tokenFrom } from './from-wire.js';
 import { completeId, findOperations, listAudit } from './lists.js';
@@ -127,6 +128,14 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     resumeSite: {
       role: 'admin',
       answer: (wire, { caller }) => setPaused(backend, { paused: false, ...parseOrRefuse(anyReason, wire) }, caller),
+    },
+    dropCheck: {
+      role: 'bypass',
+      async answer(wire, { caller }) {
+        const { name, reason } = parseOrRefuse(givenReason.extend({ name: nameSchema }), wire);
+        await dropCheck(backend, name, reason, caller);
+        return siteStatus(backend);
+      },
     },
     completeId: { role: 'viewer', answer: (request) => completeId(backend, request) },
     listAuditEntries: { role: 'viewer', answer: (request) => listAudit(backend, request) },

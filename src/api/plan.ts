@@ -16,6 +16,7 @@ import { appliesTo } from '../core/request/work.js';
 import { reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { blockingAlerts, describeAlert } from '../core/site/health.js';
 import { count, messageOf, someOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { estimateOf } from './estimate.js';
@@ -50,7 +51,7 @@ export async function plan(backend: Backend, input: OperationInput): Promise<Pla
       ...blockers,
     ],
     skippedActivities: skippedToWire(work.skipped),
-    checks: backend.checks.map(({ name }) => name),
+    checks: input.promised?.checks.map(({ name }) => name) ?? [],
     estimate: health && estimateOf(backend, input, [impact], health.answers),
   };
 }
@@ -101,7 +102,7 @@ async function askCalendar(
     graceMs: timings.graceMs,
     isPatient: Boolean(patience),
   };
-  const now = Math.max(Date.now(), request.startTime ?? 0);
+  const now = Math.max(siteTime(), request.startTime ?? 0);
   const aim = aimDrain(calendar, emptying, now);
   if ('why' in aim) return [`waiting for the calendar: ${aim.why}`];
   const closed = closedAt(calendar, now);

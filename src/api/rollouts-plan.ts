@@ -12,6 +12,7 @@ import { impactOf } from '../core/site/impact.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { estimateOf } from './estimate.js';
@@ -83,7 +84,7 @@ function cheapestFirst(
   drained: readonly SiteNode[][],
   answers: readonly GuardAnswer[],
 ): PlannedUnit[] {
-  const now = Date.now();
+  const now = siteTime();
   const offers = units.map((unit, at) => {
     const { trays, canBook } = useOf(guards, answers, drained[at] ?? [], gpusPerTray, now);
     return { unit, perTray: costOf(trays, canBook, now).gpuHours / (trays.length || 1) };

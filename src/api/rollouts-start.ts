@@ -7,6 +7,7 @@ import { idFromToken, startOptionsOf } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
 import { windowsFor } from '../core/calendar/calendar.js';
 import { FORMAT } from '../core/operation/input.js';
+import { promiseChecks } from '../core/operation/promised-checks.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
@@ -18,11 +19,13 @@ import {
   type Pace,
   type RolloutInput,
 } from '../core/rollout/input.js';
+import { machinesOfUnits } from '../core/rollout/own-machines.js';
 import { checkFabrics, findTargets, findWork } from '../core/rollout/scope.js';
 import type { Steps } from '../core/rollout/steps.js';
 import { planUnits, withRepairs, type UnitLimits } from '../core/rollout/units.js';
 import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { StartRolloutRequest, type StartRolloutWithOptionsRequest } from '../gen/mnme/v1/rollout.js';
 import { acceptOnce } from './accept.js';
@@ -125,7 +128,8 @@ export async function prepareRollout(
   }: RolloutRequest,
   caller: Caller,
 ): Promise<RolloutInput> {
-  const at = Date.now();
+  backend.requireSiteFile();
+  const at = siteTime();
   if (at >= (request.expireTime ?? Infinity))
     throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
@@ -162,9 +166,11 @@ export async function prepareRollout(
     units,
     pace: { canary, waveSize, maxFailures, soakMs, pauseAfterCanary },
     ...drain,
+    promised: promiseChecks(backend.checks, at),
     accepted: { at, caller, action: 'rollout', values, reason: request.reason },
   };
-  if (storedBytes(input) <= ROLLOUT_LIMITS.inputBytes) return input;
+  if (storedBytes(input) <= ROLLOUT_LIMITS.inputBytes)
+    return { ...input, machines: await inSlices(machinesOfUnits(topology, input)) };
   const problem = `its names and the manifests together pass ${ROLLOUT_LIMITS.inputBytes} bytes`;
   throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}; name racks in place of nodes, or split the rollout`);
 }

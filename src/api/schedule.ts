@@ -8,6 +8,7 @@ import type { Caller } from '../core/audit.js';
 import { workflowIdOf } from '../core/names.js';
 import { FORMAT, type OperationInput } from '../core/operation/input.js';
 import { objectionToRepairing } from '../core/operation/orders.js';
+import { promiseChecks } from '../core/operation/promised-checks.js';
 import { Refusal } from '../core/refusal.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { refuseTooManyInstalls } from '../core/request/plan-image.js';
@@ -20,6 +21,7 @@ import { budgetLimit } from '../core/site/budget.js';
 import { describeWhere } from '../core/site/labels.js';
 import type { Topology } from '../core/site/topology.js';
 import { count, someOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { acceptOnce } from './accept.js';
 import type { Access } from './access.js';
@@ -64,7 +66,8 @@ export async function prepare(
   { activities, ...sent }: Request,
   caller: Caller,
 ): Promise<OperationInput> {
-  const at = Date.now();
+  backend.requireSiteFile();
+  const at = siteTime();
   if (at >= (sent.expireTime ?? Infinity)) throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
   const isNarrowed = Boolean(sent.where ?? sent.exclude?.length);
@@ -93,7 +96,8 @@ export async function prepare(
     values: valuesOf(request, work, drain),
     reason: request.reason,
   };
-  const input: OperationInput = { version: FORMAT, id, request, work, impact, ...drain, accepted };
+  const promised = promiseChecks(backend.checks, at);
+  const input: OperationInput = { version: FORMAT, id, request, work, impact, ...drain, promised, accepted };
   if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
   throw new Refusal(
     'INVALID_ARGUMENT',

@@ -7,6 +7,7 @@ import { describeMisfit, groupLimitsOf, type GroupLimits } from '../core/site/gr
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import type { Backend } from './backend.js';
 
 const knownLimits = new WeakMap<Topology, GroupLimits>();
@@ -29,7 +30,7 @@ export function checkCalendar(
   try {
     const ids = impact.map(({ id }) => id);
     isEverOpen = Boolean(
-      request.ignoreWindows ?? calendarFor(backend.calendar(), topology, ids).openTimeFrom(Date.now()),
+      request.ignoreWindows ?? calendarFor(backend.calendar(), topology, ids).openTimeFrom(siteTime()),
     );
   } catch (error) {
     throw new Refusal('FAILED_PRECONDITION', messageOf(error));

@@ -11,6 +11,7 @@ import { nodesWhere } from '../core/request/targets.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { someOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
@@ -24,7 +25,7 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
   const pause =
     ledger.pause ??
     (ledger.rebuilding
-      ? { cause: 'rebuild', by: 'the ledger', reason: 'it is being rebuilt', at: Date.now() }
+      ? { cause: 'rebuild', by: 'the ledger', reason: 'it is being rebuilt', at: siteTime() }
       : undefined);
   // A broken inventory must not hide the pause or the queue.
   const limitNow = (): Promise<number | undefined> =>

@@ -11,6 +11,7 @@ import { objectionTo, type Order } from '../core/operation/orders.js';
 import { isFinal, newRecord, STATES, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
@@ -128,7 +129,7 @@ export async function giveOrder(backend: Backend, id: string, order: Order, call
   const status = await statusOf(backend, id, await requireRun(backend, id));
   if (!heard && !isFinal(status.state))
     throw new Refusal('UNAVAILABLE', `operation ${id} is being recovered; try again shortly`);
-  const objection = heard ? heard.objection : objectionTo(order, status, Date.now());
+  const objection = heard ? heard.objection : objectionTo(order, status, siteTime());
   if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
   log.info({ operationId: id, caller: caller.name, reason: order.reason }, order.action);
   return status;

@@ -19,6 +19,7 @@ import type { OperationInput } from '../core/operation/input.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import { newRolloutRecord, type RolloutRecord } from '../core/rollout/record.js';
 import type { Topology } from '../core/site/topology.js';
+import { siteTime } from '../drivers/clock.js';
 import { readBaseline, tellBaseline } from './baseline.js';
 import { OPEN_ROLLOUTS } from './held-rollouts.js';
 import { progressQuery, rolloutOrderSignal } from './messages-rollout.js';
@@ -44,7 +45,7 @@ export function createReview(temporal: Client, channel: string | undefined): Rev
   let last = { keys: '', at: 0, read: new Set<string>() };
 
   return async (wanted, { defers } = { defers: false }) => {
-    const [at, manifests] = [Date.now(), keysOf(wanted)];
+    const [at, manifests] = [siteTime(), keysOf(wanted)];
     const keys = JSON.stringify(manifests);
     const known = last.keys === keys ? last : { at: 0, read: new Set<string>() };
     let record = await readBaseline(temporal);
@@ -134,7 +135,7 @@ export async function learnFailures(temporal: Client, known: BaselineRecord): Pr
         .filter((node) => imagesThatFailed(node, rollout?.input.work.nvos?.version).includes(image))
         .map((node) => keyOf(node.id));
       if (manifest && nodes.length > 0)
-        record = await tellBaseline(temporal, { kind: 'failed', at: Date.now(), manifest, nodes });
+        record = await tellBaseline(temporal, { kind: 'failed', at: siteTime(), manifest, nodes });
     }
     if (!isRunning(run) && !operations.some(({ isOpen }) => isOpen))
       record = await tellBaseline(temporal, { kind: 'rollout-over', id });

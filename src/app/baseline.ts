@@ -2,6 +2,7 @@
 import { ScheduleNotFoundError, type Client } from '@temporalio/client';
 import { newBaselineRecord, type BaselineRecord, type News } from '../core/drift/baseline.js';
 import { TASK_QUEUE } from '../core/names.js';
+import { siteTime } from '../drivers/clock.js';
 import { BASELINE_ID, newsSignal, recordQuery } from './messages-baseline.js';
 import { describeRun, isRunning } from './runs.js';
 
@@ -37,7 +38,7 @@ export async function tellBaseline(temporal: Client, news: News): Promise<Baseli
   const handle = await temporal.workflow.signalWithStart('baseline', {
     workflowId: BASELINE_ID,
     taskQueue: TASK_QUEUE,
-    args: [newBaselineRecord(Date.now(), known !== undefined)],
+    args: [newBaselineRecord(siteTime(), known !== undefined)],
     signal: newsSignal,
     signalArgs: [news],
     staticSummary: 'What the baseline remembers: its failures, and whether its repairs are suspended',

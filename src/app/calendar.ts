@@ -4,6 +4,7 @@ import { windowsFor, type Calendar } from '../core/calendar/calendar.js';
 import type { Closed } from '../core/calendar/closed.js';
 import { describeWhere, isWhere } from '../core/site/labels.js';
 import type { Topology } from '../core/site/topology.js';
+import { siteTime } from '../drivers/clock.js';
 import type { Drivers } from './drivers.js';
 
 export function calendarFor(calendar: Calendar, topology: Topology, ids: readonly string[]): NodesCalendar {
@@ -39,11 +40,12 @@ export async function findMissedOpening(
   return missedOpening(
     calendar.windows.length > 0 ? await read().catch(() => onlyFreezes) : onlyFreezes,
     aimAt,
-    Date.now(),
+    siteTime(),
   );
 }
 
 export function requireOpenCalendar(drivers: Drivers, topology: Topology, ids: readonly string[]): void {
-  const closed = closedAt(calendarFor(drivers.calendar(), topology, ids), Date.now());
+  drivers.requireSiteFile();
+  const closed = closedAt(calendarFor(drivers.calendar(), topology, ids), siteTime());
   if (closed) throw new Error(closed.why);
 }

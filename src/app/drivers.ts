@@ -13,13 +13,16 @@ import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 export interface Drivers {
   inventory: Inventory;
   guards: readonly Guard[];
-  checks: readonly Check[];
+  /** These and the budgets follow the site file, so read them at each use. */
+  readonly checks: readonly Check[];
   meshes: readonly SiteMesh[];
   updater: Updater;
   keyring: Keyring;
-  budget?: Budget;
-  groupBudgets: readonly GroupBudget[];
+  readonly budget?: Budget;
+  readonly groupBudgets: readonly GroupBudget[];
   /** Asked at each use, so that an edit takes effect without a restart. */
   calendar(): Calendar;
+  /** Refuses new work while the site file is broken, since the mistake may be in a freeze. */
+  requireSiteFile(): void;
   temporal: Client;
 }

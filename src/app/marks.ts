@@ -7,6 +7,7 @@ import type { OperationRef } from '../core/operation/input.js';
 import { openingsIn, userOn } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 import { clip, messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { log } from '../drivers/log.js';
 import type { Drivers } from './drivers.js';
@@ -81,7 +82,7 @@ export async function restoreMarks(drivers: Drivers, id: string): Promise<void> 
     .map((opening) => ({ ...opening, user: userOn(opening.id, opening.guard, answers) ?? opening.user }));
   if (openings.length === 0) return;
   log.warn({ operationId: id, openings: openings.slice(0, 10) }, 'someone else opened nodes that are out of service');
-  if (Date.now() >= after.nextReportAt)
+  if (siteTime() >= after.nextReportAt)
     await temporal.workflow.getHandle(after.workflowId).signal(openedSignal, openings.slice(0, LIMITS.nodes));
 }
 

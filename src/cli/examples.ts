@@ -36,6 +36,7 @@ export const EXAMPLES: Record<string, string[]> = {
   'force-release': ['36e8 --node gpu-r1-06 --reason "replaced the tray"'],
   pause: ['--reason "a cooling fault" --give-back'],
   resume: [''],
+  'drop-check': ['burn-in --reason "it has been replaced by nccl"'],
   init: ['--inventory devices.csv --topology /etc/slurm/topology.conf'],
   serve: ['--site site.yaml --temporal 127.0.0.1:7233 --web 127.0.0.1:7080'],
   doctor: ['--site site.yaml --temporal 127.0.0.1:7233'],

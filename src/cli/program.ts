@@ -6,7 +6,7 @@ import { listCommand, orderCommands, statusCommand } from './client/operations.j
 import { reportCommand } from './client/report.js';
 import { rolloutCommand } from './client/rollout.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
-import { auditCommand, pauseCommand, resumeCommand } from './client/site.js';
+import { auditCommand, dropCheckCommand, pauseCommand, resumeCommand } from './client/site.js';
 import { takeCommand, takeOrderCommands } from './client/take.js';
 import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
@@ -42,7 +42,7 @@ export function createProgram(): Command {
       baselineCommand(),
       auditCommand(),
     ],
-    'Step in:': [...orderCommands(), pauseCommand(), resumeCommand()],
+    'Step in:': [...orderCommands(), pauseCommand(), resumeCommand(), dropCheckCommand()],
     'Run it:': [initCommand(), serveCommand(), ...doctorCommands(), meshCommand()],
   };
   for (const [heading, commands] of Object.entries(groups)) {

@@ -13,6 +13,7 @@ interface ServeFlags {
   web?: { host: string; port: number };
   temporalUi?: string;
   role: 'api' | 'worker' | 'both';
+  adoptSite?: boolean;
 }
 
 export function serveCommand(): Command {
@@ -30,6 +31,7 @@ export function serveCommand(): Command {
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
     .option('--web <host:port>', 'serve the fleet page there', hostAndPort)
     .option('--temporal-ui <url>', "where a browser finds Temporal's Web UI, for the fleet page's links", webAddress)
+    .addOption(adoptSiteOption())
     .action(async ({ role, listen, ...flags }: ServeFlags) => {
       // On a large host V8 lets a heap grow fourfold between collections, and a worker has three heaps.
       setFlagsFromString('--heap-growing-percent=40');
@@ -47,6 +49,10 @@ export function serveCommand(): Command {
         },
       );
     });
+}
+
+export function adoptSiteOption(): Option {
+  return new Option('--adopt-site', 'give the namespace to this site although it belongs to another; it is audited');
 }
 
 function webAddress(value: string): string {

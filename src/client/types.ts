@@ -14,6 +14,7 @@ export type {
   FindMultiNodeMaintenanceOperationIdsResponse,
   FindMultiNodeMaintenanceOperationsByIdsRequest,
   FindMultiNodeMaintenanceOperationsByIdsResponse,
+  DropCheckRequest,
   ExtendTakeRequest,
   FleetMap,
   FleetOperation,

@@ -5,6 +5,7 @@ import type { z } from 'zod';
 import type { Calendar } from '../core/calendar/calendar.js';
 import type { BaselineSettings } from '../core/drift/repairs.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
+import type { Written } from '../core/site/processes.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import type { CheckSettings } from '../drivers/check.js';
 import { decodeText } from '../drivers/decode-text.js';
@@ -50,8 +51,17 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   secretVariables: string[];
 }
 
+export interface WrittenSiteFile extends SiteFile {
+  written: Written;
+}
+
 /** Reads no other file and no secret. Throws one line that names the file, and each fault's line and key. */
 export function readSiteFile(path: string): SiteFile {
+  const { written, ...file } = readWrittenSiteFile(path);
+  return file;
+}
+
+export function readWrittenSiteFile(path: string): WrittenSiteFile {
   const lines = new LineCounter();
   const at = (offset: number): string => `${path}:${lines.linePos(offset).line}`;
 
@@ -60,8 +70,9 @@ export function readSiteFile(path: string): SiteFile {
   const [fault] = [...document.errors, ...document.warnings];
   if (fault) throw new Error(`${at(fault.pos[0])}: not valid YAML: ${clip(fault.message, 120)}`);
 
-  const parsed = siteSchema(dirname(resolve(path))).safeParse(contentsOf(document, path));
-  if (parsed.success) return parsed.data;
+  const written = contentsOf(document, path);
+  const parsed = siteSchema(dirname(resolve(path))).safeParse(written);
+  if (parsed.success) return { ...parsed.data, written: written as Written };
   // A misspelt key goes first: it is often why another is missing.
   const faults = parsed.error.issues
     .toSorted((a, b) => Number(b.code === 'unrecognized_keys') - Number(a.code === 'unrecognized_keys'))

@@ -19,6 +19,8 @@ export interface Fleet {
   traysLimit?: number;
   /** What could not be read. */
   problems: string[];
+  /** What is amiss with mnme's own processes. */
+  warnings: string[];
   racks: Rack[];
   unhealthy: NodeView[];
   meshes: { id: string; problem: string }[];

@@ -5,6 +5,7 @@ import { Agent, ProxyAgent, request, type Dispatcher } from 'undici';
 import { jsonBody, slackBody } from '../core/notices/bodies.js';
 import type { Notice, NoticeType } from '../core/notices/notice.js';
 import { restraintOf, type Restraint } from '../core/notices/restraint.js';
+import { siteTime } from './clock.js';
 import { log } from './log.js';
 import { proxyFor, type ProxyChoice } from './proxy.js';
 
@@ -30,7 +31,7 @@ export async function sendNotice(receiver: Receiver, notice: Notice, signal: Abo
   refuseIfRestrained(receiver, restraints.get(url));
   const proxy = proxyFor(new URL(url));
   const body = JSON.stringify(key ? jsonBody(notice) : slackBody(notice));
-  const timestamp = String(Math.floor(Date.now() / 1000));
+  const timestamp = String(Math.floor(siteTime() / 1000));
   const signature = key && createHmac('sha256', key).update(`${notice.key}.${timestamp}.${body}`).digest('base64');
   const headers = {
     'content-type': 'application/json',
@@ -53,7 +54,7 @@ export async function sendNotice(receiver: Receiver, notice: Notice, signal: Abo
   await answer.body.dump().catch(() => undefined);
   if (answer.statusCode < 300) return;
 
-  const restraint = restraintOf(answer.statusCode, [answer.headers['retry-after']].flat()[0], Date.now());
+  const restraint = restraintOf(answer.statusCode, [answer.headers['retry-after']].flat()[0], siteTime());
   if (restraint && restraints.get(url) !== 'gone') restraints.set(url, restraint);
   if (restraint === 'gone') log.error(goneWords(receiver));
   refuseIfRestrained(receiver, restraint);
@@ -63,7 +64,7 @@ export async function sendNotice(receiver: Receiver, notice: Notice, signal: Abo
 /** The notice stays with Temporal, which is told when to bring it again. */
 function refuseIfRestrained(receiver: Receiver, restraint: Restraint | undefined): void {
   if (restraint === 'gone') throw new Error(goneWords(receiver));
-  const waitMs = restraint ? Math.ceil(restraint.until - Date.now()) : 0;
+  const waitMs = restraint ? Math.ceil(restraint.until - siteTime()) : 0;
   if (waitMs <= 0) return;
   const message = `the receiver in ${receiver.name} has asked for a pause, of which ${Math.ceil(waitMs / 1000)} s are left`;
   throw ApplicationFailure.create({ message, nextRetryDelay: waitMs });

@@ -23,7 +23,13 @@ function Page(): VNode {
   const warning = warningOf(polled);
   const verdict = warning ? 'Not live' : fleet ? verdictOf(fleet) : 'Reading the site…';
   const mood =
-    warning || !fleet ? 'unsure' : countTrouble(fleet) > 0 ? 'bad' : fleet.problems.length > 0 ? 'unsure' : 'good';
+    warning || !fleet
+      ? 'unsure'
+      : countTrouble(fleet) > 0
+        ? 'bad'
+        : fleet.problems.length + fleet.warnings.length > 0
+          ? 'unsure'
+          : 'good';
   useEffect(() => void (document.title = `${verdict} · mnme`), [verdict]);
   const opened = new URLSearchParams(useHash().slice(1));
   const kind = (['node', 'rack'] as const).find((key) => opened.has(key));
@@ -62,6 +68,7 @@ function warningOf({ answer, error, isLost }: Polled<Answer>): string | undefine
 function verdictOf(fleet: Fleet): string {
   const trouble = countTrouble(fleet);
   if (trouble > 0) return trouble === 1 ? '1 thing needs a person' : `${amount(trouble)} things need a person`;
+  if (fleet.warnings.length > 0) return "mnme's own servers need a look";
   return fleet.problems.length > 0 ? 'Part of the site cannot be read' : 'Nothing waits for a person';
 }
 
@@ -74,6 +81,9 @@ function Site({ fleet, isStale }: { fleet: Fleet; isStale: boolean }): VNode {
       .split(CELLS.unhealthy).length - 1;
   return (
     <main class={isStale ? 'stale' : ''}>
+      {fleet.warnings.map((warning) => (
+        <p class="banner">{printable(warning)}</p>
+      ))}
       {problems.map((problem) => (
         <p class="banner">Not read: {printable(problem)}</p>
       ))}

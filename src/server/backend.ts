@@ -2,16 +2,18 @@ import type { Client } from '@temporalio/client';
 import type { Backend } from '../api/backend.js';
 import { Intake } from '../api/intake.js';
 import { longestWarningMs } from '../config/guards.js';
+import type { LatestSiteFile } from '../config/live-site-file.js';
 import type { SiteFile } from '../config/site-file.js';
 import { updaterTimings } from '../config/updaters.js';
 import type { Policy } from '../core/ledger/messages.js';
+import { Refusal } from '../core/refusal.js';
 import { createKeyring } from '../drivers/keyring.js';
 import type { OpenSite } from './open-site.js';
 import { workDefaultsOf } from './work-defaults.js';
 
-/** Roles, keys, the calendar and default manifests follow the file as it is edited. Everything else is as it was at the start. */
-export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Client): Backend {
-  const { safeguard, budget, gpusPerTray, guards } = latest();
+/** Roles, keys, the calendar, budgets, checks and default manifests follow the file as it is edited. Everything else is as it was at the start. */
+export function backendOf(latest: () => LatestSiteFile, site: OpenSite, temporal: Client): Backend {
+  const { safeguard, gpusPerTray, guards } = latest();
   const keyring = createKeyring(() => latest().secrets.keys);
   const { pollIntervalMs: guardPollMs, drain, ...guarding } = safeguard;
   return {
@@ -19,8 +21,19 @@ export function backendOf(latest: () => SiteFile, site: OpenSite, temporal: Clie
     temporal,
     keyring,
     intake: new Intake(),
-    budget: budget.maxUnavailable,
-    groupBudgets: budget.per,
+    get checks() {
+      return site.checks;
+    },
+    get budget() {
+      return latest().budget.maxUnavailable;
+    },
+    get groupBudgets() {
+      return latest().budget.per;
+    },
+    requireSiteFile() {
+      const { broken } = latest();
+      if (broken) throw new Refusal('UNAVAILABLE', `no new work starts until the site file is mended: ${broken.why}`);
+    },
     calendar: latest,
     timings: {
       ...guarding,

@@ -31,7 +31,7 @@ export function baselineSiteOf(backend: Backend, latest: () => SiteFile): Baseli
 export async function keepBaseline(
   temporal: Client,
   site: BaselineSite,
-  { isWorker, pollMs }: { isWorker: boolean; pollMs: number },
+  { isWorker, isVerified, pollMs }: { isWorker: boolean; isVerified(): boolean; pollMs: number },
 ): Promise<() => void> {
   /** A server speaks only when it starts and when its own file changes, or two whose files differ would fight. */
   let applied: { everyMs?: number } | undefined;
@@ -53,7 +53,7 @@ export async function keepBaseline(
   const { signal } = stopped;
   const attempt = (work: () => Promise<unknown>): Promise<unknown> =>
     temporal
-      .withDeadline(Date.now() + ANSWER_MS, work)
+      .withDeadline(Date.now() + ANSWER_MS, async () => isVerified() && work())
       .catch((error: unknown) => signal.aborted || log.warn(`cannot keep the baseline: ${messageOf(error)}`));
 
   async function keep(): Promise<void> {

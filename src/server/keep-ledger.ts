@@ -1,4 +1,5 @@
 import type { Client } from '@temporalio/client';
+import { isDeepStrictEqual } from 'node:util';
 import { configureSignal, ledgerMemo, newLedgerInput } from '../app/messages.js';
 import { describeRun, isRunning } from '../app/runs.js';
 import type { Policy } from '../core/ledger/messages.js';
@@ -8,11 +9,23 @@ import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import type { admission } from '../workflows/admission/admission.js';
 
-/** Starts the ledger, tells it the site's policy, and starts its successor if it is ever terminated. Returns how to stop. */
-export async function keepLedger(temporal: Client, policy: Policy): Promise<() => void> {
-  const start = async (evenIfRunning: boolean): Promise<void> => {
+const LOOK_MS = 250;
+
+/**
+ * Starts the ledger, and its successor if it is ever terminated. It tells it the policy at the start and after each
+ * edit, once the site is known to be the namespace's. Returns how to stop.
+ */
+export async function keepLedger(
+  temporal: Client,
+  policyNow: () => Policy,
+  isVerified: () => boolean,
+): Promise<() => void> {
+  let told: Policy | undefined;
+  const hasNews = (): boolean => isVerified() && !isDeepStrictEqual(policyNow(), told);
+  const start = async (): Promise<void> => {
     const known = await describeRun(temporal, LEDGER_ID);
-    if (isRunning(known) && !evenIfRunning) return;
+    if (isRunning(known) && !hasNews()) return;
+    const policy = policyNow();
     if (known && !isRunning(known)) log.error('the ledger was lost; its successor will rebuild it and start paused');
     await temporal.workflow.signalWithStart<typeof admission, [Policy]>('admission', {
       workflowId: LEDGER_ID,
@@ -25,14 +38,19 @@ export async function keepLedger(temporal: Client, policy: Policy): Promise<() =
       signalArgs: [policy],
       staticSummary: 'The admission ledger: which operation may have which nodes',
     });
+    told = policy;
   };
 
-  await start(true);
+  await start();
+  let checkedAt = performance.now();
   const check = (): void => {
+    if (performance.now() - checkedAt < (hasNews() ? LOOK_MS : Math.min(policyNow().livenessMs, 10_000))) return;
+    checkedAt = Infinity;
     temporal
-      .withDeadline(Date.now() + 10_000, () => start(false))
-      .catch((error: unknown) => log.warn(`cannot check the ledger: ${messageOf(error)}`));
+      .withDeadline(Date.now() + 10_000, start)
+      .catch((error: unknown) => log.warn(`cannot check the ledger: ${messageOf(error)}`))
+      .finally(() => (checkedAt = performance.now()));
   };
-  const timer = setInterval(check, Math.min(policy.livenessMs, 10_000));
+  const timer = setInterval(check, LOOK_MS);
   return () => clearInterval(timer);
 }

@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import { describeRun, isRunning } from '../app/runs.js';
 import { NOTICE_TASK_QUEUE, NOTIFIER_ID } from '../core/names.js';
 import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type { notifier } from '../workflows/notifier.js';
 
@@ -17,7 +18,7 @@ export async function keepNotifier(temporal: Client): Promise<() => void> {
       workflowIdConflictPolicy: 'USE_EXISTING',
       taskQueue: NOTICE_TASK_QUEUE,
       // A first one tells nothing of work that has ended. A successor goes over what the lost run covered.
-      args: [{ since: known?.startTime.getTime() ?? Date.now(), meshes: {} }],
+      args: [{ since: known?.startTime.getTime() ?? siteTime(), meshes: {} }],
       staticSummary: 'Looks for what people should be told',
     });
   }

@@ -10,13 +10,16 @@ import { traysLimit } from '../api/schedule.js';
 import { readBaseline, readSchedule } from '../app/baseline.js';
 import { OPEN_ROLLOUTS } from '../app/held-rollouts.js';
 import { OPERATION_TYPES, STATE_KEY, summaryQuery, type MetricSinks } from '../app/messages.js';
+import { readReports } from '../app/processes.js';
 import { suspensionOf } from '../core/drift/baseline.js';
 import { DRIFT_STATES } from '../core/drift/compare.js';
 import { LEFT } from '../core/drift/repairs.js';
 import { LEDGER_ID } from '../core/names.js';
 import { OPEN_STATES } from '../core/operation/record.js';
 import { TRAY_USES } from '../core/operation/tray-time.js';
+import { bySettings } from '../core/site/processes.js';
 import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { meshStatus } from '../mesh/protocol/status.js';
 
@@ -105,6 +108,7 @@ async function scrape(backend: Backend): Promise<string> {
     answers('a mesh', reportMeshes),
     answers('the inventory', reportBudget),
     answers('the baseline', reportBaseline),
+    answers('the processes', reportProcesses),
   ]);
   report('mnme_temporal_up', 'Whether Temporal answered', temporal);
   report('mnme_ledger_up', 'Whether the ledger answered a query. A wedged one still shows as running', ledger);
@@ -120,7 +124,7 @@ async function reportOperations(backend: Backend, report: Report): Promise<void>
     report('mnme_rollouts', 'Open rollouts', await count(`${OPEN_ROLLOUTS} AND ${STATE_KEY.name} = '${state}'`), {
       state,
     });
-  const lastHour = `CloseTime >= '${new Date(Date.now() - 3_600_000).toISOString()}'`;
+  const lastHour = `CloseTime >= '${new Date(siteTime() - 3_600_000).toISOString()}'`;
   const failed = await count(`${OPERATION_TYPES} AND ${STATE_KEY.name} = 'Failed' AND ${lastHour}`);
   report('mnme_operations_failed_last_hour', 'Operations that ended as Failed in the last hour', failed);
   const waiting = await count("WorkflowType = 'delivery' AND ExecutionStatus = 'Running'");
@@ -145,6 +149,19 @@ async function reportLedger(backend: Backend, report: Report): Promise<void> {
 async function reportBudget(backend: Backend, report: Report): Promise<void> {
   const limit = backend.budget && traysLimit(backend, await backend.inventory.topology());
   if (limit !== undefined) report('mnme_trays_budget', 'Compute trays that may be out of service', limit);
+}
+
+async function reportProcesses({ temporal }: Backend, report: Report): Promise<void> {
+  const all = await readReports(temporal);
+  report('mnme_site_files', 'How many different site files the running processes are on', bySettings(all).length);
+  const troubles = {
+    broken_site_file: all.filter(({ broken }) => broken),
+    needs_restart: all.filter(({ pending }) => pending),
+    unverified_site: all.filter(({ isUnverified }) => isUnverified),
+    wrong_clock: all.filter(({ aheadMs }) => aheadMs !== 0),
+  };
+  for (const [trouble, { length }] of Object.entries(troubles))
+    report('mnme_processes_in_trouble', 'Running processes that need a person', length, { trouble });
 }
 
 /** From the last survey, so that a scrape reads no device. */

@@ -1,5 +1,6 @@
 import { labelsOf } from '../config/calendar.js';
 import type { SiteFile } from '../config/site-file.js';
+import type { GroupBudget } from '../core/site/group-budgets.js';
 import { indexTopology, type Topology } from '../core/site/topology.js';
 import { createCheck, type Check } from '../drivers/check.js';
 import type { Guard } from '../drivers/guards/guard.js';
@@ -9,13 +10,14 @@ import { createNicoInventory } from '../drivers/inventory/nico.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import { withMeshGroups, type SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Closable } from './closers.js';
+import type { BoundSite } from './keep-binding.js';
 import { openGuard, siteMesh, withoutSecrets } from './open-guards.js';
 import { openUpdater } from './open-updater.js';
 
 export interface OpenSite {
   inventory: Inventory;
   guards: Guard[];
-  checks: Check[];
+  readonly checks: Check[];
   meshes: SiteMesh[];
   updater: Updater;
   close(): void;
@@ -28,12 +30,13 @@ export function openSite(file: SiteFile, latest = () => file): OpenSite {
   const guards = withDistinctNames(file.guards.map((settings) => openGuard(file, settings, inventory)));
   const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
   return {
-    inventory: withBudgetGroups(
-      withMeshGroups(inventory, meshes),
-      file.budget.per.map(({ by }) => by),
-    ),
+    inventory: withBudgetGroups(withMeshGroups(inventory, meshes), latest),
     guards,
-    checks: file.checks.map((check) => createCheck(check, { cwd: file.folder, env: withoutSecrets(file) })),
+    get checks() {
+      const { checks, secretVariables } = latest();
+      const env = withoutSecrets({ ...file, secretVariables: [...file.secretVariables, ...secretVariables] });
+      return checks.map((check) => createCheck(check, { cwd: file.folder, env }));
+    },
     meshes,
     updater,
     close: () => [inventory, updater, ...guards].forEach((driver) => driver.close?.()),
@@ -42,8 +45,7 @@ export function openSite(file: SiteFile, latest = () => file): OpenSite {
 
 function openInventory(file: SiteFile, latest: () => SiteFile): Closable<Inventory> {
   const { inventory, guards, redfish, credentials } = file;
-  // A window may be added without a restart. A budget stays until one, and so must its label.
-  const labels = (): string[] => [...new Set([file, latest()].flatMap(labelsOf))];
+  const labels = (): string[] => labelsOf(latest());
   if ('file' in inventory)
     return createFileInventory(inventory.file, {
       ...inventory.table,
@@ -64,16 +66,37 @@ function withDistinctNames(guards: readonly Closable<Guard>[]): Closable<Guard>[
   });
 }
 
-function withBudgetGroups(inventory: Inventory, budgetsBy: readonly string[]): Inventory {
-  if (budgetsBy.length === 0) return inventory;
-  const known = new WeakMap<Topology, Topology>();
+/** Callers keep what they work out from a topology, so an edit of the budgets makes a new one. */
+function withBudgetGroups(inventory: Inventory, latest: () => SiteFile): Inventory {
+  let known: { plain: Topology; per: readonly GroupBudget[]; topology: Topology } | undefined;
   return {
     health: (nodes) => inventory.health(nodes),
     async topology(freshRacks) {
+      const { per } = latest().budget;
       const plain = await inventory.topology(freshRacks);
-      const topology = known.get(plain) ?? { ...plain, budgetsBy };
-      known.set(plain, topology);
-      return topology;
+      if (per.length === 0) return plain;
+      if (known?.plain !== plain || known.per !== per)
+        known = { plain, per, topology: { ...plain, budgetsBy: per.map(({ by }) => by) } };
+      return known.topology;
+    },
+  };
+}
+
+/** The same drivers, of which none reaches the site before it has been verified. The updater is given nodes by the inventory. */
+export function onceVerified(site: OpenSite, { inventory, verify }: BoundSite): OpenSite {
+  function held<Driver extends object>(driver: Driver): Driver {
+    const entries = Object.entries(driver).map(([name, member]: [string, unknown]) => [
+      name,
+      typeof member === 'function' ? (...args: unknown[]) => verify().then(() => member.apply(driver, args)) : member,
+    ]);
+    return Object.fromEntries(entries) as Driver;
+  }
+  return {
+    ...site,
+    inventory,
+    guards: site.guards.map(held),
+    get checks() {
+      return site.checks.map(held);
     },
   };
 }

@@ -1,8 +1,10 @@
 import { createBaselineActivities } from '../activities/baseline.js';
 import { createActivities, withHeartbeats } from '../activities/index.js';
 import { createNoticeActivities } from '../activities/notices/index.js';
+import { createOutbox } from '../activities/notices/outbox.js';
 import type { Roles } from '../api/access.js';
 import { checkListen, startApi, type Listen } from '../api/server.js';
+import { readClock } from '../app/processes.js';
 import { liveSiteFile } from '../config/live-site-file.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -11,11 +13,13 @@ import { startWeb } from '../web/server.js';
 import { backendOf, policyOf } from './backend.js';
 import { Closers } from './closers.js';
 import { baselineSiteOf, keepBaseline } from './keep-baseline.js';
+import { keepBinding } from './keep-binding.js';
 import { keepLedger } from './keep-ledger.js';
 import { keepNotifier } from './keep-notifier.js';
+import { keepReporting } from './keep-reporting.js';
 import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
-import { openSite, type OpenSite } from './open-site.js';
+import { onceVerified, openSite, type OpenSite } from './open-site.js';
 import { watchMarks } from './watch-marks.js';
 import { startWorkers } from './workers.js';
 
@@ -26,6 +30,8 @@ export interface ServiceOptions {
   /** Without it, no API. */
   listen?: Omit<Listen, 'tls'>;
   worker: boolean;
+  /** If the namespace belongs to another site, it is to belong to this one. */
+  adoptSite?: boolean;
   /** Where Prometheus may scrape. */
   metrics?: { host: string; port: number };
   /** Where the fleet page is served. */
@@ -40,7 +46,7 @@ export interface Service {
   metricsUrl?: string;
   /** As the site file has them now. */
   roles(): Roles;
-  /** Rejects if a worker dies. */
+  /** Rejects if a worker dies, or the namespace turns out to be another site's. */
   running: Promise<unknown>;
   stop(): Promise<void>;
 }
@@ -67,7 +73,13 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     // Never closed: a retry that the SDK has pending would throw from its timer. An idle connection holds nothing up.
     const temporal = await connectTemporal(target);
     await setUpNamespace(temporal);
-    const backend = backendOf(latest, site, temporal);
+    await readClock(temporal);
+    const bound = await keepBinding(temporal, file, site.inventory, options.adoptSite);
+    closers.add(bound.stop);
+    const { isVerified } = bound;
+    const backend = backendOf(latest, onceVerified(site, bound), temporal);
+    const outbox = createOutbox(backend, file.notify);
+    closers.add(await keepReporting(temporal, { path: options.site, atStart: file, latest, isVerified, outbox }));
     const baseline = baselineSiteOf(backend, latest);
     const activities = { ...createActivities(backend), ...withHeartbeats(createBaselineActivities(backend, baseline)) };
 
@@ -76,10 +88,14 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const workers = options.worker ? await startWorkers(target, activities, notices) : undefined;
     if (workers) closers.add(workers.stop);
     if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
-    closers.add(await keepLedger(temporal, policyOf(file)));
+    closers.add(await keepLedger(temporal, () => policyOf(latest()), isVerified));
     if (notices) closers.add(await keepNotifier(temporal));
     closers.add(
-      await keepBaseline(temporal, baseline, { isWorker: options.worker, pollMs: file.safeguard.pollIntervalMs }),
+      await keepBaseline(temporal, baseline, {
+        isWorker: options.worker,
+        isVerified,
+        pollMs: file.safeguard.pollIntervalMs,
+      }),
     );
     const api = listen && (await startApi(backend, listen));
     if (api) closers.add(api.close);
@@ -89,12 +105,13 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     if (page) closers.add(page.close);
 
     warnOfOutages(site);
+    const running = Promise.race([bound.lost, ...(workers ? [workers.running] : [])]);
     return {
       apiAddress: api?.address,
       webUrl: page?.url,
       metricsUrl: metrics?.url,
       roles: backend.roles,
-      running: workers?.running ?? new Promise(() => undefined),
+      running,
       stop: () => closers.close(),
     };
   });

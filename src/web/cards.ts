@@ -10,13 +10,14 @@ import { commandsForOperation, withoutCommands } from '../core/operation/next-co
 import { isFinal, type OperationRecord, type State } from '../core/operation/record.js';
 import { mergeSpans, outOfServiceMs, spansIn } from '../core/operation/spans.js';
 import { shortenIds } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 
 const ANSWER_MS = 3000;
 /** More than the units of the largest rollout. */
 const ENDED_KEPT = 30_000;
 
 export function cardOf(record: OperationRecord, workflowId: string, gpusPerTray: number): OperationCard {
-  const end = isFinal(record.state) ? record.changedAt : Date.now();
+  const end = isFinal(record.state) ? record.changedAt : siteTime();
   const nodes = record.nodes.filter(({ phase }) => phase !== 'elsewhere');
   const spansOf = (some: typeof nodes): ReturnType<typeof spansIn> =>
     some.flatMap(({ timeline }) => spansIn(timeline, end));

@@ -9,6 +9,7 @@ import { OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
 import type { Fleet, Overview, Shelf } from '../core/fleet-page.js';
 import { clip, messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
+import { siteTime } from '../drivers/clock.js';
 import { meshStatus } from '../mesh/protocol/status.js';
 import { Cards } from './cards.js';
 import { viewOf } from './lookup.js';
@@ -26,7 +27,7 @@ export interface OverviewFeed {
 
 export function createOverviewFeed(backend: Backend, map: FleetMapper, workflowsUrl?: string): OverviewFeed {
   const readFleet = createFleetReader(backend, map);
-  let overview: Overview = { readAt: Date.now(), workflowsUrl };
+  let overview: Overview = { readAt: siteTime(), workflowsUrl };
   let askedAt = 0;
   let isStopped = false;
   /** The first reading of the present spell, while there is one. */
@@ -34,19 +35,19 @@ export function createOverviewFeed(backend: Backend, map: FleetMapper, workflows
 
   async function read(): Promise<void> {
     overview = await withTemporalDeadline(backend, readFleet).then(
-      (fleet) => ({ readAt: Date.now(), workflowsUrl, fleet }),
+      (fleet) => ({ readAt: siteTime(), workflowsUrl, fleet }),
       (error: unknown) => ({ ...overview, error: clip(messageOf(error), 300) }),
     );
   }
 
   async function keepReading(): Promise<void> {
-    let startedAt = Date.now();
+    let startedAt = siteTime();
     await (first = read());
     for (;;) {
       // A slow site gets as much rest as it gave work.
-      await sleep(Math.max(REST_MS, Date.now() - startedAt), undefined, { ref: false });
-      if (isStopped || Date.now() - askedAt > WATCHED_MS) break;
-      startedAt = Date.now();
+      await sleep(Math.max(REST_MS, siteTime() - startedAt), undefined, { ref: false });
+      if (isStopped || siteTime() - askedAt > WATCHED_MS) break;
+      startedAt = siteTime();
       await read();
     }
     first = undefined;
@@ -54,7 +55,7 @@ export function createOverviewFeed(backend: Backend, map: FleetMapper, workflows
 
   return {
     async latest() {
-      askedAt = Date.now();
+      askedAt = siteTime();
       if (!first) void keepReading();
       await Promise.race([first, sleep(WATCHED_MS / 2, undefined, { ref: false })]);
       return overview;
@@ -77,8 +78,8 @@ function createFleetReader(backend: Backend, map: FleetMapper): () => Promise<Fl
 
   return async () => {
     cards.newRound();
-    const since = new Date(Date.now() - DAY);
-    const [{ site, racks, unhealthyNodes, problems }, held, running, queued, failed, rollouts, meshes] =
+    const since = new Date(siteTime() - DAY);
+    const [{ site, racks, unhealthyNodes, problems, warnings }, held, running, queued, failed, rollouts, meshes] =
       await Promise.all([
         map({ racks: [], withNodes: false }),
         shelf(openIn('Held')),
@@ -93,6 +94,7 @@ function createFleetReader(backend: Backend, map: FleetMapper): () => Promise<Fl
       traysOut: site?.traysOut ?? 0,
       traysLimit: site?.traysLimit,
       problems: typeof rollouts === 'string' ? [...problems, rollouts] : problems,
+      warnings,
       racks: racks.map(({ nodes, ...cells }) => cells),
       unhealthy: unhealthyNodes.flatMap(({ node, alerts }) => viewOf({ node, condition: 'unhealthy', notes: alerts })),
       meshes,

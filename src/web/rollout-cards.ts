@@ -13,6 +13,7 @@ import { goingBackFrom } from '../core/rollout/going-back.js';
 import { rolloutSummary, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import { isFailing, isOpen, isPending, type RolloutRecord } from '../core/rollout/record.js';
 import { shortenIds } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { requestOf, tally, type Cards } from './cards.js';
 
 const OPEN_SHOWN = 20;
@@ -77,7 +78,7 @@ async function rolloutCard(input: RolloutInput, record: RolloutRecord, cards: Ca
     ),
     gpuHours: counted.reduce((sum, { gpuHours }) => sum + gpuHours, 0),
     uncounted: costly.length - counted.length,
-    until: isFinal(record.state) ? record.changedAt : Date.now(),
+    until: isFinal(record.state) ? record.changedAt : siteTime(),
     states: tally(record.units.map(({ state }) => state)),
     lanes: shown.map((unit) => ({
       label: shortenIds(input.units[unit.at]?.label ?? ''),

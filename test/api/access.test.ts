@@ -27,7 +27,7 @@ const RPCS = fromBinary(FileDescriptorSetSchema, readFileSync('dist/descriptors.
 const roleFor = (path) =>
   /\/(Complete|Find|Get|List|Plan|Watch)\w+$/.test(path)
     ? 'viewer'
-    : path.includes('/ForceRelease')
+    : /\/(ForceRelease|DropCheck)/.test(path)
       ? 'bypass'
       : 'admin';
 

@@ -2,6 +2,7 @@ import { Context } from '@temporalio/activity';
 import type { Drivers } from '../../app/drivers.js';
 import { KEPT_MS, type Notice } from '../../core/notices/notice.js';
 import { messageOf } from '../../core/text.js';
+import { siteTime } from '../../drivers/clock.js';
 import { log } from '../../drivers/log.js';
 import { sendNotice, type Receiver } from '../../drivers/webhook.js';
 import { createOutbox } from './outbox.js';
@@ -13,7 +14,7 @@ const ROUND_MS_MIN = 500;
 const REST_MS_MAX = 10_000;
 /** The bookmark is stored this often. In between, heartbeats carry the progress to the next attempt. */
 const SPELL_MS = 10 * 60_000;
-/** Temporal's lists may be this far behind, and its clock from ours. */
+/** Temporal's lists may be this far behind. */
 const LAG_MS = 5 * 60_000;
 
 export interface Bookmark {
@@ -49,8 +50,8 @@ export function createNoticeActivities(
   /** Moves the bookmark on as it goes. */
   async function keepLooking(bookmark: Bookmark): Promise<Bookmark> {
     const { meshes } = bookmark;
-    for (const spellEnd = Date.now() + SPELL_MS; Date.now() < spellEnd;) {
-      const startedAt = Date.now();
+    for (const spellEnd = siteTime() + SPELL_MS; siteTime() < spellEnd;) {
+      const startedAt = siteTime();
       const [isWhole, troubles = meshes] = await Promise.all([
         tellOfWork(Math.max(bookmark.since, startedAt - KEPT_MS)).catch(complain),
         tellOfMeshes(meshes).catch(complain),
@@ -60,7 +61,7 @@ export function createNoticeActivities(
       if (isWhole) bookmark.since = Math.max(bookmark.since, startedAt - LAG_MS);
       // A mesh's notice is named after the start of its trouble, which must be stored before it is sent.
       if (Object.keys(troubles).join() !== Object.keys(meshes).join()) return { ...bookmark, meshes: troubles };
-      await Context.current().sleep(Math.max(ROUND_MS_MIN, pollMs, Math.min(Date.now() - startedAt, REST_MS_MAX)));
+      await Context.current().sleep(Math.max(ROUND_MS_MIN, pollMs, Math.min(siteTime() - startedAt, REST_MS_MAX)));
     }
     return bookmark;
   }
@@ -71,6 +72,8 @@ export function createNoticeActivities(
       const earlier = context.info.heartbeatDetails as Progress | null | undefined;
       for (const run of earlier?.toldToTheEnd ?? []) toldToTheEnd.add(run);
       const bookmark = { ...stored, since: earlier?.since ?? stored.since };
+      // Only a wrong clock can have left it in the future.
+      if (bookmark.since > siteTime()) bookmark.since = siteTime() - LAG_MS;
       const progress = (): Progress => ({
         since: bookmark.since,
         toldToTheEnd: [...toldToTheEnd].slice(-RUNS_CARRIED),

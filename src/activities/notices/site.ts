@@ -5,6 +5,7 @@ import { summaryQuery } from '../../app/messages.js';
 import { noticesOfBaseline } from '../../core/drift/surveys.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { noticeOfMesh, noticeOfPause } from '../../core/notices/events.js';
+import { siteTime } from '../../drivers/clock.js';
 import { meshStatus } from '../../mesh/protocol/status.js';
 import type { Outbox } from './outbox.js';
 
@@ -17,7 +18,7 @@ export async function tellOfPause({ temporal }: Drivers, outbox: Outbox): Promis
 export async function tellOfDrift({ temporal }: Drivers, outbox: Outbox): Promise<void> {
   if (!outbox.wants('drift')) return;
   const record = await outbox.inTime(() => readBaseline(temporal));
-  for (const notice of record ? noticesOfBaseline(record, Date.now()) : []) await outbox.post(notice);
+  for (const notice of record ? noticesOfBaseline(record, siteTime()) : []) await outbox.post(notice);
 }
 
 const PASSING_MS = 2000;
@@ -32,9 +33,9 @@ export function createMeshWatch({ meshes }: Drivers, outbox: Outbox): (stored: T
       const { mesh, problems, needsPerson } = await meshStatus(open());
       if (problems.length === 0) return [];
       const since = Object.hasOwn(stored, mesh) ? stored[mesh] : undefined;
-      if (since && Date.now() - since > PASSING_MS)
+      if (since && siteTime() - since > PASSING_MS)
         await outbox.post(noticeOfMesh({ mesh, since, problems, needsPerson, nodes }));
-      return [[mesh, since ?? Date.now()] as const];
+      return [[mesh, since ?? siteTime()] as const];
     });
     return Object.fromEntries((await Promise.all(polls)).flat());
   };

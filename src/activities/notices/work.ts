@@ -27,6 +27,7 @@ import type { RolloutInput } from '../../core/rollout/input.js';
 import { isFailing, newRolloutRecord, unitsThat, type RolloutRecord } from '../../core/rollout/record.js';
 import { reportsOn } from '../../core/site/guarding.js';
 import { clip, messageOf } from '../../core/text.js';
+import { siteTime } from '../../drivers/clock.js';
 import { log } from '../../drivers/log.js';
 import type { Outbox } from './outbox.js';
 
@@ -85,7 +86,7 @@ export function createWorkWatch(
         .catch((error: unknown) => void log.warn(`cannot read ${run.workflowId} for notices: ${messageOf(error)}`));
       if (stamp === ENDED) toldToTheEnd.add(shortRunId(run.runId));
       else if (stamp) now.set(run.runId, stamp);
-      else if (!isRunning(run)) unreadableAt.set(run.runId, Date.now());
+      else if (!isRunning(run)) unreadableAt.set(run.runId, siteTime());
     };
     const moving = open.filter((run) => stateOf(run) !== 'Scheduled' || overdueBy(run));
     await pMap([...moving, ...backlog.slice(0, ENDED_PER_ROUND)], attempt, { concurrency: 8 });
@@ -110,7 +111,7 @@ function overdueBy(run: Run): Due {
   if (!accepted || !isRunning(run) || run.typedSearchAttributes.get(ORIGIN_KEY)?.startsWith('rollout '))
     return undefined;
   const due = dueOf(accepted, stateOf(run));
-  return due && due.at <= Date.now() ? due : undefined;
+  return due && due.at <= siteTime() ? due : undefined;
 }
 
 async function tellOfOperation(drivers: Drivers, outbox: Outbox, run: Run, due: Due): Promise<void> {

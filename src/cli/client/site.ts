@@ -26,6 +26,22 @@ export function resumeCommand(): Command {
     );
 }
 
+export function dropCheckCommand(): Command {
+  return apiCommand('drop-check', 'let all accepted work go without a check that has left the site file')
+    .argument('<name>', 'the check')
+    .requiredOption('--reason <text>', 'why, for the audit')
+    .action((name: string, flags: ApiFlags & { reason: string }) =>
+      withApi(flags, async (api) =>
+        print(
+          flags,
+          SiteStatus,
+          await api.dropCheck({ name, reason: flags.reason }),
+          () => `Dropped ${printable(name)}`,
+        ),
+      ),
+    );
+}
+
 function siteView({
   pause,
   waitingOperations,

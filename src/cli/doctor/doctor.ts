@@ -1,5 +1,6 @@
-import { readSiteFile, type SiteFile } from '../../config/site-file.js';
+import { readWrittenSiteFile, type WrittenSiteFile } from '../../config/site-file.js';
 import { messageOf } from '../../core/text.js';
+import { sourceOf } from '../../server/keep-binding.js';
 import { checkEmbeddedTemporal } from './access.js';
 import { checkPrograms } from './checks.js';
 import { checkBaseline } from './baseline.js';
@@ -17,24 +18,25 @@ export interface DoctorOptions {
 
 /** Every check only reads. */
 export async function diagnose({ site, temporal, namespace }: DoctorOptions): Promise<Finding[]> {
-  let file: SiteFile;
+  let file: WrittenSiteFile;
   try {
-    file = readSiteFile(site);
+    file = readWrittenSiteFile(site);
   } catch (error) {
     return [{ check: 'site file', ...failure(messageOf(error), 'correct it; docs/site-file.md has every key') }];
   }
+  const ofSite = checkSite(file);
   const findings = await Promise.all([
-    checkSite(file),
+    ofSite.then((found) => found.findings),
     checkFiles(file),
     checkPrograms(file),
     temporal || file.temporal.tls ? [] : checkEmbeddedTemporal(),
     temporal
-      ? checkTemporal(file, temporal, namespace)
+      ? ofSite.then(({ nodes }) => checkTemporal(file, temporal, namespace, nodes && { source: sourceOf(file), nodes }))
       : [
           {
             check: 'Temporal',
             status: 'skipped',
-            detail: 'give --temporal HOST:PORT to check it, and to look for stray marks',
+            detail: 'give --temporal HOST:PORT to check it and the running processes, and to look for stray marks',
           } as const,
         ],
     checkBaseline(file, temporal, namespace),

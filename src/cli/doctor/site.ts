@@ -11,12 +11,14 @@ import { examine, failure, namesOf, ok, warning, type Finding, type Verdict } fr
 import { checkGuards } from './guards.js';
 import { checkUpdaters } from './updater.js';
 
-export async function checkSite(file: SiteFile): Promise<Finding[]> {
+/** `nodes` is absent if the inventory cannot be read. */
+export async function checkSite(file: SiteFile): Promise<{ findings: Finding[]; nodes?: SiteNode[] }> {
   let site: OpenSite;
   try {
     site = openSite(file);
   } catch (error) {
-    return [{ check: 'TLS files', ...failure(messageOf(error), 'correct the paths in rms.tls or inventory.nico.tls') }];
+    const fix = 'correct the paths in rms.tls or inventory.nico.tls';
+    return { findings: [{ check: 'TLS files', ...failure(messageOf(error), fix) }] };
   }
 
   let nodes: SiteNode[] | undefined;
@@ -41,7 +43,8 @@ export async function checkSite(file: SiteFile): Promise<Finding[]> {
       : [{ check: 'credentials and guards', status: 'skipped', detail: 'they need the inventory' } as const],
   ]);
   site.close();
-  return [inventory, ...rest.flat(), ...(trays ? [{ check: 'budget', ...judgeBudget(file, trays) }] : []), ...limits];
+  const budget = trays ? [{ check: 'budget', ...judgeBudget(file, trays) }] : [];
+  return { findings: [inventory, ...rest.flat(), ...budget, ...limits], nodes };
 }
 
 function judgeInventory(nodes: readonly SiteNode[]): Verdict {

@@ -2,18 +2,25 @@ import type { Client } from '@temporalio/client';
 import { findHeldRollouts } from '../../app/held-rollouts.js';
 import { NODES_KEY, summaryQuery } from '../../app/messages.js';
 import { describeRun, isRunning } from '../../app/runs.js';
-import type { SiteFile } from '../../config/site-file.js';
+import type { WrittenSiteFile } from '../../config/site-file.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { withoutCommands } from '../../core/operation/next-commands.js';
+import type { SiteSeen } from '../../core/site/binding.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
 import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../../server/namespace.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
+import { checkProcesses, judgeBinding } from './processes.js';
 
 const ANSWER_MS = 15_000;
 const RIGHTS = "check that mnme's certificate or API key may read the namespace";
 
-export async function checkTemporal(file: SiteFile, address: string, namespace: string): Promise<Finding[]> {
+export async function checkTemporal(
+  file: WrittenSiteFile,
+  address: string,
+  namespace: string,
+  seen: SiteSeen | undefined,
+): Promise<Finding[]> {
   let temporal: Client;
   try {
     temporal = await connectTemporal({ address, namespace, tls: file.temporal.tls, apiKey: file.temporal.apiKey?.() });
@@ -21,12 +28,12 @@ export async function checkTemporal(file: SiteFile, address: string, namespace: 
     const fix = 'check --temporal, and the TLS files or API key under temporal in the site file';
     return [{ check: 'Temporal', ...failure(messageOf(error), fix) }];
   }
-  const findings = await temporal.withDeadline(Date.now() + ANSWER_MS, () => checkNamespace(temporal));
+  const findings = await temporal.withDeadline(Date.now() + ANSWER_MS, () => checkNamespace(temporal, file, seen));
   await temporal.connection.close();
   return [{ check: 'Temporal', ...ok(address) }, ...findings];
 }
 
-async function checkNamespace(temporal: Client): Promise<Finding[]> {
+async function checkNamespace(temporal: Client, file: WrittenSiteFile, seen: SiteSeen | undefined): Promise<Finding[]> {
   const { namespace } = temporal.options;
   let days: number | undefined;
   const existence = await examine('namespace', RIGHTS, async () => {
@@ -40,6 +47,10 @@ async function checkNamespace(temporal: Client): Promise<Finding[]> {
     existence,
     { check: 'retention', ...judgeRetention(namespace, days) },
     await examine('search attributes', RIGHTS, () => judgeAttributes(temporal)),
+    await examine("namespace's site", RIGHTS, () => judgeBinding(temporal, seen)),
+    ...(await checkProcesses(temporal, file).catch((error: unknown) => [
+      { check: 'processes', ...failure(messageOf(error), RIGHTS) },
+    ])),
     await examine('ledger', 'start "mnme serve" with --role worker or both, so that a worker answers', () =>
       askLedger(temporal),
     ),

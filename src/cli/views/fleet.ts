@@ -37,7 +37,7 @@ export function fleetView(map: FleetMap, screen: Screen, everything = false): st
     .join('\n\n');
 }
 
-function headOf({ site, queuedOperations, problems, healthTime }: FleetMap, { columns }: Screen): string[] {
+function headOf({ site, queuedOperations, problems, warnings, healthTime }: FleetMap, { columns }: Screen): string[] {
   if (!site) return [];
   const { pause, traysOut, traysLimit, runningOperations, heldOperations } = site;
   const labelled = (label: string, text: string, paint: (text: string) => string): string[] =>
@@ -53,6 +53,7 @@ function headOf({ site, queuedOperations, problems, healthTime }: FleetMap, { co
     `${colors.bold('Budget')}  ${budget}`,
     `${colors.bold('Work')}    ${runningOperations} running, ${queuedOperations} queued, ${heldOperations > 0 ? colors.red(held) : held}`,
     ...(healthAge > 15_000 ? labelled('Health', `as of ${durationOf(healthAge)} ago`, String) : []),
+    ...warnings.flatMap((warning) => labelled('Servers', warning, colors.yellow)),
     ...problems.flatMap((problem) => labelled('Unread', problem, colors.yellow)),
   ];
 }

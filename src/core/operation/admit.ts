@@ -5,7 +5,9 @@ import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Note } from '../site/guarding.js';
 import { DAY } from '../time.js';
+import { leaveAlone } from './change.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
+import { REPLACED } from './own-machines.js';
 import { askAgainAfterMs } from './pacing.js';
 import { DENIALS, describeNotes } from './reasons.js';
 import { newNodeRecord, setNotes } from './record.js';
@@ -75,6 +77,7 @@ function replaceImpact(op: Operation, impact: ImpactedNode[]): void {
   const timelines = new Map(op.record.nodes.map(({ id, timeline }) => [id, timeline]));
   op.record.nodes = impact.map((node) => {
     const fresh = newNodeRecord(node, op.input.work, op.now);
+    if (node.isReplaced) leaveAlone(op, fresh, REPLACED);
     return { ...fresh, timeline: timelines.get(node.id) ?? fresh.timeline };
   });
   op.impactDigest = digestOf(impact);

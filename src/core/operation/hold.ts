@@ -5,6 +5,7 @@ import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
 import { dependentsOf, dropCausesToRecheck, inheritCauses, isUnfinished } from './causes.js';
 import { requestStop, setPhase, setStatus, type Operation, type RetryOrder } from './operation.js';
+import { REPLACED } from './own-machines.js';
 import { describeCauses } from './reasons.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
 
@@ -29,13 +30,19 @@ export function endForcedRelease(op: Operation): void {
 export function confirmRetryImpact(op: Operation, found: Assessment): string | undefined {
   if (found.kind === 'unready' && found.closed)
     return `${found.closed.why}; a repair with --ignore-windows need not wait`;
-  if (found.kind !== 'changed') return found.kind === 'refused' ? found.reason : 'the inventory cannot be read';
+  if (found.kind !== 'changed') return found.kind === 'refused' ? found.reason : cannotRead(found);
+  const replaced = found.impact.find(({ isReplaced }) => isReplaced);
+  if (replaced) return `${replaced.id}: ${REPLACED}; schedule a repair`;
   const held = new Set(heldForCause(op.record).map(({ id }) => id));
   const beyond = found.impact.map(({ id }) => id).filter((id) => !held.has(id));
   if (beyond.length > 0) return `its impact has grown past the held nodes, to ${someOf(beyond)}; schedule a repair`;
   op.fabrics = found.fabrics;
   op.checkedAt = op.now;
   return undefined;
+}
+
+function cannotRead(found: Assessment): string {
+  return (found.kind === 'unready' && found.problem) || 'the inventory cannot be read';
 }
 
 export function objectionToRetry(

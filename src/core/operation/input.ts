@@ -3,6 +3,7 @@ import type { Patience } from '../drain/patience.js';
 import type { Request } from '../request/request.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Work } from '../request/work.js';
+import type { PromisedChecks } from './promised-checks.js';
 
 /** The `version` of new operations and rollouts. */
 export const FORMAT = 3;
@@ -32,6 +33,8 @@ export interface OperationInput {
   patience?: Patience;
   /** It is a rollout's, and ends in place of waiting for a sick node. */
   stepsAside?: boolean;
+  /** Absent if the site had no checks. */
+  promised?: PromisedChecks;
   /** Who asked, when, and for what. */
   accepted: AuditEntry;
 }

@@ -19,6 +19,8 @@ export interface ImpactedNode extends Pick<
   /** Absent in what release 0.1.0 stored. */
   aliases?: string[];
   budgetGroups?: BudgetGroup[];
+  /** A target whose id has gone to another machine since the work was accepted. */
+  isReplaced?: true;
 }
 
 export interface Selection {

@@ -2,6 +2,7 @@ import type { AuditEntry } from '../audit.js';
 import type { Patience } from '../drain/patience.js';
 import type { OperationInput, Timings } from '../operation/input.js';
 import { describeWork, type Work } from '../request/work.js';
+import type { PackedMachines } from '../site/machines.js';
 import { count } from '../text.js';
 
 export const ROLLOUT_LIMITS = {
@@ -44,6 +45,9 @@ export interface RolloutInput {
   timings: Timings;
   /** Absent if it drains now. */
   patience?: Patience;
+  promised?: OperationInput['promised'];
+  /** For each unit, the machines for which it was accepted. */
+  machines?: PackedMachines[];
   accepted: AuditEntry;
 }
 

@@ -270,6 +270,7 @@ export function operationFor(
     work,
     impact: impactedNodes(topology, request),
     timings: rollout.timings,
+    promised: rollout.promised,
     ...(rollout.patience && { patience: { ...rollout.patience, turns } }),
     accepted,
   };

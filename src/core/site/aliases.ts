@@ -7,9 +7,16 @@ import type { Topology } from './topology.js';
 const ALIAS_PREFIX = '@';
 
 /** In the form of the ledger's keys, which no id's key can equal. They give no address away. */
-export function aliasesOf({ hostname, bmcIp, bmcPort = 443, hostIp }: SiteNode): string[] {
-  const names = [hostname && `host ${hostname}`, bmcIp ? `bmc ${bmcIp} ${bmcPort}` : hostIp && `ip ${hostIp}`];
-  return names.flatMap((name) => (name ? ALIAS_PREFIX + shortHash(name.toLowerCase()).slice(1) : []));
+export function aliasesOf(node: SiteNode): string[] {
+  return [node.hostname && aliasOf(`host ${node.hostname}`), addressAliasOf(node)].flatMap((alias) => alias || []);
+}
+
+export function addressAliasOf({ bmcIp, bmcPort = 443, hostIp }: Partial<SiteNode>): string | undefined {
+  return bmcIp ? aliasOf(`bmc ${bmcIp} ${bmcPort}`) : hostIp && aliasOf(`ip ${hostIp}`);
+}
+
+function aliasOf(name: string): string {
+  return ALIAS_PREFIX + shortHash(name.toLowerCase()).slice(1);
 }
 
 export function isAlias(key: string): boolean {

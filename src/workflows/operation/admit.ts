@@ -103,6 +103,7 @@ export function assessmentRequestOf(
     ignoresWindows: ignoreWindows || undefined,
     drain:
       version > 1 ? { graceMs: dangerSkipSafeguarding ? 0 : timings.graceMs, isPatient: Boolean(patience) } : undefined,
+    promised: at === 'mutation' ? undefined : op.input.promised,
     aimAt: at === 'mutation' ? aimOf(op) : undefined,
   };
 }

@@ -1,5 +1,6 @@
 import { nodesToCheck, notRun, recordCheck, startCheck } from '../../core/operation/checks.js';
 import { isForced } from '../../core/operation/operation.js';
+import type { PromisedChecks } from '../../core/operation/promised-checks.js';
 import { count, markdown } from '../../core/text.js';
 import { call, callToRead, failureOf, runInterruptibly } from '../calls.js';
 import { waitForHealth } from './health.js';
@@ -14,8 +15,9 @@ const ATTEMPTS = 10;
 export async function runChecks(run: OperationRun): Promise<void> {
   const { op } = run;
   if (nodesToCheck(op).length === 0 || !run.has('run-checks')) return;
-  // Asked now and not at acceptance, so that a check which is added also proves the work that was waiting.
-  const checks = await callToRead('listChecks', "Read the site's checks");
+  // Asked now, so that a check which was added since the acceptance also proves the work.
+  const promised: [PromisedChecks?] = op.input.promised ? [op.input.promised] : [];
+  const checks = await callToRead('listChecks', "Read the site's checks", ...promised);
   if (checks.length > 0) await waitForHealth(run);
 
   for (const check of checks) {

@@ -64,7 +64,7 @@ await keepEnded('maintenance-given-back', handleOf(take));
 const soaking = await rolloutsOf(site).start([site.nextRack(), site.nextRack()], { ...PATIENT, soakSeconds: 1 });
 await keepEnded('rollout-patient-soak', handleOf(soaking, 'rollout'));
 
-for (const type of ['notifier', 'delivery', 'survey', 'baseline']) {
+for (const type of ['notifier', 'delivery', 'survey', 'baseline', 'site']) {
   let found = [];
   while (found.length === 0) found = await sleep(200).then(() => listAll(temporal, `WorkflowType = '${type}'`));
   await keepHistory(type, temporal.workflow.getHandle(found[0].workflowId, found[0].runId));
