@@ -76,7 +76,8 @@ export function packagesFor(
   const asked = packages.filter((one) => components.length === 0 || components.some((name) => answersTo(one, name)));
   const isThisModel = (name: string): boolean => name.toLowerCase() === model?.trim().toLowerCase();
   const fitting = asked.filter(({ models }) => !models || models.some(isThisModel));
-  if (fitting.length > 0) return fitting;
+  // With no model, nothing says that the packages for some models are not for this one.
+  if (fitting.length > 0 && (model || fitting.length === asked.length)) return fitting;
   const known = someOf([...new Set(asked.flatMap(({ models }) => models ?? []))], 5);
   const system = model ? `the model ${model}` : 'a system that names no model';
   return `the manifest has no package for ${system}${known && `; it has packages for ${known}`}`;

@@ -13,6 +13,11 @@ export interface InstalledPart {
   absent: boolean;
   /** The resources that it is the firmware of. */
   related: string[];
+  link?: string;
+  /** The BMC's own word. `idle`: it does not run now, and may be no spare. */
+  role?: 'running' | 'spare' | 'idle';
+  /** The id of the image that runs in its place. */
+  spareOf?: string;
 }
 
 /** The part's id without its version, where the vendor puts one in. */
@@ -20,11 +25,27 @@ export function stableId(id: string, { versionedId }: Vendor): string {
   return versionedId ? id.replace(versionedId, '') : id;
 }
 
-/** `*` stands for any text, and never takes in a backup or an earlier image. */
-export function isNamedBy(pattern: string, { id, name }: Pick<InstalledPart, 'id' | 'name'>, vendor: Vendor): boolean {
-  if (pattern.toLowerCase() === id.toLowerCase()) return true;
-  if (vendor.spareImages?.test(id) || vendor.spareImages?.test(name)) return false;
+/** `*` stands for any text. */
+export function isNamedBy(pattern: string, id: string, vendor: Vendor): boolean {
   return matches(pattern, id) || matches(stableId(pattern, vendor), stableId(id, vendor));
+}
+
+/** Whether the pattern could name an id that starts so. */
+export function mayNameAnyOf(pattern: string, prefix: string): boolean {
+  const [head = '', ...rest] = pattern.toLowerCase().split('*');
+  return head.startsWith(prefix.toLowerCase()) || (rest.length > 0 && prefix.toLowerCase().startsWith(head));
+}
+
+export function isSpare({ id, name, role }: InstalledPart, { spareImages }: Vendor): boolean {
+  return role === 'spare' || (role !== 'running' && [id, name].some((text) => spareImages?.test(text)));
+}
+
+/** Only what runs counts, so a spare image stands for the one that runs in its place. */
+function runningParts(pattern: string, installed: readonly InstalledPart[], vendor: Vendor): InstalledPart[] {
+  const named = installed.filter(({ id }) => isNamedBy(pattern, id, vendor));
+  return installed.filter((part) =>
+    named.includes(part) ? !isSpare(part, vendor) : named.some(({ spareOf }) => spareOf === part.id),
+  );
 }
 
 /** One entry for each part that the packages expect. Where two expect the same part, the later one's version counts. */
@@ -35,11 +56,12 @@ export function compareParts(
 ): ComponentVersion[] {
   const found = new Map<string, ComponentVersion>();
   for (const [pattern, wanted] of packages.flatMap(({ expect }) => Object.entries(expect))) {
-    const parts = installed.filter((part) => isNamedBy(pattern, part, vendor));
+    const parts = runningParts(pattern, installed, vendor);
     if (parts.length === 0) found.set(pattern, { component: pattern, installed: '', wanted, status: 'missing' });
-    for (const { id, version, absent } of parts) {
+    for (const { id, version, absent, role } of parts) {
       const same = version.toLowerCase() === wanted.toLowerCase();
-      const status = absent || version === '' ? 'missing' : same ? 'matched' : 'mismatched';
+      const status =
+        absent || version === '' || (same && role === 'idle') ? 'missing' : same ? 'matched' : 'mismatched';
       found.set(id, { component: stableId(id, vendor), installed: absent ? '' : version, wanted, status });
     }
   }
@@ -57,7 +79,32 @@ export function unknownParts(
   vendor: Vendor,
 ): string[] {
   const patterns = new Set(packages.flatMap(({ expect }) => Object.keys(expect)));
-  return [...patterns].filter((pattern) => !installed.some((part) => isNamedBy(pattern, part, vendor)));
+  return [...patterns].filter((pattern) => !installed.some(({ id }) => isNamedBy(pattern, id, vendor)));
+}
+
+/** The running images that the packages expect. */
+export function partsOf(
+  packages: readonly Package[],
+  installed: readonly InstalledPart[],
+  vendor: Vendor,
+): InstalledPart[] {
+  const patterns = packages.flatMap(({ expect }) => Object.keys(expect));
+  return [...new Set(patterns.flatMap((pattern) => runningParts(pattern, installed, vendor)))];
+}
+
+/** A pattern that names only spare images, where no running one can stand for them or the packages want another version of it. */
+export function findSpare(
+  packages: readonly Package[],
+  installed: readonly InstalledPart[],
+  vendor: Vendor,
+): string | undefined {
+  const wanted = packages.flatMap(({ expect }) => Object.entries(expect));
+  return wanted.find(([pattern, version]) => {
+    const parts = runningParts(pattern, installed, vendor);
+    if (parts.some(({ id }) => isNamedBy(pattern, id, vendor))) return false;
+    const direct = wanted.filter(([other]) => parts.some(({ id }) => isNamedBy(other, id, vendor)));
+    return parts.length === 0 || (direct.length > 0 && direct.at(-1)?.[1] !== version);
+  })?.[0];
 }
 
 /** Not a regular expression, which a pattern of many stars could make run for ever. */

@@ -130,7 +130,8 @@ export async function judgeStep(move: Move, stage: StepStage, bmc: Evidence): Pr
       if (power !== move.action) return waitFor(`the host's power is ${power}`);
       // A package that waited for this start is being written now.
       const task = move.action === 'on' ? await bmc.task() : undefined;
-      if (task?.state === 'running') return { stage: 'job', detail: task.detail };
+      if (task?.state === 'failed') return { outcome: 'failed', detail: task.detail };
+      if (task && task.state !== 'written') return { stage: 'job', detail: task.detail };
       break;
     }
     case 'bmc-reset':
@@ -138,7 +139,7 @@ export async function judgeStep(move: Move, stage: StepStage, bmc: Evidence): Pr
       if (move.action === 'bmc-reset' && (await isProved())) break;
       const restart = await bmc.restart();
       // A BMC that answers may not have gone down yet. Where versions will tell in the end, a lack of signs may pass.
-      if (restart === 'not-yet' || (restart === 'overdue' && stage === 'lost'))
+      if (restart === 'not-yet' || (restart === 'overdue' && (stage === 'lost' || !move.differs)))
         return waitFor('the BMC has not restarted');
     }
   }

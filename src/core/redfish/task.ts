@@ -1,4 +1,5 @@
 // What a BMC's task says of an update. Its state, its status and its messages are each wrong somewhere, so all count.
+import { VENDOR_STATES } from './vendors.js';
 
 export interface Message {
   /** The last word of its id. The registry's version before it varies. */
@@ -26,7 +27,8 @@ export interface TaskVerdict {
   detail: string;
 }
 
-const FAILED_STATES = ['Exception', 'Killed', 'Cancelled'];
+const FAILED_STATES = ['Exception', 'Killed', 'Cancelled', ...VENDOR_STATES.failed];
+const UNFINISHED_STATES = /^(New|Starting|Pending|Running|Continue|Service|Stopping|Cancelling|Suspended|Interrupted)$/;
 const FAILURES = /^(TransferFailed|VerificationFailed|ApplyFailed|ActivateFailed|ResourceErrorsDetected)$/;
 const NOTHING_FITS = /^(NoTargetsDetermined|UpdateNotApplicable)$/;
 const WRITTEN = /^(UpdateSuccessful|AwaitToActivate)$/;
@@ -37,8 +39,14 @@ const BOILERPLATE = /^Task(Aborted|Started|ProgressChanged|Completed\w*)$/;
 /** Resets share the collection with updates. Many BMCs call an update only "Task 3", so what is not known counts. */
 export function mayBeUpdate({ about }: BmcTask): boolean {
   return (
-    /update|firmware|upload/i.test(about) || !/reset|reboot|restart|power|dump|export|log|configur|collect/i.test(about)
+    /update|firmware|upload|flash|install/i.test(about) ||
+    !/reset|reboot|restart|power|dump|export|log|configur|collect/i.test(about)
   );
+}
+
+/** A task in any other state counts as running, and may do so for ever. */
+export function hasKnownState({ state }: BmcTask): boolean {
+  return UNFINISHED_STATES.test(state) || ['Completed', ...FAILED_STATES, ...VENDOR_STATES.unfinished].includes(state);
 }
 
 export function judgeTask({ state, critical, percent, messages }: BmcTask): TaskVerdict {

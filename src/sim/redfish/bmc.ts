@@ -10,6 +10,7 @@ import { refusal, type Answer } from './answers.js';
 import { download, jsonOf, readEnds, readForm } from './image.js';
 import { Logins, UNAUTHORISED } from './logins.js';
 import { Machine, type Surroundings } from './machine.js';
+import { answerWithoutTray } from './tray.js';
 import { actionsIn, follow, pathOf, ROOT, type Resource, type Tree } from './tree.js';
 import { Updates } from './updates.js';
 
@@ -30,6 +31,7 @@ export type Interceptor = (kind: MutationKind, act: () => Answer) => Promise<Ans
 const AUX_CYCLES =
   /^#(NvidiaChassis\.AuxPowerReset|DellOemChassis\.ExtendedReset|(Hpe|Lenovo)ComputerSystem\w*\.SystemReset)$/;
 const NOT_FOUND = refusal(404, 'Base.ResourceMissingAtURI', 'There is no such resource.');
+const NEEDS_IF_MATCH = refusal(428, 'Base.PreconditionRequired', 'If-Match is required.');
 const MALFORMED = refusal(400, 'Base.MalformedJSON', 'The request is malformed.');
 
 export class SimBmc {
@@ -39,6 +41,8 @@ export class SimBmc {
   /** Answers that take the place of the usual ones, by path. */
   readonly overrides = new Map<string, Answer>();
   intercept?: Interceptor;
+  /** The GPU tray's own controller takes no requests. */
+  isTrayBusy = false;
   /** The SHA-256 of its certificate. */
   fingerprint = '';
   /** The most requests that it has had in hand at once. */
@@ -112,10 +116,23 @@ export class SimBmc {
 
     if (this.overrides.has(path)) return this.overrides.get(path);
     if (request.method === 'POST') return this.#post(request, path);
+    if (request.method === 'PATCH') return this.#patch(request, path);
     if (request.method === 'DELETE') return this.logins.sessions.delete(path) ? { status: 204 } : NOT_FOUND;
     system.PowerState = node.power === 'on' ? 'On' : 'Off';
     const body = Object.hasOwn(tree, path) ? tree[path] : undefined;
-    return this.updates.readMonitor(path) ?? (body ? { status: 200, body } : NOT_FOUND);
+    const partial = this.isTrayBusy ? answerWithoutTray(path, body) : undefined;
+    return partial ?? this.updates.readMonitor(path) ?? (body ? { status: 200, body } : NOT_FOUND);
+  }
+
+  /** The one setting that can be changed stays until it is changed again. */
+  async #patch(request: IncomingMessage, path: string): Promise<Answer> {
+    const options = this.machine.tree[path]?.HttpPushUriOptions;
+    const force: unknown = jsonOf((await readEnds(request)).head)?.HttpPushUriOptions?.ForceUpdate;
+    if (!request.headers['if-match']) return NEEDS_IF_MATCH;
+    if (options?.ForceUpdate === undefined || typeof force !== 'boolean')
+      return refusal(400, 'Base.PropertyUnknown', 'It has no such setting.');
+    options.ForceUpdate = force;
+    return { status: 204 };
   }
 
   async #post(request: IncomingMessage, path: string): Promise<Answer | undefined> {
@@ -153,8 +170,7 @@ export class SimBmc {
 
     if (AUX_CYCLES.test(name)) return this.#change('aux-cycle', () => machine.cycleStandbyPower());
     if (action === machine.manager.Actions?.['#Manager.Reset']) {
-      if (machine.dialect === 'ami' && !headers['if-match'])
-        return refusal(428, 'Base.PreconditionRequired', 'If-Match is required.');
+      if (machine.dialect === 'ami' && !headers['if-match']) return NEEDS_IF_MATCH;
       return this.#change('bmc-reset', () => machine.resetBmc());
     }
     if (name !== '#ComputerSystem.Reset') return refusal(400, 'Base.ActionNotSupported', 'It is not simulated.');

@@ -14,6 +14,8 @@ export interface Delivery {
   /** None if the file is no image. */
   versions?: Versions;
   parameters: Resource;
+  /** The form's third part, which names the kind of image on some BMCs. */
+  oemParameters?: Resource;
   fileName: string;
   bytes: number;
 }
@@ -38,12 +40,13 @@ export async function readForm(request: IncomingMessage): Promise<Delivery | und
   const [, boundary] = /^multipart\/form-data;.*boundary="?([^";]+)/.exec(request.headers['content-type'] ?? '') ?? [];
   const { head, tail, bytes } = await readEnds(request);
   const parts = head.split(`--${boundary}`).map((part) => /^\r\n([^]*?)\r\n\r\n([^]*)/.exec(part) ?? []);
-  const [, , json] = parts.find(([, headers]) => headers?.includes('name="UpdateParameters"')) ?? [];
+  const field = (name: string): Resource | undefined =>
+    jsonOf(parts.find(([, headers]) => headers?.includes(`name="${name}"`))?.[2]);
   const [, headers = '', content = ''] = parts.find(([, one]) => one?.includes('name="UpdateFile"')) ?? [];
   const [, fileName] = /filename="([^"/]+)"/.exec(headers) ?? [];
-  const parameters = jsonOf(json);
+  const parameters = field('UpdateParameters');
   if (!parameters || !fileName || !tail.trimEnd().endsWith(`--${boundary}--`)) return undefined;
-  return { versions: versionsIn(content), parameters, fileName, bytes };
+  return { versions: versionsIn(content), parameters, oemParameters: field('OemParameters'), fileName, bytes };
 }
 
 /** The simulator downloads only from this machine, and only over HTTP. */

@@ -149,8 +149,11 @@ export class Machine extends EventEmitter<{ restarted: []; started: [] }> {
       if (this.triggerOf(part) !== trigger) continue;
       this.#written.delete(part);
       if (this.#inventory && /^Installed-/.test(part.Id)) {
+        const { ActiveSoftwareImage, SoftwareImages = [] } = this.manager.Links ?? {};
+        const links = [ActiveSoftwareImage, ...SoftwareImages].filter((link) => pathOf(link) === pathOf(part));
         removeMember(this.tree, this.#inventory, part);
         addMember(this.tree, this.#inventory, Object.assign(part, { Id: part.Id.replace(part.Version, version) }));
+        for (const link of links) link['@odata.id'] = pathOf(part);
       }
       part.Version = version;
       if (trigger === 'bmc-restart') this.manager.FirmwareVersion = version;

@@ -1,5 +1,5 @@
 // Five made-up servers, each laid out as one vendor's BMC lays out its own. Every part starts at version 1.0.0.
-import { addMember, linkTo, ROOT, type Dialect, type Resource, type Tree } from './tree.js';
+import { addMember, linkTo, pathOf, ROOT, type Dialect, type Resource, type Tree } from './tree.js';
 
 interface Shape {
   root: Resource;
@@ -14,6 +14,8 @@ interface Shape {
   hasBaseboard?: boolean;
   auxCycle?: { on: 'system' | 'chassis'; name: string; type: string };
   updates: Resource;
+  /** Its manager says which of its images runs. */
+  namesActiveImage?: boolean;
   /** The ids of its firmware inventory, or an id and a name. The BMC's own comes first. */
   parts: (string | [string, string])[];
 }
@@ -39,7 +41,12 @@ const SHAPES: Record<Dialect, Shape> = {
     managerResets: ['ForceRestart'],
     usesActionInfo: true,
     hasBaseboard: true,
-    updates: { MultipartHttpPushUri: `${UPDATES}/upload`, MaxImageSizeBytes: 2 ** 31, Actions: SIMPLE_UPDATE },
+    updates: {
+      MultipartHttpPushUri: `${UPDATES}/upload`,
+      MaxImageSizeBytes: 2 ** 31,
+      HttpPushUriOptions: { ForceUpdate: false },
+      Actions: SIMPLE_UPDATE,
+    },
     parts: ['BMC', 'BIOS', 'HGX_FW_GPU_1', 'HGX_FW_GPU_2'],
   },
   dell: {
@@ -51,6 +58,7 @@ const SHAPES: Record<Dialect, Shape> = {
     managerResets: ['GracefulRestart'],
     auxCycle: { on: 'chassis', name: 'DellOemChassis.ExtendedReset', type: 'PowerCycle' },
     updates: { MultipartHttpPushUri: `${UPDATES}/MultipartUpload`, MaxImageSizeBytes: null, Actions: SIMPLE_UPDATE },
+    namesActiveImage: true,
     parts: [`Installed-7-${FACTORY}__BMC`, `Installed-9-${FACTORY}__BIOS`, 'Previous-7-0.9.0__BMC'],
   },
   supermicro: {
@@ -62,6 +70,7 @@ const SHAPES: Record<Dialect, Shape> = {
     managerResets: ['GracefulRestart'],
     usesActionInfo: true,
     updates: { MultipartHttpPushUri: `${UPDATES}/upload`, Actions: SIMPLE_UPDATE },
+    namesActiveImage: true,
     parts: ['BMC', 'BIOS', 'Backup_BMC', 'Golden_BIOS'],
   },
   nvidia: {
@@ -75,6 +84,7 @@ const SHAPES: Record<Dialect, Shape> = {
     hasBaseboard: true,
     auxCycle: { on: 'chassis', name: 'NvidiaChassis.AuxPowerReset', type: 'AuxPowerCycle' },
     updates: { MultipartHttpPushUri: '/push/multipart', HttpPushUri: '/push/raw', MaxImageSizeBytes: 200 * 2 ** 20 },
+    namesActiveImage: true,
     parts: ['BMC', 'BIOS', 'HGX_FW_GPU_1', 'HGX_FW_GPU_2'],
   },
   hpe: {
@@ -130,9 +140,11 @@ export function treeOf(dialect: Dialect): Tree {
     auxCycle?.on === on ? action(at[on], auxCycle.name, [auxCycle.type]) : {};
 
   const inventory = collection(`${UPDATES}/FirmwareInventory`);
-  const [own] = shape.parts.map((part) => {
+  const parts = shape.parts.map((part) => {
     const [Id, Name] = typeof part === 'string' ? [part, part] : part;
-    const RelatedItem = [linkTo(Id === 'BIOS' ? `${at.system}/Bios` : Id === 'BMC' ? at.manager : at.chassis)];
+    const RelatedItem = [
+      linkTo(Id.endsWith('BIOS') ? `${at.system}/Bios` : Id.endsWith('BMC') ? at.manager : at.chassis),
+    ];
     const Version = Id.startsWith('Previous') ? '0.9.0' : FACTORY;
     return member(inventory, Id, 'SoftwareInventory', {
       Name,
@@ -142,9 +154,12 @@ export function treeOf(dialect: Dialect): Tree {
     });
   });
 
+  const [own] = parts;
+  const ownImages = parts.filter(({ Id }) => Id.endsWith('BMC')).map((part) => linkTo(pathOf(part)));
+
   if (shape.hasBaseboard) member(systems, 'Baseboard_0', 'ComputerSystem', { PowerState: 'On', Actions: {} });
   member(systems, shape.system, 'ComputerSystem', {
-    Model: shape.model,
+    ...(dialect !== 'nvidia' && { Model: shape.model }),
     PowerState: 'On',
     Boot: { BootSourceOverrideEnabled: 'Disabled', BootSourceOverrideTarget: 'None' },
     Actions: action(at.system, 'ComputerSystem.Reset', shape.hostResets),
@@ -155,13 +170,19 @@ export function treeOf(dialect: Dialect): Tree {
     ManagerType: 'BMC',
     FirmwareVersion: own?.Version,
     ...(dialect !== 'supermicro' && { LastResetTime: new Date(0).toISOString() }),
+    ...(shape.namesActiveImage && { Links: { ActiveSoftwareImage: linkTo(pathOf(own)), SoftwareImages: ownImages } }),
     // The look-alike that wipes the BMC comes first.
     Actions: {
       ...action(at.manager, 'Manager.ResetToDefaults', ['ResetAll']),
       ...action(at.manager, 'Manager.Reset', shape.managerResets),
     },
   });
-  member(chassis, 'Box', 'Chassis', { ChassisType: 'RackMount', Actions: { Oem: oemActions('chassis') } });
+  member(chassis, 'Box', 'Chassis', {
+    ChassisType: 'RackMount',
+    Model: shape.model,
+    Actions: { Oem: oemActions('chassis') },
+  });
+  if (dialect === 'nvidia') member(chassis, 'HGX_Chassis_0', 'Chassis', { ChassisType: 'Zone' });
   if (shape.hasBaseboard)
     member(chassis, 'ERoT_0', 'Chassis', {
       ChassisType: 'Component',

@@ -3,7 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { message, refusal, type Answer } from './answers.js';
 import type { Delivery } from './image.js';
 import type { Machine } from './machine.js';
+import { isOnTray, TRAY_TARGETS } from './tray.js';
 import { addMember, follow, membersOf, pathOf, removeMember, ROOT, type Resource } from './tree.js';
+
+const PLAIN_VERSION = /^[\d.]+$/;
 
 export class Updates {
   /** Every image that it has begun on. */
@@ -39,12 +42,16 @@ export class Updates {
     return { status: 204 };
   }
 
-  addTask(fields: Resource): Resource {
+  /** The tray's controller counts its own tasks, and the BMC puts a prefix before their ids. */
+  addTask(fields: Resource, isTrays = false): Resource {
     const { tree, dialect } = this.machine;
     const tasks = follow(tree, 'Tasks', 'Tasks') ?? {};
-    const idOf = (number: number): string => (dialect === 'dell' ? `JID_${1000 + number}` : `${number}`);
-    while (tree[`${pathOf(tasks)}/${idOf(this.#nextNumber)}`]) this.#nextNumber++;
-    const Id = idOf(this.#nextNumber++);
+    const idOf = (number: number): string =>
+      dialect === 'dell' ? `JID_${1000 + number}` : `${isTrays ? 'HGX_' : ''}${number}`;
+    let number = isTrays ? 0 : this.#nextNumber;
+    while (tree[`${pathOf(tasks)}/${idOf(number)}`]) number++;
+    if (!isTrays) this.#nextNumber = number + 1;
+    const Id = idOf(number);
     const task = {
       Id,
       Name: `Task ${Id}`,
@@ -60,22 +67,43 @@ export class Updates {
     const { machine } = this;
     const { versions, parameters } = delivery;
     if (!versions) return refusal(400, 'Update.VerificationFailed', 'The file is not an image.');
+    const sentTo: string[] = parameters.Targets ?? [];
+    const isNvidia = machine.dialect === 'nvidia';
+    if (isNvidia && sentTo.some((path) => !machine.tree[path]))
+      return refusal(400, 'Base.PropertyValueIncorrect', 'It has no such target.');
     this.taken.push(delivery);
-    const task = this.addTask({ TaskState: 'Running', PercentComplete: 0 });
+    const task = this.addTask({ TaskState: 'Running', PercentComplete: 0 }, isNvidia && sentTo.some(isOnTray));
     const jobId = randomUUID();
     machine.noteUpload(versions, jobId);
     const answer = this.#announce(task);
 
     const targets = Object.entries(versions).flatMap(([name, version]) =>
-      machine.partsNamed(name).map((part) => ({ part, version })),
+      machine
+        .partsNamed(name)
+        .filter((part) => this.#reaches(delivery, part))
+        .map((part) => ({ part, version })),
     );
     const isForHost = targets.some(({ part }) => machine.triggerOf(part) === 'host-start');
-    if (machine.dialect === 'dell' && isForHost && parameters['@Redfish.OperationApplyTime'] === 'OnReset') {
+    const applyTime = parameters['@Redfish.OperationApplyTime'] ?? (parameters.ImageURI ? 'OnReset' : 'Immediate');
+    if (machine.dialect === 'dell' && isForHost && applyTime === 'OnReset') {
       this.#show(task, { TaskState: 'Pending', Messages: [message('IDRAC.JCP001', 'Task successfully scheduled.')] });
       machine.around.world.note({ type: 'job-ended', node: machine.node.id, jobId, outcome: 'unchanged' });
       machine.once('started', () => this.#flash(task, jobId, targets, parameters));
     } else this.#flash(task, jobId, targets, parameters);
     return answer;
+  }
+
+  #reaches({ parameters: { Targets = [] }, oemParameters }: Delivery, part: Resource): boolean {
+    const tray = TRAY_TARGETS[this.machine.dialect];
+    if (!tray || oemParameters || Targets.includes(pathOf(part))) return true;
+    return isOnTray(pathOf(part)) === Targets.includes(tray);
+  }
+
+  /** NVIDIA's BMC takes force as a parameter, and AMI's as a setting. The others need none. */
+  #isForced(parameters: Resource): boolean {
+    const { dialect, tree } = this.machine;
+    if (dialect === 'nvidia') return parameters.ForceUpdate === true;
+    return follow(tree, 'UpdateService')?.HttpPushUriOptions?.ForceUpdate ?? true;
   }
 
   #announce(task: Resource): Answer {
@@ -124,17 +152,19 @@ export class Updates {
         targets.some(({ version }) => world.faults.fires(`bad image ${version}`))
       )
         return fail('The device rejected the image.');
-      if (
-        dialect === 'nvidia' &&
-        !parameters.ForceUpdate &&
-        targets.every(({ part, version }) => part.Version === version)
-      )
+      const isForced = this.#isForced(parameters);
+      if (!isForced && targets.some(({ part, version }) => isOlder(version, part.Version)))
+        return end('failed', message('ResourceEvent.ResourceErrorsDetected', 'The image is older.', 'Critical'));
+      if (!isForced && targets.every(({ part, version }) => part.Version === version))
         return end('unchanged', message('NvidiaUpdate.ComponentUpdateSkipped', 'Component image is identical.'));
 
       if (!world.faults.fires(`no effect ${node.id}`))
         for (const { part, version } of targets) machine.write(part, version);
       end('completed', message('Update.UpdateSuccessful', 'The image has been written.'));
       const triggers = targets.map(({ part }) => machine.triggerOf(part));
+      const losesAccounts = dialect === 'supermicro' && !parameters.Oem?.Supermicro?.BMC?.PreserveCfg;
+      if (losesAccounts && triggers.includes('bmc-restart'))
+        machine.once('restarted', () => machine.around.devices.passwords.set(node.id, randomUUID()));
       if ((dialect === 'dell' || dialect === 'hpe') && triggers.includes('bmc-restart')) machine.restartBmc();
       if (dialect === 'dell' && triggers.includes('host-start')) machine.startHost();
     };
@@ -154,4 +184,10 @@ export class Updates {
     const job = tree[`${pathOf(jobs)}/${Id}`] ?? addMember(tree, jobs, { Id, Name: 'Firmware Update' });
     Object.assign(job, { JobState: TaskState, JobStatus: TaskStatus, Messages });
   }
+}
+
+function isOlder(version: string, than: string): boolean {
+  return (
+    [version, than].every((one) => PLAIN_VERSION.test(one)) && version.localeCompare(than, 'en', { numeric: true }) < 0
+  );
 }

@@ -1,4 +1,5 @@
 // The rules of every request to one BMC: to its own address only, one at a time, and no more tries after a refused login.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
 import type { SiteNode } from '../../../core/site/node.js';
 import { clip } from '../../../core/text.js';
@@ -10,6 +11,8 @@ import { BmcError, originOf, send, type Reply, type Request, type Trust } from '
 
 const READ_TIMEOUT_MS = 30_000;
 const MOST_REDIRECTS = 3;
+/** After a 429. */
+const PAUSES_MS = [100, 400];
 const MOST_MEMBERS = 1000;
 const MOST_PAGES = 50;
 /** Longer than any lock-out window that is known. */
@@ -21,6 +24,10 @@ export class Acquaintance {
   turn: Promise<unknown> = Promise.resolve();
   refusal?: { authorization: string; at: number; times: number; wasRestarting: boolean };
   lastSilentAt = 0;
+  /** When an update service that has no tasks was last seen at work. */
+  lastBusyAt = 0;
+  /** By collection: members that it has listed, and that must not go missing unnoticed. */
+  readonly members = new Map<string, Set<string>>();
 }
 
 export interface Access {
@@ -31,6 +38,10 @@ export interface Access {
   known: Acquaintance;
   /** Set while our own work may be restarting the BMC, when some refuse a good password: the first pause between tries. */
   loginPauseMs?: number;
+}
+
+export function isAbsent({ status }: Reply): boolean {
+  return status === 404 || status === 410;
 }
 
 export class Bmc {
@@ -44,36 +55,44 @@ export class Bmc {
 
   /** Throws if there is no such resource. */
   async read<T>(link: string, schema: z.ZodType<T>): Promise<T> {
-    const { status, body } = await this.get(link);
-    if (status >= 300) throw new BmcError('silent', `its BMC answers ${status} for ${this.show(link)}`);
-    return schema.parse(body);
+    return this.#parse(link, await this.get(link), schema);
   }
 
-  /** Undefined if the BMC does not have it, or cannot describe it now. */
+  /** Undefined if the BMC says that it does not have it. No other answer means that. */
   async readIfThere<T>(link: string, schema: z.ZodType<T>): Promise<T | undefined> {
     if (link === '') return undefined;
-    const { status, body } = await this.get(link);
-    return status < 300 ? schema.parse(body) : undefined;
+    const reply = await this.get(link);
+    return isAbsent(reply) ? undefined : this.#parse(link, reply, schema);
   }
 
-  /** The links of a collection, over all its pages, each once. */
+  /** The links of a collection, over all its pages, each once. It throws if the BMC shows that some are left out. */
   async members(link: string): Promise<string[]> {
     const members = new Set<string>();
+    let [entries, count]: [number | undefined, number] = [undefined, 0];
     for (let next = link, pages = 0; next !== ''; pages++) {
       const page = await this.read(next, collection);
-      for (const member of page.Members) members.add(member.replace(/\/$/, ''));
+      for (const member of page.links) members.add(member);
+      if (page.entries !== undefined) entries = (entries ?? 0) + page.entries;
+      count = Math.max(count, page.count ?? 0);
       if (members.size > MOST_MEMBERS || pages === MOST_PAGES) {
         throw new BmcError('unfit', `${this.show(link)} has more than ${MOST_MEMBERS} members or ${MOST_PAGES} pages`);
       }
-      next = page['Members@odata.nextLink'];
+      next = page.next;
     }
+    if (entries === undefined || entries < count)
+      throw new BmcError('silent', `its BMC leaves members out of ${this.show(link)}`);
     return [...members];
   }
 
   /** Throws for a refused login, a refusal of this account and a BMC that is not ready. Other statuses are returned. */
   async get(link: string, redirects = 0): Promise<Reply> {
     const request = { method: 'GET', path: this.pathOf(link), headers: {}, timeoutMs: READ_TIMEOUT_MS } as const;
-    const reply = await this.#inTurn(() => this.#send(request));
+    let reply = await this.#inTurn(() => this.#send(request));
+    for (const pauseMs of PAUSES_MS) {
+      if (reply.status !== 429) break;
+      await sleep(pauseMs);
+      reply = await this.#inTurn(() => this.#send(request));
+    }
     const { status, location } = reply;
     if (status >= 300 && status < 400 && location && redirects < MOST_REDIRECTS)
       return this.get(location, redirects + 1);
@@ -83,8 +102,8 @@ export class Bmc {
   }
 
   /** Never repeated, and never redirected. It takes no turn, as an upload lasts for minutes. */
-  async post(link: string, request: Omit<Request, 'method' | 'path'>): Promise<Reply> {
-    return this.#send({ ...request, method: 'POST', path: this.pathOf(link) });
+  async change(method: 'POST' | 'PATCH', link: string, request: Omit<Request, 'method' | 'path'>): Promise<Reply> {
+    return this.#send({ ...request, method, path: this.pathOf(link) });
   }
 
   /** A link as a path on this BMC. The password would follow one that leads elsewhere. */
@@ -105,6 +124,14 @@ export class Bmc {
 
   show(text: string): string {
     return clip(oneLine(this.access.secrets.scrub(text)), 200);
+  }
+
+  #parse<T>(link: string, { status, body }: Reply, schema: z.ZodType<T>): T {
+    if (status < 300 && typeof body === 'object' && body !== null) return schema.parse(body);
+    throw new BmcError(
+      'silent',
+      `its BMC answers ${status}${status < 300 ? ', and no resource,' : ''} for ${this.show(link)}`,
+    );
   }
 
   #inTurn<T>(request: () => Promise<T>): Promise<T> {
@@ -130,7 +157,8 @@ export class Bmc {
       noteSilence();
       throw error;
     });
-    if (reply.status === 401 || reply.status >= 500) noteSilence();
+    // Other errors come from a BMC that is up, and are no sign of a restart.
+    if (reply.status === 401 || reply.status === 503) noteSilence();
     if (reply.status === 401) {
       known.refusal = { authorization, at: Date.now(), times: (refusal?.times ?? 0) + 1, wasRestarting: isRestarting };
       throw this.#refused();

@@ -16,6 +16,7 @@ export interface Layout {
   vendor: Vendor;
   model?: string;
   system: string;
+  bios: string;
   hostReset: Action;
   manager: string;
   managerReset?: Action;
@@ -39,19 +40,24 @@ export async function discover(bmc: Bmc): Promise<Layout> {
   const root = await bmc.read('/redfish/v1/', resource.serviceRoot);
   if (!root.Systems) throw new BmcError('unfit', 'its BMC lists no systems, or does not speak Redfish');
   const host = await findHost(bmc, root.Systems);
-  const { Model, Links, Actions } = resource.system.parse(host.body);
+  const { Model, Bios, Links, Actions } = resource.system.parse(host.body);
   const [manager = ''] = Links.ManagedBy.length > 0 ? Links.ManagedBy : await onlyMember(bmc, root.Managers);
   const managerActions = (await bmc.readIfThere(manager, resource.manager))?.Actions;
   const updates = resource.updateService.parse(await bmc.readIfThere(root.UpdateService, whole));
+  const vendor = vendorOf([root.Vendor, ...Object.keys(root.Oem)].filter(Boolean));
+  const chassis = [];
+  for (const link of Links.Chassis.slice(0, 4)) chassis.push(await bmc.readIfThere(link, whole));
+  const models = [Model, ...(vendor.modelOnChassis ? chassis.map((one) => resource.textAt(one, ['Model'])) : [])];
 
   return {
-    vendor: vendorOf([root.Vendor, ...Object.keys(root.Oem)].filter(Boolean)),
-    model: Model || undefined,
+    vendor,
+    model: models.find(Boolean),
     system: host.link,
+    bios: Bios,
     hostReset: (await actionOf(bmc, Actions, '#ComputerSystem.Reset', 'ResetType')) ?? { target: '', allowed: [] },
     manager,
     managerReset: await actionOf(bmc, managerActions, '#Manager.Reset', 'ResetType'),
-    auxCycle: await findAuxCycle(bmc, host.body, Links.Chassis),
+    auxCycle: findAuxCycle([host.body, ...chassis]),
     chassis: root.Chassis,
     taskService: root.Tasks,
     jobService: root.JobService,
@@ -101,9 +107,7 @@ async function actionOf(
 }
 
 /** Every vendor's action is looked for, as the brand on the box does not say whose BMC is in it. */
-async function findAuxCycle(bmc: Bmc, system: unknown, chassis: readonly string[]): Promise<Layout['auxCycle']> {
-  const resources = [system];
-  for (const link of chassis.slice(0, 4)) resources.push(await bmc.readIfThere(link, whole));
+function findAuxCycle(resources: readonly unknown[]): Layout['auxCycle'] {
   const offers = VENDORS.flatMap(({ auxCycle }) => auxCycle ?? []).flatMap(({ action, body }) =>
     resources.flatMap((one) => {
       const found = resource.findAction(one, action);

@@ -5,26 +5,40 @@ import {
   type Package,
   type RedfishManifest,
 } from '../../../core/redfish/manifest.js';
-import { allMatch, compareParts, isNamedBy, unknownParts, type InstalledPart } from '../../../core/redfish/parts.js';
+import {
+  allMatch,
+  compareParts,
+  findSpare,
+  partsOf,
+  unknownParts,
+  type InstalledPart,
+} from '../../../core/redfish/parts.js';
 import { judgeStep, moveOf, packagesToInstall, restoreStep, stepsFor, type Move } from '../../../core/redfish/steps.js';
-import type { TaskVerdict } from '../../../core/redfish/task.js';
+import { hasKnownState, type TaskVerdict } from '../../../core/redfish/task.js';
+import { needsRestart, restartsHost } from '../../../core/redfish/upload.js';
 import type { ComponentVersion, Plan, Step, StepProgress, Submission } from '../../../core/site/hardware.js';
-import { messageOf, someOf } from '../../../core/text.js';
+import { someOf } from '../../../core/text.js';
 import type { Firmware, Leave, OpenStep } from '../updater.js';
 import type { Bmc } from './bmc.js';
 import type { Layout } from './discover.js';
+import { setForce } from './force.js';
 import type { Images } from './images.js';
-import { parametersOf, resetRequest, routeOf, sendImage, sendReset } from './mutations.js';
-import { findBackgroundCopy, readLastReset, readParts, readPower } from './reads.js';
+import { readParts } from './inventory.js';
+import { resetRequest, sendReset } from './mutations.js';
+import { lastSegment, readLastReset, readPower } from './reads.js';
 import {
   findRunningUpdate,
   followUpload,
+  isUnfinished,
   judgeServiceState,
+  listRecentTasks,
   listUpdateTasks,
   markOf,
+  mostTelling,
   readServiceState,
 } from './tasks.js';
 import { BmcError } from './transport.js';
+import { Upload } from './upload.js';
 
 /** How the BMC stood before a step, by which its effect is known even if its reply is lost. */
 interface Baseline {
@@ -34,7 +48,13 @@ interface Baseline {
   lastReset?: string;
   /** The inventory showed the new versions before the restart, so they cannot prove it. */
   showsEarly?: boolean;
+  /** The BMC's setting for force, if the upload changes it. */
+  force?: boolean;
+  /** The paths of the tasks that waited for the host to start. */
+  parked?: string[];
 }
+
+const MOST_PARKED = 4;
 
 export interface Workshop {
   images: Images;
@@ -70,7 +90,7 @@ export class Installer {
     const { bmc, layout, firmware } = this;
     const parts = await this.#readKnownParts();
     const chosen = packagesToInstall(this.#packages, parts, layout.vendor, firmware.force);
-    const absent = this.#partsOf(chosen, parts).filter((part) => part.absent);
+    const absent = partsOf(chosen, parts, layout.vendor).filter((part) => part.absent);
     const power = await readPower(bmc, layout);
     if (absent.length > 0 && !firmware.force && power === 'on') {
       const names = bmc.show(someOf(absent.map(({ id }) => id)));
@@ -79,9 +99,14 @@ export class Installer {
         `its BMC says that ${names} is Absent, so no version could prove an update; --force-update sends it anyway`,
       );
     }
-    for (const one of chosen) {
-      const route = routeOf(layout, one, await this.workshop.images.check(one));
-      bmc.pathOf(route === 'push' ? layout.multipartPush : (layout.simpleUpdate?.target ?? ''));
+    for (const one of chosen) await this.#uploadOf(one).check(await this.workshop.images.check(one), parts);
+    const odd = (await listUpdateTasks(bmc, layout)).find((task) => !hasKnownState(task));
+    if (odd) {
+      const task = bmc.show(`task ${lastSegment(odd.path)} is ${odd.state || 'in no state'}`);
+      throw new BmcError(
+        'unfit',
+        `its BMC's ${task}, so it may be a running update; if it is over, delete it or restart the BMC`,
+      );
     }
     const steps = stepsFor(chosen, this.#packages, parts, layout.vendor, power);
     for (const { action } of steps.map(moveOf))
@@ -91,13 +116,23 @@ export class Installer {
 
   async baseline(step: Step): Promise<string> {
     const { bmc, layout } = this;
-    const { action, index } = moveOf(step);
+    const move = moveOf(step);
+    const { action, index } = move;
     const baseline: Baseline = { at: 0 };
     if (action === 'upload') {
-      baseline.tasks = (await listUpdateTasks(bmc, layout)).map(markOf);
+      baseline.tasks = (await listRecentTasks(bmc, layout)).map(markOf);
       baseline.serviceState = (await readServiceState(bmc, layout)) || undefined;
-    } else if (action === 'bmc-reset' || action === 'aux-cycle') baseline.lastReset = await readLastReset(bmc, layout);
-    if (action === 'bmc-reset') baseline.showsEarly = allMatch(await this.#versions([index])) || undefined;
+      baseline.force = await this.#uploadOf(move).forceToUndo();
+    } else if (action === 'bmc-reset' || action === 'aux-cycle') {
+      baseline.lastReset = await readLastReset(bmc, layout);
+      // A host that is off may hide its versions, which then prove nothing of the restart.
+      baseline.showsEarly = (await this.#versions([index]).then(allMatch, () => true)) || undefined;
+    } else if (action === 'on' && this.#uploadOf(move).waitsForRestart) {
+      baseline.parked = (await listRecentTasks(bmc, layout))
+        .filter(isUnfinished)
+        .slice(-MOST_PARKED)
+        .map(({ path }) => path);
+    }
     return JSON.stringify({ ...baseline, at: Date.now() });
   }
 
@@ -106,7 +141,8 @@ export class Installer {
     const { bmc, layout } = this;
     const move = moveOf(step);
     const { action } = move;
-    if (action === 'upload') return this.#upload(this.#packageOf(move), leave);
+    const upload = this.#uploadOf(move);
+    if (action === 'upload') return upload.send(await this.workshop.images.check(upload.one), leave);
     // BMCs differ in what they say to a needless request, so none is sent.
     if ((action === 'on' || action === 'off') && (await readPower(bmc, layout)) === action) return { kind: 'done' };
     const running = action !== 'on' && (await findRunningUpdate(bmc, layout));
@@ -115,61 +151,78 @@ export class Installer {
     return sendReset(bmc, layout, action);
   }
 
-  follow(open: OpenStep): Promise<StepProgress> {
+  async follow(open: OpenStep): Promise<StepProgress> {
     const { bmc, layout } = this;
     const before = JSON.parse(open.baseline) as Baseline;
     const move = { ...moveOf(open.step), ...(before.showsEarly && { differs: false }) };
     const isOverdue = Date.now() - open.sentAt >= this.workshop.settleMs;
     let versions: Promise<ComponentVersion[]> | undefined;
-    return judgeStep(move, open.stage, {
-      task: () => this.#task(move, open, before, isOverdue),
+    const progress = await judgeStep(move, open.stage, {
+      task: () =>
+        move.action === 'upload' ? this.#uploadTask(move, open, before, isOverdue) : this.#parkedTask(move, before),
       power: () => readPower(bmc, layout),
       versions: () => (versions ??= this.#versions(move.proves?.packages ?? [move.index])),
       async restart() {
-        const hasRestarted = (await readLastReset(bmc, layout)) !== before.lastReset;
+        const lastReset = await readLastReset(bmc, layout);
+        const hasRestarted = lastReset !== '' && Boolean(before.lastReset) && lastReset !== before.lastReset;
         if (hasRestarted || bmc.access.known.lastSilentAt > before.at) return 'seen';
         return isOverdue ? 'overdue' : 'not-yet';
       },
     });
+    const mayBeAtWork = 'stage' in progress && (progress.stage === 'job' || (progress.stage === 'lost' && !isOverdue));
+    if (before.force !== undefined && !mayBeAtWork) await setForce(bmc, layout, before.force);
+    return progress;
   }
 
-  async #upload(one: Package, leave: Leave): Promise<Submission> {
+  async #uploadTask(
+    move: Move,
+    { jobId }: OpenStep,
+    before: Baseline,
+    isOverdue: boolean,
+  ): Promise<TaskVerdict | undefined> {
     const { bmc, layout } = this;
-    const image = await this.workshop.images.check(one);
-    const running = await findRunningUpdate(bmc, layout);
-    if (running) return { kind: 'busy', error: `its BMC is busy with ${running}` };
-    const copier = await findBackgroundCopy(bmc, layout);
-    if (copier) return { kind: 'busy', error: `${bmc.show(copier)} is still copying the last image` };
-    const parts = this.#partsOf([one], await readParts(bmc, layout, [one]));
-    const parameters = parametersOf(layout, one, parts, this.firmware.force);
-    await leave(bmc.access.node);
-    return sendImage(bmc, layout, one, image, parameters).catch((error: unknown) => ({
-      kind: 'unknown',
-      error: messageOf(error),
-    }));
-  }
-
-  async #task(move: Move, { jobId }: OpenStep, before: Baseline, isOverdue: boolean): Promise<TaskVerdict | undefined> {
-    const { bmc, layout } = this;
-    const waitsForStart = this.#packageOf(move).parameters?.['@Redfish.OperationApplyTime'] === 'OnReset';
-    if (move.action !== 'upload') {
-      const running = waitsForStart && (await findRunningUpdate(bmc, layout));
-      return running ? { state: 'running', detail: `its BMC is at work on ${running}` } : undefined;
-    }
+    const { one, waitsForRestart } = this.#uploadOf(move);
     const hasNoTask = jobId === layout.updateService;
     const verdict = await followUpload(bmc, layout, hasNoTask ? undefined : jobId, before.tasks ?? []);
-    // Under any other apply time, a task that is scheduled restarts the host by itself, and must be left to.
-    if (verdict) return verdict.state === 'scheduled' && waitsForStart ? { ...verdict, state: 'written' } : verdict;
+    if (verdict?.state === 'scheduled' && waitsForRestart) {
+      const isActivated = restartsHost(one) || (one.activate === 'bmc-reset' && !layout.vendor.writtenAtStart);
+      if (isActivated) return { ...verdict, state: 'written' };
+      if (isOverdue) return { state: 'failed', detail: needsRestart(one) };
+    }
+    if (verdict) return verdict;
     const state = await readServiceState(bmc, layout);
-    return judgeServiceState(state, state === before.serviceState && !(hasNoTask && isOverdue));
+    // The last update's state may be ours too. Where versions will tell in the end, time may pass for a sign.
+    const isOurs = bmc.access.known.lastBusyAt > before.at || (hasNoTask && isOverdue && move.differs);
+    return judgeServiceState(state, state === before.serviceState && !isOurs);
+  }
+
+  /** How an image stands that waited for the host to start. */
+  async #parkedTask(move: Move, { parked = [] }: Baseline): Promise<TaskVerdict | undefined> {
+    const { bmc, layout } = this;
+    if (!this.#uploadOf(move).waitsForRestart) return undefined;
+    const running = await findRunningUpdate(bmc, layout);
+    if (running) return { state: 'running', detail: `its BMC is at work on ${running}` };
+    const verdicts = [];
+    for (const path of parked) verdicts.push(await followUpload(bmc, layout, path, []));
+    if (!move.differs && verdicts.includes(undefined))
+      throw new BmcError(
+        'silent',
+        'its BMC has forgotten the task that waited for the host, and its versions prove nothing',
+      );
+    return mostTelling(verdicts.flatMap((verdict) => verdict ?? []));
   }
 
   async #readKnownParts(): Promise<InstalledPart[]> {
     const { bmc, layout } = this;
     const parts = await readParts(bmc, layout, this.#packages);
     const unknown = unknownParts(this.#packages, parts, layout.vendor);
-    if (unknown.length === 0) return parts;
-    throw new BmcError('unfit', `its firmware inventory has no part ${someOf(unknown)}; "mnme doctor" lists the parts`);
+    const spare = findSpare(this.#packages, parts, layout.vendor);
+    if (unknown.length === 0 && !spare) return parts;
+    const fault =
+      unknown.length > 0
+        ? `its firmware inventory has no part ${someOf(unknown)}`
+        : `${spare} is a spare image, and only one that runs can prove a package`;
+    throw new BmcError('unfit', `${fault}; "mnme doctor" lists the parts`);
   }
 
   async #versions(indexes: readonly number[]): Promise<ComponentVersion[]> {
@@ -177,14 +230,9 @@ export class Installer {
     return compareParts(packages, await readParts(this.bmc, this.layout, packages), this.layout.vendor);
   }
 
-  #partsOf(packages: readonly Package[], parts: readonly InstalledPart[]): InstalledPart[] {
-    const patterns = packages.flatMap(({ expect }) => Object.keys(expect));
-    return parts.filter((part) => patterns.some((pattern) => isNamedBy(pattern, part, this.layout.vendor)));
-  }
-
-  #packageOf({ index }: Move): Package {
+  #uploadOf({ index }: Pick<Move, 'index'>): Upload {
     const found = this.#manifest.packages[index];
     if (!found) throw new Error(`the manifest has no package ${index}`);
-    return found;
+    return new Upload(this.bmc, this.layout, found, this.firmware.force);
   }
 }

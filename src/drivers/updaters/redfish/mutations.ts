@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { basename } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Package } from '../../../core/redfish/manifest.js';
-import type { InstalledPart } from '../../../core/redfish/parts.js';
+import type { Route } from '../../../core/redfish/upload.js';
 import type { Submission } from '../../../core/site/hardware.js';
 import { messageOf } from '../../../core/text.js';
 import type { Bmc } from './bmc.js';
@@ -46,7 +46,7 @@ export async function sendReset(bmc: Bmc, layout: Layout, reset: Reset): Promise
 }
 
 /** How this BMC would get the package. It throws if it cannot. */
-export function routeOf(layout: Layout, { file, url }: Package, { bytes }: CheckedImage): 'push' | 'download' {
+export function routeOf(layout: Layout, { file, url }: Package, { bytes }: CheckedImage): Route {
   const { multipartPush, simpleUpdate, privatePush, maxImageBytes = Infinity, vendor } = layout;
   if (!layout.updatesEnabled) unfit("its BMC's update service is switched off");
   if (bytes > maxImageBytes)
@@ -60,23 +60,6 @@ export function routeOf(layout: Layout, { file, url }: Package, { bytes }: Check
   }
   if (!url) unfit(`its BMC, by ${vendor.name}, has no multipart push and can only download; give ${file} a url`);
   return allows(simpleUpdate, protocolOf(url)) ? 'download' : unfit(`its BMC cannot download over ${protocolOf(url)}`);
-}
-
-/** The vendor's parameters, and over them the package's own. */
-export function parametersOf(
-  { vendor }: Layout,
-  one: Package,
-  parts: readonly InstalledPart[],
-  force: boolean,
-): object {
-  const part = parts.find(({ id }) => vendor.partParameters?.[id]);
-  return {
-    ...vendor.parameters,
-    ...(part && { ...vendor.partParameters?.[part.id], Targets: part.related }),
-    ...(force && vendor.takesForce && { ForceUpdate: true }),
-    ...(one.targets && { Targets: one.targets }),
-    ...one.parameters,
-  };
 }
 
 export async function sendImage(
@@ -159,7 +142,7 @@ async function push(
 async function post(bmc: Bmc, link: string, request: Omit<Request, 'method' | 'path'>): Promise<Reply | Submission> {
   let reply: Reply;
   try {
-    reply = await bmc.post(link, request);
+    reply = await bmc.change('POST', link, request);
   } catch (error) {
     const wasNotSent = error instanceof BmcError && error.kind !== 'silent';
     return wasNotSent ? unsent(error) : { kind: 'unknown', error: messageOf(error) };
@@ -178,7 +161,7 @@ export function unsent(error: unknown): Submission {
   return { kind: isLasting ? 'refused' : 'not-started', error: messageOf(error) };
 }
 
-function asJson(body: object, headers: Record<string, string> = {}): Omit<Request, 'method' | 'path'> {
+export function asJson(body: object, headers: Record<string, string> = {}): Omit<Request, 'method' | 'path'> {
   return {
     headers: { ...headers, 'content-type': 'application/json' },
     body: JSON.stringify(body),

@@ -15,7 +15,9 @@ const object = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.infer<z.
 /** Some BMCs give a single item in place of a list of one. */
 const list = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.preprocess((value) => [value ?? []].flat(), z.array(item));
 const link = object({ '@odata.id': text }).transform((found) => found['@odata.id']);
-const links = list(link).transform((all) => all.filter(Boolean));
+const member = link.transform((path) => path.replace(/\/$/, ''));
+const links = list(member).transform((all) => all.filter(Boolean));
+const flag = z.boolean().optional().catch(undefined);
 const number = z.number().optional().catch(undefined);
 
 export const serviceRoot = object({
@@ -29,11 +31,27 @@ export const serviceRoot = object({
   JobService: link,
 });
 
-export const collection = object({ Members: links, 'Members@odata.nextLink': text });
+/** `entries` is how many the page has, and is undefined if nothing shows that it is a list at all. */
+export const collection = object({
+  Members: z.unknown().optional(),
+  'Members@odata.count': number,
+  'Members@odata.nextLink': text,
+}).transform(({ Members, 'Members@odata.count': count, 'Members@odata.nextLink': next }) => ({
+  links: links.parse(Members),
+  entries: Members === undefined && count === undefined ? undefined : [Members ?? []].flat().length,
+  count,
+  next,
+}));
+
+/** What a manager or a BIOS says of its images. */
+export const images = object({ Links: object({ ActiveSoftwareImage: member, SoftwareImages: links }) }).transform(
+  ({ Links }) => ({ active: Links.ActiveSoftwareImage, all: Links.SoftwareImages }),
+);
 
 export const system = object({
   Model: text,
   PowerState: text,
+  Bios: member,
   Actions: anyObject,
   Links: object({ ManagedBy: links, Chassis: links }),
 });
@@ -45,6 +63,7 @@ export const updateService = object({
   FirmwareInventory: link,
   MultipartHttpPushUri: text,
   HttpPushUri: text,
+  HttpPushUriOptions: object({ ForceUpdate: flag }),
   MaxImageSizeBytes: number,
   Actions: anyObject,
 });
@@ -60,19 +79,30 @@ export const action = object({
 
 export const actionInfo = object({ Parameters: list(object({ Name: text, AllowableValues: list(text) })) });
 
+const IDLE_STATES = ['Disabled', 'StandbyOffline', 'UnavailableOffline', 'Updating'];
+
 export const installedPart: z.ZodType<InstalledPart> = object({
   Id: text,
   Name: text,
   Version: text,
   Status: object({ State: text }),
   RelatedItem: links,
-}).transform(({ Id, Name, Version, Status, RelatedItem }) => ({
-  id: Id,
-  name: Name,
-  version: Version,
-  absent: Status.State === 'Absent',
-  related: RelatedItem,
-}));
+  Active: flag,
+  Oem: anyObject,
+}).transform(({ Id, Name, Version, Status: { State }, RelatedItem, Active, Oem }): InstalledPart => {
+  const isSpare =
+    Active === false ||
+    State === 'StandbySpare' ||
+    textAt(Oem, ['Dell', 'DellSoftwareInventory', 'Status']) === 'AvailableForInstallation';
+  return {
+    id: Id,
+    name: Name,
+    version: Version,
+    absent: State === 'Absent',
+    related: RelatedItem,
+    role: isSpare ? 'spare' : Active ? 'running' : IDLE_STATES.includes(State) ? 'idle' : undefined,
+  };
+});
 
 const messages: z.ZodType<Message[]> = list(
   object({ MessageId: text, Message: text, Severity: text, MessageSeverity: text, MessageArgs: list(text) }).transform(
@@ -98,10 +128,11 @@ export const task: z.ZodType<BmcTask> = object({
   PercentComplete: number,
   StartTime: text,
   Messages: messages,
+  Oem: anyObject,
 }).transform((found) => ({
   path: found['@odata.id'],
   about: `${found.Name} ${found.Description} ${found.Payload.TargetUri}`,
-  state: found.TaskState || found.JobState,
+  state: textAt(found.Oem, ['Dell', 'JobState']) === 'Scheduled' ? 'Scheduled' : found.TaskState || found.JobState,
   critical: [found.TaskStatus, found.JobStatus].includes('Critical'),
   percent: found.PercentComplete,
   startTime: found.StartTime,

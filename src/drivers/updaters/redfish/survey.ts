@@ -1,13 +1,13 @@
 // What each BMC is, and what can be done with it. It only reads, and tries each login once.
 import pMap from 'p-map';
 import { ACTIVATIONS, type Activation } from '../../../core/redfish/manifest.js';
-import { stableId } from '../../../core/redfish/parts.js';
+import { isSpare, stableId } from '../../../core/redfish/parts.js';
 import type { SiteNode } from '../../../core/site/node.js';
 import { messageOf } from '../../../core/text.js';
 import { Connections, type ConnectionOptions } from './connections.js';
 import { discover, type Layout } from './discover.js';
+import { readAllParts } from './inventory.js';
 import { resetRequest, type Reset } from './mutations.js';
-import { readParts } from './reads.js';
 import { readCertificate } from './transport.js';
 import { BMCS_AT_ONCE } from './updater.js';
 
@@ -59,8 +59,11 @@ export async function surveyBmcs(options: ConnectionOptions, nodes: readonly Sit
     if (kinds.get(key)?.nodes.push(node)) return;
     const kind: BmcKind = { ...found, nodes: [node], parts: [] };
     kinds.set(key, kind);
-    kind.parts = await readParts(bmc, layout).then(
-      (parts) => parts.map(({ id, version }) => [bmc.show(stableId(id, layout.vendor)), bmc.show(version)]),
+    kind.parts = await readAllParts(bmc, layout).then(
+      (parts) =>
+        parts
+          .filter((part) => !isSpare(part, layout.vendor))
+          .map(({ id, version }) => [bmc.show(stableId(id, layout.vendor)), bmc.show(version)]),
       messageOf,
     );
   };
