@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
-import { BMC_COLUMNS, COLUMNS, type TableOptions } from '../drivers/inventory/file/columns.js';
+import { BMC_COLUMNS, COLUMNS, NETBOX_COLUMNS, type TableOptions } from '../drivers/inventory/file/columns.js';
 import { column } from './calendar.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
-import { duration, flag, keys, section, text, type Path } from './values.js';
+import { duration, flag, keys, section, text, wholeNumber, type Path } from './values.js';
 
 /** `absent`: the site is only a mesh, and its nodes are its ranks. */
 export type InventorySettings =
@@ -49,20 +49,26 @@ export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
 type TableKey = 'columns' | 'kinds' | 'types' | 'topology';
 
 function tableKeys(path: Path): { [Key in TableKey]: z.ZodOptional<z.ZodType<TableOptions[Key]>> } {
-  const columns = [...COLUMNS, ...BMC_COLUMNS];
+  const columns = [...COLUMNS, ...BMC_COLUMNS, ...NETBOX_COLUMNS];
   const ours = `what the title is read as: ignore, or one or a list of ${columns.join(', ')}`;
   const name = z.enum(columns);
   const readAs = z
     .union([z.literal('ignore'), name, z.array(name).min(1)], ours)
     .transform((names) => (names === 'ignore' ? [] : [names].flat()));
+  const server = keys({
+    kind: z.literal('compute'),
+    updater: z.enum(['rms', 'redfish']).optional(),
+    gpus: wholeNumber(0, 1000).optional(),
+  });
+  const role = z.union(
+    [z.enum([...NODE_KINDS, 'ignore']), server],
+    'compute, switch, power_shelf or ignore, or a compute role such as { kind: compute, updater: redfish, gpus: 8 }',
+  );
   const mapOf = <Value>(value: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> =>
     z.record(text, value, what).refine((map) => Object.keys(map).length <= 200, 'at most 200 entries');
   return {
     columns: mapOf(readAs, 'titles with their columns, such as Role: kind').optional(),
-    kinds: mapOf(
-      z.enum([...NODE_KINDS, 'ignore'], 'compute, switch, power_shelf or ignore'),
-      'roles with their kinds, such as GPU Tray: compute',
-    ).optional(),
+    kinds: mapOf(role, 'roles with their kinds, such as GPU Tray: compute').optional(),
     types: keys({ compute: text.optional(), switch: text.optional(), power_shelf: text.optional() }).optional(),
     topology: path.optional(),
   };

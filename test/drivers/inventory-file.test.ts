@@ -50,6 +50,19 @@ test.each(['latin1', 'utf8'] as const)('a first ü after 300 kB is read rightly 
   expect((await nodesOf(Buffer.from(text, encoding))).at(-1).rack).toBe('Süd');
 });
 
+test("the column gpus is a tray's own number", async () => {
+  const read = (gpus: string) =>
+    nodesOf(`id,kind,rack,nvlink_domain,GPUs\nt,compute,r,,${gpus}\ns,switch,r,,none at all\n`);
+  for (const [written, gpus] of [
+    ['8', 8],
+    ['8 x H100', 8],
+    ['0', 0],
+    ['', undefined],
+  ] as const)
+    expect((await read(written)).map((node) => node.gpus)).toEqual([gpus, undefined]);
+  await expect(read('H100')).rejects.toThrow('row 2: gpus is "H100"; expected its number of GPUs');
+});
+
 test.each<[string, string | Buffer]>([
   ['semicolons, after a hint for Excel', `sep=;\n${example.replaceAll(',', ';')}`],
   ['tabs', example.replaceAll(',', '\t')],

@@ -73,8 +73,7 @@ test.each([
   [{ topology: 'BlockName=b Nodes=gpu-a1-01, gpu-a1-02' }, 'line 1: "gpu-a1-02" is not understood'],
   [{ topology: 'Include more.conf' }, 'line 1: "Include more.conf" is not understood'],
   [{ topology: 'BlockName=b Nodes=n[1-2]' }, 'names none of its compute trays'],
-  [{ topology: `${BLOCKS}BlockName=b` }, 'line 5: b has no Nodes'],
-  [{ topology: '' }, 'it has no BlockName or SwitchName'],
+  [{ topology: '' }, 'it has no block or leaf switch with nodes'],
 ])('what could shrink an impact is refused: %#', async (files, message) => {
   await expect(open(files).topology()).rejects.toThrow(message);
 });
@@ -120,4 +119,100 @@ test("a foreign title can be read as a Redfish site's column", async () => {
   const site = 'inventory: { file: devices.csv, columns: { Managed by: updater } }\nredfish: {}\n';
   const { inventory, close } = openSite(readSiteFile(write(dir, 'site.yaml', site)));
   expect((await inventory.topology().finally(close)).nodes.get('n1')).toMatchObject({ updater: 'redfish' });
+});
+
+const HALLS = `Name,Status,Site,Location,Rack,Role,Manufacturer,Type,IP Address,ID,OOB IP,BMC MAC
+n-gpu,Active,DC1,North,R1,GPU Tray,NVIDIA,GB200 Compute Tray,,1,192.0.2.1/24,02:00:00:00:00:01
+n-sw,Active,DC1,North,R1,NVLink Switch,NVIDIA,GB200 Switch Tray,192.0.2.102/24,2,192.0.2.2/24,
+s-gpu,Offline,DC1,South,R1,GPU Tray,NVIDIA,GB200 Compute Tray,,3,192.0.2.3/24,02:00:00:00:00:03
+s-sw,Staged,DC1,South,R1,NVLink Switch,NVIDIA,GB200 Switch Tray,192.0.2.104/24,4,192.0.2.4/24,
+soon,Planned,DC1,South,R1,GPU Tray,NVIDIA,GB200 Compute Tray,,5,,
+spare,Inventory,DC1,,,GPU Tray,NVIDIA,GB200 Compute Tray,,6,,
+big,Active,DC1,South,R2,HGX Server,Acme,8-GPU Server,,7,192.0.2.7/24,
+panel,Active,DC1,North,R2,Patch Panel,Acme,48 ports,,8,,
+`;
+const HALL_BLOCKS = 'BlockName=n Nodes=n-gpu\nBlockName=s Nodes=s-gpu,soon';
+const WITH_HGX = { kinds: { ...TABLE.kinds, 'HGX Server': 'compute' } };
+const halls = (devices, table = {}) =>
+  open({ devices, topology: HALL_BLOCKS, table: { ...WITH_HGX, ...table } }).topology();
+const racksOf = ({ racks }) => [...racks].map(([name, nodes]) => `${name}: ${nodes.map(({ id }) => id)}`);
+
+test.each([
+  ['in two locations', HALLS, {}, ['North/R1: n-gpu,n-sw', 'South/R1: s-gpu,s-sw', 'R2: big']],
+  [
+    'in two sites',
+    HALLS.replaceAll('DC1,South', 'DC2,North'),
+    {},
+    ['DC1/R1: n-gpu,n-sw', 'DC2/R1: s-gpu,s-sw', 'R2: big'],
+  ],
+  [
+    'under another title',
+    HALLS.replace('Location', 'Hall'),
+    { columns: { ...TABLE.columns, Hall: ['location'] } },
+    ['North/R1: n-gpu,n-sw', 'South/R1: s-gpu,s-sw', 'R2: big'],
+  ],
+  ['with a location left empty', HALLS.replaceAll('South,R1', ',R1'), {}, ['R1: n-gpu,n-sw,s-gpu,s-sw', 'R2: big']],
+  [
+    'with locations that are ignored',
+    HALLS,
+    { columns: { ...TABLE.columns, Location: [] } },
+    ['R1: n-gpu,n-sw,s-gpu,s-sw', 'R2: big'],
+  ],
+])('racks of one name, %s', async (_, devices, table, racks) => {
+  expect(racksOf(await halls(devices, table))).toEqual(racks);
+});
+
+test('devices that are not installed are left out and counted, though the topology names them', async () => {
+  expect(Object.fromEntries((await halls(HALLS)).leftOut)).toEqual({
+    'planned GPU Tray': 1,
+    'inventory GPU Tray': 1,
+    'Patch Panel': 1,
+  });
+});
+
+test("in a table of one's own, a status and a location mean nothing", async () => {
+  const text = 'id,kind,rack,nvlink_domain,groups,status,location\nt,compute,r,,,planned,U1\ns,switch,r,,,,U2\n';
+  expect(racksOf(await createFileInventory(write(scratchDir(), 'nodes.csv', text)).topology())).toEqual(['r: t,s']);
+});
+
+test.each([
+  [
+    HALLS.replace('Offline,DC1,South', 'Offline,DC1,'),
+    {},
+    'row 4: several racks are called "R1", and this row has no location',
+  ],
+  [HALLS.replace('Site', 'Owner').replace('North,R1,NVLink', 'U20,R1,NVLink'), {}, 'rack "R1" is in several locations'],
+  [HALLS.replace('R2,HGX', 'R1,HGX'), { kinds: TABLE.kinds }, 'row 8: the role "HGX Server" looks like a compute node'],
+])('what could tear a rack or miss a server is refused: %#', async (devices, table, message) => {
+  await expect(halls(devices, table)).rejects.toThrow(message);
+});
+
+test.each([
+  [{}, { updater: 'redfish', gpus: 8, type: undefined }],
+  [{ gpus: { 'hgx server': 16 } }, { updater: 'redfish', gpus: 16 }],
+  [{ updater: { 'HGX Server': 'rms' } }, { updater: undefined, gpus: 8 }],
+])('init gives a role an updater and a number of GPUs: %j', async (flags, server) => {
+  const dir = scratchDir();
+  const files = { inventory: write(dir, 'devices.csv', HALLS), topology: write(dir, 'topology.conf', HALL_BLOCKS) };
+  const said = await init({ ...files, output: join(dir, 'site.yaml'), ...flags });
+  expect(said).toContain('Left out: 1 planned GPU Tray, 1 inventory GPU Tray, 1 Patch Panel.');
+  const site = readSiteFile(join(dir, 'site.yaml'));
+  const { nodes } = await createFileInventory(files.inventory, site.inventory.table).topology();
+  expect(nodes.get('big')).toMatchObject({ kind: 'compute', ...server });
+  expect(nodes.get('n-gpu')).toMatchObject({ updater: undefined, gpus: undefined });
+  expect(Boolean(site.redfish)).toBe(server.updater === 'redfish');
+  expect(said.includes('bmc_mac in the table, for big')).toBe(!server.updater);
+});
+
+test('init writes no rms for a site of servers, and refuses GPUs for a switch or an unknown role', async () => {
+  const dir = scratchDir();
+  const text = 'Name,Role,Rack,OOB IP\nn1,Server,R1,192.0.2.1\n';
+  const output = join(dir, 'site.yaml');
+  const options = { inventory: write(dir, 'devices.csv', HALLS), output };
+  await expect(init({ ...options, gpus: { 'NVLink Switch': 8 } })).rejects.toThrow('NVLink Switch is switch');
+  await expect(init({ ...options, updater: { Blade: 'redfish' } })).rejects.toThrow(
+    '--updater: no row has the role Blade',
+  );
+  await init({ inventory: write(dir, 'servers.csv', text), updater: { Server: 'redfish' }, output });
+  expect(readSiteFile(output)).toSatisfy(({ rms, redfish }) => !rms && redfish);
 });

@@ -7,11 +7,21 @@ export function initCommand(): Command {
   return new Command('init')
     .description('write a first site file from the files that you have, and list what is still missing')
     .requiredOption('--inventory <file>', "a table of nodes, such as NetBox's export of devices")
-    .option('--topology <file>', "Slurm's topology.conf, for the NVLink domains")
+    .option('--topology <file>', "Slurm's topology.conf or topology.yaml, for the NVLink domains")
     .option(
       '--kind <role=kind>',
       'what a role of the table is: compute, switch, power_shelf or ignore (repeatable)',
-      role,
+      perRole('compute', (value) => [...NODE_KINDS, 'ignore'].find((kind) => kind === value)),
+    )
+    .option(
+      '--updater <role=updater>',
+      'what updates the nodes of a role: rms or redfish (repeatable)',
+      perRole('redfish', (value) => ['rms', 'redfish'].find((name) => name === value)),
+    )
+    .option(
+      '--gpus <role=number>',
+      'how many GPUs each node of a role has (repeatable)',
+      perRole('8', (value) => (/^\d{1,3}$/.test(value) ? Number(value) : undefined)),
     )
     .option('--rms <host:port>', "RMS's address", address)
     .addOption(
@@ -24,9 +34,16 @@ export function initCommand(): Command {
     .action(async (options: InitOptions) => console.log(await (await import('./init.js')).init(options)));
 }
 
-function role(text: string, earlier: InitOptions['kind'] = {}): InitOptions['kind'] {
-  const [, name, written] = /^(.+)=(\w+)$/.exec(text) ?? [];
-  const kind = [...NODE_KINDS, 'ignore' as const].find((known) => known === written);
-  if (!name || !kind) throw new InvalidArgumentError('Expected ROLE=KIND, such as "GPU Server=compute".');
-  return { ...earlier, [name]: kind };
+/** A parser for a repeatable flag that says something of one role. */
+function perRole<T>(
+  example: string,
+  parse: (value: string) => T | undefined,
+): (text: string, earlier?: Record<string, T>) => Record<string, T> {
+  return (text, earlier) => {
+    const [, name, written = ''] = /^(.+)=(\w+)$/.exec(text) ?? [];
+    const value = parse(written);
+    if (!name || value === undefined)
+      throw new InvalidArgumentError(`Expected a role and its value, such as "GPU Server=${example}".`);
+    return { ...earlier, [name]: value };
+  };
 }

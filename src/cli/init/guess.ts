@@ -1,6 +1,6 @@
 // What the titles, roles and models of another program's table most likely mean. `init` prints every guess.
 import type { NodeKind } from '../../core/site/node.js';
-import { squash, type Column, type ForeignTable } from '../../drivers/inventory/file/columns.js';
+import { squash, type Column, type ForeignTable, type Role } from '../../drivers/inventory/file/columns.js';
 
 /** The likeliest first. NetBox writes the first of each in a table's export, and the later ones in a bulk export. */
 const TITLES: Partial<Record<Column, string[]>> = {
@@ -40,14 +40,6 @@ export function guessColumns(
   return columns;
 }
 
-/** A plain "Switch" or "Server" could be anything, and is left to the user. */
-export function guessKind(role: string): NodeKind | undefined {
-  const word = squash(role);
-  if (/nvlink|nvswitch|nvl\d*switch|^switchtray$/.test(word)) return 'switch';
-  if (/powershel[fv]/.test(word)) return 'power_shelf';
-  return /^(gpu|compute|gpucompute)(tray|node|server|host)?s?$/.test(word) ? 'compute' : undefined;
-}
-
 const FAMILIES = ['GB200', 'GB300', 'VRNVL72'];
 const VENDORS: Record<NodeKind, string[]> = {
   compute: ['LENOVO', 'NVIDIA'],
@@ -65,4 +57,16 @@ export function guessType(kind: NodeKind, models: readonly string[], allModels: 
   const [[family], [vendor]] = [families, vendors];
   if (!family || !vendor || families.length > 1 || vendors.length > 1) return undefined;
   return `${squash(kind).toUpperCase()}_${family}_${vendor}`;
+}
+
+/** RMS knows no HGX or DGX server but a rack-scale one. Its number of GPUs is taken only where every model states it. */
+export function guessServer(role: string, models: readonly string[]): Omit<Role, 'kind'> {
+  const texts = models.map((model) => `${role} ${model}`);
+  const isServer = (text: string): boolean =>
+    /[hd]gx/i.test(text) && !FAMILIES.some((name) => squash(text).includes(squash(name)));
+  const [gpus, ...others] = new Set(texts.map((text) => /\b(\d{1,2})[ -]?x?[ -]?GPU/i.exec(text)?.[1]));
+  return {
+    ...(texts.length > 0 && texts.every(isServer) && { updater: 'redfish' }),
+    ...(gpus && others.length === 0 && { gpus: Number(gpus) }),
+  };
 }

@@ -11,10 +11,12 @@ const COLUMN_FOR: Record<string, string> = {
 };
 
 export function missingFromNodes(nodes: readonly SiteNode[], hasDomains: boolean): string[] {
-  const lacking = (field: string): SiteNode[] => nodes.filter((node) => absentFields(node).includes(field));
+  const lacking = (field: string): SiteNode[] =>
+    nodes.filter((node) => node.updater !== 'redfish' && absentFields(node).includes(field));
   const names = (some: readonly SiteNode[]): string => someOf(foldHostList(some.map(({ id }) => id)), 6);
   const untyped = NODE_KINDS.filter((kind) => lacking('type').some((node) => node.kind === kind));
-  const unplaced = nodes.filter(({ kind, domain }) => kind === 'compute' && !domain);
+  const unplaced = nodes.filter(({ kind, domain, updater }) => kind === 'compute' && !domain && !updater);
+  const unreachable = nodes.filter(({ updater, bmcIp }) => updater === 'redfish' && !bmcIp);
   return [
     ...untyped.map((kind) => `inventory.types.${kind}: RMS's name for the hardware, such as ${EXAMPLE_TYPES[kind]}.`),
     ...Object.entries(COLUMN_FOR).flatMap(([field, what]) =>
@@ -22,6 +24,9 @@ export function missingFromNodes(nodes: readonly SiteNode[], hasDomains: boolean
         ? `${field} in the table, for ${names(lacking(field))}: RMS needs ${what} to update each.`
         : [],
     ),
+    ...(unreachable.length > 0
+      ? [`bmc_ip in the table, for ${names(unreachable)}: Redfish needs ${COLUMN_FOR.bmc_ip}.`]
+      : []),
     ...(hasDomains && unplaced.length > 0 && nodes.some(({ kind }) => kind === 'switch')
       ? [
           `An NVLink domain for ${names(unplaced)}. Until then, mnme takes it that no domain of theirs reaches past the rack.`,

@@ -1,11 +1,13 @@
 export const NODE_KINDS = ['compute', 'switch', 'power_shelf'] as const;
 export type NodeKind = (typeof NODE_KINDS)[number];
 
-/** As much of a node as a guard needs. */
+/** As much of a node as a guard, or the price of a drain, needs. */
 export interface NodeRef {
   id: string;
   kind: NodeKind;
   hostname?: string;
+  /** Where the inventory says. Otherwise a tray has the site's gpusPerTray. */
+  gpus?: number;
 }
 
 /** A node as the inventory describes it. */

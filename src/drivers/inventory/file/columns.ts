@@ -15,17 +15,27 @@ export const COLUMNS = [
   'host_mac',
   'groups',
   'feeds',
+  'gpus',
 ] as const;
 /** Read only where the site file asks for them, as an older inventory may use these titles for something else. */
 export const BMC_COLUMNS = ['updater', 'login', 'bmc_sha256'] as const;
-export type Column = (typeof COLUMNS | typeof BMC_COLUMNS)[number];
+/** Read only beside `kinds`, or where `columns` asks for them. In a table of one's own they could mean anything. */
+export const NETBOX_COLUMNS = ['status', 'site', 'location'] as const;
+export type Column = (typeof COLUMNS | typeof BMC_COLUMNS | typeof NETBOX_COLUMNS)[number];
+
+/** What the rows of one role are. A row's own cell goes before `updater` and `gpus`. */
+export interface Role {
+  kind: NodeKind | 'ignore';
+  updater?: 'rms' | 'redfish';
+  gpus?: number;
+}
 
 /** How to read a table that another program wrote. */
 export interface ForeignTable {
   /** Each title with the columns that it is read as, which may be none. */
   columns?: Record<string, Column[]>;
   /** Rows of any other role are left out. */
-  kinds?: Record<string, NodeKind | 'ignore'>;
+  kinds?: Record<string, Role['kind'] | Role>;
   /** For rows that give none. */
   types?: Partial<Record<NodeKind, string>>;
 }
@@ -33,7 +43,7 @@ export interface ForeignTable {
 export interface TableOptions extends ForeignTable {
   /** Read the columns updater, login and bmc_sha256. */
   bmcColumns?: boolean;
-  /** The path of Slurm's topology.conf. */
+  /** The path of Slurm's topology.conf or topology.yaml. */
   topology?: string;
   /** For `mnme init`, which reports that lack among the others. */
   needsNoDomains?: boolean;
@@ -50,19 +60,22 @@ export function squash(word: string): string {
 /** Each column's position. Other columns are ignored, unless one could be a column of ours under a wrong name. */
 export function locateColumns(header: readonly string[], options: TableOptions): Map<Column, number> {
   const columns = options.bmcColumns ? [...COLUMNS, ...BMC_COLUMNS] : COLUMNS;
+  const asked = Object.values(options.columns ?? {}).flat();
+  const netbox = NETBOX_COLUMNS.filter((name) => options.kinds ?? asked.includes(name));
   const positions = new Map<Column, number>();
   const others: string[] = [];
   const titles = namesOfTitles(header, options.columns).flatMap((names, at) =>
     names.map((name) => [at, name] as const),
   );
   for (const [position, title] of titles) {
-    const column = columns.find((name) => squash(name) === squash(title));
+    const column = [...columns, ...netbox].find((name) => squash(name) === squash(title));
     if (column && positions.has(column)) throw new Error(`the header has two ${column} columns`);
     if (column) positions.set(column, position);
     else if (title !== '') others.push(title);
   }
 
-  for (const column of columns.filter((name) => !positions.has(name))) {
+  // A column "GPU" holds the model, and without gpus only the costs are less exact.
+  for (const column of columns.filter((name) => !positions.has(name) && name !== 'gpus')) {
     const lookalike = others.find((title) => oneSlipApart(squash(title), squash(column)));
     if (lookalike) {
       throw new Error(`the header has "${lookalike}" but no ${column} column; rename it, or add ${column} beside it`);

@@ -7,7 +7,7 @@ export interface Entry {
 }
 
 /** Refuses rows that are each well formed, but together would shrink an impact or aim RMS at the wrong device. */
-export function checkConsistency(entries: readonly Entry[]): void {
+export function checkConsistency(entries: readonly Entry[], absent: ReadonlySet<string>): void {
   refuseRepeats(entries, 'id', ({ id }) => id);
   refuseRepeats(entries, 'hostname', ({ hostname }) => hostname);
   refuseRepeats(entries, 'bmc_mac', ({ bmcMac }) => bmcMac);
@@ -18,7 +18,7 @@ export function checkConsistency(entries: readonly Entry[]): void {
   refuseLookalikes(entries, 'rack', ({ rack }) => (rack ? [rack] : []));
   refuseLookalikes(entries, 'nvlink_domain', ({ domain }) => (domain ? [domain] : []));
   refuseLookalikes(entries, 'group', ({ groups }) => groups);
-  refuseUnknownFeeds(entries);
+  refuseUnknownFeeds(entries, absent);
   refuseUnplaced(entries);
 }
 
@@ -49,10 +49,10 @@ function refuseLookalikes(entries: readonly Entry[], what: string, namesOf: (nod
   }
 }
 
-function refuseUnknownFeeds(entries: readonly Entry[]): void {
+function refuseUnknownFeeds(entries: readonly Entry[], absent: ReadonlySet<string>): void {
   const known = new Set(entries.flatMap(({ node }) => [node.id, node.rack]));
   for (const { row, node } of entries) {
-    const unknown = node.feeds?.find((name) => !known.has(name));
+    const unknown = node.feeds?.find((name) => !known.has(name) && !absent.has(name.toLowerCase()));
     if (unknown) throw new RowError(row, `feeds names "${unknown}", which is neither a rack nor a node of this file`);
   }
 }

@@ -1,15 +1,20 @@
 import { readFile, stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { SiteNode } from '../../../core/site/node.js';
 import { indexTopology, type Topology } from '../../../core/site/topology.js';
 import { count, messageOf, someOf } from '../../../core/text.js';
 import { decodeText } from '../../decode-text.js';
 import type { Inventory } from '../inventory.js';
 import type { Column, TableOptions } from './columns.js';
 import { checkConsistency } from './consistency.js';
-import { refuseNumbersAsIds, translateRow } from './foreign.js';
+import { doubtDomains } from './domains.js';
+import { namesOfAbsent, refuseNumbersAsIds, refuseUnlistedNeighbours, translateRow, type LeftOut } from './foreign.js';
 import { labelReader } from './labels.js';
-import { nodeOf } from './node-row.js';
-import { parseTopology, placeInDomains, type Block } from './slurm-topology.js';
+import { isPlaceholder, nodeOf } from './node-row.js';
+import { separateRacks, type Placed } from './racks.js';
+import type { Domains } from './slurm/blocks.js';
+import { parseTopology, topologyInForce } from './slurm/file.js';
+import { placeInDomains } from './slurm/place.js';
 import { inRow, readTable } from './table.js';
 
 export const FILE_BYTES_MAX = 64 * 1024 * 1024;
@@ -23,10 +28,15 @@ interface Contents {
   topology: Topology;
 }
 
-/** One state of the file on disk. */
-interface Edition {
+interface Seen {
   stamp: string;
   writtenAt: number;
+  /** The path of the topology file that is in force. */
+  topology?: string;
+}
+
+/** One state of the file on disk. */
+interface Edition extends Seen {
   /** The site file may come to name more. */
   labels: readonly string[];
   /** Undefined if the file changed again before it had been read. */
@@ -43,10 +53,15 @@ export function createFileInventory(
 
   async function current(): Promise<Topology> {
     for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-      const { stamp, writtenAt } = await inspectAll(path, options);
+      const { stamp, writtenAt, topology } = await inspectAll(path, options);
       const wanted = labels();
       if (edition?.stamp !== stamp || edition.labels.join() !== wanted.join())
-        edition = { stamp, writtenAt, labels: wanted, contents: readSettled(path, stamp, writtenAt, wanted, options) };
+        edition = {
+          stamp,
+          writtenAt,
+          labels: wanted,
+          contents: readSettled(path, { stamp, writtenAt, topology }, wanted, options),
+        };
       const read = edition;
       const contents = await read.contents.catch((error: unknown) => {
         // The disk's faults may pass without an edit, so they are not remembered.
@@ -55,7 +70,8 @@ export function createFileInventory(
       });
       if (contents instanceof Error) throw contents;
       if (!contents || edition !== read) continue;
-      if (accepted && accepted !== contents) checkLosses(accepted, contents, Date.now() - read.writtenAt);
+      if (accepted && accepted !== contents)
+        checkLosses(accepted, contents, Date.now() - read.writtenAt, topology !== undefined);
       accepted = contents;
       return contents.topology;
     }
@@ -72,18 +88,28 @@ export function createFileInventory(
 }
 
 /** The table and the topology are one edition, so that an edit of either takes effect. */
-async function inspectAll(path: string, { topology }: TableOptions): ReturnType<typeof inspect> {
+async function inspectAll(path: string, options: TableOptions): Promise<Seen> {
   const table = await inspect(path);
+  let { topology } = options;
   if (topology === undefined) return table;
-  const other = await inspect(topology).catch((error: unknown) => Promise.reject(topologyError(topology, error)));
-  return { stamp: `${table.stamp} ${other.stamp}`, writtenAt: Math.max(table.writtenAt, other.writtenAt) };
+  try {
+    topology = await topologyInForce(topology);
+    const other = await inspect(topology);
+    return {
+      stamp: `${table.stamp} ${topology} ${other.stamp}`,
+      writtenAt: Math.max(table.writtenAt, other.writtenAt),
+      topology,
+    };
+  } catch (error) {
+    throw topologyError(topology, error);
+  }
 }
 
 function topologyError(path: string, error: unknown): Error {
   return new Error(`topology ${path}: ${messageOf(error)}`, { cause: error });
 }
 
-async function inspect(path: string): Promise<{ stamp: string; writtenAt: number }> {
+async function inspect(path: string): Promise<Seen> {
   const stats = await stat(path);
   if (!stats.isFile()) throw new Error('it is not a file');
   if (stats.size > FILE_BYTES_MAX) throw new Error(`it is larger than ${FILE_BYTES_MAX / 1024 / 1024} MiB`);
@@ -96,62 +122,88 @@ async function inspect(path: string): Promise<{ stamp: string; writtenAt: number
 
 async function readSettled(
   path: string,
-  stamp: string,
-  writtenAt: number,
+  { stamp, writtenAt, topology }: Seen,
   labels: readonly string[],
   options: TableOptions,
 ): Edition['contents'] {
   await sleep(Math.max(0, writtenAt + SETTLE_MS - Date.now()));
   const bytes = await readFile(path);
-  const topology = options.topology === undefined ? undefined : await readFile(options.topology);
+  const topologyBytes = topology === undefined ? undefined : await readFile(topology);
   if ((await inspectAll(path, options)).stamp !== stamp) return undefined;
   try {
-    return parseInventory(bytes, labels, options, topology);
+    return parseInventory(bytes, labels, options, topologyBytes && domainsIn(topology ?? '', topologyBytes));
   } catch (error) {
     return new Error(messageOf(error));
   }
 }
 
-function parseInventory(bytes: Buffer, labels: readonly string[], options: TableOptions, topology?: Buffer): Contents {
+function parseInventory(bytes: Buffer, labels: readonly string[], options: TableOptions, domains?: Domains): Contents {
   const { header, columns, rows } = readTable(decodeText(bytes), options);
   if (rows.length === 0) throw new Error('it has a header but no nodes');
   const labelsOf = labelReader(header, labels);
+  const entries: Placed[] = [];
+  const others: LeftOut[] = [];
+  for (const written of rows) {
+    inRow(written.number, () => {
+      const row = translateRow(written, options);
+      if ('why' in row) return others.push(row);
+      const [site = '', location = ''] = [row.cell('site'), row.cell('location')].map((cell) =>
+        isPlaceholder(cell) ? '' : cell,
+      );
+      return entries.push({
+        row: row.number,
+        node: { ...nodeOf(row), labels: labelsOf(row) },
+        place: { site, location },
+      });
+    });
+  }
   const leftOut = new Map<string, number>();
-  const entries = rows.flatMap((written) => {
-    const row = inRow(written.number, () => translateRow(written, options));
-    if (typeof row !== 'string')
-      return { row: row.number, node: inRow(row.number, () => ({ ...nodeOf(row), labels: labelsOf(row) })) };
-    leftOut.set(row, (leftOut.get(row) ?? 0) + 1);
-    return [];
-  });
+  for (const { label } of others) leftOut.set(label, (leftOut.get(label) ?? 0) + 1);
   if (entries.length === 0)
-    throw new Error(`none of its roles is in inventory.kinds: ${someOf([...leftOut.keys()], 10)}`);
+    throw new Error(`none of its roles is in inventory.kinds, or installed: ${someOf([...leftOut.keys()], 10)}`);
+
+  const absent = namesOfAbsent(others);
   refuseNumbersAsIds(entries, options);
-  if (topology) placeInDomains(entries, blocksIn(topology, options.topology ?? ''));
-  checkConsistency(entries);
+  refuseUnlistedNeighbours(others, entries);
+  separateRacks(entries);
+  if (domains) placeInDomains(entries, domains, absent);
+  checkConsistency(entries, absent);
+  doubtDomains(entries);
   return { columns, topology: { ...indexTopology(entries.map(({ node }) => node)), leftOut } };
 }
 
-function blocksIn(bytes: Buffer, path: string): Block[] {
+function domainsIn(path: string, bytes: Buffer): Domains {
   try {
-    return parseTopology(decodeText(bytes));
+    return parseTopology(path, bytes);
   } catch (error) {
     throw topologyError(path, error);
   }
 }
 
-function checkLosses(before: Contents, after: Contents, ageMs: number): void {
+function checkLosses(before: Contents, after: Contents, ageMs: number, hasTopology: boolean): void {
   for (const column of ['groups', 'feeds'] as const) {
     if (after.columns.includes(column)) continue;
     if ([...before.topology.nodes.values()].some((node) => node[column]?.length)) {
       throw new Error(`the ${column} column has gone; put it back, empty if that is what you mean`);
     }
   }
-  const lost = [...before.topology.nodes.keys()].filter((id) => !after.topology.nodes.has(id));
-  if (lost.length > 0 && ageMs < SETTLE_AFTER_LOSS_MS) {
+  if (ageMs >= SETTLE_AFTER_LOSS_MS) return;
+  const refuse = (what: string, lost: readonly SiteNode[]): void => {
+    if (lost.length === 0) return;
     throw new Error(
-      `it has just lost ${count(lost.length, 'node')} (${someOf(lost)}) and may be half written; ` +
+      `it has just lost ${what}${count(lost.length, 'node')} (${someOf(lost.map(({ id }) => id))}) and may be half written; ` +
         `it counts once it has stood unchanged for ${SETTLE_AFTER_LOSS_MS / 1000} seconds`,
     );
-  }
+  };
+  const [earlier, { nodes }] = [[...before.topology.nodes.values()], after.topology];
+  refuse(
+    '',
+    earlier.filter(({ id }) => !nodes.has(id)),
+  );
+  // A topology that is cut off between two blocks looks whole too.
+  if (hasTopology)
+    refuse(
+      'the NVLink domain of ',
+      earlier.filter(({ id, domain }) => domain && !nodes.get(id)?.domain),
+    );
 }

@@ -10,6 +10,9 @@ const HOSTNAME_LENGTH_MAX = 253;
 /** Taken at its word, "n/a" would be a domain of its own, and its switch would seem to disturb no tray. */
 const PLACEHOLDER = /^(?:[-–—?]+|#?n\/a|na|nan|none|null|nil|\\N|tbd|unknown)$/i;
 
+/** The nil UUID, which NICo and `nvidia-smi` give until the fabric is known, perhaps with a clique's number. */
+const NO_FABRIC = /^0{8}(?:-0{4}){3}-0{12}(?:\.\d+)?$/;
+
 export function isPlaceholder(value: string): boolean {
   return PLACEHOLDER.test(value);
 }
@@ -33,7 +36,7 @@ export function nodeOf(row: Row): SiteNode {
     id,
     kind,
     rack: read('rack', name),
-    domain: read('nvlink_domain', name),
+    domain: read('nvlink_domain', (value) => (NO_FABRIC.test(value) ? undefined : name(value))),
     type: read('type', (value) => hardwareType(value, kind)),
     hostname: read('hostname', hostname),
     bmcIp: read('bmc_ip', ipAddress),
@@ -44,6 +47,7 @@ export function nodeOf(row: Row): SiteNode {
     updater: read('updater', (value) => updaterOf(value, kind)),
     hostIp: read('host_ip', ipAddress),
     hostMac: read('host_mac', macAddress),
+    gpus: kind === 'compute' ? read('gpus', gpus) : undefined,
     groups: read('groups', names) ?? [],
     feeds: read('feeds', (value) => (kind === 'power_shelf' ? names(value) : expected('feeds only on a power shelf'))),
   };
@@ -114,4 +118,12 @@ function macAddress(value: string): string {
 function port(value: string): number {
   const number = /^\d+(\.0)?$/.test(value) ? Number(value) : 0;
   return number >= 1 && number <= 65_535 ? number : expected('a port from 1 to 65535');
+}
+
+/** People write "8" or "8 x H100". */
+function gpus(value: string): number {
+  const number = Number(/^(\d+)(?:\.0)?(?:\s*(?:[x×*].*|gpus?))?$/i.exec(value)?.[1]);
+  return number <= 1000
+    ? number
+    : expected('its number of GPUs, up to 1000; or give this title as ignore in inventory.columns');
 }
