@@ -15,6 +15,7 @@ import { ACTIVITIES } from '../core/request/request.js';
 import { appliesTo } from '../core/request/work.js';
 import { reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { blockingAlerts, describeAlert } from '../core/site/health.js';
+import { gpusIn } from '../core/site/node.js';
 import { count, messageOf, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
@@ -74,7 +75,7 @@ export function impactToWire(
     ),
     alerts: (health?.alerts.get(node.id) ?? []).map(describeAlert),
   }));
-  return { nodes, trays, gpus: trays * gpusPerTray };
+  return { nodes, trays, gpus: gpusIn(impact, gpusPerTray) };
 }
 
 async function askLedger({ temporal }: Backend, input: OperationInput): Promise<string[]> {

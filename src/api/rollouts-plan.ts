@@ -9,7 +9,7 @@ import { wavesOf, type UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
 import { errorsIn, type GuardAnswer } from '../core/site/guarding.js';
 import { impactOf } from '../core/site/impact.js';
-import type { SiteNode } from '../core/site/node.js';
+import { gpusIn, type SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
@@ -61,7 +61,7 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
     summary: rolloutSummary(rollout),
     units: units.map((unit, at) => ({ ...unit, wave: waves[at] ?? 0 })),
     trays,
-    gpus: trays * backend.gpusPerTray,
+    gpus: gpusIn(drained.flat(), backend.gpusPerTray),
     traysLimit: traysLimit(backend, topology),
     ...paceToWire(rollout.pace),
     skippedActivities: skippedToWire(rollout.work.skipped),

@@ -64,6 +64,7 @@ function nodeResultToWire(node: NodeRecord): wire.MultiNodeMaintenanceResult {
     activities: node.results.map(resultToWire),
     note: [node.note, node.opened && `it was ${describeOpening(node.opened)}`].filter(Boolean).join('; '),
     hostname: node.hostname ?? '',
+    gpus: node.gpus,
     rack: node.rack ?? '',
     target: node.target,
     earlierFaults: node.earlierFaults ?? [],
@@ -99,8 +100,9 @@ export function nodeToWire({
   hostname = '',
   groups,
   labels = {},
+  gpus,
 }: SiteNode): wire.Node {
-  return { id, kind: kindToWire(kind), rack, nvlinkDomain: domain, hostname, groups, labels };
+  return { id, kind: kindToWire(kind), rack, nvlinkDomain: domain, hostname, groups, labels, gpus };
 }
 
 export function auditToWire(

@@ -25,12 +25,12 @@ export function useOf(
   const trays = nodes.filter(({ kind }) => kind === 'compute');
   let last: { freeAt: number; user?: string } = { freeAt: -Infinity };
 
-  const uses = trays.map(({ id }) => {
+  const uses = trays.map(({ id, gpus = gpusPerTray }) => {
     const reports = reportsOn(id, answers);
     const users = reports.flatMap(({ guard, blocker }) => (blocker ? `${guard}: ${blocker}` : [])).join('; ');
     const earlier = seen.get(id);
     const since = earlier?.users === users ? earlier.since : now;
-    const use = trayUseOf(reports, gpusPerTray, since);
+    const use = trayUseOf(reports, gpus, since);
     if (use.users.length === 0) return (seen.delete(id), use);
     seen.set(id, { users, since });
     const { freeAt } = forecastOf([use], now);

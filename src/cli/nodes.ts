@@ -48,7 +48,7 @@ async function fromSiteFile(path: string): Promise<SiteNode[]> {
 async function fromApi(api: MnmeClient): Promise<SiteNode[]> {
   const nodes: SiteNode[] = [];
   for await (const page of pages((pageToken) => api.listNodes({ pageToken, pageSize: LIMITS.pageSize }))) {
-    for (const { id, kind: wireKind, rack, nvlinkDomain, hostname, groups, labels } of page.nodes) {
+    for (const { id, kind: wireKind, rack, nvlinkDomain, hostname, groups, labels, gpus } of page.nodes) {
       const kind = NODE_KINDS.find((known) => wireKind.endsWith(known.toUpperCase())) ?? 'compute';
       nodes.push({
         id,
@@ -56,6 +56,7 @@ async function fromApi(api: MnmeClient): Promise<SiteNode[]> {
         rack: rack || undefined,
         domain: nvlinkDomain || undefined,
         hostname: hostname || undefined,
+        gpus,
         groups,
         labels: Object.keys(labels).length > 0 ? labels : undefined,
       });

@@ -20,7 +20,7 @@ export type Played = Outcome & { name: 'now' | 'patient' };
 
 /** Leaves out the jobs that are larger than the site. Throws if no rollout could be played. */
 export function setStage(site: Site, history: readonly Job[], how: Pick<Stage, 'saturate' | 'seed' | 'workMs'>): Stage {
-  const { gpusPerTray } = site;
+  const gpusPerTray = usualGpus(site);
   const domains = domainsOf(site.topology);
   const trays = domains.reduce((sum, domain) => sum + domain.size, 0);
   if (trays === 0) throw new Error('the inventory has no compute trays');
@@ -70,4 +70,12 @@ function domainsOf(topology: Topology): Set<SiteNode>[] {
 function placeOf({ domain, rack, id }: SiteNode): string {
   if (domain !== undefined) return `domain ${domain}`;
   return rack === undefined ? `node ${id}` : `rack ${rack}`;
+}
+
+/** The model's trays are all alike, so they have as many GPUs as most of the site's. */
+function usualGpus({ topology, gpusPerTray }: Site): number {
+  const trays = new Map<number, number>();
+  for (const { kind, gpus = gpusPerTray } of topology.nodes.values())
+    if (kind === 'compute' && gpus > 0) trays.set(gpus, (trays.get(gpus) ?? 0) + 1);
+  return [...trays].sort(([, a], [, b]) => b - a)[0]?.[0] ?? gpusPerTray;
 }

@@ -9,6 +9,7 @@ import { operationIdOf } from '../core/names.js';
 import { commandsForOperation, withoutCommands } from '../core/operation/next-commands.js';
 import { isFinal, type OperationRecord, type State } from '../core/operation/record.js';
 import { mergeSpans, outOfServiceMs, spansIn } from '../core/operation/spans.js';
+import { gpusIn } from '../core/site/node.js';
 import { shortenIds } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 
@@ -21,7 +22,7 @@ export function cardOf(record: OperationRecord, workflowId: string, gpusPerTray:
   const nodes = record.nodes.filter(({ phase }) => phase !== 'elsewhere');
   const spansOf = (some: typeof nodes): ReturnType<typeof spansIn> =>
     some.flatMap(({ timeline }) => spansIn(timeline, end));
-  const trayMs = outOfServiceMs(spansOf(nodes.filter(({ kind }) => kind === 'compute')));
+  const gpuMs = nodes.reduce((sum, node) => sum + gpusIn([node], gpusPerTray) * outOfServiceMs(spansOf([node])), 0);
   return {
     id: record.id,
     workflowId,
@@ -30,7 +31,7 @@ export function cardOf(record: OperationRecord, workflowId: string, gpusPerTray:
     reason: shortenIds(withoutCommands(record.reason)),
     request: requestOf(record.audit),
     commands: commandsForOperation(record),
-    gpuHours: (trayMs * gpusPerTray) / 3_600_000,
+    gpuHours: gpuMs / 3_600_000,
     phases: tally(nodes.map(({ phase }) => phase)),
     lane: mergeSpans(spansOf(nodes)),
   };

@@ -63,6 +63,19 @@ test('doubt widens', () => {
   expect(() => impact(vague, ['-s9'])).toThrow('no rack or NVLink domain for -s9');
 });
 
+test.for([
+  ['a switch with no domain, in a rack of switches', ['r1-s1', 'r1-s2', 'r2-t1 d1'], false],
+  ['a shelf in a rack of shelves', ['r1-p1', 'r1-p2', 'r2-t1 d1'], false],
+  ["a switch whose domain is not that of its rack's trays", ['r1-s1 old', 'r1-t1 d1'], false],
+  ['a switch beside one that has a domain', ['r1-s1', 'r1-s2 d1', 'r2-t1 d1'], true],
+  ['a switch whose domain has no trays yet', ['r1-s1 new', 'r2-t1 d1'], true],
+  ['a shelf on a site with no trays', ['r1-p1'], true],
+])('the impact of %s, in %j, is known: %s', ([, lines, isKnown]) => {
+  const find = () => impact(site(...lines), [lines[0].split(' ')[0]]);
+  if (isKnown) expect(find()).not.toEqual([]);
+  else expect(find).toThrow('that leads to a tray, so the impact is unknown');
+});
+
 test('a fabric is never guessed', () => {
   const old = site('r1-s1', 'r1-t1 d1', 'r2-s1', 'r2-t1 d1', 'r3-s1', 'r3-t1 d2', 'r3-t2 d3');
   expect(ids(fabricOf(old, old.nodes.get('r1-s1')))).toBe('r1-s1 r2-s1');

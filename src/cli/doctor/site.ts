@@ -3,6 +3,7 @@ import type { SiteFile } from '../../config/site-file.js';
 import { budgetLimit } from '../../core/site/budget.js';
 import { hasKnownReach } from '../../core/site/impact.js';
 import type { SiteNode } from '../../core/site/node.js';
+import type { Topology } from '../../core/site/topology.js';
 import { count, messageOf, someOf } from '../../core/text.js';
 import { looksNumbered } from '../../drivers/inventory/file/foreign.js';
 import { openSite, type OpenSite } from '../../server/open-site.js';
@@ -31,7 +32,7 @@ export async function checkSite(file: SiteFile): Promise<{ findings: Finding[]; 
     const topology = await site.inventory.topology();
     nodes = [...topology.nodes.values()];
     limits = [...checkGroupBudgets(file, topology), ...checkCalendar(file, topology)];
-    const verdict = judgeInventory(nodes);
+    const verdict = judgeInventory(topology);
     const leftOut = [...(topology.leftOut ?? [])].map(([role, rows]) => `${rows} ${role}`);
     return leftOut.length > 0 ? { ...verdict, detail: `${verdict.detail}; left out: ${someOf(leftOut, 30)}` } : verdict;
   });
@@ -47,11 +48,15 @@ export async function checkSite(file: SiteFile): Promise<{ findings: Finding[]; 
   return { findings: [inventory, ...rest.flat(), ...budget, ...limits], nodes };
 }
 
-function judgeInventory(nodes: readonly SiteNode[]): Verdict {
+function judgeInventory(topology: Topology): Verdict {
+  const nodes = [...topology.nodes.values()];
   if (nodes.length === 0) return failure('it has no nodes', 'check that it is the right inventory');
-  const adrift = nodes.filter((node) => !hasKnownReach(node));
+  const adrift = nodes.filter((node) => !hasKnownReach(topology, node));
   if (adrift.length > 0)
-    return warning(`work on ${namesOf(adrift)} is refused, as its impact is unknown`, 'give each a rack or a domain');
+    return warning(
+      `work on ${namesOf(adrift)} is refused, as its impact is unknown`,
+      "give each switch its trays' domain, and each shelf its rack or its feeds",
+    );
   if (looksNumbered(nodes.map(({ id }) => id)) && !nodes.some(({ hostname }) => hostname))
     return warning(
       'its ids are numbers, as in a database, and it has no host names',

@@ -39,12 +39,14 @@ export function costOf(
         .filter(({ to }) => to > Number(since))
         .map((span) => ({ ...span, from: Math.max(span.from, Number(since)) }));
       const [ms, heldMs] = [outOfServiceMs(spans), outOfServiceMs(spans.filter(({ phase }) => phase === 'held'))];
-      return node.kind === 'NODE_KIND_COMPUTE' && ms > 0 ? { operation, tray: node.nodeId, ms, heldMs } : [];
+      return node.kind === 'NODE_KIND_COMPUTE' && ms > 0
+        ? { operation, tray: node.nodeId, gpus: node.gpus ?? gpusPerTray, ms, heldMs }
+        : [];
     }),
   );
   const sum = (name: string, some: typeof stays): Cost => {
     const gpuHours = (key: 'ms' | 'heldMs'): number =>
-      (some.reduce((ms, stay) => ms + stay[key], 0) * gpusPerTray) / 3_600_000;
+      some.reduce((gpuMs, stay) => gpuMs + stay[key] * stay.gpus, 0) / 3_600_000;
     const distinct = (key: 'operation' | 'tray'): number => new Set(some.map((stay) => stay[key])).size;
     return {
       name,

@@ -223,7 +223,7 @@ export function resultOf(node: NodeRecord, activity: Activity): Result | undefin
 }
 
 export function refsOf(nodes: readonly NodeRef[]): NodeRef[] {
-  return nodes.map(({ id, kind, hostname }) => ({ id, kind, hostname }));
+  return nodes.map(({ id, kind, hostname, gpus }) => ({ id, kind, hostname, gpus }));
 }
 
 /** Each node under its id and its aliases, so that one machine is never held twice, whatever it is called. */

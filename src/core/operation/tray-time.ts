@@ -8,33 +8,36 @@ export type TrayTime = Record<(typeof TRAY_USES)[number], number>;
 
 interface Timed {
   kind: string;
+  /** How many times it counts, such as once for each GPU. */
+  weight?: number;
   timeline: readonly (readonly [phase: string, since: number])[];
 }
 
 /** A tray that is only guarded counts as being updated while any node of its operation is. So does a taken one. */
 export function trayTimeOf(nodes: readonly Timed[], end: number): TrayTime {
-  const spansOf = ({ timeline }: Timed): { phase: string; from: number; to: number }[] =>
+  const spansOf = ({ timeline, weight = 1 }: Timed): { phase: string; from: number; to: number; weight: number }[] =>
     timeline.map(([phase, from], at) => ({
       phase: phase === 'taken' ? 'updating' : phase,
       from,
       to: timeline[at + 1]?.[1] ?? end,
+      weight,
     }));
   const work = merged(nodes.flatMap(spansOf).filter(({ phase }) => phase === 'updating'));
   const firstWork = work[0]?.from ?? Infinity;
 
   const time: TrayTime = { booked: 0, working: 0, idle: 0, updating: 0, checking: 0, held: 0 };
-  for (const { phase, from, to } of nodes.filter(({ kind }) => kind === 'compute').flatMap(spansOf)) {
-    if (phase === 'booked' || phase === 'updating' || phase === 'held') time[phase] += to - from;
-    if (phase === 'draining') time.working += to - from;
+  for (const { phase, from, to, weight } of nodes.filter(({ kind }) => kind === 'compute').flatMap(spansOf)) {
+    if (phase === 'booked' || phase === 'updating' || phase === 'held') time[phase] += weight * (to - from);
+    if (phase === 'draining') time.working += weight * (to - from);
     if (phase !== 'guarded' && phase !== 'returning') continue;
     const idle = Math.max(0, Math.min(to, firstWork) - from);
     const updating = work.reduce(
       (sum, span) => sum + Math.max(0, Math.min(to, span.to) - Math.max(from, span.from)),
       0,
     );
-    time.idle += idle;
-    time.updating += updating;
-    time.checking += to - from - idle - updating;
+    time.idle += weight * idle;
+    time.updating += weight * updating;
+    time.checking += weight * (to - from - idle - updating);
   }
   return time;
 }

@@ -3,7 +3,7 @@ import { LIMITS } from '../limits.js';
 import { Refusal } from '../refusal.js';
 import { aliasesOf } from '../site/aliases.js';
 import { budgetGroupsOf } from '../site/group-budgets.js';
-import { hasKnownReach, impactOf } from '../site/impact.js';
+import { describeUnknownReach, hasKnownReach, impactOf } from '../site/impact.js';
 import type { NodeKind, SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { someOf } from '../text.js';
@@ -12,7 +12,7 @@ import { storedBytes, type Scope } from './request.js';
 /** What an operation remembers of a node: its links, and not its addresses, which are read when they are used. */
 export interface ImpactedNode extends Pick<
   SiteNode,
-  'id' | 'kind' | 'hostname' | 'rack' | 'domain' | 'groups' | 'feeds'
+  'id' | 'kind' | 'hostname' | 'gpus' | 'rack' | 'domain' | 'groups' | 'feeds'
 > {
   why: string;
   target: boolean;
@@ -67,14 +67,9 @@ export function resolveScopes(topology: Topology, scopes: Record<string, Scope>)
 /** The nodes that a request names, and all that they impact, in the order of their ids. */
 export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }: Selection): ImpactedNode[] {
   const [targets = [], extras = []] = resolveScopes(topology, { scope, extra_safeguard_nodes: extraSafeguardNodes });
-  const adrift = targets.filter((node) => !hasKnownReach(node)).map(({ id }) => id);
-  if (adrift.length > 0) {
-    const names = someOf(adrift, NAMES_IN_AN_ERROR);
-    throw new Refusal(
-      'FAILED_PRECONDITION',
-      `the inventory gives no rack or NVLink domain for ${names}, so the impact is unknown`,
-    );
-  }
+  const adrift = targets.filter((node) => !hasKnownReach(topology, node)).map(({ id }) => id);
+  if (adrift.length > 0)
+    throw new Refusal('FAILED_PRECONDITION', describeUnknownReach(someOf(adrift, NAMES_IN_AN_ERROR)));
 
   const targeted = new Set(targets);
   const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }) => ({
@@ -92,8 +87,8 @@ export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }
 }
 
 export function toImpacted(node: SiteNode, why: string, target: boolean): ImpactedNode {
-  const { id, kind, hostname, rack, domain, groups, feeds } = node;
-  return { id, kind, hostname, rack, domain, groups, feeds, why, target, aliases: aliasesOf(node) };
+  const { id, kind, hostname, gpus, rack, domain, groups, feeds } = node;
+  return { id, kind, hostname, gpus, rack, domain, groups, feeds, why, target, aliases: aliasesOf(node) };
 }
 
 /** The part of a scope that the inventory still has. */

@@ -4,7 +4,7 @@ import { FORMAT, type OperationInput } from '../operation/input.js';
 import { Refusal } from '../refusal.js';
 import { impactedNodes, scopeOf } from '../request/scope.js';
 import { activitiesOf, appliesTo, describeWork, type Work } from '../request/work.js';
-import { hasKnownReach, impactOf, racksOf } from '../site/impact.js';
+import { describeUnknownReach, hasKnownReach, impactOf, racksOf } from '../site/impact.js';
 import { NODE_KINDS, type SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { clip, count, someOf } from '../text.js';
@@ -37,7 +37,7 @@ export function* planUnits(
   byTray = false,
   limits?: UnitLimits,
 ): Steps<Unit[]> {
-  const targets = yield* targetsWithWork(named, work, byTray);
+  const targets = yield* targetsWithWork(topology, named, work, byTray);
   const mostTrays = Math.min(traysLimit, limits?.traysTogether ?? Infinity, byTray ? 1 : TRAYS_TOGETHER);
   const clusters = yield* findClusters(topology, yield* groupAlike(targets, mostTrays));
   if (clusters.size > ROLLOUT_LIMITS.units) {
@@ -65,7 +65,12 @@ export function* planUnits(
 }
 
 /** A shelf that has nothing to do must not cost its rack a drain. */
-function* targetsWithWork(named: readonly SiteNode[], work: Work, byTray: boolean): Steps<SiteNode[]> {
+function* targetsWithWork(
+  topology: Topology,
+  named: readonly SiteNode[],
+  work: Work,
+  byTray: boolean,
+): Steps<SiteNode[]> {
   const kinds = NODE_KINDS.filter((kind) => hasWork(work, { kind }));
   const targets: SiteNode[] = [];
   const adrift: string[] = [];
@@ -73,13 +78,10 @@ function* targetsWithWork(named: readonly SiteNode[], work: Work, byTray: boolea
   yield* forEach(named, (node) => {
     if (!kinds.includes(node.kind)) return;
     targets.push(node);
-    if (!hasKnownReach(node)) adrift.push(node.id);
+    if (!hasKnownReach(topology, node)) adrift.push(node.id);
     if (byTray && node.kind !== 'compute') others.push(node.id);
   });
-  if (adrift.length > 0) {
-    const problem = `the inventory gives no rack or NVLink domain for ${someOf(adrift, 50)}, so the impact is unknown`;
-    throw new Refusal('FAILED_PRECONDITION', problem);
-  }
+  if (adrift.length > 0) throw new Refusal('FAILED_PRECONDITION', describeUnknownReach(someOf(adrift, 50)));
   if (others.length > 0) {
     const problem = `tray is for work on trays alone, and this has work for ${someOf(others)}`;
     throw new Refusal('INVALID_ARGUMENT', `unit: ${problem}; name only trays, or only their components`);

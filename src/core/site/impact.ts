@@ -52,9 +52,32 @@ export function impactOf(
   return impact;
 }
 
-/** False for a switch or shelf whose place is so unknown that no widening could be trusted. */
-export function hasKnownReach({ kind, rack, domain, feeds }: SiteNode): boolean {
-  return kind === 'compute' || rack !== undefined || domain !== undefined || Boolean(feeds?.length);
+/**
+ * False for a switch or shelf whose place is so unknown that no widening could be trusted. That includes one whose rack
+ * leads to no tray, as it then stands apart from those that it serves.
+ */
+export function hasKnownReach(topology: Topology, { kind, rack, domain, feeds }: SiteNode): boolean {
+  if (kind === 'compute' || feeds?.length) return true;
+  if (rack === undefined && domain === undefined) return false;
+  const isTray = (node: SiteNode): boolean => node.kind === 'compute';
+  const neighbours = inRack(topology, rack);
+  if (domain !== undefined && (kind === 'switch' || rack === undefined)) {
+    // A domain may be waiting for its trays, but not in a rack that has some.
+    return (
+      topology.domains.get(domain)?.some(isTray) || membersOf(topology, domain).some(isTray) || !neighbours.some(isTray)
+    );
+  }
+  const leadsOn = (node: SiteNode): boolean => isTray(node) || (node.kind === 'switch' && node.domain !== undefined);
+  return neighbours.some(leadsOn) || !hasTrays(topology);
+}
+
+export function describeUnknownReach(names: string): string {
+  return `the inventory gives no rack or NVLink domain for ${names} that leads to a tray, so the impact is unknown`;
+}
+
+function hasTrays({ nodes }: Topology): boolean {
+  for (const { kind } of nodes.values()) if (kind === 'compute') return true;
+  return false;
 }
 
 /** Every switch of this switch's fabric, or nothing if the inventory leaves that in doubt. */

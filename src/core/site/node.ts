@@ -40,3 +40,7 @@ export interface SiteNode extends NodeRef {
 export function isHostname(name: string): boolean {
   return /^\w[\w.-]{0,252}$/.test(name);
 }
+
+export function gpusIn(nodes: readonly NodeRef[], gpusPerTray: number): number {
+  return nodes.reduce((sum, { kind, gpus = gpusPerTray }) => (kind === 'compute' ? sum + gpus : sum), 0);
+}

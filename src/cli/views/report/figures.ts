@@ -27,25 +27,25 @@ export function spansOf({ timeline }: MultiNodeMaintenanceResult, end: number): 
 }
 
 export function gpuHoursOf({ operations, gpusPerTray, now }: Report): number {
-  const trayMs = operations.flatMap((operation) =>
+  const gpuMs = operations.flatMap((operation) =>
     operation.results
       .filter(({ kind }) => kind === 'NODE_KIND_COMPUTE')
-      .map((tray) => outOfServiceMs(spansOf(tray, periodOf(operation, now).to))),
+      .map((tray) => (tray.gpus ?? gpusPerTray) * outOfServiceMs(spansOf(tray, periodOf(operation, now).to))),
   );
-  return (trayMs.reduce((sum, ms) => sum + ms, 0) * gpusPerTray) / 3_600_000;
+  return gpuMs.reduce((sum, ms) => sum + ms, 0) / 3_600_000;
 }
 
 /** Where the trays' time went, in GPU-hours. */
 export function splitOf({ operations, gpusPerTray, now }: Report): TrayTime {
   const times = operations.map((operation) => {
-    const nodes = operation.results.map(({ kind, timeline }) => ({
+    const nodes = operation.results.map(({ kind, gpus = gpusPerTray, timeline }) => ({
       kind: wordFor(kind),
+      weight: gpus,
       timeline: timeline.map(({ phase, time }) => [wordFor(phase), Number(time)] as const),
     }));
     return trayTimeOf(nodes, periodOf(operation, now).to);
   });
-  const gpuHours = (use: keyof TrayTime): number =>
-    (times.reduce((sum, time) => sum + time[use], 0) * gpusPerTray) / 3_600_000;
+  const gpuHours = (use: keyof TrayTime): number => times.reduce((sum, time) => sum + time[use], 0) / 3_600_000;
   return Object.fromEntries(TRAY_USES.map((use) => [use, gpuHours(use)])) as TrayTime;
 }
 

@@ -39,7 +39,7 @@ ${section('Versions', [versions(report) || markup`<p>Nothing was changed.</p>`, 
 ${section("Where the trays' time went", split(report))}
 ${section('Timeline', [LEGEND, lanes])}
 ${section('Request', request && tableOf(['Field', 'Value'], Object.entries(request.values)))}
-<footer><small>Written by mnme at ${utc(now)}. A node is out of service from its mark, when new work can no longer land on it, to its return. A compute tray counts as ${report.gpusPerTray} GPUs.</small></footer>
+<footer><small>Written by mnme at ${utc(now)}. A node is out of service from its mark, when new work can no longer land on it, to its return. A compute tray counts as ${report.gpusPerTray} GPUs, unless the inventory gives its number.</small></footer>
 </body></html>`.source;
 }
 
