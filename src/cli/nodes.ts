@@ -41,7 +41,8 @@ async function fromSiteFile(path: string): Promise<SiteNode[]> {
     import('../server/open-site.js'),
     import('../config/site-file.js'),
   ]);
-  const { inventory, close } = openSite(readSiteFile(path));
+  // A new site has no certificates for RMS yet.
+  const { inventory, close } = openSite({ ...readSiteFile(path), rms: undefined });
   return [...(await inventory.topology().finally(close)).nodes.values()];
 }
 

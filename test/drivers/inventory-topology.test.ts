@@ -40,8 +40,8 @@ test.each(['unknown', 'no-topology', 'fab-a.unknown', 'inactive-gpu-b200', 'gpu:
 );
 
 test.each([
-  ['a catch-all under any name', 'BlockName=nvl Nodes=a1\nBlockName=s0_2 Nodes=a2', 'nvl', 'a1 a2'],
-  ['one in a rack without switches', 'BlockName=nvl Nodes=a[1-2],b1\nBlockName=s0_2 Nodes=b2', '', 'a1 a2 b1 b2'],
+  ['a scattered catch-all under any name', 'BlockName=nvl Nodes=a1\nBlockName=s0_2 Nodes=a2,b2', 'nvl', 'a1 a2'],
+  ['half a rack whose switches are not listed', 'BlockName=nvl Nodes=a1\nBlockName=half Nodes=a2', 'nvl', 'a1'],
   ['nothing but a catch-all', 'SwitchName=unknown Nodes=a[1-2],b[1-2]', 'nvl', 'a1 a2'],
   ['one domain that is called default', 'BlockName=default Nodes=a[1-2],b1', '', 'a1 a2 b1 b2'],
   ['a name that only has such a word', 'BlockName=default-1 Nodes=a[1-2],b1\nBlockName=x Nodes=n', '', 'a1 a2 b1 b2'],
@@ -147,7 +147,6 @@ const own = (...rows) =>
   createFileInventory(write(scratchDir(), 'nodes.csv', `id,kind,rack,nvlink_domain\n${rows.join('\n')}`));
 
 test.each([
-  ['that no switch has', ['a1,compute,a,d1', 'a2,compute,a,dl', 'sw,switch,a,d1'], 'a1 a2'],
   [
     'that is the nil UUID',
     ['a1,compute,a,d1', 'a2,compute,a,00000000-0000-0000-0000-000000000000.0', 'sw,switch,a,d1', 'sw2,switch,a,'],

@@ -12,6 +12,9 @@ test('a NetBox export and a topology.conf lead through init and doctor to a plan
     async site({ dir }) {
       const files = ['--inventory', 'examples/netbox/devices.csv', '--topology', 'examples/netbox/topology.conf'];
       expect((await mnme(['init', ...files, '--output', join(dir, 'first.yaml')])).code).toBe(0);
+      expect((await mnme(['nodes', '--site', join(dir, 'first.yaml')])).stdout).toMatch(
+        /^gpu-a3-01 +compute +A3 +nvl2/m,
+      );
       const { inventory } = parse(readFileSync(join(dir, 'first.yaml'), 'utf8'));
       return { inventory: { nico: undefined, ...inventory }, guards: [fileGuard(dir, 'only').config] };
     },

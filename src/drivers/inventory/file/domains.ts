@@ -1,12 +1,13 @@
-// A domain needs both trays and switches. A name that has only one of them is a slip, or a generator's catch-all.
+// Domains that cannot be what they seem: a slip of the hand, or a generator's catch-all under a name of its own.
+import { racksOf } from '../../../core/site/impact.js';
 import type { SiteNode } from '../../../core/site/node.js';
 import { indexTopology } from '../../../core/site/topology.js';
 import type { Entry } from './consistency.js';
 import { RowError } from './table.js';
 
 /**
- * Takes its domain from each tray that no switch could serve, so that it belongs to every domain of its rack. Refuses
- * what no such widening would mend.
+ * Dissolves a domain that is scattered over racks and that no switch could serve, so that its trays belong to every
+ * domain of their rack. Refuses what no such widening would mend.
  */
 export function doubtDomains(entries: readonly Entry[]): void {
   const { racks, domains } = indexTopology(entries.map(({ node }) => node));
@@ -38,13 +39,11 @@ export function doubtDomains(entries: readonly Entry[]): void {
   }
 
   // Where no switch reaches the rack, as in a table of trays alone, the name does no harm.
-  const reached = new Set(
-    [...domains].flatMap(([domain, members]) =>
-      unserved.has(domain) ? [] : members.flatMap(({ rack }) => rack ?? []),
-    ),
-  );
+  const reached = new Set([...domains].flatMap(([domain, members]) => (unserved.has(domain) ? [] : racksOf(members))));
   for (const members of unserved.values()) {
-    if (!members.some(({ rack }) => rack && reached.has(rack))) continue;
+    // Within one rack it may be the half whose switches the table does not list.
+    const spanned = racksOf(members);
+    if (spanned.length < 2 || !spanned.some((rack) => reached.has(rack))) continue;
     for (const node of members) if (node.kind === 'compute' && node.rack) node.domain = undefined;
   }
 }
