@@ -246,6 +246,29 @@ describe.runIf(canBeOthers)('on a host with other users', { timeout: 180_000 }, 
     await expect.poll(() => aliveAmong(family)).toEqual([]);
   });
 
+  test('where the system cannot tell its users apart, nobody changes a real site unless all are trusted', async () => {
+    const preload = join(folder(0o755), 'no-tables.cjs');
+    writeFileSync(
+      preload,
+      `const files = require('fs').promises, { readFile } = files;
+      files.readFile = (path, ...rest) => readFile(String(path).startsWith('/proc/net/') ? '/dev/null' : path, ...rest);
+      require('module').syncBuiltinESMExports();`,
+    );
+    const blind = { node: [process.execPath, '--require', preload] };
+    const data = folder(0o700);
+    await expect(startDev(data, blind)).rejects.toThrow(/does not say which user.*--trust-local-users/);
+
+    const dev = await startDev(data, blind, ['--trust-local-users']);
+    onTestFinished(() => dev.stop());
+    const server = await serve(site, dev.temporal, { ...blind, args: ['--role', 'api'] });
+    onTestFinished(() => server.stop());
+    const pause = (api) => mnme(['pause', '--reason', 'a test', '--api', api]);
+    expect((await pause(server.address)).stderr).toMatch(/does not say which user.*api.tls/);
+    expect(await mnme(['list', '--api', server.address])).toMatchObject({ code: 0 });
+    expect(await pause(dev.api)).toMatchObject({ code: 0 });
+    await expect.poll(() => audit(dev)).toContainEqual(expect.objectContaining({ caller: 'loopback' }));
+  });
+
   test("a data folder that is another user's, or everybody's, is refused", async () => {
     await expect(startDev(folder(0o700, NOBODY))).rejects.toThrow(`belongs to uid ${NOBODY}`);
     await expect(startDev(folder(0o1777))).rejects.toThrow('is shared by all users');

@@ -1,6 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { freePort } from '../../src/drivers/free-port.js';
+import { openTemporalDoors } from '../../src/server/dev/temporal-doors.js';
 import { rolloutsOf } from '../rollout/support.js';
 import { mnme } from '../support/cli.js';
 import { tray } from '../support/example-site.js';
@@ -10,16 +13,20 @@ import { startStack } from '../support/stack.js';
 import { fileGuard, fileSite } from '../system/file-site.js';
 import { openBrowser, tooWideForPhone } from './browser.js';
 
-let site, browser, page;
+let site, browser, page, uiPort, closeDoors;
 beforeAll(async () => {
   [site, browser] = await Promise.all([startStack({ site: fileSite(['only']) }), openBrowser()]);
   ({ page } = browser);
+  // The browser comes through the check that `mnme dev` puts before the Web UI.
+  uiPort = await freePort();
+  const dial = async () => connect(Number(new URL(site.server.uiUrl).port), '127.0.0.1');
+  closeDoors = await openTemporalDoors({ host: '127.0.0.1', port: 0, uiPort }, dial, () => ({}));
   page.setDefaultTimeout(60_000);
 });
-afterAll(() => Promise.all([browser?.close(), site?.stop()]));
+afterAll(() => Promise.all([browser?.close(), closeDoors?.(), site?.stop()]));
 
 const run = async (...args) => (await mnme([...args, '--api', site.apiAddress])).stdout;
-const workflows = () => `${site.server.uiUrl}/namespaces/default/workflows`;
+const workflows = () => `http://127.0.0.1:${uiPort}/namespaces/default/workflows`;
 const details = () => page.frameLocator('iframe[src*="Signals"]');
 /** Opens the User Metadata tab of a workflow. */
 async function readDetails(workflowId, expected) {
