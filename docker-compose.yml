@@ -1,4 +1,5 @@
 # Temporal on PostgreSQL, its Web UI, mnme and a simulated site, for a trial. See docs/production.md.
+# The API checks its callers, but every user of the host can reach this Temporal and its Web UI. Give it no real site.
 name: mnme
 
 x-mnme: &mnme
