@@ -1,30 +1,23 @@
 import { Context } from '@temporalio/activity';
 import { requireOpenCalendar } from '../app/calendar.js';
-import { observeNodes, prepareChange, scrubberOf, type ChangeContext } from '../app/changes.js';
+import { observeNodes, prepareChange, type ChangeContext } from '../app/changes.js';
 import type { Drivers } from '../app/drivers.js';
+import { createJobFollower, type JobFollower } from '../app/follow-jobs.js';
 import { findMissingGuard } from '../app/marks.js';
 import { briefQuery, type ChangeDetails } from '../app/messages.js';
 import { askGuards, healthSources } from '../app/site-reads.js';
 import { askedFor, baselinesOf, followSteps, planSteps, sendToEach } from '../app/steps.js';
 import { bootsOf } from '../core/operation/boots.js';
-import {
-  clipDetail,
-  judgeChange,
-  needsReading,
-  type Change,
-  type ChangeProgress,
-  type Observed,
-  type OpenChange,
-} from '../core/operation/change-outcome.js';
+import { clipDetail, type Change, type ChangeProgress, type OpenChange } from '../core/operation/change-outcome.js';
 import type { Readings, Submitted } from '../core/operation/change.js';
 import type { OperationRef } from '../core/operation/input.js';
 import type { NodeStep, StepBaseline } from '../core/operation/steps.js';
 import { findMachines } from '../core/site/aliases.js';
 import { errorsIn, unguarded } from '../core/site/guarding.js';
-import type { Job, Reading, Submission } from '../core/site/hardware.js';
+import type { Reading, Submission } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
-import { callEachOnce, callOnce, refuseIfReset } from './current-run.js';
+import { callEachOnce, callOnce, createWantedCheck, refuseIfReset } from './current-run.js';
 import { stillAllowed } from './leave.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
@@ -100,51 +93,6 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     const [error] = errorsIn(answers);
     if (error) throw new Error(error);
     return (id) => bootsOf(id, answers);
-  }
-
-  /** An RMS that is away must not hide how the other nodes stand. */
-  async function lookAtAll(
-    subject: ChangeSubject,
-    all: readonly OpenChange[],
-    context: ChangeContext,
-  ): Promise<Findings> {
-    const [stepped, plain] = [all.filter(({ trail }) => trail), all.filter(({ trail }) => !trail)];
-    const [steps, rest] = await Promise.all([
-      followSteps(context, stepped),
-      lookAt(subject, plain, context).catch(noFindings),
-    ]);
-    return { ...rest, findings: [...rest.findings, ...steps] };
-  }
-
-  async function lookAt(
-    subject: ChangeSubject,
-    watches: readonly OpenChange[],
-    context: ChangeContext,
-  ): Promise<Findings> {
-    const polled = watches.filter(({ stage }) => stage === 'job' || stage === 'blocked');
-    const jobs =
-      polled.length > 0
-        ? await updater.jobs([...new Set(polled.flatMap(({ jobId }) => jobId ?? []))])
-        : new Map<string, Job>();
-    const jobOf = ({ jobId }: OpenChange): Job | undefined => jobs.get(jobId ?? '');
-    const ids = watches.filter((watch) => needsReading(watch, jobOf(watch))).map(({ id }) => id);
-    const readings = await observeNodes(context, subject.change, ids).catch(
-      (error: unknown) =>
-        new Map(ids.map((id): [string, Reading<Observed>] => [id, { ok: false, error: messageOf(error) }])),
-    );
-
-    const scrub = scrubberOf(context);
-    const findings = watches.flatMap((watch) => {
-      const job = jobOf(watch);
-      const finding = judgeChange(
-        subject.change,
-        watch,
-        job?.state === 'failed' ? { ...job, error: scrub(job.error) } : job,
-        readings.get(watch.id),
-      );
-      return 'stage' in finding && finding.stage === watch.stage && !finding.detail ? [] : [finding];
-    });
-    return { findings };
   }
 
   return {
@@ -238,11 +186,13 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     lookAtChange(subject, polling) {
       refuseIfReset(subject.ticket);
       let details: ChangeDetails | undefined;
+      // A single look is a local activity, of which Temporal cannot say whether it is still wanted.
+      const followJobs = createJobFollower(subject.change, polling && createWantedCheck(temporal));
       const look = async (): Promise<Findings> => {
         try {
           details ??= await detailsOf(subject);
           const context = await prepare({ ...subject, brief: details });
-          return await lookAtAll(subject, subject.watches, context);
+          return await lookAtAll(context, subject.watches, followJobs);
         } catch (error) {
           return noFindings(error);
         }
@@ -252,6 +202,20 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       return poll(polling, look, isOver);
     },
   };
+}
+
+/** An RMS that is away must not hide how the other nodes stand. */
+async function lookAtAll(
+  context: ChangeContext,
+  all: readonly OpenChange[],
+  followJobs: JobFollower,
+): Promise<Findings> {
+  const [stepped, plain] = [all.filter(({ trail }) => trail), all.filter(({ trail }) => !trail)];
+  const [steps, rest] = await Promise.all([
+    followSteps(context, stepped),
+    followJobs(context, plain).then((findings): Findings => ({ findings }), noFindings),
+  ]);
+  return { ...rest, findings: [...rest.findings, ...steps] };
 }
 
 function listOf(sent: ReadonlyMap<string, Submission>): Submitted {

@@ -23,27 +23,32 @@ import type { Backend } from './backend.js';
 import { estimateOf } from './estimate.js';
 import { findOverwrites } from './overwrites.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
+import { versionNotes } from './version-notes.js';
 
 const BLOCKERS_MAX = 10;
 export const EXPIRY_NOTE =
   'the expiry bounds the start of the drain, and the flash may come later; windows in the site file bound the flash';
 
 /** What an operation would take out of service, and what keeps it from starting now. It only reads. */
-export async function plan(backend: Backend, input: OperationInput): Promise<PlanMultiNodeMaintenanceResponse> {
+export async function plan(
+  backend: Backend,
+  input: OperationInput,
+  { readsVersions } = { readsVersions: true },
+): Promise<PlanMultiNodeMaintenanceResponse> {
   const { impact, work, request } = input;
   const blockers: string[] = [];
   const unreadable = (error: unknown): undefined => void blockers.push(messageOf(error));
-  const [health, queue, warnings, unfit = []] = await Promise.all([
+  const [health, queue, warnings, { unfit = [], notes = [] } = {}] = await Promise.all([
     readHealth(backend, NO_OPERATION, impact).catch(unreadable),
     askLedger(backend, input),
     findOverwrites(backend, input),
-    askUpdater(backend, input).catch(unreadable),
+    askUpdater(backend, input, readsVersions).catch(unreadable),
   ]);
 
   return {
     summary: summaryOf(input),
     ...impactToWire(backend, input, health),
-    warnings: [...warnings, ...(request.expireTime ? [EXPIRY_NOTE] : [])],
+    warnings: [...warnings, ...notes, ...(request.expireTime ? [EXPIRY_NOTE] : [])],
     blockers: [
       ...queue,
       ...(await askCalendar(backend, input, health)),
@@ -110,9 +115,13 @@ async function askCalendar(
   return closed ? [`it drains now, and then waits for the calendar: ${closed.why}`] : [];
 }
 
-/** Returns what stops the work on servers whose BMCs are asked one by one. */
-async function askUpdater({ inventory, updater }: Backend, { impact, work }: OperationInput): Promise<string[]> {
-  if (work.take) return [];
+/** `unfit` is what stops the work on servers whose BMCs are asked one by one. */
+async function askUpdater(
+  { inventory, updater }: Backend,
+  { impact, work }: OperationInput,
+  readsVersions: boolean,
+): Promise<{ unfit?: string[]; notes?: string[] }> {
+  if (work.take) return {};
   const topology = await inventory.topology();
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   await checkUpdater(updater, targets);
@@ -130,9 +139,11 @@ async function askUpdater({ inventory, updater }: Backend, { impact, work }: Ope
     const fault = reading.ok ? faultInPlan(work, { id, observed: reading.value, plan: plans?.get(id) }) : reading.error;
     return fault ? [`${id}: ${fault}`] : [];
   });
-  return faults.length > BLOCKERS_MAX
-    ? [...faults.slice(0, BLOCKERS_MAX), `and ${faults.length - BLOCKERS_MAX} more servers`]
-    : faults;
+  const unfit =
+    faults.length > BLOCKERS_MAX
+      ? [...faults.slice(0, BLOCKERS_MAX), `and ${faults.length - BLOCKERS_MAX} more servers`]
+      : faults;
+  return { unfit, notes: readsVersions ? await versionNotes({ updater, topology, work }, targets, readings) : [] };
 }
 
 function healthBlockers({ request, impact, work }: OperationInput, { alerts, answers }: SiteHealth): string[] {

@@ -105,21 +105,22 @@ async function readUnit(
   dryRun: (left: readonly SiteNode[]) => OperationInput,
 ): Promise<PlannedUnit> {
   const unreadable: string[] = [];
-  const { left, newer } = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch(
+  const { left, newer, unordered } = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch(
     (error: unknown) => {
       unreadable.push(`cannot read its versions: ${messageOf(error)}`);
-      return { left: targets, newer: [] };
+      return { left: targets, newer: [], unordered: [] };
     },
   );
   const matchingNodeIds = targets.filter((node) => !left.includes(node)).map(({ id }) => id);
   if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds, blockers: newer });
-  const { nodes, trays, gpus, blockers, warnings } = await plan(backend, dryRun(left));
+  const { nodes, trays, gpus, blockers, warnings } = await plan(backend, dryRun(left), { readsVersions: false });
   return {
     ...PlannedUnit.create(),
     nodes,
     trays,
     gpus,
     matchingNodeIds,
+    warnings: unordered,
     blockers: [...unreadable, ...newer, ...blockers, ...warnings.filter((warning) => warning !== EXPIRY_NOTE)],
   };
 }

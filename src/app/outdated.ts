@@ -1,4 +1,5 @@
 // Which of a unit's nodes need the work, for a rollout and for its plan.
+import { describeVersionDoubts, UNREAD_VERSION } from '../core/operation/unordered.js';
 import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import { appliesTo, type Work } from '../core/request/work.js';
@@ -10,14 +11,15 @@ import { observeNodes } from './changes.js';
 
 /**
  * Only proof lets a node off: one whose version cannot be read needs the work. `newer` says why each that would go back
- * to an older version is left alone. It throws if RMS cannot be reached, or if a device refuses the login.
+ * to an older version is left alone, and `unordered` names those that may go back. It throws if RMS cannot be reached, or
+ * if a device refuses the login.
  */
 export async function nodesNeedingWork(
   updater: Updater,
   topology: Topology,
   work: Work,
   targets: readonly SiteNode[],
-): Promise<{ left: SiteNode[]; newer: string[] }> {
+): Promise<{ left: SiteNode[]; newer: string[]; unordered: string[] }> {
   const imaged = targets.filter((node) => hasImage(work, node));
   const fabrics = fabricsOf(
     topology,
@@ -25,6 +27,7 @@ export async function nodesNeedingWork(
   );
   const differing = new Set<string>();
   const newer = new Map<string, string>();
+  const doubts = new Map<string, string | undefined>();
   // One after another, so that a refused login is tried only once.
   for (const change of ['firmware', 'nvos', 'nmx'] as const) {
     const ids = imaged.filter(({ kind }) => appliesTo(work, change, kind)).map(({ id }) => id);
@@ -35,9 +38,11 @@ export async function nodesNeedingWork(
       if (reading && !reading.ok && reading.loginRefused)
         throw new Refusal('FAILED_PRECONDITION', `${id} refused the login: ${reading.error}`);
       if (reading?.ok && reading.value.newer) newer.set(id, `${id}: ${reading.value.newer}`);
+      if (change === 'firmware' && !isForced) doubts.set(id, reading?.ok ? reading.value.unordered : UNREAD_VERSION);
       if (!reading?.ok || reading.value.matches !== 'fully') differing.add(id);
     }
   }
   for (const id of newer.keys()) differing.delete(id);
-  return { left: stillToDo(work, targets, differing), newer: [...newer.values()] };
+  const unordered = describeVersionDoubts(imaged.map((node) => ({ node, doubt: doubts.get(node.id) })));
+  return { left: stillToDo(work, targets, differing), newer: [...newer.values()], unordered };
 }

@@ -10,7 +10,7 @@ import type { Tenants } from './tenants.js';
 import type { World } from './world.js';
 
 export type Rpc = Capitalize<keyof ForgeService | keyof RackManagerService | keyof RackManagerV2Service>;
-export type Work = 'firmware' | 'nvos' | 'power' | 'fabric';
+export type Work = 'firmware' | 'nvos' | 'power' | 'fabric' | 'password';
 
 export interface ForeignAlert {
   id: string;
@@ -33,6 +33,10 @@ export interface Controls {
   restartsNoHosts(): void;
   /** The node's BMC and NVOS take only this password, which by default nobody has. `refusedLogins` counts the tries. */
   changePassword(node: string, password?: string): void;
+  /** The switch's next NVOS install leaves it with the factory's password, whether or not it succeeds. */
+  losePasswordAtInstall(node: string): void;
+  /** Jobs that set the switch's password wait until the returned function is called. */
+  holdPasswordJob(node: string): () => void;
   /** RMS cannot read the node until its next flash or NVOS install has ended. */
   unreadableUntilFlashed(node: string): void;
   /** The next flash, install or power action on the node takes effect, and RMS's answer says nothing of the node. */
@@ -68,6 +72,8 @@ export interface Controls {
   reopen(node: string): void;
   /** NICo gives the nil UUID as the node's NVLink domain until the returned function is called. */
   hideDomain(node: string): () => void;
+  /** NICo lists the node, and leaves it out of every lookup, until the returned function is called. */
+  leaveUndescribed(node: string): () => void;
   /** NICo gives another address for the node's BMC until the returned function is called. */
   readdress(node: string): () => void;
 
@@ -123,6 +129,8 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
     neverBoots: (version) => faults.arm(`never boots ${version}`),
     restartsNoHosts: () => void faults.arm('no restarts'),
     changePassword: (id, password = 'a password that nobody has') => void devices.passwords.set(id, password),
+    losePasswordAtInstall: (id) => faults.arm(`factory password ${id}`, 1),
+    holdPasswordJob: (id) => controls.holdJob(`password ${id}`),
     unreadableUntilFlashed: (id) => faults.arm(`unreadable ${id}`),
     leaveOutOfNextAnswer: (id) => faults.arm(`leave out ${id}`, 1),
     acceptUntypedLocations: () => faults.arm('untyped locations'),
@@ -160,6 +168,7 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
       });
     },
     hideDomain: (id) => until(`no domain ${id}`),
+    leaveUndescribed: (id) => until(`undescribed ${id}`),
     readdress: (id) => until(`other address ${id}`),
 
     raiseAlert(id, { id: alertId, classifications = [], source = SENSORS, replace }) {
@@ -193,6 +202,7 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
     heal() {
       faults.clear();
       devices.passwords.clear();
+      devices.withFactoryPassword.clear();
       if (rms.jobs.stopping) controls.stopRms();
       controls.startRms();
       controls.startNico();

@@ -1,5 +1,5 @@
 import { status } from '@grpc/grpc-js';
-import type { Endpoint, NodeInfo } from '../gen/rms/rack_manager.js';
+import type { Endpoint, NodeInfo, UsernamePassword } from '../gen/rms/rack_manager.js';
 import { disturbedBy, installedVersion, newNode, type Kind, type SimNode } from './fleet.js';
 import type { Ending } from './jobs.js';
 import type { Targets } from './manifest.js';
@@ -32,6 +32,8 @@ export class Devices {
   /** By node id: the only password that it takes. A node that is not here takes any. */
   readonly passwords = new Map<string, string>();
   readonly refusedLogins = new Map<string, number>();
+  /** Switches whose NVOS has only the factory's admin password, which has expired and serves for nothing but a new one. */
+  readonly withFactoryPassword = new Set<string>();
 
   constructor(
     private readonly world: World,
@@ -52,10 +54,27 @@ export class Devices {
   logIn(info: NodeInfo, purpose: Purpose = 'other'): string | undefined {
     const problem = loginProblem(info, purpose);
     const password = this.passwords.get(info.nodeId);
-    const sent = endpointOf(info, purpose).endpoint?.credentials?.auth?.value.password;
-    if (problem || password === undefined || password === sent) return problem;
+    const { viaHost, endpoint } = endpointOf(info, purpose);
+    const isRight = password === undefined || password === endpoint?.credentials?.auth?.value.password;
+    if (problem || (isRight && !(viaHost && this.withFactoryPassword.has(info.nodeId)))) return problem;
     this.refusedLogins.set(info.nodeId, (this.refusedLogins.get(info.nodeId) ?? 0) + 1);
     return 'HTTP GET returned 401';
+  }
+
+  /** RMS falls back on the factory's password only for `admin`, and only if that is also who it logs in as. */
+  setPassword(node: SimNode, info: NodeInfo, wanted: UsernamePassword, report: (ending: Ending) => void): void {
+    const { faults } = this.world;
+    const isAdmin = [wanted, info.hostEndpoint?.credentials?.auth?.value].every((user) => user?.username === 'admin');
+    const set = (): string | undefined => {
+      if (node.flash?.activating || faults.fires(`fail password ${node.id}`)) return 'the switch does not answer';
+      const error = isAdmin && this.withFactoryPassword.delete(node.id) ? undefined : this.logIn(info);
+      if (!error && this.passwords.has(node.id)) this.passwords.set(node.id, wanted.password);
+      return error;
+    };
+    faults.unlessHeld([`password ${node.id}`], () => {
+      const error = set();
+      report(error ? { error, code: 'JOB_ERROR_CLIENT_ERROR', phase: 'update' } : { status: 'completed' });
+    });
   }
 
   flash(node: SimNode, { kind, targets, force, jobId }: Flash, report: (ending: Ending) => void): void {
@@ -77,6 +96,7 @@ export class Devices {
     const goesBack = kind === 'firmware' && Object.entries(targets).some(([name, to]) => isOlder(to, installed(name)));
     const flash = { activating: false, lostPower: false };
     node.flash = flash;
+    if (kind === 'nvos' && world.faults.fires(`factory password ${node.id}`)) this.withFactoryPassword.add(node.id);
     const rejected = world.faults.fires(`fail ${kind} ${node.id}`) || world.faults.fires(`bad image ${version}`);
     const fail = (error: string): void => {
       node.flash = undefined;

@@ -86,6 +86,7 @@ export class SimNico {
   #byIds(kind: Kind, ids: Id[]): SimNode[] {
     return withinLimit(ids)
       .flatMap((id) => this.#find(kind, id) ?? [])
+      .filter(({ id }) => !this.world.faults.fires(`undescribed ${id}`))
       .reverse();
   }
 

@@ -10,6 +10,7 @@ import {
   type NodeInfo,
   type PowerOperation,
   type RackManagerService,
+  type UpdateSwitchSystemPasswordRequest,
 } from '../gen/rms/rack_manager.js';
 import type { ConfigureScaleUpFabricManagerRequest, RackManagerV2Service } from '../gen/rms/rack_manager_v2.js';
 import type { Devices, Flash } from './devices.js';
@@ -82,6 +83,7 @@ export class SimRms {
         const targetsOf: Update['targetsOf'] = (manifest, node) => nvosTargets(manifest, node.kind);
         return this.#apply({ ...request, kind: 'nvos', channel: request.softwareType, forceUpdate: false, targetsOf });
       },
+      updateSwitchSystemPassword: (request) => ({ response: this.#updatePassword(request) }),
       batchSetPowerState: (request) => ({ response: this.#setPower(request) }),
     };
   }
@@ -148,6 +150,29 @@ export class SimRms {
 
   #leavesOut(id: string): boolean {
     return this.world.faults.fires(`leave out ${id}`);
+  }
+
+  #updatePassword({ nodes, username, password }: UpdateSwitchSystemPasswordRequest): NodeBatchResponse {
+    const invalid = (why: string): RpcError => new RpcError(status.INVALID_ARGUMENT, why);
+    const asked = (nodes?.nodes ?? []).map((info) => ({ info, node: this.devices.resolve(info) }));
+    if (!/^[a-z\d]+$/i.test(username)) throw invalid('username must be ASCII letters and digits');
+    if (!password) throw invalid('password is required');
+    if (asked.length === 0) throw invalid('nodes is required');
+    if (new Set(asked.map(({ node }) => node)).size < asked.length) throw invalid('duplicate switch target');
+    const { jobs } = this;
+    const message = jobs.closed();
+    if (message) return { ...batchOf([]), status: 'RETURN_CODE_FAILURE', message };
+
+    const parent = jobs.open([]);
+    const verdicts = asked.map(({ info, node }) => {
+      const refusal = node.kind === 'switch' ? (jobs.busy(info) ?? jobs.closed()) : `device ${node.id} is not a switch`;
+      return { info, node, refusal, job: refusal ? undefined : jobs.open([info], parent) };
+    });
+    for (const { info, node, job } of verdicts) {
+      if (job) this.devices.setPassword(node, info, { username, password }, (ending) => jobs.end(job, ending));
+    }
+    jobs.settle(parent);
+    return { ...batchOf(verdicts.map(({ node, refusal }) => resultOf(node.id, refusal))), jobId: parent.jobId };
   }
 
   #setPower({ nodes, operation }: BatchSetPowerStateRequest): NodeBatchResponse {

@@ -53,6 +53,7 @@ export interface SimulatedSite extends Controls {
   firmwareOf(id: string): string;
   /** How often the node's BMC or NVOS has refused a password. */
   refusedLogins(id: string): number;
+  hasFactoryPassword(id: string): boolean;
   /** The operations whose marks are on the node now. */
   marksOn(id: string): string[];
   /** Those of one node, or all. */
@@ -106,6 +107,7 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
       rack: (id) => fleet.racks.get(id) ?? missing(`rack ${id}`),
       node,
       firmwareOf: (id) => [...new Set(componentsOf(node(id)).map((name) => installedVersion(node(id), name)))].join(),
+      hasFactoryPassword: (id) => devices.withFactoryPassword.has(id),
       refusedLogins: (id) => devices.refusedLogins.get(id) ?? 0,
       marksOn: (id) => marksOn(node(id)),
       mutations: (id) =>

@@ -116,6 +116,12 @@ function waitsOf({ soakSeconds, pauseAfterCanary, canary }: RolloutPlan, waves: 
   ];
 }
 
+function notesOf({ units }: RolloutPlan): string[] {
+  const notes = units.flatMap(({ warnings }) => warnings);
+  const shown = notes.length > 10 ? [...notes.slice(0, 10), `and ${notes.length - 10} more; --json has all`] : notes;
+  return shown.map((note) => `${colors.yellow('Note')}: ${printable(note)}`);
+}
+
 function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
   const { units, trays, gpus, traysLimit, canary, maxFailures, estimate } = plan;
   const blocked = new Map<string, string[]>();
@@ -131,6 +137,7 @@ function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
       ? 'The site has no budget, so a whole wave is out at once.'
       : `The budget lets ${count(traysLimit, 'tray')} be out at once.`,
     `Stops ${canary > 0 ? 'if a canary fails, or ' : ''}once ${count(maxFailures + 1, 'unit has', 'units have')} failed.`,
+    ...notesOf(plan),
     ...estimateLines(estimate),
     ...waitsOf(plan, waves),
     ...(estimate?.mode === 'patient'

@@ -2,7 +2,7 @@ import { LIMITS } from '../limits.js';
 import type { Activity } from '../request/request.js';
 import type { ComponentVersion, Job, Reading, StepProgress, Trail } from '../site/hardware.js';
 import type { NodeKind } from '../site/node.js';
-import { isProvablyNewer, nvosBuildOf } from '../site/versions.js';
+import { isProvablyNewer, nvosBuildOf, orderOf } from '../site/versions.js';
 import { clip } from '../text.js';
 
 /** One kind of call to the updater. A restart is two, each read back, as a restart in one call cannot be told from one that never came. */
@@ -20,6 +20,8 @@ export interface Observed {
   detail?: string;
   /** Why it is left alone: the change would take a part back to an older version, and is not forced. */
   newer?: string;
+  /** Why the change may take a part back, although it is not forced. */
+  unordered?: string;
 }
 
 export function observeFirmware(components: readonly ComponentVersion[], isForced = false): Observed {
@@ -42,7 +44,13 @@ export function observeFirmware(components: readonly ComponentVersion[], isForce
       clipDetail(
         `left alone, as its ${part.component} is ${part.installed}, which is newer than ${part.wanted}; --force-update takes it back`,
       );
-    return { version, matches: 'no', detail: clipDetail(faults.join(', ')), newer };
+    const odd = isForced || newer ? undefined : wrong.find(({ installed, wanted }) => !orderOf(installed, wanted));
+    const unordered =
+      odd &&
+      clipDetail(
+        `${odd.component} ${odd.installed || 'missing'} and ${odd.wanted} have no order, so this may be a downgrade`,
+      );
+    return { version, matches: 'no', detail: clipDetail(faults.join(', ')), newer, unordered };
   }
   if (unverified.length === 0) return { version, matches: 'fully' };
   const detail = clipDetail(`not verified, as RMS cannot read the version of ${unverified.join(', ')}`);
@@ -54,6 +62,10 @@ export function observeNvos(installed: string | undefined, wanted: string | unde
   if (nvosBuildOf(installed) === nvosBuildOf(wanted)) return { version: clipDetail(installed), matches: 'fully' };
   return { version: clipDetail(installed), matches: 'no', detail: clipDetail(`NVOS is ${installed}, not ${wanted}`) };
 }
+
+/** `due`: it is still to be sent. `over`: without an error, the read-back's login is the last proof. */
+export type Restore =
+  { state: 'due'; error?: string } | { state: 'running'; jobId: string } | { state: 'over'; error?: string };
 
 /** A node whose change has not come to an end yet. */
 export interface OpenChange {
@@ -70,12 +82,14 @@ export interface OpenChange {
   by?: string;
   /** For a change that takes several steps: the one that is under way. */
   trail?: Trail;
+  /** For NVOS: how far the switch's password has been restored. */
+  restore?: Restore;
 }
 
 export type ChangeProgress = { id: string; wasNotRestarted?: true } &
   /** `mismatch`: it can be read, and is not as wanted. */
   (
-    | { stage: OpenChange['stage']; detail?: string; mismatch?: boolean; after?: string }
+    | { stage: OpenChange['stage']; detail?: string; mismatch?: boolean; after?: string; restore?: Restore }
     /** `again`: it certainly did not start, or it is safe to repeat. */
     | { outcome: 'succeeded' | 'failed' | 'unknown' | 'again'; detail?: string; after?: string }
   );
@@ -160,14 +174,15 @@ function searchForProof(
 
 /** What to say of a node that is still being watched at its deadline. */
 export function giveUpOn(
-  { id, stage, jobId, by = 'RMS', trail }: OpenChange,
+  { id, stage, jobId, by = 'RMS', trail, restore }: OpenChange,
   last: ChangeProgress | undefined,
 ): ChangeProgress {
   const seen = last?.detail ? `: ${last.detail}` : '';
   const after = last?.after;
   switch (stage) {
     case 'job':
-      if (trail) return { id, outcome: 'unknown', detail: clipDetail(`it had not ended at its deadline${seen}`) };
+      if (trail ?? restore)
+        return { id, outcome: 'unknown', detail: clipDetail(`it had not ended at its deadline${seen}`) };
       return { id, outcome: 'unknown', detail: `job ${jobId} had not ended at its deadline` };
     case 'blocked':
       return { id, outcome: 'unknown', detail: `job ${jobId}, which is not ours, still had the node at the deadline` };

@@ -14,6 +14,7 @@ import {
 import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { resultOf, type NodeRecord, type Result } from './record.js';
 import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepBaseline } from './steps.js';
+import { auditUnordered } from './unordered.js';
 
 export interface ChangeTask {
   change: Change;
@@ -156,6 +157,7 @@ export function recordIntent(op: Operation, task: ChangeTask, nodes: NodeRecord[
   const by = nodes.map(({ id }) => task.before.get(id)?.by);
   op.mayBeginUntil = 0;
   for (const node of nodes) expectBoot(task, node);
+  auditUnordered(op, nodes, (id) => task.before.get(id)?.observed);
   setOutcome(task, nodes, 'running');
   setPhase(op, 'updating', nodes);
   setStatus(op, { kind: 'submitting', activity: activityOf(task.change), nodes, by });
@@ -224,6 +226,10 @@ export function recordProgress(
     if ('stage' in progress && progress.stage !== change.stage) {
       change.stage = progress.stage;
       open.deadline = deadlineOf(op, change.stage);
+    }
+    if ('stage' in progress && progress.restore) {
+      if (!change.restore) open.deadline = Math.max(open.deadline, deadlineOf(op, 'verify'));
+      change.restore = progress.restore;
     }
     if ('stage' in progress && op.now >= open.deadline) {
       if (change.stage === 'job' || change.stage === 'blocked') op.record.unsettledUntil = deadlineOf(op, 'job');

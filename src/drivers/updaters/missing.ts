@@ -15,6 +15,7 @@ export function missingUpdater(error: string): Updater & ServerUpdater {
     jobs: async (ids) => new Map(ids.map((id) => [id, { state: 'lost' }])),
     applyFirmware: forEach(refused),
     applyNvos: forEach(refused),
+    restorePasswords: forEach(refused),
     setPower: forEach(refused),
     configureFabric: async () => refused,
     steps: {

@@ -64,6 +64,8 @@ export interface Updater {
 
   applyFirmware(nodes: readonly SiteNode[], firmware: Firmware): Promise<Map<string, Submission>>;
   applyNvos(switches: readonly SiteNode[], image: Image): Promise<Map<string, Submission>>;
+  /** Gives each switch the password that the site has for it, also if it now has the factory's. Safe to repeat. */
+  restorePasswords(switches: readonly SiteNode[]): Promise<Map<string, Submission>>;
   /** `off` is a graceful shutdown. */
   setPower(nodes: readonly SiteNode[], state: 'on' | 'off', leave?: Leave): Promise<Map<string, Submission>>;
   /** Takes every switch of one fabric. It keeps the current primary, if there is one. */

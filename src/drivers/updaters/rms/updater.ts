@@ -16,6 +16,7 @@ import { compareParts } from './compare.js';
 import { filtersFor } from './devices.js';
 import type { DeviceCredentials } from '../logins.js';
 import { RmsFabric } from './fabric.js';
+import { restorePasswords } from './password.js';
 import { RmsSession } from './session.js';
 
 export interface RmsOptions extends GrpcTarget {
@@ -137,6 +138,8 @@ export function createRmsUpdater({
         const answer = await peer.call(rms.applySwitchSystemImage, request, SUBMIT_TIMEOUT_MS);
         return (id) => admissionOf(id, answer, show);
       }),
+
+    restorePasswords: (switches) => restorePasswords(session, switches),
 
     setPower: (asked, state) =>
       session.mutate(asked, async (nodes) => {
