@@ -6,7 +6,13 @@ import { progressQuery } from '../app/messages-rollout.js';
 import { inputOf } from '../app/runs.js';
 import { LIMITS } from '../core/limits.js';
 import { isFinal } from '../core/operation/record.js';
-import { exposedNodes, operationsToSoak, type ExposedNode } from '../core/rollout/changed.js';
+import {
+  exposedNodes,
+  operationsToSoak,
+  unitsThatRan,
+  withForgotten,
+  type ExposedNode,
+} from '../core/rollout/changed.js';
 import { ROLLOUT_LIMITS, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { UnitNews } from '../core/rollout/record.js';
 import { findingOf, type SoakSight } from '../core/rollout/soak.js';
@@ -27,19 +33,22 @@ export function createSoakWatch(
   /** An ended operation is replayed to answer, and every later wave would ask it again. */
   const ended = new Map<string, ExposedNode[]>();
 
-  async function exposedBy(id: string): Promise<ExposedNode[]> {
+  /** Nothing if Temporal has no record of it. */
+  async function exposedBy(id: string): Promise<ExposedNode[] | undefined> {
     const known = ended.get(id);
     if (known) return known;
     const record = await temporal.withDeadline(Date.now() + ANSWER_MS, () => readOperation(temporal, id));
-    const nodes = record ? exposedNodes(record) : [];
-    if (isFinal(record?.state)) ended.set(id, nodes);
+    if (!record) return undefined;
+    const nodes = exposedNodes(record);
+    if (isFinal(record.state)) ended.set(id, nodes);
     const [oldest = ''] = ended.keys();
     if (ended.size > ROLLOUT_LIMITS.units) ended.delete(oldest);
     return nodes;
   }
 
   return async (id, forMs, readNews) => {
-    const { timings } = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+    const input = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
+    const { timings } = input;
     // Asked for, so that no step copies every unit into the history.
     const record = await temporal.workflow.getHandle(rolloutWorkflowId(id)).query(progressQuery);
     if (!record?.soak) throw new Error(`rollout ${id} does not soak`);
@@ -48,7 +57,13 @@ export function createSoakWatch(
 
     const look = async (): Promise<SoakSight> => {
       try {
-        const nodes = (await pMap(operations, exposedBy, { concurrency: 8 })).flat();
+        const exposed = await pMap(operations, exposedBy, { concurrency: 8 });
+        const forgotten = operations.filter((_, at) => !exposed[at]);
+        const recalled = exposed.flatMap((some) => some ?? []);
+        const nodes =
+          forgotten.length > 0
+            ? withForgotten(recalled, await drivers.inventory.topology(), input, unitsThatRan(id, record, forgotten))
+            : recalled;
         const hasPassed = siteTime() >= until;
         const sick = await findSickNodes(drivers, nodes, accepted);
         return sick.length > 0 ? { found: findingOf(sick) } : { hasPassed };

@@ -181,6 +181,7 @@ describe('manifests', () => {
   const flash = (manifest, force = true) => ({ firmware: { manifest, force, components: [] } });
   test.for([
     ['an older one, forced', flash(manifestFor('1.0')), ['firmware']],
+    ['one with no versions, forced', flash(manifestFor('')), ['firmware']],
     ['one with no order, forced', flash(manifestFor('A05')), ['firmware']],
     ['one that cannot be read, forced', flash('{}'), ['firmware']],
     ['an older one, unforced', flash(manifestFor('1.0'), false), []],

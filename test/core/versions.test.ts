@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { observeFirmware } from '../../src/core/operation/change-outcome.js';
+import { observeFirmware, observeNvos } from '../../src/core/operation/change-outcome.js';
 import { wouldOverwrite } from '../../src/core/request/overwrite.js';
 import { isProvablyNewer, orderOf } from '../../src/core/site/versions.js';
 import { manifestFor } from '../../src/sim/site.js';
@@ -68,7 +68,7 @@ test.for([
   expect([isProvablyNewer(newer, older), isProvablyNewer(older, newer)]).toEqual([true, false]);
   expect(observe(newer, older).newer).toContain(`${newer}, which is newer than ${older}`);
   expect([observe(older, newer).newer, observe(newer, older, true).newer]).toEqual([undefined, undefined]);
-  expect(orderOf(older, newer)).toBe('older');
+  expect([orderOf(older, newer), observe(older, newer).unordered]).toEqual(['older', undefined]);
 });
 
 test.for([
@@ -87,7 +87,13 @@ test.for([
   ['MPK7625Q', 'GDC5602Q'],
   ['stable', 'latest'],
   ['1.'.repeat(600), '2.0'],
-])('%j and %j have no order', ([a, b]) => expect([orderOf(a, b), orderOf(b, a)]).toEqual([undefined, undefined]));
+])('%j and %j have no order, which is said unless the flash is forced', ([a, b]) => {
+  expect([orderOf(a, b), orderOf(b, a)]).toEqual([undefined, undefined]);
+  expect([Boolean(observe(a, b).unordered), observe(a, b, true).unordered]).toEqual([true, undefined]);
+});
+
+test('two builds of NVOS without a number are not the same', () =>
+  expect(observeNvos('unknown', 'latest').matches).toBe('no'));
 
 test.for([
   ['2.0', '2.0.0', 'same'],

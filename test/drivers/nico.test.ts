@@ -23,6 +23,15 @@ describe.each(['old', 'new'] as const)("NICo's %s layout", (layout) => {
     expect(switches[0].hostIp).toBeDefined();
   });
 
+  test('a tray that NICo lists and does not describe stays in its rack, with unknown health', async () => {
+    const { site, inventory, trays } = await drivenSite({ layout });
+    site.leaveUndescribed(trays[0].id);
+    expect((await inventory.topology(['r1'])).nodes.get(trays[0].id)).toEqual(trays[0]);
+    const { racks } = await inventoryFor(site).topology(['r1']);
+    expect(racks.get('r1').map(({ id }) => id)).toContain(trays[0].id);
+    expect((await inventory.health([trays[0]])).get(trays[0].id)).toEqual([UNKNOWN_HEALTH]);
+  });
+
   test("a node's name is its host name only where the site says so, and only if it is one", async () => {
     const { site, trays, switches, shelves } = await drivenSite({ layout });
     expect(trays[0].hostname).toBeUndefined();

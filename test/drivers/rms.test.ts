@@ -1,8 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { admissionOf, fabricOf, powerOutcomeOf, readingOf } from '../../src/drivers/updaters/rms/answers.js';
+import {
+  admissionOf,
+  componentOf,
+  fabricOf,
+  powerOutcomeOf,
+  readingOf,
+} from '../../src/drivers/updaters/rms/answers.js';
+import { RmsFabric } from '../../src/drivers/updaters/rms/fabric.js';
 import { Secrets } from '../../src/drivers/updaters/rms/secrets.js';
 import { GetScaleUpFabricStatusResponse, NodeBatchResponse } from '../../src/gen/rms/rack_manager.js';
-import { CREDENTIALS, drivenSite, firmware, TOPOLOGY, updaterFor } from '../sim/drivers.js';
+import { CREDENTIALS, drivenSite, editedManifest, firmware, TOPOLOGY, updaterFor } from '../sim/drivers.js';
 
 const only = (map) => [...map.values()][0];
 const jobOf = async (rms, submission) => only(await rms.jobs([submission.jobId]));
@@ -235,6 +242,40 @@ describe('power and fabric', () => {
     const answer = GetScaleUpFabricStatusResponse.fromPartial({ status: 'RETURN_CODE_SUCCESS', fabricStatus });
     expect(fabricOf(['a', 'b'], TOPOLOGY, answer, String).error).toContain('2 primary switches');
     expect(fabricOf(['a', 'c'], TOPOLOGY, answer, String).error).toContain('switch c');
+  });
+});
+
+describe('an answer that proves nothing', () => {
+  test.for([
+    ['has no fabric', undefined],
+    ['leaves out a switch', { switches: [{ nodeId: 'a' }] }],
+  ])('the primary is not chosen afresh when the status %s', async ([, fabricStatus]) => {
+    const answer = GetScaleUpFabricStatusResponse.fromPartial({ status: 'RETURN_CODE_FAILURE', fabricStatus });
+    const called = [];
+    const session = {
+      show: String,
+      probe: async () => undefined,
+      describe: () => ({ infos: [{ nodeId: 'a' }, { nodeId: 'b' }], problems: new Map() }),
+      peer: { call: async ({ path }) => (called.push(path), answer) },
+    };
+    expect((await new RmsFabric(session as never, TOPOLOGY).configure([])).kind).toBe('not-started');
+    expect(called).toEqual(['/rack_manager.RackManager/GetScaleUpFabricStatus']);
+  });
+
+  test('a match with no version is not verified', () => {
+    const comparison = { component: 'CX7', installedVersion: '', status: 'FIRMWARE_COMPARISON_STATUS_MATCHED' };
+    expect(componentOf(comparison as never).status).toBe('unverified');
+  });
+
+  test('a manifest that mnme cannot read proves only a part of a node', async () => {
+    const { rms, trays } = await drivenSite();
+    // RMS does not read this key, and it has no version for the HMC.
+    const manifest = editedManifest('1.0.0', ({ BMC, HMC }) => {
+      BMC.SubComponents = [{ Component: 'BMC', Version: '1.0.0', SKUID: 7 }];
+      HMC.Version = '';
+    });
+    const reading = only(await rms.compareFirmware([trays[0]], firmware('', { manifest })));
+    expect(reading.ok && statuses(reading).every((status) => status === 'matched')).toBe(false);
   });
 });
 

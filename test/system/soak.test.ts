@@ -1,7 +1,11 @@
 // Soaking, the pause after the canary, and going back.
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { createSoakWatch } from '../../src/activities/rollout-soak.js';
+import { findRun } from '../../src/app/runs.js';
+import { createNicoInventory } from '../../src/drivers/inventory/nico.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { drainsOf, flashedTo, goBackFrom, rolloutsOf, statesOf, versionsIn } from '../rollout/support.js';
+import { TYPES } from '../sim/drivers.js';
 import { startCheck } from '../support/check.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
@@ -16,7 +20,7 @@ beforeAll(async () => {
   burnIn = await startCheck(({ id, kind }) => kind === 'compute' && sim.firmwareOf(id) === FAILS_CHECK && 'NCCL hangs');
   site = await startStack({
     web: true,
-    sim: { racks: 20, shape: { trays: 2, switches: 1, shelves: 0 }, tenancy: 0 },
+    sim: { racks: 21, shape: { trays: 2, switches: 1, shelves: 0 }, tenancy: 0 },
     site: async ({ dir }) => {
       receiver = await startReceiver(dir);
       return { notify: [receiver.entry('json', ['held'])], checks: [burnIn.config] };
@@ -80,6 +84,22 @@ test.concurrent('a soak outlasts its run, and after a resume it stops only for o
   sim.raiseAlert(second.id, { id: 'Xid' });
   expect(reasonOf(await rollouts.until(id, 'Held'))).toContain(`1 node has gained an alert: ${second.id}: Xid`);
   expect((await workflow.describe()).runId).not.toBe(runId);
+});
+
+test.concurrent('a soak still watches the nodes of an operation that Temporal has forgotten', async () => {
+  const [rack] = racks(1);
+  const id = await rollouts.start(rack.switches, { soakSeconds: HOUR });
+  const [{ operationId }] = (await rollouts.until(id, soaking)).units;
+  const workflowExecution = { workflowId: `maintenance-${operationId.value}` };
+  await site.temporal.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
+  await eventually(async () => expect(await findRun(site.temporal, operationId.value)).toBeUndefined());
+  sim.raiseAlert(rack.trays[0].id, { id: 'Xid' });
+
+  // As a worker does that has started since.
+  const inventory = createNicoInventory({ address: sim.nicoAddress, types: TYPES, maxAgeMs: 0 });
+  const watch = createSoakWatch({ temporal: site.temporal, inventory, guards: [] } as never);
+  const { found } = await watch(id, 0, async () => []).finally(inventory.close);
+  expect(found?.nodes).toMatchObject([{ id: rack.trays[0].id }]);
 });
 
 test.concurrent('it waits for a person after the canary, who is told', async () => {

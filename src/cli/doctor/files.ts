@@ -3,6 +3,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { SiteFile } from '../../config/site-file.js';
 import { updatersOf } from '../../core/redfish/manifest.js';
 import { flashProblem } from '../../core/request/manifest-parts.js';
+import { refuseSecretsIn } from '../../core/request/manifest-secrets.js';
 import { outlineManifest } from '../../core/request/manifest.js';
 import { DAY } from '../../core/time.js';
 import { readPem } from '../../drivers/tls.js';
@@ -43,6 +44,7 @@ async function judgeManifest(file: SiteFile, activity: 'firmware' | 'nvos'): Pro
   const text = readDefaultManifest(file, activity);
   if (text === undefined) return ok('none, so each request brings its own');
   const forms = updatersOf(text, `manifests.${activity}`);
+  refuseSecretsIn(text, `manifests.${activity}`);
   if (forms.redfish && activity === 'firmware') {
     const verdict = await judgeRedfishManifest(file, text, 'manifests.firmware');
     if (!forms.rms) return verdict;

@@ -2,6 +2,7 @@
 import type { OperationInput } from '../operation/input.js';
 import { isFinal } from '../operation/record.js';
 import { describeWork } from '../request/work.js';
+import { nodesIn } from '../rollout/changed.js';
 import type { RolloutInput, Unit } from '../rollout/input.js';
 import type { RolloutRecord } from '../rollout/record.js';
 import type { Topology } from '../site/topology.js';
@@ -56,11 +57,7 @@ export function nodesToCome(
   input: Pick<RolloutInput, 'units'>,
   record: Pick<RolloutRecord, 'units'>,
 ): string[] {
-  return unitsToCome(input, record).flatMap(({ racks = [], domains = [], nodes = [] }) => [
-    ...racks.flatMap((rack) => topology.racks.get(rack) ?? []).map(({ id }) => id),
-    ...domains.flatMap((domain) => topology.domains.get(domain) ?? []).map(({ id }) => id),
-    ...nodes,
-  ]);
+  return nodesIn(topology, unitsToCome(input, record)).map(({ id }) => id);
 }
 
 /** The requests that have another manifest for one of these images. */

@@ -31,6 +31,9 @@ export type ManifestKeys = Partial<Record<ImageKind, string>>;
 
 type Site = Pick<WorkDefaults, 'manifest' | 'channel'>;
 
+/** It has no order, so nothing proves that a part without a version goes forward. */
+const NO_VERSION = { piece: '', version: '' };
+
 /** No activities means whichever manifests the site has. */
 export function wantedBy(activities: readonly ActivityRequest[], site: Site): Wanted {
   const wanted: Wanted = {};
@@ -70,7 +73,7 @@ function readFirmware(manifest: string, field: string, components: string[], cha
     takers: [...new Set(parts.map(({ kind }) => kind)), ...(packages.length > 0 ? (['redfish'] as const) : [])],
     versions: [
       ...flashedAmong(parts, components).flatMap(({ kind, name, versions }) =>
-        versions.map((found) => ({ part: `${kind} ${name}`, ...found })),
+        (versions.length > 0 ? versions : [NO_VERSION]).map((found) => ({ part: `${kind} ${name}`, ...found })),
       ),
       ...packages.flatMap(({ expect, models = [] }) =>
         Object.entries(expect).map(([id, version]) => ({ part: `redfish ${id}`, piece: models.join(), version })),
@@ -82,7 +85,7 @@ function readFirmware(manifest: string, field: string, components: string[], cha
 function readNvos(manifest: string, field: string, channel?: string): WantedImage {
   const { name, nvos } = outlineManifest(manifest, field, channel);
   if (!nvos) throw new Refusal('INVALID_ARGUMENT', `${field}: the manifest has no NVOS image`);
-  const versions = nvos.version ? [{ part: 'NVOS', piece: '', version: nvos.version }] : [];
+  const versions = [{ part: 'NVOS', piece: '', version: nvos.version ?? '' }];
   return { name: clip(name, 100), manifest, components: [], takers: ['switch'], versions };
 }
 

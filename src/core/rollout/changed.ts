@@ -2,7 +2,11 @@
 import { operationIdFor } from '../ids.js';
 import { dependentsOf } from '../operation/causes.js';
 import type { NodeRecord, OperationRecord, Result } from '../operation/record.js';
-import { NODE_KINDS, type NodeKind } from '../site/node.js';
+import { activitiesOf, appliesTo } from '../request/work.js';
+import { impactOf } from '../site/impact.js';
+import { NODE_KINDS, type NodeKind, type SiteNode } from '../site/node.js';
+import type { Topology } from '../site/topology.js';
+import type { RolloutInput, Unit } from './input.js';
 import { isPending, type RolloutRecord } from './record.js';
 
 /** Doubt counts: a failed or unknown flash may have written half an image. */
@@ -61,6 +65,41 @@ export function operationsOf(id: string, { units, starting }: RolloutRecord): Un
 export function operationsToSoak(id: string, record: RolloutRecord): string[] {
   const repairs = record.units.flatMap(({ repair }) => repair ?? []);
   return [...new Set([...operationsOf(id, record).map((one) => one.id), ...repairs])];
+}
+
+/** The units that these operations are known to have worked on, as their own or as their repair. */
+export function unitsThatRan(id: string, record: RolloutRecord, operations: readonly string[]): number[] {
+  const own = operationsOf(id, record).filter((one) => one.isKnown && operations.includes(one.id));
+  const repaired = record.units.flatMap(({ repair }, unit) => (repair && operations.includes(repair) ? unit : []));
+  return [...new Set([...own.map(({ unit }) => unit), ...repaired])];
+}
+
+/**
+ * A long rollout outlives the records of its first operations. All that those units reach is then watched, and every
+ * alert there counts, as nobody knows which it had before.
+ */
+export function withForgotten(
+  recalled: readonly ExposedNode[],
+  topology: Topology,
+  { units, work }: Pick<RolloutInput, 'units' | 'work'>,
+  forgotten: readonly number[],
+): ExposedNode[] {
+  const targets = nodesIn(
+    topology,
+    forgotten.flatMap((unit) => units[unit] ?? []),
+  ).filter(({ kind }) => activitiesOf(work).some((activity) => appliesTo(work, activity, kind)));
+  const reached = impactOf(topology, targets);
+  for (const { id } of recalled) reached.delete(id);
+  return [...recalled, ...[...reached.values()].map(({ node: { id, kind, hostname } }) => ({ id, kind, hostname }))];
+}
+
+/** Those that have left the inventory are left out. */
+export function nodesIn(topology: Topology, units: readonly Unit[]): SiteNode[] {
+  return units.flatMap(({ racks = [], domains = [], nodes = [] }) => [
+    ...racks.flatMap((rack) => topology.racks.get(rack) ?? []),
+    ...domains.flatMap((domain) => topology.domains.get(domain) ?? []),
+    ...nodes.flatMap((node) => topology.nodes.get(node) ?? []),
+  ]);
 }
 
 interface PlacedNode {

@@ -41,7 +41,10 @@ export function isProvablyNewer(version: string, than: string): boolean {
 
 /** A switch puts a word before the number of its build, as in nvos-25.02.1. */
 export function nvosBuildOf(version: string): string {
-  return version.trim().toLowerCase().replace(/^\D+/, '');
+  return version
+    .trim()
+    .toLowerCase()
+    .replace(/^\D+(?=\d)/, '');
 }
 
 function shapesOf(list: string): Shape[] {

@@ -19,6 +19,8 @@ export interface NicoInventoryOptions extends GrpcTarget {
   hostnames?: boolean;
 }
 
+type Listed = NodeRef & Pick<SiteNode, 'rack'>;
+
 const RACKS_AT_ONCE = 4;
 
 export function createNicoInventory({
@@ -52,10 +54,22 @@ export function createNicoInventory({
     }));
   }
 
+  /**
+   * NICo leaves a node out of an answer without a word. While it still lists one, that is not gone and may be in use. It
+   * keeps its place, and its health is unknown.
+   */
+  function undescribed(listed: readonly Listed[], found: readonly SiteNode[]): SiteNode[] {
+    const described = new Set(found.map(({ id }) => id));
+    return listed
+      .filter(({ id }) => !described.has(id))
+      .map((node) => ({ type: types[node.kind], groups: [], ...current.nodes.get(node.id), ...node }));
+  }
+
   async function readSite(): Promise<void> {
     const startedAt = performance.now();
-    const found = await describe(await nico.list());
-    current = revised(current, [...current.nodes.values()], found);
+    const listed = await nico.list();
+    const found = await describe(listed);
+    current = revised(current, [...current.nodes.values()], [...found, ...undescribed(listed, found)]);
     readAt = startedAt;
   }
 
@@ -64,11 +78,12 @@ export function createNicoInventory({
   }
 
   async function readRacks(racks: readonly string[]): Promise<void> {
-    const listed = await pMap(new Set(racks), (rack) => nico.list(rack), { concurrency: RACKS_AT_ONCE });
+    const list = async (rack: string): Promise<Listed[]> => (await nico.list(rack)).map((node) => ({ ...node, rack }));
+    const listed = (await pMap(new Set(racks), list, { concurrency: RACKS_AT_ONCE })).flat();
     // A node that has left its rack is read too, to learn where it went.
-    const asked = [...listed.flat(), ...racks.flatMap((rack) => current.racks.get(rack) ?? [])];
+    const asked = [...listed, ...racks.flatMap((rack) => current.racks.get(rack) ?? [])];
     const found = await describe(asked);
-    current = revised(current, asked, found);
+    current = revised(current, asked, [...found, ...undescribed(listed, found)]);
   }
 
   return {

@@ -82,7 +82,11 @@ export async function startEmbeddedTemporal(options: EmbeddedOptions): Promise<E
   const connection = Connection.lazy({
     address,
     connectTimeout: START_TIMEOUT_MS,
-    channelArgs: { 'grpc.initial_reconnect_backoff_ms': 50, 'grpc.max_reconnect_backoff_ms': 200 },
+    channelArgs: {
+      'grpc.enable_http_proxy': 0,
+      'grpc.initial_reconnect_backoff_ms': 50,
+      'grpc.max_reconnect_backoff_ms': 200,
+    },
   });
   try {
     const start = async (): Promise<void> => {

@@ -85,12 +85,13 @@ export function readingOf<Entry extends { nodeId: string }, Value>(
 }
 
 export function componentOf(comparison: FirmwareManifestComponentComparison): ComponentVersion {
+  // A status that we do not know must not pass for a component that cannot be checked.
+  const verdict = COMPARISONS[comparison.status] ?? 'missing';
   return {
     component: comparison.component,
     installed: comparison.installedVersion,
     wanted: comparison.proposedVersion,
-    // A status that we do not know must not pass for a component that cannot be checked.
-    status: COMPARISONS[comparison.status] ?? 'missing',
+    status: verdict === 'matched' && comparison.installedVersion.trim() === '' ? 'unverified' : verdict,
   };
 }
 
@@ -121,9 +122,17 @@ export function primariesOf({ fabricStatus }: GetScaleUpFabricStatusResponse): s
   return (fabricStatus?.switches ?? []).filter(({ enabled }) => enabled).map(({ nodeId }) => nodeId);
 }
 
-export function unreadSwitchOf({ fabricStatus }: GetScaleUpFabricStatusResponse, show: Show): string | undefined {
-  const unread = fabricStatus?.switches.find(({ errorMessage }) => errorMessage !== '');
-  return unread && `cannot read switch ${unread.nodeId}: ${show(unread.errorMessage)}`;
+/** Why the answer does not tell how each of these switches stands. */
+export function unreadSwitchOf(
+  ids: readonly string[],
+  { fabricStatus, errorMessage: why }: GetScaleUpFabricStatusResponse,
+  show: Show,
+): string | undefined {
+  if (!fabricStatus) return show(why) || 'RMS could not read the fabric';
+  const unread = fabricStatus.switches.find(({ errorMessage }) => errorMessage !== '');
+  if (unread) return `cannot read switch ${unread.nodeId}: ${show(unread.errorMessage)}`;
+  const absent = ids.find((id) => !fabricStatus.switches.some(({ nodeId }) => nodeId === id));
+  return absent && `RMS's answer says nothing of switch ${absent}`;
 }
 
 export function fabricOf(
@@ -134,13 +143,11 @@ export function fabricOf(
 ): Reading<string> {
   const fault = (error: string): Reading<string> => ({ ok: false, error });
   const { fabricStatus } = answer;
-  const unread = unreadSwitchOf(answer, show);
+  const unread = unreadSwitchOf(ids, answer, show);
   if (unread) return LOGIN_REFUSED.test(unread) ? { ok: false, error: unread, loginRefused: true } : fault(unread);
   if (answer.status !== 'RETURN_CODE_SUCCESS' || !fabricStatus) {
     return fault(show(answer.errorMessage) || 'RMS could not read the fabric');
   }
-  const absent = ids.find((id) => !fabricStatus.switches.some(({ nodeId }) => nodeId === id));
-  if (absent) return fault(`RMS's answer says nothing of switch ${absent}`);
   const [primary, ...more] = primariesOf(answer);
   if (primary === undefined) return fault('the fabric has no primary switch');
   if (more.length > 0) return fault(`the fabric has ${more.length + 1} primary switches`);

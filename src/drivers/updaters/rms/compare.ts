@@ -19,7 +19,9 @@ export async function compareParts(
   components: readonly string[],
   compare: Compare,
 ): Promise<Readings> {
-  const doubtfulOn = (node: SiteNode): string[] => unverifiableParts(parts, node, components);
+  // With no parts the manifest could not be read here, and nobody knows what RMS has left out.
+  const doubtfulOn = (node: SiteNode): string[] =>
+    parts.length > 0 ? unverifiableParts(parts, node, components) : ['every part'];
   const flashedOn = (node: SiteNode): string[] => namesOf(flashedAmong(partsFor(parts, node, components), components));
   const soundOn = (node: SiteNode): string[] =>
     (components.length > 0 ? components : flashedOn(node)).filter((component) => {

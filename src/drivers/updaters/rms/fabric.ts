@@ -55,7 +55,8 @@ export class RmsFabric {
     try {
       const answer = await this.#read(nodes);
       const [id] = primariesOf(answer);
-      const unread = unreadSwitchOf(answer, this.session.show);
+      const ids = nodes.map(({ nodeId }) => nodeId);
+      const unread = unreadSwitchOf(ids, answer, this.session.show);
       // The switch that does not answer may be the primary.
       return id === undefined && unread ? { kind: 'not-started', error: unread } : { id };
     } catch (error) {
