@@ -3,9 +3,11 @@ import { findSpokenFor, learnFailures, type Review } from '../app/baseline-revie
 import { tellBaseline } from '../app/baseline.js';
 import { readDrift } from '../app/drift.js';
 import type { Drivers } from '../app/drivers.js';
+import { readRefusals, tellOfAccepted } from '../app/refused-logins.js';
 import { describeRun } from '../app/runs.js';
 import { failedNodes, suspensionOf, type Survey } from '../core/drift/baseline.js';
 import type { ImageKind, NodeDrift } from '../core/drift/compare.js';
+import { deviceKey, pausesOf, worthTellingSince } from '../core/drift/logins.js';
 import {
   chooseRepairs,
   imagesToRepair,
@@ -13,7 +15,7 @@ import {
   secondChoiceAmong,
   type BaselineSettings,
 } from '../core/drift/repairs.js';
-import { summariseFates, type Repair } from '../core/drift/surveys.js';
+import { summariseFates, summariseRefusals, type Repair } from '../core/drift/surveys.js';
 import { isCovered, keysOf, type Wanted } from '../core/drift/wanted.js';
 import { idFromToken } from '../core/ids.js';
 import { keyOf } from '../core/ledger/claim.js';
@@ -28,6 +30,7 @@ export interface BaselineSite {
   settings(): BaselineSettings | undefined;
   wanted(): Wanted;
   review: Review;
+  loginHint(node: SiteNode): number;
   /** The token makes it safe to repeat. It throws a `Refusal` as the API would. */
   startRollout(token: string, nodes: readonly SiteNode[], wanted: Wanted, images: readonly ImageKind[]): Promise<void>;
 }
@@ -51,7 +54,24 @@ export function createBaselineActivities(
 
   async function read(wanted: Wanted, nodes: readonly SiteNode[], take: (drift: NodeDrift) => void): Promise<void> {
     const { cancellationSignal } = Context.current();
-    for await (const batch of readDrift(updater, wanted, nodes, cancellationSignal)) batch.forEach(take);
+    const at = siteTime();
+    const known = await readRefusals(temporal);
+    const isPaused = pausesOf(known, at);
+    const asked: SiteNode[] = [];
+    for (const node of nodes) {
+      if (isPaused(deviceKey(node), () => site.loginHint(node)))
+        take({ node, state: 'unknown', parts: [], loginRefused: true });
+      else asked.push(node);
+    }
+    for await (const batch of readDrift(updater, wanted, asked, cancellationSignal)) {
+      // At once, so that a survey that is cut short and starts again does not try them again.
+      const refused = batch
+        .filter(({ loginRefused }) => loginRefused)
+        .map(({ node }) => ({ key: deviceKey(node), hint: site.loginHint(node) }));
+      if (refused.length > 0) await tellBaseline(temporal, { kind: 'logins', at, refused, accepted: [] });
+      await tellOfAccepted(temporal, known, batch, at);
+      batch.forEach(take);
+    }
     cancellationSignal.throwIfAborted();
   }
 
@@ -60,15 +80,18 @@ export function createBaselineActivities(
       const [{ repair, replaces }, wanted, topology] = [settings(), site.wanted(), await inventory.topology()];
       const nodes = { current: 0, drifted: 0, unknown: 0 };
       const [drifted, current]: [NodeDrift[], string[]] = [[], []];
+      const refusers: SiteNode[] = [];
       const covered = [...topology.nodes.values()].filter((node) => isCovered(wanted, node));
       await read(wanted, covered, (drift) => {
         nodes[drift.state]++;
         if (drift.state === 'drifted') drifted.push(drift);
+        if (drift.loginRefused) refusers.push(drift.node);
         if (drift.state === 'current') current.push(drift.node.id);
       });
 
       // In this order, work that ends meanwhile is seen either with its nodes or with its failures.
-      const spokenFor = drifted.length > 0 ? await findSpokenFor(temporal, topology) : new Set<string>();
+      const spokenFor =
+        drifted.length + refusers.length > 0 ? await findSpokenFor(temporal, topology) : new Set<string>();
       const record = await learnFailures(temporal, await site.review(wanted));
       const failed = failedNodes(record);
       const mended = current.map((id) => keyOf(id)).filter((key) => failed.has(key));
@@ -78,8 +101,14 @@ export function createBaselineActivities(
       const openRollouts = record.rollouts.length;
       const fates = chooseRepairs(drifted, { repair, replaces, isSuspended, openRollouts, spokenFor, failed });
       const found = drifted.map(({ node }) => node);
+      const refusing = summariseRefusals(
+        refusers.map((node) => ({
+          node,
+          since: worthTellingSince(record.refusals?.[deviceKey(node)], spokenFor.has(node.id)),
+        })),
+      );
       return {
-        survey: { at: siteTime(), nodes, ...summariseFates(found, fates) },
+        survey: { at: siteTime(), nodes, ...summariseFates(found, fates), refusing },
         chosen: found.filter((_, at) => fates[at] === 'repairing').map(({ id }) => id),
       };
     },

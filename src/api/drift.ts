@@ -2,9 +2,11 @@ import { z } from 'zod';
 import { readBaseline, readSchedule } from '../app/baseline.js';
 import { readDrift } from '../app/drift.js';
 import { BASELINE_ID, resumeSignal } from '../app/messages-baseline.js';
+import { readRefusals, tellOfAccepted } from '../app/refused-logins.js';
 import { sendOrder } from '../app/send-order.js';
 import { suspensionOf } from '../core/drift/baseline.js';
 import type { NodeDrift } from '../core/drift/compare.js';
+import { problemsOf } from '../core/drift/surveys.js';
 import { isCovered, namesOf, wantedBy } from '../core/drift/wanted.js';
 import { LIMITS } from '../core/limits.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
@@ -13,6 +15,7 @@ import { scopeSchema } from '../core/request/schema.js';
 import { chooseTargets } from '../core/request/targets.js';
 import { ROLLOUT_LIMITS } from '../core/rollout/input.js';
 import { clip } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type * as wire from '../gen/mnme/v1/drift.js';
 import { RequestOptions } from '../gen/mnme/v1/maintenance.js';
@@ -21,6 +24,7 @@ import { anyReason, scopeFrom, termsFrom } from './from-wire.js';
 import { orUnavailable, type Rpcs } from './service.js';
 import { auditToWire, nodeToWire } from './to-wire.js';
 
+const BASELINE_ANSWER_MS = 5000;
 const TIME_RANGE = 'must be from 0 to 86400';
 const findSchema = z.object({
   scope: scopeSchema(ROLLOUT_LIMITS.names),
@@ -47,7 +51,7 @@ export function driftRpcs(backend: Backend): Rpcs<wire.DriftService> {
 }
 
 async function* findDrift(
-  { inventory, updater, workDefaults }: Backend,
+  { inventory, updater, workDefaults, temporal }: Backend,
   request: wire.FindDriftRequest,
   hungUp: AbortSignal,
 ): AsyncGenerator<wire.FindDriftResponse> {
@@ -68,12 +72,17 @@ async function* findDrift(
 
   const head = { total: nodes.length, manifests: namesOf(wanted), leftOut: inScope.length - nodes.length };
   yield { ...head, nodes: [] };
+  // Drift needs no Temporal. Without it, the baseline only learns later that a device takes its login again.
+  const briefly = <T>(call: () => Promise<T>): Promise<T | undefined> =>
+    temporal.withDeadline(Date.now() + BASELINE_ANSWER_MS, call).catch(() => undefined);
+  const refusals = briefly(() => readRefusals(temporal));
   const stop = new AbortController();
   const timer = timeLimitSeconds > 0 ? setTimeout(() => stop.abort(), timeLimitSeconds * 1000) : undefined;
   try {
     for await (const batch of readDrift(updater, wanted, nodes, stop.signal)) {
       if (hungUp.aborted) return;
       yield { ...head, nodes: batch.map(driftToWire) };
+      await briefly(async () => tellOfAccepted(temporal, (await refusals) ?? {}, batch, siteTime()));
     }
   } finally {
     clearTimeout(timer);
@@ -107,7 +116,7 @@ async function baselineStatus({ temporal }: Backend): Promise<wire.BaselineStatu
       endTime: new Date(survey.at),
       nodes: survey.nodes,
       drifted: survey.fates,
-      problem: survey.problem ?? '',
+      problem: problemsOf(survey),
     },
     suspension: (record && suspensionOf(record)?.reason) ?? '',
     rolloutIds: record?.rollouts.map(({ id }) => ({ value: id })) ?? [],

@@ -42,7 +42,8 @@ export function readDrift(
           nvos: build.ok ? { ok: true, value: [nvosPart(build.value, wanted.nvos?.versions[0]?.version)] } : build,
         }),
       };
-      return { node, ...judgeDrift(readings, passedOverOn(wanted, node)) };
+      const loginRefused = [parts, build].some(refusedLogin);
+      return { node, ...judgeDrift(readings, passedOverOn(wanted, node)), ...(loginRefused && { loginRefused }) };
     });
   };
   return pMapIterable(batchesOf(nodes), read, PACE);

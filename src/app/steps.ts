@@ -13,7 +13,7 @@ import { findMachines } from '../core/site/aliases.js';
 import type { Plan, Reading, Step, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
-import { firmwareOf, prepareChange, UNLISTED, type ChangeContext } from './changes.js';
+import { firmwareOf, prepareChange, scrubberOf, UNLISTED, type ChangeContext } from './changes.js';
 
 const NODES_AT_ONCE = 72;
 
@@ -86,7 +86,17 @@ export async function sendToEach(
     together.length > 0 ? sendTogether() : [],
     power && servers.length > 0 ? updater.setPower(servers, power, ({ id }) => leave([id])) : [],
     forEach(context, urgentFirst, async ({ id, step }, node): Promise<[string, Submission]> => {
-      const sent = node && (await updater.steps?.submit(node, firmwareOf(work), step, () => leave([id], step)));
+      let accessToken;
+      try {
+        // An activation needs none, and must not wait for a key.
+        accessToken = step.after
+          ? undefined
+          : work.firmware?.sealedToken && context.keyring.open(work.firmware.sealedToken);
+      } catch (error) {
+        return [id, unsent(error)];
+      }
+      const firmware = { ...firmwareOf(work), accessToken };
+      const sent = node && (await updater.steps?.submit(node, firmware, step, () => leave([id], step)));
       return [id, sent ?? unsent(UNLISTED)];
     }),
   ]);
@@ -94,11 +104,12 @@ export async function sendToEach(
 }
 
 /** How the step under way stands on each of these nodes. */
-export function followSteps(context: Context, watches: readonly OpenChange[]): Promise<ChangeProgress[]> {
+export function followSteps(context: ChangeContext, watches: readonly OpenChange[]): Promise<ChangeProgress[]> {
   return forEach(context, watches, async ({ id, stage, jobId, trail }, node) => {
     if (!node || !trail || stage === 'blocked') return { id, stage, detail: UNLISTED };
     const progress = await context.updater.steps?.follow(node, firmwareOf(context.work), { ...trail, stage, jobId });
-    return progressOfStep(id, progress ?? { stage });
+    const detail = progress?.detail && scrubberOf(context)(progress.detail);
+    return progressOfStep(id, progress ? { ...progress, detail } : { stage });
   });
 }
 

@@ -12,11 +12,15 @@ import { wantedBy } from '../core/drift/wanted.js';
 import { TASK_QUEUE } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
+import { loginHint } from '../drivers/updaters/logins.js';
 
 const ANSWER_MS = 60_000;
 
 export function baselineSiteOf(backend: Backend, latest: () => SiteFile): BaselineSite {
+  // As the updater has them.
+  const { credentials } = latest();
   return {
+    loginHint: (node) => loginHint(credentials, node),
     settings: () => latest().baseline,
     wanted: () => wantedBy([], backend.workDefaults),
     review: createReview(backend.temporal, backend.workDefaults.channel),

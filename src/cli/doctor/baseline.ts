@@ -3,7 +3,9 @@ import { readBaseline, readSchedule } from '../../app/baseline.js';
 import type { SiteFile } from '../../config/site-file.js';
 import { suspensionOf } from '../../core/drift/baseline.js';
 import type { BaselineSettings } from '../../core/drift/repairs.js';
+import { describeRefusals, REFUSAL_ADVICE } from '../../core/drift/logins.js';
 import { countLeft, describeFates } from '../../core/drift/surveys.js';
+import { someOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
 import { durationOf, timeOf } from '../views/style.js';
 import { examine, ok, warning, type Finding, type Verdict } from './finding.js';
@@ -51,9 +53,14 @@ async function judge(temporal: Client, settings: BaselineSettings): Promise<Verd
       'change the manifest, or run "mnme baseline resume"',
     );
   if (!record?.survey) return ok(`${describe(settings)}; no survey has ended yet`);
-  const { at, nodes, fates, problem } = record.survey;
+  const { at, nodes, fates, problem, refusing } = record.survey;
   const when = `at ${timeOf(new Date(at))}`;
   if (problem) return warning(`${when}: ${problem}`, 'correct it, and the next survey tries again');
+  if (refusing)
+    return warning(
+      `${when}: ${describeRefusals(refusing.count)}: ${someOf(refusing.nodes.map(({ id, hostname }) => hostname ?? id))}`,
+      REFUSAL_ADVICE,
+    );
   const found = `${nodes.current} current, ${nodes.unknown} unknown, ${nodes.drifted} drifted`;
   const detail = `${describe(settings)}; ${when}: ${found}${nodes.drifted ? ` (${describeFates(fates)})` : ''}`;
   return countLeft(fates) > 0 || nodes.unknown ? warning(detail, 'see "mnme drift"') : ok(detail);

@@ -4,6 +4,7 @@ import { withEntry, type AuditEntry, type Caller } from '../audit.js';
 import { HASH_LENGTH } from '../hash.js';
 import { describeMalformed } from '../signals.js';
 import { DRIFT_STATES, IMAGES } from './compare.js';
+import { withLogins, type Refusals } from './logins.js';
 import { FATES } from './repairs.js';
 import type { ManifestKeys } from './wanted.js';
 
@@ -36,6 +37,8 @@ const surveySchema = z.object({
   left: someNodes,
   digest: z.string().max(HASH_LENGTH),
   problem: words.optional(),
+  /** The devices that refuse the login: how many, the first of them, and when the latest began to. */
+  refusing: z.object({ count: z.int(), nodes: someNodes, since: time }).optional(),
 });
 export type Survey = z.infer<typeof surveySchema>;
 
@@ -53,6 +56,12 @@ const newsSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('mended'), nodes: z.array(key) }),
   z.object({ kind: z.literal('rollout'), id, manifests }),
   z.object({ kind: z.literal('rollout-over'), id }),
+  z.object({
+    kind: z.literal('logins'),
+    at: time,
+    refused: z.array(z.object({ key, hint: z.int() })),
+    accepted: z.array(key),
+  }),
   /** Requests that were accepted before `reviewedAt` have been looked through. */
   z.object({ kind: z.literal('survey'), survey: surveySchema, reviewedAt: time }),
 ]);
@@ -89,6 +98,7 @@ export interface BaselineRecord {
   rollouts: { id: string; manifests: ManifestKeys }[];
   /** `leftSince`: when a survey first had just these nodes, or this problem, for a person. */
   survey?: Survey & { leftSince: number };
+  refusals?: Refusals;
   audit: AuditEntry[];
 }
 
@@ -159,6 +169,9 @@ export function applyNews(record: BaselineRecord, news: News): void {
     case 'rollout-over':
       record.rollouts = record.rollouts.filter(({ id }) => id !== news.id);
       if (news.kind === 'rollout') record.rollouts.push({ id: news.id, manifests: news.manifests });
+      return;
+    case 'logins':
+      record.refusals = withLogins(record.refusals ?? {}, news);
       return;
     case 'survey': {
       const { survey } = news;

@@ -27,7 +27,7 @@ export interface Drift {
   isPartlyRead?: boolean;
 }
 
-export type NodeDrift = Drift & { node: SiteNode };
+export type NodeDrift = Drift & { node: SiteNode; loginRefused?: boolean };
 
 /** A reading for each image that the node should have. */
 export type Readings = Partial<Record<ImageKind, Reading<ComponentVersion[]>>>;

@@ -4,7 +4,10 @@ import { KEPT_MS, type Notice } from '../notices/notice.js';
 import type { NodeRef } from '../site/node.js';
 import { count } from '../text.js';
 import { BASELINE_LIMITS, suspensionOf, type BaselineRecord, type Survey } from './baseline.js';
+import { describeRefusals, REFUSAL_ADVICE } from './logins.js';
 import { FATE_WORDS, FATES, LEFT, type Fate } from './repairs.js';
+
+const REFUSERS_NAMED = 100;
 
 type Findings = Pick<Survey, 'fates' | 'left' | 'digest'>;
 
@@ -19,6 +22,19 @@ export function summariseFates(drifted: readonly NodeRef[], fates: readonly Fate
 
 export function firstNamed(nodes: readonly Pick<NodeRef, 'id' | 'hostname'>[]): Survey['left'] {
   return nodes.slice(0, BASELINE_LIMITS.nodesNamed).map(({ id, hostname }) => ({ id, hostname }));
+}
+
+/** `since` is undefined for a device that nobody need hear of yet. */
+export function summariseRefusals(devices: readonly { node: NodeRef; since?: number }[]): Survey['refusing'] {
+  const told = devices.filter(({ since }) => since !== undefined);
+  const since = told.reduce((latest, device) => Math.max(latest, device.since ?? 0), 0);
+  const nodes = firstNamed(told.slice(0, REFUSERS_NAMED).map(({ node }) => node));
+  return told.length > 0 ? { count: told.length, nodes, since } : undefined;
+}
+
+/** All that is wrong with a survey itself, in a line. */
+export function problemsOf({ problem, refusing }: Survey): string {
+  return [problem, refusing && `${describeRefusals(refusing.count)}. ${REFUSAL_ADVICE}`].filter(Boolean).join('; ');
 }
 
 /** What came of the nodes that were chosen for repair. The rest of them have changed since they were read. */
@@ -68,6 +84,19 @@ export function noticesOfBaseline(record: BaselineRecord, now: number): Notice[]
       nodes: survey.left,
       command: left > 0 ? 'mnme drift' : 'mnme baseline',
       at: survey.leftSince,
+    });
+  }
+  if (survey?.refusing) {
+    const { count: devices, nodes, since } = survey.refusing;
+    notices.push({
+      key: `login-refused-${since}`,
+      type: 'drift',
+      subject: 'site',
+      summary: describeRefusals(devices),
+      reason: REFUSAL_ADVICE,
+      nodes,
+      command: 'mnme drift',
+      at: since,
     });
   }
   // Temporal forgets in time what it has sent, and the record outlasts a baseline that is turned off.

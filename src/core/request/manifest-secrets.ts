@@ -13,15 +13,19 @@ const SECRET_NAME = /sig(?!ned)|token|key|secret|pass|pwd|auth|cred|session|jwt|
 const OPAQUE = /(?=[a-z]{0,64}\d)[a-z\d]{16}/i;
 const HARMLESS_NAME = /^(?:file(?:_?name)?|name|path|ref|version(?:_?id)?|generation|checksum|digest|md5|sha\d*)$/i;
 
+const PASSWORD_KEY = /pass(?:word|wd|phrase)"$/i;
+const TEXT_FOLLOWS = /^\s*:\s*"[^"]/;
+
 /** The manifest must be JSON. The error quotes no part of an address but a parameter's name. */
 export function refuseSecretsIn(manifest: string, field: string): void {
   for (const { 0: literal, index } of manifest.matchAll(JSON_STRING)) {
-    const secret = secretIn((JSON.parse(literal) as string).trim());
+    const isPassword = PASSWORD_KEY.test(literal) && TEXT_FOLLOWS.test(manifest.slice(index + literal.length));
+    const secret = isPassword ? 'a password' : secretIn((JSON.parse(literal) as string).trim());
     if (!secret) continue;
     const place = `line ${manifest.slice(0, index).split('\n').length}, character ${index - manifest.lastIndexOf('\n', index)}`;
     throw new Refusal(
       'INVALID_ARGUMENT',
-      `${field}: the address at ${place} of the manifest has ${secret}, which would be stored in the clear; ` +
+      `${field}: the ${isPassword ? 'field' : 'address'} at ${place} of the manifest has ${secret}, which would be stored in the clear; ` +
         'take it out, and send an access token (--access-token-env), which is sealed',
     );
   }

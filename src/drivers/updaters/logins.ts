@@ -1,7 +1,8 @@
+import { createHash } from 'node:crypto';
 import type { Reading } from '../../core/site/hardware.js';
 import type { SiteNode } from '../../core/site/node.js';
 import { messageOf } from '../../core/text.js';
-import type { Secrets } from './rms/secrets.js';
+import { Secrets } from './rms/secrets.js';
 
 export interface Login {
   username: string;
@@ -35,4 +36,14 @@ export function resolveLogin(
   } catch (error) {
     return { ok: false, error: `cannot read ${key}: ${secrets.scrub(messageOf(error))}` };
   }
+}
+
+/**
+ * Tells a corrected login from the one that a device refused, 255 times in 256. It is stored, so it is one byte, which
+ * cannot confirm a guess at a password.
+ */
+export function loginHint(credentials: DeviceCredentials, node: SiteNode): number {
+  const devices = node.kind === 'switch' ? (['bmc', 'nvos'] as const) : (['bmc'] as const);
+  const logins = devices.map((device) => resolveLogin(credentials, device, node, new Secrets()));
+  return createHash('sha256').update(JSON.stringify(logins)).digest().readUInt8();
 }

@@ -17,12 +17,14 @@ import {
   PASSWORD,
   redfishSite,
   SECRET,
+  serveFolder,
 } from '../../redfish/support.js';
 import { nodeIn, power, reasonOf, scopeOf, stateOf } from '../../support/operator.js';
 import { startStack } from '../../support/stack.js';
 
 const BMC = { BMC: '2.0.0' };
 const BIOS = { BIOS: '2.0.0' };
+const TOKEN = 'download-password-for-tests';
 const bmcs = new Map();
 const retries = {};
 let site, free;
@@ -30,18 +32,24 @@ let site, free;
 beforeAll(async () => {
   const pace = { verifyTimeout: '8s' };
   site = await startStack({
-    sim: { racks: 8, shape: { trays: 4, switches: 0, shelves: 0 }, durations: { flash: 100, activation: 50 } },
+    sim: { racks: 9, shape: { trays: 4, switches: 0, shelves: 0 }, durations: { flash: 100, activation: 50 } },
     site: async (parts) => ({
-      ...(await redfishSite(parts, bmcs, ({ rack }) => rack !== 'r1' && 'nvidia', { ...pace, maxUploads: 2 })),
+      ...(await redfishSite(parts, bmcs, ({ rack }) => rack !== 'r1' && (rack === 'r9' ? 'dell' : 'nvidia'), {
+        ...pace,
+        maxUploads: 2,
+      })),
       rms: pace,
+      secrets: { keys: [{ id: 'k', keyFile: 'key' }] },
     }),
   });
+  writeFileSync(join(site.dir, 'key'), Buffer.alloc(32, 1).toString('base64'));
   free = site.sim.racks.slice(1).flatMap(({ trays }) => trays);
 });
 afterAll(async () => {
   const histories = await historiesOf(site.temporal).finally(site.stop);
   expect(histories).toContain('I was sent [hidden]');
   expect(histories).not.toMatch(SECRET);
+  expect(histories).not.toContain(TOKEN);
   expect(checkRecord(site.sim.record, { retries })).toEqual([]);
 });
 
@@ -170,6 +178,24 @@ test.concurrent('a shutdown that the host ignores is held, and never forced', as
   await site.forceRelease(id);
   await site.until(id, 'Failed');
   expect(done(node)).toBe('power-off');
+});
+
+test('a Dell that can only download gets the access token as its password, and the restart that its job waits for', async ({
+  onTestFinished,
+}) => {
+  const [node] = site.sim.rack('r9').trays;
+  const bmc = bmcs.get(node.id);
+  delete bmc.machine.tree['/redfish/v1/UpdateService'].MultipartHttpPushUri;
+  const { url, close } = await serveFolder(join(site.dir, 'images'));
+  onTestFinished(close);
+  const one = pack(BIOS, 'power-cycle');
+  const work = install(
+    { ...one, url: `${url}/${one.file}`, parameters: { Username: 'builder' } },
+    { accessToken: TOKEN },
+  );
+  await site.until(await site.schedule(node, [work]), 'Completed');
+  expect([done(node), bmc.versionOf('BIOS')]).toEqual(['firmware power-off power-on', '2.0.0']);
+  expect(bmc.updates.taken).toMatchObject([{ parameters: { Username: 'builder', Password: TOKEN } }]);
 });
 
 test.for(['an abort', 'a pause', 'a freeze', "a user's return"])(

@@ -233,6 +233,6 @@ export class Installer {
   #uploadOf({ index }: Pick<Move, 'index'>): Upload {
     const found = this.#manifest.packages[index];
     if (!found) throw new Error(`the manifest has no package ${index}`);
-    return new Upload(this.bmc, this.layout, found, this.firmware.force);
+    return new Upload(this.bmc, this.layout, found, this.firmware);
   }
 }

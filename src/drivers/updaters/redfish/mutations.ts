@@ -68,11 +68,13 @@ export async function sendImage(
   one: Package,
   image: CheckedImage,
   parameters: object,
+  accessToken?: string,
 ): Promise<Submission> {
+  if (accessToken) bmc.access.secrets.remember(accessToken);
   const answer =
     routeOf(layout, one, image) === 'push'
       ? await push(bmc, layout.multipartPush, one, image, parameters)
-      : await post(bmc, layout.simpleUpdate?.target ?? '', asJson(downloadOrder(one)));
+      : await post(bmc, layout.simpleUpdate?.target ?? '', asJson(downloadOrder(one, accessToken)));
   if ('kind' in answer) return answer;
 
   const task = resource.task.parse(answer.body);
@@ -93,8 +95,16 @@ export async function sendImage(
   return isOver ? { kind: 'done' } : { kind: 'unknown', error: 'its BMC took the image, and named no task' };
 }
 
-function downloadOrder({ url = '', targets, parameters }: Package): object {
-  return { ImageURI: url, TransferProtocol: protocolOf(url), ...(targets && { Targets: targets }), ...parameters };
+/** The token may be meant for RMS alone, so it is the password only of a package that names a user. */
+function downloadOrder({ url = '', targets, parameters }: Package, accessToken?: string): object {
+  const login = accessToken && (parameters?.Username ?? parameters?.User) ? { Password: accessToken } : {};
+  return {
+    ImageURI: url,
+    TransferProtocol: protocolOf(url),
+    ...(targets && { Targets: targets }),
+    ...parameters,
+    ...login,
+  };
 }
 
 /** The form is built by hand, as it must stream and yet have a length: some BMCs fail on a chunked body. */

@@ -5,7 +5,7 @@ import { partsOf, unknownParts, type InstalledPart } from '../../../core/redfish
 import { needsRestart, parametersOf, restartsHost, rulesFor, waitsForRestart } from '../../../core/redfish/upload.js';
 import type { Submission } from '../../../core/site/hardware.js';
 import { messageOf } from '../../../core/text.js';
-import type { Leave } from '../updater.js';
+import type { Firmware, Leave } from '../updater.js';
 import type { Bmc } from './bmc.js';
 import type { Layout } from './discover.js';
 import { readForce, setForce } from './force.js';
@@ -21,7 +21,7 @@ export class Upload {
     private readonly bmc: Bmc,
     private readonly layout: Layout,
     readonly one: Package,
-    private readonly force: boolean,
+    private readonly firmware: Firmware,
   ) {}
 
   get waitsForRestart(): boolean {
@@ -44,7 +44,7 @@ export class Upload {
   /** The BMC's setting for force, if it has one and this upload needs the other value. */
   async forceToUndo(): Promise<boolean | undefined> {
     const found = await readForce(this.bmc, this.layout);
-    return found === (this.force || this.one.parameters?.ForceUpdate === true) ? undefined : found;
+    return found === (this.firmware.force || this.one.parameters?.ForceUpdate === true) ? undefined : found;
   }
 
   /** It throws only if it has not sent the image. */
@@ -60,10 +60,12 @@ export class Upload {
     let isFollowed = false;
     try {
       if (undo !== undefined) await setForce(bmc, layout, !undo);
-      const sent = await sendImage(bmc, layout, one, image, parameters).catch((error: unknown): Submission => ({
-        kind: 'unknown',
-        error: messageOf(error),
-      }));
+      const sent = await sendImage(bmc, layout, one, image, parameters, this.firmware.accessToken).catch(
+        (error: unknown): Submission => ({
+          kind: 'unknown',
+          error: messageOf(error),
+        }),
+      );
       isFollowed = ['started', 'done', 'unknown'].includes(sent.kind);
       return sent;
     } finally {
@@ -83,7 +85,7 @@ export class Upload {
     const rules = [];
     for (const rule of rulesFor(vendor, one, parts))
       if (!rule.target || (await this.#takes(rule.target))) rules.push(rule);
-    return parametersOf(vendor, one, parts, rules, this.force);
+    return parametersOf(vendor, one, parts, rules, this.firmware.force);
   }
 
   async #takes(target: string): Promise<boolean> {
