@@ -138,6 +138,7 @@ async function readRound(
       {
         ...useOf(drivers.guards, answers, nodes, patience.gpusPerTray, now),
         isBlocked: nodes.some(isBlocked) || isClosed(nodes),
+        isOutAlready: rollout.units[unit]?.isOutAlready,
       },
     ]);
     return decideRound(request, new Map(seen), { patience, waveSize: rollout.pace.waveSize, budget }, now);

@@ -18,12 +18,14 @@ import {
   rolloutWorkflowId,
   type Pace,
   type RolloutInput,
+  type Unit,
 } from '../core/rollout/input.js';
 import { machinesOfUnits } from '../core/rollout/own-machines.js';
+import { asOutAlready, splitByCost } from '../core/rollout/out-first.js';
 import { checkFabrics, findTargets, findWork } from '../core/rollout/scope.js';
 import type { Steps } from '../core/rollout/steps.js';
 import { planUnits, withRepairs, type UnitLimits } from '../core/rollout/units.js';
-import { NODE_KINDS, type NodeKind } from '../core/site/node.js';
+import { NODE_KINDS, type NodeKind, type SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
@@ -33,6 +35,7 @@ import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { scopeFrom, termsFrom, tokenFrom } from './from-wire.js';
 import { findHolders } from './rollouts-going-back.js';
+import { traysToMendFirst } from './rollouts-out-first.js';
 import { requireBypassRole, traysLimit, valuesOf } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
@@ -142,11 +145,16 @@ export async function prepareRollout(
   if (work.firmware && kinds) work.firmware.kinds = work.firmware.kinds.filter((kind) => kinds.includes(kind));
   const drain = chooseDrain({ ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) }, backend, at);
   const limits = unitLimitsOf(backend, topology, request);
-  let units = await inSlices(
-    planUnits(topology, named, wholeRacks, work, traysLimit(backend, topology), byTray, limits),
-  );
-  if (request.repairs.length > 0)
-    units = await inSlices(withRepairs(units, topology, work, await findHolders(backend, request.repairs)));
+  const holders = await findHolders(backend, request.repairs);
+  const unitsOf = async (targets: readonly SiteNode[]): Promise<Unit[]> => {
+    const plain = await inSlices(
+      planUnits(topology, targets, wholeRacks, work, traysLimit(backend, topology), byTray, limits),
+    );
+    return holders.size > 0 ? inSlices(withRepairs(plain, topology, work, holders)) : plain;
+  };
+  const out = await traysToMendFirst(backend, topology, { ...request, work }, named, holders.keys());
+  const { free, rest } = await inSlices(splitByCost(topology, named, out));
+  const units = [...(await unitsOf(free)).map(asOutAlready), ...(await unitsOf(rest))];
   if (work.nmx) await inSlices(checkFabrics(topology, named));
 
   const values = {

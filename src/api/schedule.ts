@@ -85,8 +85,7 @@ export async function prepare(
       topology,
       targets.filter(({ kind }) => kind === 'switch'),
     );
-  if (request.repairs.length > 0) await checkRepairs(backend, request.repairs, impact);
-  else await checkBudget(backend, topology, impact);
+  await checkBudget(backend, topology, impact, await checkRepairs(backend, request.repairs, impact));
 
   const drain = chooseDrain(request, backend, at);
   const accepted = {
@@ -142,7 +141,12 @@ export function traysLimit({ budget }: Backend, topology: Topology): number | un
   return budgetLimit(budget, trays);
 }
 
-async function checkBudget(backend: Backend, topology: Topology, impact: readonly ImpactedNode[]): Promise<void> {
+async function checkBudget(
+  backend: Backend,
+  topology: Topology,
+  impact: readonly ImpactedNode[],
+  held: ReadonlySet<string>,
+): Promise<void> {
   const trays = impact.filter(({ kind }) => kind === 'compute');
   const limit = traysLimit(backend, topology) ?? Infinity;
   const misfit =
@@ -153,25 +157,30 @@ async function checkBudget(backend: Backend, topology: Topology, impact: readonl
           topology,
           trays.flatMap(({ id }) => topology.nodes.get(id) ?? []),
         );
-  // Work on trays that are all down already takes nothing more out of service.
-  if (misfit && (await orUnavailable(findDown(backend, trays))).length < trays.length)
+  // Work on trays that are all held or down already takes nothing more out of service.
+  const others = trays.filter(({ id }) => !held.has(id));
+  if (misfit && (await orUnavailable(findDown(backend, others))).length < others.length)
     throw new Refusal('FAILED_PRECONDITION', `scope: it ${misfit}`);
 }
 
+/** Returns the nodes that these operations hold. */
 async function checkRepairs(
   { temporal }: Backend,
   ids: readonly string[],
   impact: readonly ImpactedNode[],
-): Promise<void> {
+): Promise<Set<string>> {
   const impacted = new Set(impact.map(({ id }) => id));
+  const held = new Set<string>();
   for (const id of ids) {
     const run = await findRun(temporal, id);
     if (!run) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
     const record = isRunning(run) ? await readRecord(temporal, run) : undefined;
     const objection = objectionToRepairing(id, record);
     if (objection) throw new Refusal('FAILED_PRECONDITION', `repairs: ${objection}`);
-    if (!record?.nodes.some((node) => node.phase === 'held' && impacted.has(node.id))) {
+    const own = record?.nodes.filter((node) => node.phase === 'held' && impacted.has(node.id)) ?? [];
+    if (own.length === 0)
       throw new Refusal('FAILED_PRECONDITION', `repairs: this request impacts none of the nodes that ${id} holds`);
-    }
+    for (const node of own) held.add(node.id);
   }
+  return held;
 }

@@ -157,7 +157,12 @@ test('the DCGM example fails the trays whose diagnostic fails or cannot be reach
   writeFileSync(join(dir, 'ssh'), `#!/bin/sh\ncase "$*" in ${answers} esac\n`);
   chmodSync(join(dir, 'ssh'), 0o755);
   const example = check(['examples/checks/dcgm'], 60_000, { PATH: `${dir}:${process.env.PATH}` });
-  const nodes = [...NODES, { id: 'c', kind: 'compute' }, { id: 'd', kind: 'compute' }, { id: 's', kind: 'switch', hostname: 'c' }];
+  const nodes = [
+    ...NODES,
+    { id: 'c', kind: 'compute' },
+    { id: 'd', kind: 'compute' },
+    { id: 's', kind: 'switch', hostname: 'c' },
+  ];
   expect(await example.run('op', nodes, NEVER)).toEqual([
     { id: 'b', note: 'PCIe Fail - GPU: 2' },
     { id: 'c', note: 'No route to host' },

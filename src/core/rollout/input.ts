@@ -24,6 +24,8 @@ export interface Unit {
   nodes?: string[];
   /** The held operations whose nodes it takes over. */
   repairs?: string[];
+  /** It takes out no tray that was not out when the rollout was accepted. */
+  isOutAlready?: true;
 }
 
 export interface Pace {

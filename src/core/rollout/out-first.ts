@@ -11,6 +11,7 @@ export function* splitByCost(
   targets: readonly SiteNode[],
   out: ReadonlySet<string>,
 ): Steps<{ free: SiteNode[]; rest: SiteNode[] }> {
+  if (out.size === 0) return { free: [], rest: [...targets] };
   const [free, rest]: [SiteNode[], SiteNode[]] = [[], []];
   yield* forEach(targets, (target) => {
     const impact = target.kind === 'compute' && !out.has(target.id) ? [] : [...impactOf(topology, [target]).values()];

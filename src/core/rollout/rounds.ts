@@ -18,6 +18,7 @@ export interface RoundRequest {
 export interface UnitSeen extends Use {
   /** It has an alert, another operation's mark or a closed window. It may look cheap, and would only stand in the queue. */
   isBlocked: boolean;
+  isOutAlready?: boolean;
 }
 
 export interface RoundMoves {
@@ -62,7 +63,10 @@ export function decideRound(
   const atRest = new Set(resting.flatMap(([unit, until]) => (until > now ? String(unit) : [])));
   // Blocked units go last, when their operations can say what they wait for.
   const clear = pending.filter(({ isBlocked }) => !isBlocked);
-  const waiting = (clear.length > 0 ? clear : pending).filter(({ id }) => !atRest.has(id));
+  const needNoBudget = clear.filter(({ isOutAlready }) => isOutAlready);
+  const waiting = ([needNoBudget, clear].find((some) => some.length > 0) ?? pending).filter(
+    ({ id }) => !atRest.has(id),
+  );
 
   const traysGoing = going.reduce((sum, { trays }) => sum + trays.length, 0);
   const free = { trays: budget.limit - Math.max(budget.out, traysGoing), units: room };
