@@ -3,7 +3,7 @@ import { findLackingChecks } from '../app/binding.js';
 import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
-import { guardsFor } from '../app/marks.js';
+import { findObjections, guardsFor } from '../app/marks.js';
 import { inputQuery } from '../app/messages.js';
 import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { aimDrain, calendarOf, closedAt, missedOpening, type Emptying } from '../core/calendar/aim.js';
@@ -90,6 +90,9 @@ async function assess(
   const closed = at === 'mutation' ? closedAt(calendar, now) : undefined;
   if (closed)
     return { kind: 'unready', unwell: [], closed: missedOpening(calendar, question.aimAt ?? now, now) ?? closed };
+  const flashed = question.activities.includes('firmware') ? targets : [];
+  const [objection] = await findObjections(guardsFor(drivers, ticket), impact, flashed);
+  if (objection) return { kind: 'refused', reason: objection };
   if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
   if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
 

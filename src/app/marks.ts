@@ -4,7 +4,7 @@ import { withoutRepaired } from '../core/ledger/views.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { OperationRef } from '../core/operation/input.js';
-import { openingsIn, userOn } from '../core/site/guarding.js';
+import { openingsIn, toGuardAgain, userOn } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 import { clip, messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
@@ -20,6 +20,17 @@ const LEDGER_MS = 3000;
 /** An operation that skips safeguarding places only the marks that drain nothing. */
 export function guardsFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguarding }: OperationRef): Guard[] {
   return guards.filter((guard) => guard.marksWithoutDraining || !skipSafeguarding);
+}
+
+/** Why the guards cannot keep these nodes safe, when those in `flashed` get firmware. */
+export async function findObjections(
+  guards: readonly Guard[],
+  nodes: readonly NodeRef[],
+  flashed: readonly NodeRef[],
+): Promise<string[]> {
+  const ask = async (guard: Guard): Promise<string[]> =>
+    ((await guard.objections?.(nodes, flashed)) ?? []).map(({ detail, fix }) => `${guard.name}: ${detail}; ${fix}`);
+  return (await Promise.all(guards.map(ask))).flat();
 }
 
 /** A guard that may have the operation's marks, and that the site file no longer lists. */
@@ -58,17 +69,18 @@ export async function removeLateMarks(
   return nodes.filter(({ id }) => out.has(id));
 }
 
-/** Closes the operation's nodes that someone has opened, and tells it who got in. */
+/** Closes the operation's nodes that someone has opened, and tells it who got in. A guard may ask to be called too. */
 export async function restoreMarks(drivers: Drivers, id: string): Promise<void> {
   const { temporal } = drivers;
   const before = await readNodesOut(temporal, id);
   if (!before) return;
   const { ref, keptClosed } = before;
   const guards = guardsFor(drivers, ref);
-  const seen = openingsIn(keptClosed, await askGuards(guards, id, keptClosed));
+  const found = await askGuards(guards, id, keptClosed);
+  const seen = openingsIn(keptClosed, found);
+  const suspects = new Set([...seen, ...toGuardAgain(keptClosed, found)].map((node) => node.id));
   // Asked again after the look, since a node that it has just released is open too.
-  const after = seen.length > 0 ? await confirmNodesOut(temporal, id) : undefined;
-  const suspects = new Set(seen.map((opening) => opening.id));
+  const after = suspects.size > 0 ? await confirmNodesOut(temporal, id) : undefined;
   const open = after?.keptClosed.filter((node) => suspects.has(node.id)) ?? [];
   if (!after || open.length === 0) return;
 

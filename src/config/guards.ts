@@ -8,7 +8,7 @@ export type GuardSettings =
   | { kind: 'command'; run: string[]; timeoutMs: number; books?: boolean }
   | { kind: 'nico'; evictionWipesHosts: boolean }
   | { kind: 'kubernetes'; kubeconfig?: string; context?: string; evictAtOnce?: PodFilter; ignore?: PodFilter }
-  | { kind: 'slurm'; conf?: string; binDir?: string; warn?: Warn }
+  | { kind: 'slurm'; conf?: string; binDir?: string; warn?: Warn; sparedBySuspendProgram?: boolean }
   | { kind: 'mesh'; config: string; nodes: string[] };
 
 const SELECTOR = 'a label selector, such as k8s-app=kube-dns or "tier in (web, cache),!batch"';
@@ -72,7 +72,13 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
           evictAtOnce: podFilter.optional(),
           ignore: podFilter.optional(),
         }),
-        keys({ kind: z.literal('slurm'), conf: path.optional(), binDir: path.optional(), warn: warn.optional() }),
+        keys({
+          kind: z.literal('slurm'),
+          conf: path.optional(),
+          binDir: path.optional(),
+          warn: warn.optional(),
+          sparedBySuspendProgram: flag.optional(),
+        }),
         keys({ kind: z.literal('mesh'), config: path, nodes: ranks }),
       ],
       'a guard whose kind is command, nico, kubernetes, slurm or mesh, in lower case',

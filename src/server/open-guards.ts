@@ -67,6 +67,8 @@ function lazyKubernetesGuard(options: KubernetesGuardOptions): Guard {
     status: async (...args) => (await load()).status(...args),
     evict: async (...args) => (await load()).evict(...args),
     release: async (...args) => (await load()).release(...args),
+    sign: async (...args) => (await load()).sign?.(...args),
+    objections: async (...args) => (await (await load()).objections?.(...args)) ?? [],
     concerns: async (...args) => (await (await load()).concerns?.(...args)) ?? [],
   };
 }

@@ -9,7 +9,7 @@ import { OPERATION_TYPES, STATE_KEY, type NodesOut } from '../app/messages.js';
 import { listAll } from '../app/runs.js';
 import { askGuards, NO_OPERATION } from '../app/site-reads.js';
 import { operationIdOf } from '../core/names.js';
-import { openingsIn, type GuardAnswer } from '../core/site/guarding.js';
+import { openingsIn, toGuardAgain, type GuardAnswer } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -96,7 +96,7 @@ async function listStarted(temporal: Client): Promise<Set<string>> {
   return new Set((await listAll(temporal, query)).map(({ workflowId }) => operationIdOf(workflowId)));
 }
 
-/** The operations with a node that looks open. A guard that lists whose marks a node has is asked once for them all. */
+/** The operations with a node that looks open or needs care. A guard that lists whose marks a node has is asked once for them all. */
 async function findSuspects(drivers: Drivers, operations: readonly NodesOut[]): Promise<string[]> {
   const everyNode = [
     ...new Map(operations.flatMap(({ keptClosed }) => keptClosed.map((node) => [node.id, node] as const))).values(),
@@ -109,7 +109,8 @@ async function findSuspects(drivers: Drivers, operations: readonly NodesOut[]): 
       const listed = asSeenBy(ref.id, keptClosed, overview[drivers.guards.indexOf(guard)]);
       return listed ? [listed] : askGuards([guard], ref.id, keptClosed);
     });
-    return openingsIn(keptClosed, (await Promise.all(answers)).flat()).length > 0;
+    const found = (await Promise.all(answers)).flat();
+    return openingsIn(keptClosed, found).length + toGuardAgain(keptClosed, found).length > 0;
   };
   const verdicts = await pMap(operations, isSuspect, AT_ONCE);
   return operations.filter((_, at) => verdicts[at]).map(({ ref }) => ref.id);

@@ -5,7 +5,7 @@ const MARK_PREFIX = 'mnme.';
 
 /** The operation that a report's source names, if the report is one of mnme's marks. */
 export function operationOf(source: string): string | undefined {
-  return source.startsWith(MARK_PREFIX) ? source.slice(MARK_PREFIX.length) : undefined;
+  return source.startsWith(MARK_PREFIX) ? source.slice(MARK_PREFIX.length).split('@')[0] : undefined;
 }
 
 export function marksOn(node: SimNode): string[] {

@@ -39,6 +39,11 @@ test("the program has its own environment variables, but not mnme's secrets", as
   expect(read('seen')).not.toContain('hunter2');
 });
 
+test('a node that is called guarded and has users is still draining', async () => {
+  const guard = answering({ id: 'r1-t1', state: 'guarded', users: [{ id: 'job 7' }] });
+  expect((await guard.status('op', nodes))[0]).toMatchObject({ state: 'draining', blocker: 'job 7' });
+});
+
 test('a node left out of the answer is serving, with unknown health', async () => {
   const guard = answering(
     { id: 'r1-t1', state: 'draining', blocker: 'job 4711', alerts: [{ id: 'Leak' }] },

@@ -6,10 +6,10 @@ import { fits } from '../../src/drivers/guards/kubernetes/pod-filter.js';
 import { matchTrays } from '../../src/drivers/guards/names.js';
 import { usageOf } from '../../src/drivers/guards/reports.js';
 import { stepToBook } from '../../src/drivers/guards/slurm/booking.js';
-import { concernsOf } from '../../src/drivers/guards/slurm/concerns.js';
-import { stepToGuard } from '../../src/drivers/guards/slurm/drain.js';
-import { parseConfig, parseRecords } from '../../src/drivers/guards/slurm/parse.js';
+import { ourDrain, stepToGuard } from '../../src/drivers/guards/slurm/drain.js';
+import { parseConfig, parseRecords, parseReservations } from '../../src/drivers/guards/slurm/parse.js';
 import { reportOf } from '../../src/drivers/guards/slurm/report.js';
+import { describeSleep, sleepersAmong } from '../../src/drivers/guards/slurm/sleep.js';
 
 const HOUR = 3_600_000;
 const settingsOf = (guard) => guardSchema(pathFrom('/')).parse(guard);
@@ -89,6 +89,8 @@ describe('Slurm', () => {
     name: 'n1',
     states: new Set(state.split('+')),
     reason: 'mnme v1: a',
+    comment: '[mnme v1: a drained it]',
+    bootTime: '2027-01-01T00:00:00',
     partitions: ['p', 'q'],
   });
 
@@ -100,6 +102,35 @@ describe('Slurm', () => {
     ['IDLE+MAINTENANCE+RESERVED', 'serving'],
   ])('a node that is %s is %s, with no alert', (state, expected) => {
     expect(reportOf('a', nodeIn(state), [], [])).toMatchObject({ state: expected, alerts: [] });
+  });
+
+  test.each([
+    ['it has no boot time', { ...nodeIn('IDLE+DRAIN'), bootTime: undefined }],
+    ['its state is one that mnme does not know', nodeIn('ERROR+DRAIN')],
+  ])("a node's health is unknown if %s", (_, node) => {
+    expect(reportOf('a', node, [], []).alerts).toMatchObject([{ id: 'UnknownHealth' }]);
+  });
+
+  test.each([parseReservations, parseRecords, parseConfig])('%o takes no silence for "there is none"', (parse) => {
+    for (const output of ['', 'Access denied\n']) expect(() => parse(output)).toThrow('does not understand');
+  });
+
+  test('a node may sleep if the time of its partition is not shown', () => {
+    const config = parseConfig('SuspendProgram = /bin/off\nSuspendTime = INFINITE\n');
+    expect(sleepersAmong([nodeIn('IDLE')], config, parseRecords('PartitionName=p\n'))).toHaveLength(1);
+  });
+
+  test.each([
+    ['gres/gpu count reported lower than configured (3 < 4)', 'drained', true],
+    ['Low CPUs, Low RealMemory (reported:9 < 100.00% of configured:10) : Not responding', 'drained', true],
+    ['gres/gpu:h100 count too low (3 < 4), Low socket*core*thread count', 'drained', true],
+    ['gres/gpu count reported lower than configured (3 < 4), see the ticket', 'drained', false],
+    ['Low CPUs : Prolog/Epilog failure', 'drained', false],
+    ['Low CPUs', 'works on', false],
+    ['bad DIMM', 'drained', false],
+  ])('the reason %j on a node that we have %s is still ours: %s', (reason, verb, expected) => {
+    const node = { ...nodeIn('IDLE+DRAIN'), reason, comment: `row 4 [mnme v1: a ${verb} it]` };
+    expect(ourDrain(node) !== undefined).toBe(expected);
   });
 
   test('a node that is being woken for a job is drained only once it is awake', () => {
@@ -119,7 +150,11 @@ describe('Slurm', () => {
     ['SuspendTime = INFINITE', 'SuspendTime=GLOBAL', undefined],
   ])('with %j and a partition with %j, doctor asks for %s', (lines, partition, key) => {
     const config = parseConfig(`SuspendProgram = /bin/off\nEpilog = (null)\n${lines}\n`);
-    const concerns = concernsOf(config, parseRecords(`PartitionName=p ${partition}\n`), [nodeIn('IDLE')]);
+    const partitions = parseRecords(`PartitionName=p ${partition}\nPartitionName=q\n`);
+    const concerns = describeSleep(
+      sleepersAmong([nodeIn('IDLE')], config, partitions).map(({ name }) => name),
+      config,
+    );
     expect(concerns.map(({ fix }) => /SuspendExc\w+/.exec(fix)[0])).toEqual(key ? [key] : []);
   });
 
@@ -130,7 +165,7 @@ describe('Slurm', () => {
     ['none where theirs comes again', { name: 'theirs', start: -2 * HOUR, end: -HOUR, repeats: true }, undefined, 1],
     ['none over one that only looks like ours', { name: 'mnme-test', start: 0, end: HOUR }, undefined, 1],
   ])('booking asks for %s', (_, reservation, verb, takenCount) => {
-    const booking = { operationId: 'a', nodes: ['n1'], from: -HOUR };
+    const booking = { owner: 'a', nodes: ['n1'], from: -HOUR };
     const { command, taken } = stepToBook([{ nodes: ['n1'], repeats: false, ...reservation }], booking, 0);
     expect([command?.[0], taken.size]).toEqual([verb, takenCount]);
   });

@@ -173,6 +173,8 @@ describe('the guard', () => {
       'draining: NICo is updating the host',
       'draining: NICo has rack r1 in maintenance',
     ]);
+    site.rack('r1').state = undefined;
+    expect(await statusOf(guard, shelves[0])).toMatchObject({ state: 'draining' });
   });
 
   test("a release leaves another operation's mark and a person's", async () => {

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir, hostname } from 'node:os';
 import { delimiter, join } from 'node:path';
 import which from 'which';
 
@@ -16,16 +16,24 @@ const CONDA = [
 ];
 const SLURM = ['slurmctld', 'slurmd', 'slurm-client', 'munge'];
 const REDFISH_CLIENTS = ['redfishtool', 'python3-sushy'];
-const path = [...CONDA.map(({ prefix }) => join(prefix, 'bin')), process.env.PATH, '/usr/sbin'].join(delimiter);
+/** Debian 13's Slurm, in a root folder of its own. vitest.config.ts chooses it for some files. */
+const NEWER_SLURM = { root: join(cache, 'slurm-24.11/root'), bin: join(cache, 'slurm-24.11/bin') };
+export const isNewerSlurm = process.env.TEST_SLURM === '24.11';
+const path = [
+  ...(isNewerSlurm ? [NEWER_SLURM.bin] : []),
+  ...CONDA.map(({ prefix }) => join(prefix, 'bin')),
+  process.env.PATH,
+  '/usr/sbin',
+].join(delimiter);
 
 export const program = (name: string) => which.sync(name, { path });
 const present = (...names: string[]) => names.every((name) => which.sync(name, { path, nothrow: true }));
 
+const run = (name: string, ...args: string[]) =>
+  execFileSync(name, args, { stdio: ['ignore', 2, 2], env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } });
+
 export default function install() {
   if (process.getuid?.() !== 0) throw new Error('npm run test:sites needs root, for apt and for slurmd');
-  const run = (name: string, ...args: string[]) =>
-    execFileSync(name, args, { stdio: ['ignore', 2, 2], env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } });
-
   for (const { prefix, packages, programs } of CONDA) {
     if (programs.every((name) => existsSync(join(prefix, 'bin', name)))) continue;
     const installer = ['micromamba', 'mamba', 'conda'].find((name) => present(name));
@@ -35,9 +43,32 @@ export default function install() {
   const missing = [
     ...(present('slurmctld', 'slurmd', 'scontrol', 'munged') ? [] : SLURM),
     ...(present('redfishtool') && existsSync('/usr/lib/python3/dist-packages/sushy') ? [] : REDFISH_CLIENTS),
+    ...(present('debootstrap') ? [] : ['debootstrap']),
   ];
   if (missing.length > 0) {
     run('apt-get', 'update', '-qq');
     run('apt-get', 'install', '-qqy', '--no-install-recommends', ...missing);
+  }
+  installNewerSlurm();
+}
+
+function installNewerSlurm() {
+  const { root, bin } = NEWER_SLURM;
+  // The wrappers are written last, so their folder shows that the rest is whole.
+  if (!existsSync(bin)) {
+    rmSync(root, { recursive: true, force: true });
+    mkdirSync(root, { recursive: true });
+    // In a mount namespace of its own, an install that is killed leaves nothing mounted in the cache.
+    const debootstrap = [program('debootstrap'), '--variant=minbase', '--include=slurmctld,slurmd,slurm-client'];
+    run('unshare', '--mount', ...debootstrap, 'trixie', root);
+  }
+  writeFileSync(join(root, 'etc/hosts'), `127.0.0.1 localhost ${hostname()}\n`);
+  mkdirSync(bin, { recursive: true });
+  const enter =
+    'for dir in /dev /proc /sys "${TMPDIR:-/tmp}"; do mount --mkdir --rbind "$dir" "$0$dir" || exit; done; ' +
+    '[ -d "$0$PWD" ] || PWD=/; PATH=/usr/sbin:/usr/bin exec unshare --root="$0" --wd="$PWD" "$@"';
+  for (const name of ['slurmctld', 'slurmd', 'scontrol', 'squeue', 'scancel', 'sinfo', 'sbatch']) {
+    const script = `#!/bin/sh\nexec unshare --mount sh -c '${enter}' "${root}" ${name} "$@"\n`;
+    writeFileSync(join(bin, name), script, { mode: 0o755 });
   }
 }

@@ -236,6 +236,64 @@ test('doctor names the pods that will never leave, until the site file provides 
   expect(await guardWith({ evictAtOnce: { namespaces: ['default'] } }).concerns(nodes)).toEqual([]);
 });
 
+test("Slinky's pod is a user until its Slurm node is drained and empty, whatever the site file says of it", async () => {
+  const { name, nodes } = await newTray();
+  const owner = { apiVersion: 'slinky.slurm.net/v1beta1', kind: 'NodeSet', name: 'gpu', uid: '1', controller: true };
+  await cluster.addPod('slurm-worker-0', name, { metadata: { ownerReferences: [owner] } });
+  const all = { namespaces: ['default'] };
+  const guards = [guard, guardWith({ ignore: all }), guardWith({ evictAtOnce: all })];
+  for (const one of guards) await one.guard('a', nodes);
+  expect(await isTerminating('slurm-worker-0')).toBe(false);
+  expect(await guard.concerns(nodes)).toEqual([]);
+
+  for (const [states, state] of [
+    [[], 'draining'],
+    [['Idle'], 'draining'],
+    [['Mixed', 'Drain'], 'draining'],
+    [['Idle', 'Drain', 'Completing'], 'draining'],
+    [['Idle', 'Drain'], 'guarded'],
+  ]) {
+    const conditions = states.map((one) => ({ type: `SlurmNodeState${one}`, status: 'True' }));
+    await cluster.setStatus('pod', 'slurm-worker-0', { conditions });
+    for (const one of guards) expect(await one.status('a', nodes), `${states}`).toMatchObject([{ state }]);
+  }
+});
+
+test('doctor does not advise ignoring any other pod that runs slurmd', async () => {
+  const { name, nodes } = await newTray();
+  await cluster.addPod('compute-0', name, { spec: { containers: [{ name: 'slurmd', image: 'none' }] } });
+  expect(await guard.concerns(nodes)).toEqual([
+    { detail: expect.stringContaining('Slurm jobs'), fix: expect.not.stringMatching(/ignore|evictAtOnce/) },
+  ]);
+});
+
+test("a cluster that has none of the site's trays objects, and one that lacks only some does not", async () => {
+  const { nodes } = await newTray();
+  const absent = [tray('t', 'elsewhere')];
+  const objectionsIn = (site) =>
+    createKubernetesGuard({ kubeconfig: cluster.kubeconfig, readSite: async () => site }).objections(absent, []);
+  expect(await objectionsIn(absent)).toMatchObject([{ detail: expect.stringContaining('knows none') }]);
+  expect(await objectionsIn([...absent, ...nodes])).toEqual([]);
+});
+
+test("a proxy's empty answer is not a node without pods", async () => {
+  const tls = {
+    key: readFileSync(join(cluster.dir, 'apiserver.key')),
+    cert: readFileSync(join(cluster.dir, 'apiserver.crt')),
+  };
+  const node = { metadata: { name: 'known' }, spec: { unschedulable: true } };
+  const proxy = createServer(tls, ({ url }, response) =>
+    response.setHeader('content-type', 'application/json').end(JSON.stringify(url.endsWith('/known') ? node : {})),
+  );
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void proxy.close());
+  const kubeconfig = join(scratchDir(), 'kubeconfig');
+  writeFileSync(kubeconfig, readFileSync(cluster.kubeconfig, 'utf8').replace(/1:\d+/, `1:${proxy.address().port}`));
+  const statusOf = (name) => createKubernetesGuard({ kubeconfig }).status('a', [tray(name, name)]);
+  await expect(statusOf('known')).rejects.toThrow('not a list');
+  await expect(statusOf('other')).rejects.toThrow('not a node');
+});
+
 test("a node's forecast comes from its pods' deadlines, and leaves out those to evict at once", async () => {
   const { name, nodes, report } = await newTray();
   const containers = [{ name: 'main', image: 'none', resources: { limits: { 'nvidia.com/gpu': '4' } } }];

@@ -144,7 +144,7 @@ test.concurrent("someone else's reservation is left alone, and its tray is drain
   await until(booked.id, /drained in place of a booking.*theirs-1.*course/);
   expect([(await bookingsOf(booked.id))[0].nodes, await slurm.node('theirs-1')]).toEqual([
     'theirs-2',
-    `draining|mnme v1: ${booked.id}`,
+    `failing|mnme v1: ${booked.id}`,
   ]);
   await endEarly('theirs', booked, await expectOnlyShortJobs('theirs'));
   expect(await bookingsOf('course')).toEqual(before);

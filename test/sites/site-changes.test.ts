@@ -33,7 +33,7 @@ beforeAll(async () => {
         inventory: { nico: undefined, file: 'nodes.csv' },
         guards: [
           { kind: 'kubernetes', kubeconfig: cluster.kubeconfig, evictAtOnce: { selector: 'app=dns' } },
-          { kind: 'slurm', conf: slurm.conf },
+          { kind: 'slurm', conf: slurm.conf, sparedBySuspendProgram: true },
         ],
         safeguard: { pollInterval: '1s' },
       };
@@ -92,15 +92,10 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  'doctor warns of sleep and the epilog, and fails for a name that two trays share',
-  async ({ expect }) => {
-    const { stdout } = await mnme(['doctor', '--site', site.siteFile]);
-    expect(stdout).toMatch(/^warning +guard slurm +.*SuspendTime.* sleeper /m);
-    expect(stdout).toMatch(/^warning +guard slurm +.*Epilog/m);
-    expect(stdout).toMatch(/^failure +guard slurm +.*twin could be the tray t-twin1 or t-twin2/m);
-  },
-);
+test.concurrent('doctor fails for a name that two trays share', async ({ expect }) => {
+  const { stdout } = await mnme(['doctor', '--site', site.siteFile]);
+  expect(stdout).toMatch(/^failure +guard slurm +.*twin could be the tray t-twin1 or t-twin2/m);
+});
 
 test.concurrent("doctor lists a stray mark, and unmark removes it but not an open operation's", async ({ expect }) => {
   const open = await midFlash('owned');
@@ -155,7 +150,7 @@ test.concurrent(
       await slurm.run('scontrol', 'update', 'nodename=resumed', 'state=resume').catch(() => undefined);
       expect(await slurm.jobState(job)).toBe('RUNNING');
     });
-    await eventually(async () => expect(await slurm.node('resumed')).toBe(`draining|mnme v1: ${id}`));
+    await eventually(async () => expect(await slurm.node('resumed')).toBe(`failing|mnme v1: ${id}`));
     const { audit } = await until(id, (status) => reasonOf(status).includes(`job ${job}`));
     expect(audit.filter(({ action }) => action === 'opened').map(({ reason }) => reason)).toEqual(
       expect.arrayContaining([expect.stringContaining('kubernetes'), expect.stringContaining(`job ${job}`)]),

@@ -1,27 +1,30 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { expandHostList } from '../../src/core/site/hostlist.js';
 import { createSlurmGuard } from '../../src/drivers/guards/slurm/index.js';
-import { scratchDir } from '../support/scratch.js';
-import { program } from './install.js';
+import { isNewerSlurm } from './install.js';
 import { startSlurm, type Slurm } from './slurm.js';
 
-const NAMES = [...expandHostList('gpu-[01-28]'), 'long.example.com', 'twin.site1', 'twin.site2'];
+const NAMES = [...expandHostList('gpu-[01-32]'), 'long.example.com', 'twin.site1', 'twin.site2', 'sleeper', 'spared'];
 const unused = [...NAMES];
 let slurm: Slurm;
 let guard: ReturnType<typeof createSlurmGuard>;
 beforeAll(async () => {
-  slurm = await startSlurm(NAMES);
+  slurm = await startSlurm(NAMES, { sleepers: ['sleeper', 'spared'] });
   // A login's own filter must not hide jobs from the guard.
-  guard = createSlurmGuard({ conf: slurm.conf, env: { ...process.env, SQUEUE_USERS: 'nobody' } });
+  guard = createSlurmGuard({ ...slurm.guard, env: { ...process.env, SQUEUE_USERS: 'nobody' } });
 });
 afterAll(() => slurm?.stop());
 
 function newTray() {
   const name = unused.shift()!;
   const nodes = [{ id: `id-of-${name}`, kind: 'compute' as const, hostname: name }];
-  return { name, nodes, report: async (operation = 'a') => (await guard.status(operation, nodes))[0] };
+  const report = async (operation = 'a') => (await guard.status(operation, nodes))[0];
+  // As an operation does while it waits.
+  const untilGuarded = () =>
+    expect.poll(() => guard.guard('a', nodes).then(() => report())).toMatchObject({ state: 'guarded' });
+  return { name, nodes, report, untilGuarded };
 }
 const tray = (id, hostname) => ({ id, kind: 'compute' as const, hostname });
 const update = (name: string, ...settings: string[]) =>
@@ -42,13 +45,16 @@ test('a tray is guarded only when its job has ended and completed, and then resu
 
   await guard.guard('a', nodes);
   await guard.guard('a', nodes);
-  expect(await slurm.node(name)).toBe('draining|mnme v1: a');
-  expect(await report()).toMatchObject({ state: 'draining', marked: true, otherMark: undefined });
+  expect(await slurm.node(name)).toBe('failing|mnme v1: a');
+  expect(await report()).toMatchObject({ state: 'draining', marked: true, otherMark: undefined, alerts: [] });
 
   await slurm.run('scancel', job);
   expect(await report()).toMatchObject({ state: 'draining', blocker: `job ${job} of root (completing)` });
   rmSync(hold);
-  await expect.poll(report).toMatchObject({ state: 'guarded', blocker: undefined });
+  await expect.poll(report).toMatchObject({ state: 'draining', guardAgain: true });
+  await guard.guard('a', nodes);
+  expect(await report()).toMatchObject({ state: 'guarded', blocker: undefined, guardAgain: undefined });
+  expect(await slurm.node(name)).toBe('drained|mnme v1: a');
 
   await guard.release('a', nodes);
   await guard.release('a', nodes);
@@ -68,7 +74,7 @@ test('eviction requeues a job that spans nodes, and names one that forbids it', 
   await guard.evict('a', nodes);
 
   await expect.poll(() => slurm.jobState(wide)).toBe('PENDING');
-  await expect.poll(second.report).toMatchObject({ state: 'guarded' });
+  await second.untilGuarded();
   expect(await slurm.jobState(stubborn)).toBe('RUNNING');
   expect((await third.report()).blocker).toBe(`job ${stubborn} of root ("wrap", no time limit, cannot be requeued)`);
 });
@@ -83,10 +89,10 @@ test("eviction requeues one task of an array, and not the array's tasks on other
 
   // The task that has the array's own id.
   const tasks = await running();
-  const { nodes, report } = trays.find(({ name }) => tasks.includes(`${array} ${name}`));
+  const { nodes, untilGuarded } = trays.find(({ name }) => tasks.includes(`${array} ${name}`));
   await guard.guard('a', nodes);
   await guard.evict('a', nodes);
-  await expect.poll(report).toMatchObject({ state: 'guarded' });
+  await untilGuarded();
   expect(await running()).toEqual(tasks.filter((task) => !task.startsWith(`${array} `)));
   await slurm.run('scancel', array);
 });
@@ -121,7 +127,7 @@ test('a call that has been given up on after its read writes nothing', async () 
   await guard.guard('a', nodes);
   await expect(guard.evict('a', nodes, givenUp)).rejects.toThrow('given up');
   await expect(guard.release('a', nodes, givenUp)).rejects.toThrow('given up');
-  expect([await slurm.jobState(job), await slurm.node(name)]).toEqual(['RUNNING', 'draining|mnme v1: a']);
+  expect([await slurm.jobState(job), await slurm.node(name)]).toEqual(['RUNNING', 'failing|mnme v1: a']);
 });
 
 test('a node that Slurm reboots under our drain is still ours, and resumes', async () => {
@@ -150,55 +156,110 @@ test("Slurm's other additions leave with our reason, and one that names a fault 
   );
 });
 
-test('Slurm hides a failed epilog under our drain, so doctor asks for one that drains the node itself', async () => {
-  const [silent, outspoken] = [newTray(), newTray()];
-  const nodes = [...silent.nodes, ...outspoken.nodes];
+test('a node whose epilog fails after its last job stays out, and no job starts there meanwhile', async () => {
+  const trays = [newTray(), newTray(), newTray()];
+  const [silent, outspoken, sound] = trays;
+  const nodes = trays.flatMap(({ nodes }) => nodes);
   const drainIt = `SLURM_CONF=${slurm.conf} scontrol update nodename=$SLURMD_NODENAME state=drain reason="epilog failed"`;
   writeFileSync(join(slurm.dir, `epilog-${silent.name}`), 'exit 1');
   writeFileSync(join(slurm.dir, `epilog-${outspoken.name}`), `${drainIt}; exit 1`);
-  const job = await slurm.startJob(`${silent.name},${outspoken.name}`, '--nodes=2');
+  const job = await slurm.startJob(trays.map(({ name }) => name).join(), '--nodes=3');
   await guard.guard('a', nodes);
+  await guard.guard('b', nodes);
+  const next = await slurm.run('sbatch', '--parsable', `--nodelist=${sound.name}`, '--wrap=exec sleep 300');
   await slurm.run('scancel', job);
-  await expect.poll(() => guard.status('a', nodes)).toMatchObject([{ state: 'guarded' }, { state: 'guarded' }]);
-  expect(await slurm.node(silent.name)).toBe('drained|mnme v1: a');
+  await expect.poll(() => slurm.jobState(job)).toBe('CANCELLED');
+  await guard.release('b', nodes);
+  for (const { untilGuarded } of trays) await untilGuarded();
+  expect(await slurm.jobState(next)).toBe('PENDING');
 
   await guard.release('a', nodes);
+  expect(await slurm.node(silent.name)).toMatch(/^drained\|Epilog error/);
   expect(await slurm.node(outspoken.name)).toBe('drained|epilog failed');
-  expect(await guard.concerns(nodes)).toEqual([
-    { detail: expect.stringContaining('Epilog'), fix: expect.stringContaining('drain the node') },
-  ]);
+  await expect.poll(() => slurm.jobState(next)).toBe('RUNNING');
 });
 
-test('a newer Slurm is told to keep our nodes awake, and the last operation out undoes only that', async () => {
-  const [ours, theirs] = [newTray(), newTray()];
-  const nodes = [...ours.nodes, ...theirs.nodes];
-  // Slurm 22.05 cannot change SuspendExcNodes, so this stands in for that much of 23.02. The rest is real.
-  const binDir = scratchDir();
-  const script = `#!/bin/sh
-cd ${binDir}
-case "$*" in
-  "show config") printf 'SuspendProgram = /bin/off\\nSuspendTime = 60 sec\\nSuspendExcStates = (null)\\nSuspendExcNodes = %s\\n' "$(paste -sd, exempt)" ;;
-  "update SuspendExcNodes+="*) echo "\${2#*=}" >> exempt ;;
-  "update SuspendExcNodes-="*) sed -i "/^\${2#*=}$/d" exempt ;;
-  *) exec ${program('scontrol')} "$@" ;;
-esac`;
-  writeFileSync(join(binDir, 'scontrol'), script, { mode: 0o700 });
-  writeFileSync(join(binDir, 'exempt'), `${theirs.name}\n`);
-  const exempt = () => readFileSync(join(binDir, 'exempt'), 'utf8').trim().split('\n');
-  const newer = createSlurmGuard({ conf: slurm.conf, binDir, env: process.env });
-  await update(ours.name, 'comment=row 4');
+test.runIf(isNewerSlurm)('our nodes are kept awake, and the last operation out undoes only that', async () => {
+  const nodes = [tray('t1', 'sleeper'), tray('t2', 'spared')];
+  const exempt = async () => /^SuspendExcNodes *= (.*)$/m.exec(await slurm.run('scontrol', 'show', 'config'))[1];
+  const reports = () => guard.status('a', nodes);
+  await slurm.run('scontrol', 'update', 'SuspendExcNodes=spared');
+  await update('sleeper', 'comment=row 4');
+  expect(await guard.objections(nodes, nodes)).toEqual([]);
 
-  await newer.guard('a', nodes);
-  await update(ours.name, 'state=resume');
-  await newer.guard('a', nodes);
-  await newer.guard('b', nodes);
-  await newer.release('a', nodes);
-  expect(exempt()).toEqual([theirs.name, ours.name]);
-  expect(await slurm.node(ours.name)).toMatch(/^drained\*?\|mnme v1: b$/);
+  await guard.guard('a', nodes);
+  await expect.poll(reports).toMatchObject([{ state: 'guarded' }, { state: 'guarded' }]);
+  await slurm.run('scontrol', 'update', 'SuspendExcNodes-=sleeper');
+  const blocker = expect.stringContaining('SuspendTime');
+  expect(await reports()).toMatchObject([{ state: 'draining', blocker, guardAgain: true }, { state: 'guarded' }]);
+  await guard.guard('a', nodes);
+  await guard.guard('b', nodes);
+  await guard.release('a', nodes);
+  expect(expandHostList(await exempt()).sort()).toEqual(['sleeper', 'spared']);
 
-  await newer.release('b', nodes);
-  expect(exempt()).toEqual([theirs.name]);
-  expect(await slurm.run('scontrol', 'show', 'node', ours.name)).toMatch(/Comment=row 4$/m);
+  await guard.release('b', nodes);
+  expect(await exempt()).toBe('spared');
+  expect(await slurm.run('scontrol', 'show', 'node', 'sleeper')).toMatch(/Comment=row 4$/m);
+});
+
+test.runIf(isNewerSlurm)('a release is not kept from its end by an exemption that Slurm has forgotten', async () => {
+  const nodes = [tray('t1', 'sleeper')];
+  await guard.guard('a', nodes);
+  await slurm.run('scontrol', 'update', 'SuspendExcNodes=');
+  await guard.release('a', nodes);
+  expect(await slurm.run('scontrol', 'show', 'node', 'sleeper')).not.toContain('mnme');
+});
+
+test('a tray that mnme cannot keep awake may not be flashed, unless the site says that it is spared', async () => {
+  const [sleeper, awake] = [tray('t1', 'sleeper'), tray('t2', 'long')];
+  // A list with a count cannot be added to, on any release.
+  if (isNewerSlurm) await slurm.run('scontrol', 'update', 'SuspendExcNodes=sleeper,spared:1');
+  onTestFinished(async () => void (isNewerSlurm && (await slurm.run('scontrol', 'update', 'SuspendExcNodes='))));
+  expect(await guard.objections([sleeper, awake], [sleeper, awake])).toEqual([
+    {
+      detail: expect.stringMatching(/SuspendTime.* sleeper in/),
+      fix: expect.stringContaining('sparedBySuspendProgram'),
+    },
+  ]);
+  expect(await guard.objections([sleeper, awake], [awake])).toEqual([]);
+  const trusting = createSlurmGuard({ ...slurm.guard, env: process.env, sparedBySuspendProgram: true });
+  expect(await trusting.objections([sleeper], [sleeper])).toEqual([]);
+});
+
+test('a mark that names no namespace is carried on and released, and that of the same id elsewhere is not', async () => {
+  const { name, nodes, report } = newTray();
+  await update(name, 'state=drain', 'reason=mnme v1: a,a@there.2');
+  const booking = ['reservationname=mnme_v1_a_1', `nodes=${name}`, 'starttime=now+1hour', 'duration=60', 'users=root'];
+  await slurm.run('scontrol', 'create', 'reservation', ...booking);
+  expect(await report('a@here.1')).toMatchObject({ state: 'guarded', marked: true, booked: expect.any(Number) });
+
+  await guard.guard('a@here.1', nodes);
+  await guard.release('a@here.1', nodes);
+  expect(await slurm.node(name)).toBe('drained|mnme v1: a@there.2');
+  expect(await report('a@here.1')).toMatchObject({ marked: false, booked: undefined, operations: ['a@there.2'] });
+});
+
+test('a reason that outlives a resume is no mark, and does not make a later fault ours', async () => {
+  const { name, nodes, report } = newTray();
+  await guard.guard('a', nodes);
+  await guard.release('a', nodes);
+  expect(await report()).toMatchObject({ state: 'serving', marked: false, operations: [] });
+
+  writeFileSync(join(slurm.dir, `epilog-${name}`), 'exit 1');
+  await slurm.run('scancel', await slurm.startJob(name));
+  await expect.poll(report).toMatchObject({ state: 'guarded', marked: false, operations: [] });
+  await guard.release('a', nodes);
+  expect(await slurm.node(name)).toBe('drained|Epilog error');
+});
+
+test('a node that is given back under a running job keeps no reason of ours', async () => {
+  const { name, nodes } = newTray();
+  await slurm.startJob(name);
+  await guard.guard('a', nodes);
+  await guard.release('a', nodes);
+  const record = await slurm.run('scontrol', 'show', 'node', name);
+  expect(record).toMatch(/State=ALLOCATED[ +](?!DRAIN|FAIL)/);
+  expect(record).not.toMatch(isNewerSlurm ? /mnme/ : /mnme|Reason=/);
 });
 
 test('a name that differs only by its domain is that node, either way', async () => {
@@ -248,7 +309,7 @@ test("a person's earlier drain guards the node, and is left as it was found", as
 
   await guard.guard('a', nodes);
   const otherMark = 'drained by someone else: bad DIMM [slot 3] State=IDLE';
-  expect(await report()).toMatchObject({ state: 'guarded', marked: false, otherMark, alerts: [] });
+  expect(await report()).toMatchObject({ state: 'guarded', operations: ['a'], otherMark, alerts: [] });
   await guard.release('a', nodes);
 
   expect(await slurm.node(name)).toBe('drained|bad DIMM [slot 3] State=IDLE');
@@ -274,18 +335,17 @@ test('a node that a person had set down is closed for the work, and stays down w
   expect(await slurm.node(name)).toMatch(/^down\*?\|ask "the vendor" first$/);
 });
 
-/** Slurm counts in seconds, and sees a reboot only if it came after the node's last answer. */
-function rebootUntilDown(name) {
-  return expect
-    .poll(
-      async () => {
-        const record = await slurm.run('scontrol', 'show', 'node', name);
-        if (!record.includes('State=DOWN')) await slurm.reboot(name);
-        return record;
-      },
-      { interval: 2000 },
-    )
-    .toContain('State=DOWN');
+/** Slurm counts in seconds, and sees a reboot only if it came after the node's last answer. 24.11 sets no drained node down. */
+async function rebootUntilDown(name) {
+  const bootOf = (record) => /BootTime=\S+/.exec(record)[0];
+  const before = bootOf(await slurm.run('scontrol', 'show', 'node', name));
+  const rebootUnlessSeen = async () => {
+    const record = await slurm.run('scontrol', 'show', 'node', name);
+    const isSeen = isNewerSlurm ? bootOf(record) !== before : record.includes('State=DOWN');
+    if (!isSeen) await slurm.reboot(name);
+    return isSeen;
+  };
+  await expect.poll(rebootUnlessSeen, { interval: 2000 }).toBe(true);
 }
 
 test("a node that goes down by rebooting under a person's drain looks healthy, and keeps the drain", async () => {

@@ -1,20 +1,21 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { copyFileSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, vi } from 'vitest';
 import { freePort } from '../../src/drivers/free-port.js';
 import { daemons } from './daemons.js';
-import { program } from './install.js';
+import { isNewerSlurm, program } from './install.js';
 
 export type Slurm = Awaited<ReturnType<typeof startSlurm>>;
 
 /**
  * A real slurmctld on loopback, with a real slurmd for each of `names`. Slurm puts `sleepers` to sleep when idle.
- * With `gpus`, each node has that many empty files for GPUs, and jobs may share it.
+ * With `gpus`, each node has that many empty files for GPUs, and jobs may share it. With `isStrict`, a
+ * node has one processor, and Slurm refuses a registration that lacks anything.
  */
-export async function startSlurm(names: string[], { sleepers = [], gpus = 0 } = {}) {
+export async function startSlurm(names: string[], { sleepers = [], gpus = 0, isStrict = false } = {}) {
   const { dir, start, ready, stop } = daemons();
   const conf = join(dir, 'slurm.conf');
   const socket = join(dir, 'munge.socket');
@@ -22,7 +23,7 @@ export async function startSlurm(names: string[], { sleepers = [], gpus = 0 } = 
   const run = async (name: string, ...args: string[]) =>
     (await promisify(execFile)(program(name), args, { env, cwd: dir })).stdout.trim();
 
-  const resources = gpus > 0 ? `CPUs=${gpus} Gres=gpu:${gpus}` : 'CPUs=1';
+  const resources = gpus > 0 ? `CPUs=${isStrict ? 1 : gpus} Gres=gpu:${gpus}` : 'CPUs=1';
   const nodeLines = gpus > 0 ? ['SelectType=select/cons_tres', 'SelectTypeParameters=CR_CPU', 'GresTypes=gpu'] : [];
   for (const name of names) {
     mkdirSync(join(dir, name));
@@ -32,6 +33,7 @@ export async function startSlurm(names: string[], { sleepers = [], gpus = 0 } = 
     for (let gpu = 0; gpu < gpus; gpu++) writeFileSync(join(dir, `gpu${gpu}`), '');
     writeFileSync(join(dir, 'gres.conf'), `Name=gpu File=${dir}/gpu[0-${gpus - 1}]\n`);
   }
+  if (isNewerSlurm) writeFileSync(join(dir, 'cgroup.conf'), 'CgroupPlugin=disabled\n');
   writeFileSync(join(dir, 'munge.key'), randomBytes(128), { mode: 0o600 });
   // `hold-NODE` keeps a job in COMPLETING for as long as it exists, and `epilog-NODE` is a script to end with.
   const epilog = `#!/bin/sh
@@ -61,7 +63,8 @@ if [ -e "epilog-$SLURMD_NODENAME" ]; then . "./epilog-$SLURMD_NODENAME"; fi
       `SlurmdPidFile=${dir}/%n.pid`,
       `SlurmdSpoolDir=${dir}/%n`,
       `Epilog=${dir}/epilog`,
-      'SlurmdParameters=config_overrides',
+      // It lets a node have more processors than this machine, and also hides a missing GPU.
+      ...(isStrict ? [] : ['SlurmdParameters=config_overrides']),
       'SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1',
       'ProctrackType=proctrack/linuxproc',
       'MailProg=/bin/true',
@@ -92,6 +95,8 @@ if [ -e "epilog-$SLURMD_NODENAME" ]; then . "./epilog-$SLURMD_NODENAME"; fi
   return {
     conf,
     dir,
+    /** For a site file, or the guard's options. */
+    guard: { kind: 'slurm', conf, binDir: dirname(program('scontrol')) },
     /** Any of Slurm's commands, as a person with every right. */
     run,
     jobState,
@@ -110,6 +115,20 @@ if [ -e "epilog-$SLURMD_NODENAME" ]; then . "./epilog-$SLURMD_NODENAME"; fi
     async reboot(name: string) {
       await slurmds.get(name)?.();
       slurmds.set(name, start('slurmd', ['-D', '-b', '-N', name], env));
+    },
+
+    /** Restarts the node's slurmd, which finds only this many GPUs. */
+    async registerWith(name: string, found: number) {
+      const own = join(dir, `conf-${name}`);
+      mkdirSync(own, { recursive: true });
+      for (const file of readdirSync(dir).filter((file) => file.endsWith('.conf')))
+        copyFileSync(join(dir, file), join(own, file));
+      writeFileSync(join(own, 'gres.conf'), `Name=gpu File=${dir}/gpu[0-${found - 1}]\n`);
+      await slurmds.get(name)?.();
+      slurmds.set(name, start('slurmd', ['-D', '-N', name], { ...env, SLURM_CONF: join(own, 'slurm.conf') }));
+      await patiently(async () =>
+        expect((await run('scontrol', 'show', 'node', name)).includes('INVALID_REG')).toBe(found < gpus),
+      );
     },
 
     async stop() {

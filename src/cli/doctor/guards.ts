@@ -25,7 +25,12 @@ export async function checkGuards(file: SiteFile, site: OpenSite, trays: readonl
       const [guard, answer] = [site.guards[at], answers[at]];
       if (!guard || !answer) return [];
       const concerns = 'error' in answer ? [] : await judgeSetUp(kind, guard, trays);
-      return [judgeGuard(kind, answer, trays), ...concerns].map((verdict) => ({ check: `guard ${kind}`, ...verdict }));
+      // Its objection says more than a list of every tray would.
+      const isBlind = 'reports' in answer && answer.reports.size === 0 && concerns.length > 0;
+      return [...(isBlind ? [] : [judgeGuard(kind, answer, trays)]), ...concerns].map((verdict) => ({
+        check: `guard ${kind}`,
+        ...verdict,
+      }));
     }),
   );
   return [...findings.flat(), { check: 'guard coverage', ...judgeCoverage(answers, trays) }];
@@ -33,9 +38,16 @@ export async function checkGuards(file: SiteFile, site: OpenSite, trays: readonl
 
 async function judgeSetUp(kind: GuardSettings['kind'], guard: Guard, trays: readonly SiteNode[]): Promise<Verdict[]> {
   try {
-    return ((await guard.concerns?.(trays)) ?? []).map(({ detail, fix }) => warning(detail, fix));
+    const [objections = [], concerns = []] = await Promise.all([
+      guard.objections?.(trays, trays),
+      guard.concerns?.(trays),
+    ]);
+    return [
+      ...objections.map(({ detail, fix }) => failure(detail, fix)),
+      ...concerns.map(({ detail, fix }) => warning(detail, fix)),
+    ];
   } catch (error) {
-    return [warning(`its set-up cannot be read: ${messageOf(error)}`, GUARD_FIXES[kind])];
+    return [failure(`its set-up cannot be read: ${messageOf(error)}`, GUARD_FIXES[kind])];
   }
 }
 

@@ -87,6 +87,10 @@ export function openingsIn(nodes: readonly NodeRef[], answers: readonly GuardAns
   );
 }
 
+export function toGuardAgain(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): NodeRef[] {
+  return nodes.filter(({ id }) => reportsOn(id, answers).some(({ guardAgain }) => guardAgain));
+}
+
 export function userOn(id: string, guard: string, answers: readonly GuardAnswer[]): string | undefined {
   const { blocker } = reportsOn(id, answers).find((report) => report.guard === guard && report.blocker) ?? {};
   return blocker && clip(blocker, LIMITS.detailLength);

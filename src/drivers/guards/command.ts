@@ -118,7 +118,8 @@ function reportOf(program: string, id: string, answer: Answer | undefined): Guar
   const usage = answer.users && usageOf(answer.users);
   return {
     id,
-    state: answer.state,
+    // An answer that contradicts itself is no evidence that the node is idle.
+    state: answer.state === 'guarded' && answer.users?.length ? 'draining' : answer.state,
     marked: answer.state !== 'serving',
     booked: answer.booked,
     boot: answer.bootId,

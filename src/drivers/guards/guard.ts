@@ -18,7 +18,8 @@ export interface Concern {
 
 /**
  * Takes nodes out of service and puts them back. Every call may be repeated, may be given nodes that this guard does
- * not know, and touches only the marks of the operation named. A failure throws one line that an operator can act on.
+ * not know, and touches only the marks of the owner named (core/site/owners.ts). A failure throws one line that an
+ * operator can act on.
  */
 export interface Guard {
   readonly name: string;
@@ -28,21 +29,26 @@ export interface Guard {
   readonly showsBookings?: boolean;
 
   /** Places the mark, or puts it back if someone has opened the node. */
-  guard(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
+  guard(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
   /** One report for each node that this guard knows. It changes nothing, and also serves as the health read. */
-  status(operationId: string, nodes: readonly NodeRef[]): Promise<GuardReport[]>;
+  status(owner: string, nodes: readonly NodeRef[]): Promise<GuardReport[]>;
   /** Asks for the users to be forced off. Repeat it until `status` says that they are gone. */
-  evict(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
+  evict(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
   /** Removes the mark and the booking from these nodes, and from no others. */
-  release(operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
+  release(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
 
   /**
    * Keeps work that would run past `from` off these nodes. An operation has one booking: this adds the nodes to it and
    * moves it to `from`. A booking may lapse, so repeat this at least hourly. Resolves to the nodes that cannot be
    * booked, each with the reason.
    */
-  book?(operationId: string, nodes: readonly NodeRef[], from: number, checkWanted?: CheckWanted): Promise<Note[]>;
+  book?(owner: string, nodes: readonly NodeRef[], from: number, checkWanted?: CheckWanted): Promise<Note[]>;
 
+  /** Names the owner on these nodes and closes nothing, so that others see work that skips safeguarding. */
+  sign?(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
+
+  /** Why it cannot keep these trays safe, when those in `flashed` get firmware. Such work is refused. */
+  objections?(trays: readonly NodeRef[], flashed: readonly NodeRef[]): Promise<Concern[]>;
   /** For `mnme doctor`. It changes nothing. */
   concerns?(trays: readonly NodeRef[]): Promise<Concern[]>;
 }

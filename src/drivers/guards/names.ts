@@ -1,7 +1,8 @@
 // Which of a scheduler's nodes a tray is. An inventory and a scheduler often disagree on the domain of a name.
 import { isIP } from 'node:net';
 import type { NodeRef } from '../../core/site/node.js';
-import { someOf } from '../../core/text.js';
+import { count, someOf } from '../../core/text.js';
+import type { Concern } from './guard.js';
 
 /** The whole inventory, since a tray that is no part of the work may answer to the same name. */
 export type ReadSite = () => Promise<Iterable<NodeRef>>;
@@ -37,6 +38,19 @@ export async function matchTrays<Node extends Named>(
     for (const tray of site) for (const node of candidatesFor(tray, index)) addTo(claimants, node, tray);
   }
   return found.map((match) => settle(match, claimants)).filter(({ nodes }) => nodes.length > 0);
+}
+
+/** A scheduler that has none of the site's trays may have them all under other names, as Slurm in pods does. */
+export async function objectIfBlind(nodes: readonly Named[], readSite?: ReadSite): Promise<Concern[]> {
+  const trays = traysAmong([...((await readSite?.()) ?? [])]);
+  if (trays.length === 0 || (await matchTrays(trays, nodes)).length > 0) return [];
+  const theirs = nodes.length > 0 ? `its nodes are ${someOf(nodes.map(({ name }) => name))}` : 'it has no nodes';
+  return [
+    {
+      detail: `it knows none of the site's ${count(trays.length, 'tray')}, so it cannot tell who uses them: ${theirs}`,
+      fix: "give its nodes the trays' host names, or take the guard out of the site file if it runs nothing on them",
+    },
+  ];
 }
 
 /** The nodes that it is safe to mark or evict. */

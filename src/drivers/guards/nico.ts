@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type { NodeRef } from '../../core/site/node.js';
+import { hasOwner, parseOwner } from '../../core/site/owners.js';
 import { count, messageOf } from '../../core/text.js';
 import type { HealthReportEntry } from '../../gen/nico/forge.js';
 import { isUnreachable, oneLine, type GrpcTarget } from '../grpc.js';
@@ -31,10 +32,10 @@ export function createNicoGuard({ evictionWipesHosts, ...target }: NicoGuardOpti
     name: 'NICo',
     marksWithoutDraining: true,
 
-    guard: (operationId, nodes, checkWanted) =>
-      forEach(nodes, 'mark', checkWanted, (node) => nico.insertReport(node, markOf(operationId))),
+    guard: (owner, nodes, checkWanted) =>
+      forEach(nodes, 'mark', checkWanted, (node) => nico.insertReport(node, markOf(owner))),
 
-    async status(operationId, nodes) {
+    async status(owner, nodes) {
       const found = await nico.read(nodes);
       const racks = await nico.rackStates(found.flatMap(({ rack }) => rack ?? []));
       const report = async (node: NicoNode): Promise<GuardReport> => {
@@ -42,18 +43,18 @@ export function createNicoGuard({ evictionWipesHosts, ...target }: NicoGuardOpti
         const instance = node.kind === 'compute' ? await nico.instanceOn(node.id) : undefined;
         const users =
           instance === undefined ? undefined : [{ id: `tenant instance ${instance}`, onEviction: 'lost' } as const];
-        return { ...reportOf(operationId, node, userOf(node, instance, racks.get(node.rack ?? ''))), users };
+        return { ...reportOf(owner, node, userOf(node, instance, racks.get(node.rack ?? ''))), users };
       };
       return pMap(found, report, { concurrency: NODES_AT_ONCE });
     },
 
-    async evict(operationId, nodes, checkWanted) {
+    async evict(owner, nodes, checkWanted) {
       if (!evictionWipesHosts) {
         throw new Error('NICo evicts a tenant by wiping its host. To allow that, set evictionWipesHosts on the guard');
       }
       const trays = await nico.read(nodes.filter(({ kind }) => kind === 'compute'));
       // On an open tray the next tenant would land, to be wiped in turn.
-      const ours = trays.filter((tray) => isMarkedBy(operationId, tray) && isClosed(tray));
+      const ours = trays.filter((tray) => isMarkedBy(owner, tray) && isClosed(tray));
       await forEach(ours, 'evict the tenant of', checkWanted, async ({ id }) => {
         const instance = await nico.instanceOn(id);
         // Again, since by now this may be the tenant who came after our release.
@@ -62,14 +63,18 @@ export function createNicoGuard({ evictionWipesHosts, ...target }: NicoGuardOpti
       });
     },
 
-    release: (operationId, nodes, checkWanted) =>
-      forEach(nodes, 'release', checkWanted, (node) => nico.removeReport(node, markSource(operationId))),
+    release: (owner, nodes, checkWanted) =>
+      forEach(nodes, 'release', checkWanted, async (node) => {
+        for (const written of new Set([owner, parseOwner(owner).operationId]))
+          await nico.removeReport(node, markSource(written));
+      }),
 
     close: () => nico.close(),
   };
 }
 
-function markOf(operationId: string): HealthReportEntry {
+function markOf(owner: string): HealthReportEntry {
+  const { operationId } = parseOwner(owner);
   const alert = {
     id: MARK_ALERT,
     target: operationId,
@@ -83,16 +88,16 @@ function markOf(operationId: string): HealthReportEntry {
       'StopRebootForAutomaticRecoveryFromStateMachine',
     ],
   };
-  return { mode: 'Merge', report: { source: markSource(operationId), alerts: [alert] } };
+  return { mode: 'Merge', report: { source: markSource(owner), alerts: [alert] } };
 }
 
-function reportOf(operationId: string, node: NicoNode, user?: string): GuardReport {
+function reportOf(owner: string, node: NicoNode, user?: string): GuardReport {
   const alerts = alertsOf(node);
   const blocker = [blindSpotOf(node), user].filter(Boolean).join('; ');
   return {
     id: node.id,
     state: !isClosed(node) ? 'serving' : user ? 'draining' : 'guarded',
-    marked: isMarkedBy(operationId, node),
+    marked: isMarkedBy(owner, node),
     operations: operationsOn(node),
     blocker: oneLine(blocker) || undefined,
     otherMark: alerts.some(({ id }) => id === CORDON) ? 'put into maintenance in NICo by someone else' : undefined,
@@ -100,8 +105,8 @@ function reportOf(operationId: string, node: NicoNode, user?: string): GuardRepo
   };
 }
 
-function isMarkedBy(operationId: string, node: NicoNode): boolean {
-  return operationsOn(node).includes(operationId);
+function isMarkedBy(owner: string, node: NicoNode): boolean {
+  return hasOwner(operationsOn(node), owner);
 }
 
 /** Judged by the aggregate, on which NICo acts. A probe's alert does not count, as it may clear at any moment. */
@@ -121,6 +126,7 @@ function userOf({ kind, state, rack, health }: NicoNode, instance?: string, rack
   if (instance !== undefined) return `tenant instance ${instance} (${state})`;
   if (state !== (kind === 'compute' ? 'Ready' : 'ready')) return `in state ${state}`;
   if (health?.alerts.some(({ id }) => id === 'HostUpdateInProgress')) return 'NICo is updating the host';
+  if (rackState === 'unknown') return `NICo shows no state for rack ${rack}, which it may be updating`;
   return rackState === 'maintenance' ? `NICo has rack ${rack} in maintenance` : undefined;
 }
 

@@ -2,6 +2,7 @@ import { NIL } from 'uuid';
 import { z } from 'zod';
 import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
 import type { NodeKind, NodeRef } from '../../core/site/node.js';
+import { parseOwner } from '../../core/site/owners.js';
 import type {
   BmcInfo,
   HealthSourceOrigin,
@@ -43,16 +44,16 @@ export function hasNicoId({ id, kind }: NodeRef): boolean {
 }
 
 /** Each operation has a source of its own, so none can overwrite or remove the mark of another. */
-export function markSource(operationId: string): string {
-  return `mnme.${operationId}`;
+export function markSource(owner: string): string {
+  return `mnme.${owner}`;
 }
 
 export function operationsOn({ sources }: NicoNode): string[] {
   return sources.flatMap(({ source }) => /^mnme\.(.+)/.exec(source)?.[1] ?? []);
 }
 
-export function isMark({ sources }: NicoNode, { id, target = '' }: HealthProbeAlert): boolean {
-  return id === MARK_ALERT && sources.some(({ source }) => source === markSource(target));
+export function isMark(node: NicoNode, { id, target = '' }: HealthProbeAlert): boolean {
+  return id === MARK_ALERT && operationsOn(node).some((owner) => parseOwner(owner).operationId === target);
 }
 
 /** The source of the report that hides all others, if there is one. */

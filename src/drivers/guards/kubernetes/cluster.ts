@@ -48,11 +48,14 @@ export function connectCluster(options: ClusterOptions): Cluster {
 
   return {
     node: (name) =>
-      api.readNode({ name }, withDeadline()).then(nodeOf, (error: unknown) => {
-        // A proxy's 404 says nothing about the node.
-        if (statusOf(error)?.reason === 'NotFound' && statusOf(error)?.details?.kind === 'nodes') return undefined;
-        throw failure(`read node ${name}`, error);
-      }),
+      api
+        .readNode({ name }, withDeadline())
+        .then(nodeOf)
+        .catch((error: unknown) => {
+          // A proxy's 404 says nothing about the node.
+          if (statusOf(error)?.reason === 'NotFound' && statusOf(error)?.details?.kind === 'nodes') return undefined;
+          throw failure(`read node ${name}`, error);
+        }),
 
     nodes: () => listNodes(),
     nodeNames: async () => (await listNodes({ Accept: ONLY_METADATA })).map(({ name }) => name),
@@ -95,9 +98,11 @@ async function allPages<Item, Kept>(
   let next: string | undefined;
   do {
     const { items, metadata } = await list({ limit: PAGE_SIZE, _continue: next });
+    // A proxy's empty answer says nothing about what there is.
+    if (!metadata?.resourceVersion) throw new Error('the answer is not a list');
     // An empty list of metadata has null for its items.
     for (const item of items ?? []) kept.push(keep(item));
-    next = metadata?._continue;
+    next = metadata._continue;
   } while (next);
   return kept;
 }

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
+import { hasOwner, withOwner, withoutOwner } from '../../../core/site/owners.js';
 import { clip } from '../../../core/text.js';
 import type { CheckWanted, Guard } from '../guard.js';
-import { certainNodes, possibleNodes, type ReadSite } from '../names.js';
+import { certainNodes, objectIfBlind, possibleNodes, traysAmong, type ReadSite } from '../names.js';
 import { reportOn } from '../reports.js';
 import { connectCluster, type Cluster, type ClusterOptions } from './cluster.js';
 import { createLookup, NODES_AT_ONCE } from './lookup.js';
 import { markOn, patchFor, type Mark, type Refusal } from './mark.js';
 import type { ClusterNode, Pod } from './objects.js';
-import { fits } from './pod-filter.js';
-import { blocks, concernsAbout, reportOf, type PodRules } from './report.js';
+import { blocks, concernsAbout, leavesAtOnce, reportOf, type PodRules } from './report.js';
 
 const PATCH_ATTEMPTS = 20;
 const PODS_AT_ONCE = 4;
@@ -23,7 +23,7 @@ export interface KubernetesGuardOptions extends ClusterOptions, PodRules {
 interface Call {
   cluster: Cluster;
   rules: PodRules;
-  operationId: string;
+  owner: string;
   checkWanted?: CheckWanted;
 }
 
@@ -39,41 +39,52 @@ export function createKubernetesGuard(
     name: 'kubernetes',
     marksWithoutDraining: false,
 
-    async guard(operationId, refs, checkWanted) {
-      const call = { cluster, rules, operationId, checkWanted };
+    async guard(owner, refs, checkWanted) {
+      const call = { cluster, rules, owner, checkWanted };
       await changeEach(certainNodes(await lookup.nodes(refs)), async (node) => {
         await updateMark(call, node, (mark, cordoned) => {
-          if (cordoned && mark.operations.includes(operationId)) return undefined;
-          const operations = [...new Set([...mark.operations, operationId])];
-          return { ...mark, operations, cordoned: mark.cordoned || !cordoned };
+          if (cordoned && hasOwner(mark.operations, owner)) return undefined;
+          return { ...mark, operations: withOwner(mark.operations, owner), cordoned: mark.cordoned || !cordoned };
         });
         const closed = rules.evictAtOnce && (await cluster.node(node.name));
-        if (closed) await evictPods(call, closed, (pod) => fits(pod, rules.evictAtOnce));
+        if (closed) await evictPods(call, closed, (pod) => leavesAtOnce(pod, rules));
       });
     },
 
-    async status(operationId, refs) {
+    async sign(owner, refs, checkWanted) {
+      await changeEach(certainNodes(await lookup.nodes(refs)), (node) =>
+        updateMark({ cluster, rules, owner, checkWanted }, node, (mark) =>
+          hasOwner(mark.operations, owner) ? undefined : { ...mark, operations: [...mark.operations, owner] },
+        ),
+      );
+    },
+
+    async status(owner, refs) {
       // The nodes first: pods listed before the cordon was seen would prove nothing.
       const matches = await lookup.nodes(refs);
       const pods = await lookup.pods(certainNodes(matches));
-      return matches.map((match) =>
-        reportOn(match, (node) => reportOf(operationId, node, pods.get(node.name) ?? [], rules)),
-      );
+      return matches.map((match) => reportOn(match, (node) => reportOf(owner, node, pods.get(node.name) ?? [], rules)));
     },
 
-    async evict(operationId, refs, checkWanted) {
-      const call = { cluster, rules, operationId, checkWanted };
+    async evict(owner, refs, checkWanted) {
+      const call = { cluster, rules, owner, checkWanted };
       await changeEach(certainNodes(await lookup.nodes(refs)), (node) => evictPods(call, node, () => true));
     },
 
-    async release(operationId, refs, checkWanted) {
-      const call = { cluster, rules, operationId, checkWanted };
+    async release(owner, refs, checkWanted) {
+      const call = { cluster, rules, owner, checkWanted };
       await changeEach(possibleNodes(await lookup.nodes(refs)), (node) =>
         updateMark(call, node, (mark) => {
-          if (!mark.operations.includes(operationId)) return undefined;
-          return { ...mark, operations: mark.operations.filter((id) => id !== operationId) };
+          if (!hasOwner(mark.operations, owner)) return undefined;
+          return { ...mark, operations: withoutOwner(mark.operations, owner) };
         }),
       );
+    },
+
+    async objections(refs) {
+      if (traysAmong(refs).length === 0 || (await lookup.nodes(refs)).length > 0) return [];
+      const nodes = (await cluster.nodeNames()).map((name) => ({ name }));
+      return objectIfBlind(nodes, options.readSite);
     },
 
     async concerns(refs) {
@@ -117,9 +128,9 @@ async function updateMark(
 }
 
 async function evictPods(call: Call, node: ClusterNode, isChosen: (pod: Pod) => boolean): Promise<void> {
-  const { cluster, rules, operationId, checkWanted } = call;
+  const { cluster, rules, owner, checkWanted } = call;
   // Evicted from an open node, a pod would only be replaced there.
-  if (!node.cordoned || !markOn(node).operations.includes(operationId)) return;
+  if (!node.cordoned || !hasOwner(markOn(node).operations, owner)) return;
   const pods = (await cluster.pods(node.name)).filter((pod) => blocks(pod, rules) && !pod.terminating);
 
   const refusalOf = async (pod: Pod): Promise<Refusal[]> => {
@@ -131,6 +142,6 @@ async function evictPods(call: Call, node: ClusterNode, isChosen: (pod: Pod) => 
   const refusals = (await pMap(pods, refusalOf, { concurrency: PODS_AT_ONCE })).flat().slice(0, REFUSALS_KEPT);
   await updateMark(call, node, (mark) => {
     const isNews = !isDeepStrictEqual(mark.refusals, refusals);
-    return isNews && mark.operations.includes(operationId) ? { ...mark, refusals } : undefined;
+    return isNews && hasOwner(mark.operations, owner) ? { ...mark, refusals } : undefined;
   });
 }

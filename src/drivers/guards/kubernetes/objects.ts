@@ -26,6 +26,8 @@ export interface Pod {
   nodeName: string;
   /** It belongs to the node itself, as a DaemonSet's or a mirror pod, or it has finished. */
   isNoUser: boolean;
+  /** It is a Slurm node, so the jobs inside it are the tray's real users. Slinky's pods say how that node stands. */
+  slurm?: 'busy' | 'open' | 'drained' | 'untold';
   hasController: boolean;
   /** The kubelet starts it again whenever it exits. */
   restartsAlways: boolean;
@@ -37,8 +39,9 @@ export interface Pod {
 
 export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
   const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  if (!metadata.name) throw new Error('the answer is not a node');
   return {
-    name: metadata.name ?? '',
+    name: metadata.name,
     resourceVersion: metadata.resourceVersion,
     annotation: metadata.annotations?.[ANNOTATION],
     cordoned: spec?.unschedulable === true,
@@ -50,7 +53,8 @@ export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
   };
 }
 
-export function podOf({ metadata = {}, spec, status }: V1Pod): Pod {
+export function podOf(pod: V1Pod): Pod {
+  const { metadata = {}, spec, status } = pod;
   const controller = metadata.ownerReferences?.find((owner) => owner.controller);
   const finished = status?.phase === 'Succeeded' || status?.phase === 'Failed';
   const mirror = metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined;
@@ -67,6 +71,7 @@ export function podOf({ metadata = {}, spec, status }: V1Pod): Pod {
     labels: metadata.labels ?? {},
     nodeName: spec?.nodeName ?? '',
     isNoUser: finished || mirror || controller?.kind === 'DaemonSet',
+    slurm: slurmIn(pod),
     hasController: controller !== undefined,
     restartsAlways: spec?.restartPolicy === 'Always',
     terminating: metadata.deletionTimestamp !== undefined,
@@ -76,4 +81,18 @@ export function podOf({ metadata = {}, spec, status }: V1Pod): Pod {
     // A pod that asks for none may have some all the same, through a resource claim.
     gpus: gpus || undefined,
   };
+}
+
+function slurmIn({ metadata, spec, status }: V1Pod): Pod['slurm'] {
+  const isSlinky = metadata?.ownerReferences?.some(
+    ({ apiVersion, kind }) => kind === 'NodeSet' && apiVersion.startsWith('slinky.slurm.net/'),
+  );
+  if (!isSlinky) {
+    const names = [metadata?.labels?.['app.kubernetes.io/name'], ...(spec?.containers ?? []).map(({ name }) => name)];
+    return names.includes('slurmd') ? 'untold' : undefined;
+  }
+  const is = (state: string): boolean =>
+    status?.conditions?.some(({ type, status }) => type === `SlurmNodeState${state}` && status === 'True') ?? false;
+  if (['Allocated', 'Mixed', 'Completing'].some(is)) return 'busy';
+  return is('Drain') && !is('Undrain') ? 'drained' : 'open';
 }

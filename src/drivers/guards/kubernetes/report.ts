@@ -1,5 +1,6 @@
 import type { GuardReport, NodeUser } from '../../../core/site/guard-report.js';
 import { UNKNOWN_HEALTH, type Alert } from '../../../core/site/health.js';
+import { hasOwner } from '../../../core/site/owners.js';
 import { count, messageOf, someOf } from '../../../core/text.js';
 import type { Concern } from '../guard.js';
 import { lastToLeaveFirst, toMinute, usageOf, withRemarks } from '../reports.js';
@@ -16,11 +17,22 @@ export interface PodRules {
 
 /** A pod that is being deleted still counts: it may be writing its checkpoint. */
 export function blocks(pod: Pod, { ignore }: PodRules): boolean {
-  return !pod.isNoUser && !fits(pod, ignore);
+  if (pod.isNoUser) return false;
+  // To ignore such a pod would be to ignore every Slurm job.
+  return isSlinky(pod) ? pod.slurm !== 'drained' : !fits(pod, ignore);
+}
+
+export function leavesAtOnce(pod: Pod, { evictAtOnce }: PodRules): boolean {
+  return !isSlinky(pod) && fits(pod, evictAtOnce);
+}
+
+/** Slinky drains the pod's Slurm node when its Kubernetes node is cordoned. */
+function isSlinky({ slurm }: Pod): boolean {
+  return slurm !== undefined && slurm !== 'untold';
 }
 
 export function reportOf(
-  operationId: string,
+  owner: string,
   node: ClusterNode,
   pods: readonly Pod[],
   rules: PodRules,
@@ -33,15 +45,15 @@ export function reportOf(
     return { state: 'serving', marked: false, blocker: unanswered, unanswered, alerts: [UNKNOWN_HEALTH] };
   }
   const blockers = pods.filter((pod) => blocks(pod, rules));
-  const marked = mark.operations.includes(operationId);
+  const marked = hasOwner(mark.operations, owner);
   const closedState = blockers.length > 0 ? 'draining' : 'guarded';
   return {
     state: node.cordoned ? closedState : 'serving',
     marked,
     operations: mark.operations,
     blocker: describePods(blockers, mark, rules) || undefined,
-    ...usageOf(blockers.filter((pod) => !fits(pod, rules.evictAtOnce)).map(userOf)),
-    guardAgain: (marked && blockers.some((pod) => fits(pod, rules.evictAtOnce) && !pod.terminating)) || undefined,
+    ...usageOf(blockers.filter((pod) => !leavesAtOnce(pod, rules)).map(userOf)),
+    guardAgain: (marked && blockers.some((pod) => leavesAtOnce(pod, rules) && !pod.terminating)) || undefined,
     otherMark: node.cordoned && !mark.cordoned ? 'cordoned by someone else' : undefined,
     alerts: alertsOf(node),
     boot: node.bootId,
@@ -50,12 +62,26 @@ export function reportOf(
 
 export function concernsAbout(pods: readonly Pod[], rules: PodRules): Concern[] {
   const lasting = pods
-    .filter((pod) => blocks(pod, rules) && !fits(pod, rules.evictAtOnce))
-    .filter(({ restartsAlways, endsAt }) => restartsAlways && endsAt === undefined)
-    .map(({ namespace, name }) => `${namespace}/${name}`);
-  if (lasting.length === 0) return [];
-  const detail = `${count(lasting.length, 'pod')} will never leave unless evicted: ${someOf(lasting.sort(), 10)}`;
-  return [{ detail, fix: "name those that may move or stay under the guard's evictAtOnce or ignore" }];
+    .filter((pod) => blocks(pod, rules) && !leavesAtOnce(pod, rules))
+    .filter(({ restartsAlways, endsAt }) => restartsAlways && endsAt === undefined);
+  const concern = (slurm: Pod['slurm'], what: string, fix: string): Concern[] => {
+    const names = lasting.filter((pod) => pod.slurm === slurm).map(({ namespace, name }) => `${namespace}/${name}`);
+    return names.length > 0
+      ? [{ detail: `${count(names.length, 'pod')} ${what}: ${someOf(names.sort(), 10)}`, fix }]
+      : [];
+  };
+  return [
+    ...concern(
+      undefined,
+      'will never leave unless evicted',
+      "name those that may move or stay under the guard's evictAtOnce or ignore, but none that runs people's jobs",
+    ),
+    ...concern(
+      'untold',
+      'will never leave, and may have Slurm jobs inside',
+      'only a slurm guard that knows these trays can see the jobs; see "Slurm in pods" in docs/guards/kubernetes.md',
+    ),
+  ];
 }
 
 function userOf({ namespace, name, startedAt, endsAt, gpus, hasController }: Pod): NodeUser {
@@ -64,14 +90,16 @@ function userOf({ namespace, name, startedAt, endsAt, gpus, hasController }: Pod
 }
 
 /** Only the first few are named, so those that need a person come first. */
-function describePods(pods: readonly Pod[], { refusals }: Mark, { evictAtOnce }: PodRules): string {
+function describePods(pods: readonly Pod[], { refusals }: Mark, rules: PodRules): string {
   const refusalOf = (pod: Pod): string | undefined => refusals.find(({ podUid }) => podUid === pod.uid)?.reason;
   const urgency = (pod: Pod): number => (pod.terminating ? 0 : refusalOf(pod) ? 3 : pod.hasController ? 1 : 2);
   const describe = (pod: Pod): string => {
     const { id } = userOf(pod);
     if (pod.terminating) return `${id} (terminating)`;
     return withRemarks(id, [
-      refusalOf(pod) ? `eviction refused: ${refusalOf(pod)}` : fits(pod, evictAtOnce) && 'to be evicted at once',
+      refusalOf(pod) ? `eviction refused: ${refusalOf(pod)}` : leavesAtOnce(pod, rules) && 'to be evicted at once',
+      pod.slurm === 'busy' && 'runs Slurm jobs',
+      pod.slurm === 'open' && 'a Slurm node that is not drained',
       pod.endsAt !== undefined && `until ${toMinute(pod.endsAt)}`,
       !pod.hasController && 'no controller, so lost if evicted',
     ]);

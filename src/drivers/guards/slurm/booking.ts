@@ -1,4 +1,5 @@
-// A booking is a maintenance reservation named "mnme_v1_OPERATION_N". Jobs that end before its start still run.
+// A booking is a maintenance reservation named "mnme_v1_OWNER_N". Jobs that end before its start still run.
+import { isOwner } from '../../../core/site/owners.js';
 import type { Reservation } from './parse.js';
 
 /** It lapses after this, so that one which mnme has lost sight of does not keep jobs out for ever. */
@@ -9,7 +10,7 @@ export function bookerOf({ name }: Reservation): string | undefined {
 }
 
 export interface Booking {
-  operationId: string;
+  owner: string;
   nodes: readonly string[];
   from: number;
 }
@@ -17,12 +18,12 @@ export interface Booking {
 /** The next scontrol command on the way to this booking, and the nodes that others have reserved for that time. */
 export function stepToBook(
   reservations: readonly Reservation[],
-  { operationId, nodes, from }: Booking,
+  { owner, nodes, from }: Booking,
   now: number,
 ): { command?: string[]; taken: Map<string, Reservation> } {
   const start = wholeSeconds(Math.max(from, now));
   const isDue = start <= now;
-  const own = reservations.filter((reservation) => bookerOf(reservation) === operationId);
+  const own = reservations.filter((reservation) => isOwner(bookerOf(reservation), owner));
   const taken = takenByOthers(reservations, start);
   const wanted = [...new Set([...own.flatMap((booking) => booking.nodes), ...nodes])].filter(
     (name) => !taken.has(name),
@@ -34,7 +35,7 @@ export function stepToBook(
   // One that has started cannot be put off. Its successor is made before it goes, so that no long job slips in.
   const kept = own.find((booking) => (isDue ? booking.end : booking.start) > now);
   if (!kept) {
-    const name = `reservationname=${unusedName(operationId, own)}`;
+    const name = `reservationname=${unusedName(owner, own)}`;
     return { command: ['create', name, startSetting, ...settings, 'users=root', 'flags=maint,ignore_jobs'], taken };
   }
 
@@ -52,11 +53,11 @@ export function stepToBook(
 /** Likewise, on the way to a booking without these nodes. */
 export function stepToUnbook(
   reservations: readonly Reservation[],
-  operationId: string,
+  owner: string,
   nodes: ReadonlySet<string>,
 ): { command?: string[] } {
   const booking = reservations.find(
-    (reservation) => bookerOf(reservation) === operationId && reservation.nodes.some((name) => nodes.has(name)),
+    (reservation) => isOwner(bookerOf(reservation), owner) && reservation.nodes.some((name) => nodes.has(name)),
   );
   if (!booking) return {};
   const rest = booking.nodes.filter((name) => !nodes.has(name));
@@ -72,9 +73,9 @@ function takenByOthers(reservations: readonly Reservation[], start: number): Map
   return new Map(inTheWay.flatMap((other) => other.nodes.map((name) => [name, other] as const)));
 }
 
-function unusedName(operationId: string, own: readonly Reservation[]): string {
+function unusedName(owner: string, own: readonly Reservation[]): string {
   for (let number = 1; ; number++) {
-    const name = `mnme_v1_${operationId}_${number}`;
+    const name = `mnme_v1_${owner}_${number}`;
     if (own.every((booking) => booking.name !== name)) return name;
   }
 }

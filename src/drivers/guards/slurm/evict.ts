@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { hasOwner } from '../../../core/site/owners.js';
 import type { Call } from './converge.js';
 import { isClosed, ourDrain } from './drain.js';
 import type { SlurmJob, SlurmNode } from './parse.js';
@@ -9,13 +10,13 @@ const JOBS_AT_ONCE = 4;
 
 /** Warns the jobs on these nodes, and requeues those that have had their time. One job's trouble stops no other. */
 export async function evictJobs(call: Call, nodes: readonly SlurmNode[], warn?: Warn): Promise<void> {
-  const { slurm, operationId, checkWanted } = call;
+  const { slurm, owner, checkWanted } = call;
   // Requeued from an open node, a job could start there again. Another operation's drain is not ours to hurry.
-  const closed = nodes.filter((node) => isClosed(node) && (ourDrain(node)?.operations.includes(operationId) ?? true));
+  const closed = nodes.filter((node) => isClosed(node) && hasOwner(ourDrain(node)?.owners ?? [owner], owner));
   if (closed.length === 0) return;
   const jobs = jobsOn(closed, await slurm.jobs());
   const now = Date.now();
-  const dueFor = (step: string): SlurmJob[] => jobs.filter((job) => stepToEvict(job, operationId, warn, now) === step);
+  const dueFor = (step: string): SlurmJob[] => jobs.filter((job) => stepToEvict(job, owner, warn, now) === step);
   const failures: unknown[] = [];
   const keepFailure = (error: unknown): void => void failures.push(error);
 
@@ -24,7 +25,7 @@ export async function evictJobs(call: Call, nodes: readonly SlurmNode[], warn?: 
     // In this order, a crash in between warns twice, and never not at all.
     await slurm
       .signal(job.wholeId, signal)
-      .then(() => setComment(call, job, withWarning(job, operationId, Date.now())))
+      .then(() => setComment(call, job, withWarning(job, owner, Date.now())))
       .catch(keepFailure);
   };
   if (warn) await pMap(dueFor('warn'), (job) => warnOne(job, warn.signal), { concurrency: JOBS_AT_ONCE });
@@ -36,13 +37,13 @@ export async function evictJobs(call: Call, nodes: readonly SlurmNode[], warn?: 
   }
   if (failures.length === 0) return forgetWarnings(call, dueFor('requeue'));
   // Slurm also refuses a job that has just ended by itself.
-  if (jobsOn(closed, await slurm.jobs()).some((job) => stepToEvict(job, operationId, warn, now))) throw failures[0];
+  if (jobsOn(closed, await slurm.jobs()).some((job) => stepToEvict(job, owner, warn, now))) throw failures[0];
 }
 
 /** Leaves the jobs' comments as they were found, so that a later eviction warns anew. */
 export async function forgetWarnings(call: Call, jobs: readonly SlurmJob[]): Promise<void> {
   const forget = async (job: SlurmJob): Promise<void> => {
-    const comment = withoutWarning(job, call.operationId);
+    const comment = withoutWarning(job, call.owner);
     if (comment === job.adminComment) return;
     await call.checkWanted?.();
     // It fails if the job has ended, and a note must not keep a node from its release.

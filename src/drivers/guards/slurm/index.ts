@@ -2,26 +2,37 @@ import type { Note } from '../../../core/site/guarding.js';
 import type { NodeRef } from '../../../core/site/node.js';
 import { clip } from '../../../core/text.js';
 import type { CheckWanted, Guard } from '../guard.js';
-import { addTo, certainNodes, matchTrays, possibleNodes, traysAmong, type Match, type ReadSite } from '../names.js';
+import {
+  addTo,
+  certainNodes,
+  matchTrays,
+  objectIfBlind,
+  possibleNodes,
+  traysAmong,
+  type Match,
+  type ReadSite,
+} from '../names.js';
 import { reportOn } from '../reports.js';
 import { stepToBook, stepToUnbook } from './booking.js';
-import { concernsOf } from './concerns.js';
 import { convergeNodes, convergeReservations, type Call } from './converge.js';
-import { stepToGuard, stepToRelease } from './drain.js';
+import { busyStateOf, closersOf, hasJobScripts, stepToGuard, stepToRelease, stepToSign } from './drain.js';
 import { evictJobs, forgetWarnings, jobsOn } from './evict.js';
 import type { Reservation, SlurmNode } from './parse.js';
-import { reportOf } from './report.js';
-import { keepAwake, letSleep } from './sleep.js';
+import { reportOf, type Hazards } from './report.js';
+import { canKeepAwake, describeSleep, findSleepers, keepAwake, letSleep } from './sleep.js';
 import { connectSlurm, type SlurmOptions } from './slurm.js';
 import type { Warn } from './warning.js';
 
 export interface SlurmGuardOptions extends SlurmOptions {
   warn?: Warn;
+  /** The site's word that its SuspendProgram leaves mnme's nodes on. */
+  sparedBySuspendProgram?: boolean;
   readSite?: ReadSite;
 }
 
 /** Books or drains trays, waits for their jobs, and evicts by requeueing. */
-export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptions): Required<Guard> {
+export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
+  const { warn, readSite, sparedBySuspendProgram } = options;
   const slurm = connectSlurm(options);
 
   async function find(refs: readonly NodeRef[]): Promise<Match<SlurmNode>[]> {
@@ -29,9 +40,20 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
     return trays.length === 0 ? [] : matchTrays(trays, await slurm.nodes(), readSite);
   }
 
-  function callFor(operationId: string, checkWanted?: CheckWanted): Call {
-    if (!/^[\w.-]+$/.test(operationId)) throw new Error(`"${operationId}" cannot stand in a Slurm drain reason`);
-    return { slurm, operationId, checkWanted };
+  function callFor(owner: string, checkWanted?: CheckWanted): Call {
+    if (!/^[\w@.-]+$/.test(owner)) throw new Error(`"${owner}" cannot stand in a Slurm drain reason`);
+    return { slurm, owner, checkWanted };
+  }
+
+  async function readHazards(nodes: readonly SlurmNode[]): Promise<Map<SlurmNode, Hazards>> {
+    const closed = nodes.filter((node) => closersOf(node).length > 0);
+    if (closed.length === 0) return new Map();
+    const config = await slurm.config();
+    const mustExempt = canKeepAwake(config) && !sparedBySuspendProgram;
+    const sleepers = new Set(mustExempt ? await findSleepers(slurm, config, closed) : []);
+    return new Map(
+      closed.map((node) => [node, { hasJobScripts: hasJobScripts(config), maySleep: sleepers.has(node.name) }]),
+    );
   }
 
   return {
@@ -39,33 +61,49 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
     marksWithoutDraining: false,
     showsBookings: true,
 
-    async guard(operationId, refs, checkWanted) {
+    async guard(owner, refs, checkWanted) {
       if (traysAmong(refs).length === 0) return;
-      const call = callFor(operationId, checkWanted);
+      const call = callFor(owner, checkWanted);
+      const config = await slurm.config();
       const readNodes = async (): Promise<SlurmNode[]> => certainNodes(await find(refs));
-      await convergeNodes(call, readNodes, stepToGuard);
-      await keepAwake(call, readNodes);
+      // A node whose jobs are suspended looks idle.
+      let jobs = new Map<string, unknown>();
+      const readNodesAndJobs = async (): Promise<SlurmNode[]> => {
+        if (hasJobScripts(config)) jobs = byNode(await slurm.jobs());
+        return readNodes();
+      };
+      const scriptsMayRun = (node: SlurmNode): boolean =>
+        hasJobScripts(config) && (jobs.has(node.name) || busyStateOf(node) !== undefined);
+      await convergeNodes(call, readNodesAndJobs, (node) => stepToGuard(node, owner, scriptsMayRun(node)));
+      await keepAwake(call, config, readNodes);
     },
 
-    async status(operationId, refs) {
+    sign: (owner, refs, checkWanted) =>
+      convergeNodes(callFor(owner, checkWanted), async () => certainNodes(await find(refs)), stepToSign),
+
+    async status(owner, refs) {
       // The nodes first: jobs listed before the drain was seen would prove nothing.
       const matches = await find(refs);
       if (matches.length === 0) return [];
-      const [jobs, listed] = await Promise.all([slurm.jobs().then(byNode), slurm.reservations()]);
+      const [jobs, listed, hazards] = await Promise.all([
+        slurm.jobs().then(byNode),
+        slurm.reservations(),
+        readHazards(certainNodes(matches)),
+      ]);
       // Slurm lists a reservation for a while after it has lapsed.
       const reservations = byNode(listed.filter(({ end }) => end > Date.now()));
       return matches.map((match) =>
         reportOn(match, (node) =>
-          reportOf(operationId, node, jobs.get(node.name) ?? [], reservations.get(node.name) ?? []),
+          reportOf(owner, node, jobs.get(node.name) ?? [], reservations.get(node.name) ?? [], hazards.get(node)),
         ),
       );
     },
 
-    evict: async (operationId, refs, checkWanted) =>
-      evictJobs(callFor(operationId, checkWanted), certainNodes(await find(refs)), warn),
+    evict: async (owner, refs, checkWanted) =>
+      evictJobs(callFor(owner, checkWanted), certainNodes(await find(refs)), warn),
 
-    async release(operationId, refs, checkWanted) {
-      const call = callFor(operationId, checkWanted);
+    async release(owner, refs, checkWanted) {
+      const call = callFor(owner, checkWanted);
       let nodes: SlurmNode[] = [];
       const readNodes = async (): Promise<SlurmNode[]> => (nodes = possibleNodes(await find(refs)));
       try {
@@ -73,24 +111,35 @@ export function createSlurmGuard({ warn, readSite, ...options }: SlurmGuardOptio
       } finally {
         // One node that will not resume must not keep the others booked.
         const names = new Set(nodes.map(({ name }) => name));
-        if (names.size > 0) await convergeReservations(call, (all) => stepToUnbook(all, operationId, names));
+        if (names.size > 0) await convergeReservations(call, (all) => stepToUnbook(all, owner, names));
       }
       await letSleep(call, nodes, readNodes);
       if (warn && nodes.length > 0) await forgetWarnings(call, jobsOn(nodes, await slurm.jobs()));
     },
 
-    async book(operationId, refs, from, checkWanted) {
+    async book(owner, refs, from, checkWanted) {
       const matches = await find(refs);
       if (matches.length === 0) return [];
-      const booking = { operationId, from, nodes: certainNodes(matches).map(({ name }) => name) };
-      const call = callFor(operationId, checkWanted);
+      const booking = { owner, from, nodes: certainNodes(matches).map(({ name }) => name) };
+      const call = callFor(owner, checkWanted);
       const { taken } = await convergeReservations(call, (all) => stepToBook(all, booking, Date.now()));
       return matches.flatMap((match) => whyNotBooked(match, taken));
     },
 
+    async objections(refs, flashed) {
+      const trays = traysAmong(refs);
+      if (trays.length === 0) return [];
+      const [nodes, config] = await Promise.all([slurm.nodes(), slurm.config()]);
+      if ((await matchTrays(trays, nodes, readSite)).length === 0) return objectIfBlind(nodes, readSite);
+      if (sparedBySuspendProgram || canKeepAwake(config)) return [];
+      const atRisk = certainNodes(await matchTrays(traysAmong(flashed), nodes, readSite));
+      return describeSleep(await findSleepers(slurm, config, atRisk), config);
+    },
+
     async concerns(refs) {
-      const [config, partitions, matches] = await Promise.all([slurm.config(), slurm.partitions(), find(refs)]);
-      return concernsOf(config, partitions, certainNodes(matches));
+      const config = await slurm.config();
+      if (sparedBySuspendProgram || !canKeepAwake(config)) return [];
+      return describeSleep(await findSleepers(slurm, config, certainNodes(await find(refs))), config);
     },
   };
 }

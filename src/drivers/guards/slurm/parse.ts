@@ -139,11 +139,15 @@ export function parseReservations(output: string): Reservation[] {
 /** One line of `Key=value` pairs for each record. A comment may look like more pairs, so the first of a key counts. */
 export function parseRecords(output: string): Settings[] {
   const lines = output.split('\n').filter((line) => /^\w+Name=/.test(line));
+  if (lines.length === 0) throw unexpected('scontrol', output);
   return lines.map((line) => settingsOf([...line.matchAll(/(?:^| )(\w+)=(\S*)/g)].reverse()));
 }
 
 export function parseConfig(output: string): Settings {
-  return settingsOf([...output.matchAll(/^(\w+)(?:\[\d+\])? *= (.*)$/gm)]);
+  const config = settingsOf([...output.matchAll(/^(\w+)(?:\[\d+\])? *= (.*)$/gm)]);
+  // The keys are in alphabetical order, so an answer that has this one has all that mnme reads.
+  if (!('SuspendTime' in config)) throw unexpected('scontrol', output);
+  return config;
 }
 
 function settingsOf(pairs: readonly RegExpMatchArray[]): Settings {

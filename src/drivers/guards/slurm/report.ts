@@ -1,9 +1,10 @@
 import type { GuardReport, NodeUser } from '../../../core/site/guard-report.js';
 import { UNKNOWN_HEALTH, type Alert } from '../../../core/site/health.js';
+import { hasOwner, isOwner } from '../../../core/site/owners.js';
 import { clip, someOf } from '../../../core/text.js';
 import { lastToLeaveFirst, toMinute, usageOf, withRemarks } from '../reports.js';
 import { bookerOf } from './booking.js';
-import { isClosed, ourDrain } from './drain.js';
+import { busyStateOf, closersOf, isClosed, ourDrain, ownersOf, stepToGuard } from './drain.js';
 import type { Reservation, SlurmJob, SlurmNode } from './parse.js';
 import { warnedAt } from './warning.js';
 
@@ -16,23 +17,43 @@ const POWER_CHANGES: Record<string, string> = {
   POWERING_UP: 'Slurm is waking it',
 };
 
+const KNOWN_STATES = ['IDLE', 'MIXED', 'ALLOCATED', 'DOWN'];
+
+/** What slurm.conf means for a node that mnme has closed. */
+export interface Hazards {
+  hasJobScripts?: boolean;
+  /** mnme could exempt it from power saving, and Slurm has no such exemption. */
+  maySleep?: boolean;
+}
+
 export function reportOf(
-  operationId: string,
+  owner: string,
   node: SlurmNode,
   jobs: readonly SlurmJob[],
   reservations: readonly Reservation[],
+  { hasJobScripts, maySleep }: Hazards = {},
 ): Omit<GuardReport, 'id'> {
-  const drainers = ourDrain(node)?.operations ?? [];
-  // PrivateData can hide a job from squeue, but not from the node's state.
-  const hidden = jobs.length === 0 && ['ALLOCATED', 'MIXED', 'COMPLETING'].find((state) => node.states.has(state));
-  const blocker = hidden ? `a job (the node is ${hidden})` : describeJobs(jobs, operationId) || powerChangeOf(node);
+  const drain = ourDrain(node);
+  const hidden = jobs.length === 0 && busyStateOf(node);
+  const users = hidden ? `a job (the node is ${hidden})` : describeJobs(jobs, owner);
+  const blocker =
+    users ||
+    powerChangeOf(node) ||
+    (drain && node.states.has('FAIL') && !node.states.has('DRAIN')
+      ? 'its last job has ended, and it is yet to be drained'
+      : undefined) ||
+    (maySleep ? 'with SuspendTime, Slurm may switch it off until it is in SuspendExcNodes' : undefined);
   const closedState = blocker ? 'draining' : 'guarded';
+  const scriptsMayRun = hasJobScripts && users !== '';
   return {
     state: isClosed(node) ? closedState : 'serving',
-    marked: drainers.includes(operationId),
-    booked: reservations.find((reservation) => bookerOf(reservation) === operationId)?.start,
-    operations: [...new Set([...drainers, ...reservations.flatMap((reservation) => bookerOf(reservation) ?? [])])],
+    marked: hasOwner(drain?.owners ?? ownersOf(node), owner),
+    booked: reservations.find((reservation) => isOwner(bookerOf(reservation), owner))?.start,
+    operations: [
+      ...new Set([...ownersOf(node), ...reservations.flatMap((reservation) => bookerOf(reservation) ?? [])]),
+    ],
     blocker,
+    guardAgain: maySleep || closersOf(node).some((closer) => stepToGuard(node, closer, scriptsMayRun)) || undefined,
     ...(hidden ? {} : usageOf(jobs.map(userOf))),
     otherMark: otherMarkOn(node),
     alerts: alertsOf(node),
@@ -52,11 +73,11 @@ function userOf({ id, name, user, startedAt, endsAt, gpusPerNode, requeueable }:
   };
 }
 
-function describeJobs(jobs: readonly SlurmJob[], operationId: string): string {
+function describeJobs(jobs: readonly SlurmJob[], owner: string): string {
   const describe = (job: SlurmJob): string => {
     const subject = `job ${job.id} of ${job.user}`;
     if (job.state === 'COMPLETING') return `${subject} (completing)`;
-    const warned = warnedAt(job, operationId);
+    const warned = warnedAt(job, owner);
     const openEnd = job.state === 'SUSPENDED' ? 'suspended' : 'no time limit';
     return withRemarks(subject, [
       JSON.stringify(clip(job.name, 40)),
@@ -90,13 +111,16 @@ function isDownForOthers(node: SlurmNode): boolean {
 }
 
 function alertsOf(node: SlurmNode): Alert[] {
-  if (node.states.has('UNKNOWN')) return [UNKNOWN_HEALTH];
+  if (!KNOWN_STATES.some((state) => node.states.has(state))) return [UNKNOWN_HEALTH];
   const present = {
     Down: isDownForOthers(node),
     // A sleeping node that is resumed shows this until it is next woken.
     NotResponding: node.states.has('NOT_RESPONDING') && !isAsleep(node) && !node.states.has('POWERING_UP'),
     InvalidRegistration: node.states.has('INVALID_REG'),
-    Failing: node.states.has('FAIL'),
+    Failing: node.states.has('FAIL') && !ourDrain(node),
   };
-  return Object.entries(present).flatMap(([id, holds]) => (holds ? [{ id, classifications: [id] }] : []));
+  const alerts = Object.entries(present).flatMap(([id, holds]) => (holds ? [{ id, classifications: [id] }] : []));
+  // Slurm forgets a node's boot time when it restarts it, and has heard nothing of it until it has a new one.
+  const isUnheard = !node.bootTime && !isAsleep(node) && !node.states.has('POWERING_UP');
+  return alerts.length === 0 && isUnheard ? [UNKNOWN_HEALTH] : alerts;
 }
