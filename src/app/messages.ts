@@ -20,7 +20,7 @@ import type { NodeRef } from '../core/site/node.js';
 /** The answer to the API's order with this receipt, or null while there is none. */
 export const answerQuery = defineQuery<{ objection?: string } | null, [receipt: string]>('answer');
 
-/** For what an earlier format left running and can go on in a new run: the ledger, the baseline and the notifier. */
+/** For what an earlier format left running and can go on in a new run: all but operations. */
 export const moveOnSignal = defineSignal('moveOn');
 
 // The ledger

@@ -1,17 +1,18 @@
 // Taking over from an earlier stored format.
 import type { Client } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
 import { BASELINE_ID } from '../app/messages-baseline.js';
 import { moveOnSignal } from '../app/messages.js';
-import { describeRun, isRunning, type Run } from '../app/runs.js';
-import { EARLIER_QUEUES, FIRST_TASK_QUEUE, LEDGER_ID, NOTIFIER_ID } from '../core/names.js';
+import { describeRun, isRunning, listAll, type Run } from '../app/runs.js';
+import { EARLIER_QUEUES, FIRST_TASK_QUEUE, LEDGER_ID, NOTIFIER_ID, TASK_QUEUE } from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 
 const EARLIER: string[] = Object.values(EARLIER_QUEUES);
 const ANSWER_MS = 10_000;
 /** A run takes 10,000 signals, and one whose tasks keep failing must not be filled with these. */
-const REST_MS = { first: 100, last: 60_000 };
+const REST_MS = { first: 250, last: 60_000 };
 
 /** Whether the namespace has runs on the earlier queues. If not, a worker need not spend threads on them. */
 export async function hasEarlierRuns(temporal: Client): Promise<boolean> {
@@ -20,7 +21,7 @@ export async function hasEarlierRuns(temporal: Client): Promise<boolean> {
 }
 
 /**
- * Moves whatever never ends by itself to the newest queues, and goes on looking, since a forgotten server may start
+ * Moves whatever can go on in a new run to the newest queues, and goes on looking, since a forgotten server may start
  * one anew. Resolves when the ledger has moved, or on `stopped`.
  */
 export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stopped: AbortSignal): Promise<void> {
@@ -28,7 +29,12 @@ export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stop
   const ledgerHasMoved = new Promise<void>((moved) => (resolve = moved));
   async function look(): Promise<void> {
     if (!(await askToMove(temporal, LEDGER_ID))) resolve();
-    for (const id of sendsNotices ? [BASELINE_ID, NOTIFIER_ID] : [BASELINE_ID]) await askToMove(temporal, id);
+    const rollouts = await listAll(
+      temporal,
+      `WorkflowType = 'rollout' AND ExecutionStatus = 'Running' AND TaskQueue != '${TASK_QUEUE}'`,
+    );
+    const ids = [BASELINE_ID, ...(sendsNotices ? [NOTIFIER_ID] : []), ...rollouts.map(({ workflowId }) => workflowId)];
+    await pMap(ids, (id) => askToMove(temporal, id), { concurrency: 4, stopOnError: false });
   }
   async function keepLooking(): Promise<void> {
     for (let restMs = REST_MS.first; !stopped.aborted; restMs = Math.min(1.2 * restMs, REST_MS.last)) {
@@ -41,13 +47,16 @@ export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stop
   return Promise.race([ledgerHasMoved, keepLooking()]);
 }
 
-/** Returns whether it had to ask. */
+/** Returns whether it has yet to move. */
 async function askToMove(temporal: Client, workflowId: string): Promise<boolean> {
   if (!isLeftBehind(await describeRun(temporal, workflowId))) return false;
+  const handle = temporal.workflow.getHandle(workflowId);
+  // The task may be the one that moves it, which a signal would undo.
+  if ((await handle.describe()).raw.pendingWorkflowTask?.startedTime) return true;
   // A forgotten worker that has the run in its memory would otherwise be given every task of it.
   const { namespace } = temporal.options;
   await temporal.workflowService.resetStickyTaskQueue({ namespace, execution: { workflowId } });
-  await temporal.workflow.getHandle(workflowId).signal(moveOnSignal);
+  await handle.signal(moveOnSignal);
   return true;
 }
 

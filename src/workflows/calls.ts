@@ -15,9 +15,11 @@ import {
 import type { OperationActivities } from '../activities/index.js';
 import type { PollOptions, WithDigest } from '../activities/poll.js';
 import { RUN_WAS_RESET } from '../app/messages.js';
+import { TASK_QUEUE } from '../core/names.js';
 import { HISTORY_LIMIT, quietMs, repeatAfterMs } from '../core/operation/pacing.js';
 import { messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
+import { shutOutEarlierWorkers } from './move-on.js';
 
 type Name = keyof OperationActivities;
 type Args<N extends Name> = Parameters<OperationActivities[N]>;
@@ -29,7 +31,8 @@ const cancellationType = ActivityCancellationType.TRY_CANCEL;
 const CALL_MS = 10 * 60_000;
 
 export function call<N extends Name>(name: N, options: ActivityOptions, ...args: Args<N>): Promise<Result<N>> {
-  const defaults = { startToCloseTimeout: CALL_MS, heartbeatTimeout, cancellationType } as const;
+  shutOutEarlierWorkers();
+  const defaults = { taskQueue: TASK_QUEUE, startToCloseTimeout: CALL_MS, heartbeatTimeout, cancellationType } as const;
   return scheduleActivity(name, args.map(withoutLargeBrief), { ...defaults, ...options });
 }
 
@@ -60,6 +63,7 @@ export async function callGuards<N extends Name>(
 
 /** A read. Most take milliseconds, so it is first tried in the workflow's own worker, which saves two round trips. */
 export async function callToRead<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<Result<N>> {
+  shutOutEarlierWorkers();
   try {
     return await scheduleLocalActivity<Result<N>>(name, args, {
       summary,

@@ -19,6 +19,8 @@ const GATES = {
   'outlast-refused-orders': 2,
   'roll-over-with-a-backlog': 2,
   'move-on': 3,
+  'shut-out-format-2': 2,
+  'end-full-waits': 2,
   'wait-for-boot-after-flash': 2,
   'read-node-names': 2,
   'follow-others-faults': 2,

@@ -1,6 +1,7 @@
 import { ActivityCancellationType, proxyActivities } from '@temporalio/workflow';
 import type { RoundActivities } from '../../activities/rollout-round.js';
 import type { RolloutActivities, TrackedUnit } from '../../activities/rollout.js';
+import { TASK_QUEUE } from '../../core/names.js';
 import type { RolloutInput } from '../../core/rollout/input.js';
 import { unitsThat, type RolloutRecord, type UnitProgress } from '../../core/rollout/record.js';
 
@@ -22,6 +23,7 @@ export function tracked(record: RolloutRecord, test: (unit: UnitProgress) => boo
 export function activities(summary: string, waitsMs = 0): RolloutActivities & RoundActivities {
   return proxyActivities<RolloutActivities & RoundActivities>({
     summary,
+    taskQueue: TASK_QUEUE,
     startToCloseTimeout: waitsMs + 30 * 60_000,
     heartbeatTimeout: '20s',
     cancellationType: ActivityCancellationType.TRY_CANCEL,

@@ -2,7 +2,6 @@
 import {
   CancellationScope,
   condition,
-  continueAsNew,
   log,
   makeContinueAsNewFunc,
   setCurrentDetails,
@@ -13,6 +12,7 @@ import {
 import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages-rollout.js';
 import { STATE_KEY } from '../../app/messages.js';
 import { UNVERIFIED, withEntry, type Caller } from '../../core/audit.js';
+import { TASK_QUEUE } from '../../core/names.js';
 import { FROM_BEFORE_RESET } from '../../core/operation/orders.js';
 import { isFinal } from '../../core/operation/record.js';
 import { parseSignal } from '../../core/operation/signalled.js';
@@ -97,9 +97,9 @@ export function showState(input: RolloutInput, record: RolloutRecord): void {
 
 /** The run that ends keeps no state, or the Web UI would list one rollout under two. */
 export function continueInNewRun(input: RolloutInput, record: RolloutRecord): Promise<never> {
-  if (input.version === 1) return continueAsNew(input, record);
+  if (input.version === 1) return makeContinueAsNewFunc({ taskQueue: TASK_QUEUE })(input, record);
   const typedSearchAttributes = workflowInfo().typedSearchAttributes.getAll();
   upsertSearchAttributes([{ key: STATE_KEY, value: null }]);
   setCurrentDetails('It goes on in its next run, which has its state.');
-  return makeContinueAsNewFunc({ typedSearchAttributes })(input, record);
+  return makeContinueAsNewFunc({ taskQueue: TASK_QUEUE, typedSearchAttributes })(input, record);
 }

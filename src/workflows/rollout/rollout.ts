@@ -22,6 +22,8 @@ import {
 import { count } from '../../core/text.js';
 import { runInterruptibly } from '../calls.js';
 import { endAsCancelled } from '../cancel.js';
+import { hasFix } from '../gates.js';
+import { hearMoveOn } from '../move-on.js';
 import { activities, cutAtExpiry, READ_AGAIN_MS, tracked, UNITS_PER_STEP, WATCH_MS } from './calls.js';
 import { continueInNewRun, showState, takeOrders } from './orders.js';
 import { playRound } from './round.js';
@@ -33,14 +35,19 @@ const EVENTS_PER_RUN = 500;
 /** One request for many racks. Its operations are workflows of their own, which outlive it and obey the ledger. */
 export async function rollout(input: RolloutInput, record = newRolloutRecord(input)): Promise<RolloutState> {
   takeOrders(input, record);
+  const mustMove = hearMoveOn();
+  // A wait may last for days, and orders must not use up the run's signals meanwhile.
+  const isFull = (): boolean => workflowInfo().historyLength > 2 * EVENTS_PER_RUN && hasFix('end-full-waits', input);
+  const mustHandOver = (): boolean => (mustMove() || isFull()) && allHandlersFinished();
   // Temporal's own cancel is an abort, which still has operations to see to their end.
   await CancellationScope.nonCancellable(async () => {
     for (;;) {
       record.stop = automaticStop(input, record, Date.now()) ?? record.stop;
       showState(input, record);
       if (nextStep(record) === 'end') return condition(allHandlersFinished);
-      if (workflowInfo().historyLength > EVENTS_PER_RUN && allHandlersFinished()) await continueInNewRun(input, record);
-      await advance(input, record);
+      const isLong = workflowInfo().historyLength > EVENTS_PER_RUN;
+      if ((isLong || mustMove()) && allHandlersFinished()) await continueInNewRun(input, record);
+      await advance(input, record, mustHandOver);
     }
   });
   if (record.state === 'Failed') throw ApplicationFailure.nonRetryable(record.reason, 'RolloutFailed');
@@ -48,14 +55,14 @@ export async function rollout(input: RolloutInput, record = newRolloutRecord(inp
   return { state: record.state, reason: record.reason };
 }
 
-async function advance(input: RolloutInput, record: RolloutRecord): Promise<void> {
+async function advance(input: RolloutInput, record: RolloutRecord, mustHandOver: () => boolean): Promise<void> {
   const { id } = input;
   const { stop } = record;
   const step = nextStep(record);
   if (step === 'open-wave') openWave(record, input.pace);
   else if (step === 'start') await startUnits(input, record);
-  else if (step === 'round' && record.rounds) await playRound(input, record, record.rounds);
-  else if (step === 'soak' && record.soak) await watchSoak(input, record, record.soak);
+  else if (step === 'round' && record.rounds) await playRound(input, record, record.rounds, mustHandOver);
+  else if (step === 'soak' && record.soak) await watchSoak(input, record, record.soak, mustHandOver);
   else if (step === 'take-back' && stop) {
     const { orderOperations } = activities('Take back the operations that have not started');
     takeBack(record, await orderOperations(id, tracked(record, isQueued), 'cancel', stop));
@@ -69,7 +76,7 @@ async function advance(input: RolloutInput, record: RolloutRecord): Promise<void
       await activities('Abort its operations').orderOperations(id, tracked(record, isBusy), 'abort', stop),
     );
     stop.passedOn = true;
-  } else await waitForNews(input, record, WATCH_MS);
+  } else await waitForNews(input, record, WATCH_MS, mustHandOver);
 }
 
 async function startUnits(input: RolloutInput, record: RolloutRecord): Promise<void> {
@@ -85,12 +92,17 @@ async function startUnits(input: RolloutInput, record: RolloutRecord): Promise<v
 }
 
 /** Returns when an operation has changed, an order has come, the rollout has expired or the time is up. */
-async function waitForNews(input: RolloutInput, record: RolloutRecord, mostMs: number): Promise<void> {
+async function waitForNews(
+  input: RolloutInput,
+  record: RolloutRecord,
+  mostMs: number,
+  mustHandOver = (): boolean => false,
+): Promise<void> {
   const { stop } = record;
   const open = tracked(record, isOpen);
   const forMs = cutAtExpiry(input, mostMs);
   const news = await runInterruptibly(
-    () => record.stop !== stop,
+    () => record.stop !== stop || mustHandOver(),
     async () => {
       if (open.length > 0)
         return activities(`Wait for ${count(open.length, 'operation')}`, forMs).watchOperations(input.id, open, forMs);

@@ -12,7 +12,12 @@ import { showState } from './orders.js';
 const QUIET_MS = 7 * 86_400_000;
 
 /** One step of a patient rollout: it waits until there is a move to make, and makes it. */
-export async function playRound(input: RolloutInput, record: RolloutRecord, known: Rounds): Promise<void> {
+export async function playRound(
+  input: RolloutInput,
+  record: RolloutRecord,
+  known: Rounds,
+  mustHandOver: () => boolean,
+): Promise<void> {
   const { id, work } = input;
   const isStopped = (): boolean => (record.stop ?? automaticStop(input, record, Date.now())) !== undefined;
   const isOrdered = (): boolean => record.stop !== undefined;
@@ -21,7 +26,8 @@ export async function playRound(input: RolloutInput, record: RolloutRecord, know
   openRound(record, input.pace);
   const request = roundRequestOf(input, record, Date.now());
   const forMs = cutAtExpiry(input, isComparing ? 0 : QUIET_MS);
-  const seen = await runInterruptibly(isOrdered, () =>
+  const isCutShort = (): boolean => isOrdered() || mustHandOver();
+  const seen = await runInterruptibly(isCutShort, () =>
     activities('Wait for a cheap unit', forMs).watchRounds(id, request, known, tracked(record, isOpen), forMs),
   );
   if (!seen) return;

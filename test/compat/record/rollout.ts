@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { TASK_QUEUE } from '../../../src/core/names.js';
 import { WORKFLOW_BUNDLE } from '../../../src/drivers/temporal.js';
 import { startEmbeddedTemporal } from '../../../src/server/dev/embedded-temporal.js';
 import { setUpNamespace } from '../../../src/server/namespace.js';
@@ -26,7 +27,7 @@ const newsOf = (id, open) =>
 const worker = await Worker.create({
   connection: await NativeConnection.connect({ address }),
   identity: 'worker',
-  taskQueue: 'mnme',
+  taskQueue: TASK_QUEUE,
   workflowBundle: { codePath: WORKFLOW_BUNDLE },
   activities: {
     async startUnits(id, candidates, room) {
@@ -54,7 +55,7 @@ async function begin(id, amount) {
   };
   const handle = await client.workflow.start('rollout', {
     workflowId: `rollout-${id}`,
-    taskQueue: 'mnme',
+    taskQueue: TASK_QUEUE,
     args: [input],
   });
   return {
