@@ -2,19 +2,7 @@ import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import type { Drivers } from '../app/drivers.js';
-import {
-  BYPASSES_KEY,
-  claimSignal,
-  claimsQuery,
-  OPERATION_TYPES,
-  NODES_KEY,
-  ORIGIN_KEY,
-  RACKS_KEY,
-  REQUESTER_KEY,
-  STATE_KEY,
-  statementQuery,
-  type Memo,
-} from '../app/messages.js';
+import { claimSignal, claimsQuery, OPERATION_TYPES, STATE_KEY, statementQuery } from '../app/messages.js';
 import {
   describeRun,
   endedAbruptly,
@@ -27,17 +15,17 @@ import {
   type Run,
 } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
+import { startRecovery } from '../app/start-recovery.js';
 import { keyOf, unpack } from '../core/ledger/claim.js';
 import { groupTrays } from '../core/ledger/groups.js';
 import type { LedgerEvent, Message, TrayCount } from '../core/ledger/messages.js';
 import type { ClaimView } from '../core/ledger/views.js';
-import { LEDGER_ID, operationIdOf, shortRunId, TASK_QUEUE, workflowIdOf } from '../core/names.js';
+import { LEDGER_ID, operationIdOf, shortRunId, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { packNodes } from '../core/operation/record.js';
 import { worstCaseStatement } from '../core/operation/statements.js';
 import { budgetLimit } from '../core/site/budget.js';
 import { briefLimits, budgetGroupsOf, groupLimitsOf } from '../core/site/group-budgets.js';
-import { log } from '../drivers/log.js';
 import { createWantedCheck } from './current-run.js';
 
 /** So many keys fit beside a full ledger. Any more are only counted, which errs toward less work. */
@@ -142,27 +130,4 @@ async function examine(temporal: Client, { id, run, recovery, standing }: ClaimV
   const clean = current !== undefined && isSameRun && !endedAbruptly(current);
   if (!clean && standing !== 'waiting') await startRecovery(temporal, id);
   return [{ kind: 'gone', id, run, clean }];
-}
-
-async function startRecovery(temporal: Client, id: string): Promise<void> {
-  const own = await describeRun(temporal, workflowIdOf(id));
-  // Once retention has deleted the operation's own run, an earlier recovery still knows what it was asked to do.
-  const dead = own ?? (await describeRun(temporal, workflowIdOf(id, true)));
-  if (!dead)
-    return log.error({ operationId: id }, 'a deleted operation holds nodes; see "A lost ledger" in the runbook');
-  const { summary }: Memo = dead.memo ?? {};
-  const names = [REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, NODES_KEY, BYPASSES_KEY].map(({ name }) => name);
-  await temporal.workflow.start('recovery', {
-    workflowId: workflowIdOf(id, true),
-    workflowIdConflictPolicy: 'USE_EXISTING',
-    taskQueue: TASK_QUEUE,
-    args: own ? [id] : [id, dead.runId],
-    memo: { summary },
-    staticSummary: 'Stands in for a terminated operation',
-    typedSearchAttributes: [
-      { key: STATE_KEY, value: 'In Progress' },
-      ...dead.typedSearchAttributes.getAll().filter(({ key }) => names.includes(key.name)),
-    ],
-  });
-  log.warn({ operationId: id }, 'an operation was terminated with nodes reserved; its recovery has started');
 }

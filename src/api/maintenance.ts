@@ -17,11 +17,12 @@ import { dropCheck } from './drop-check.js';
 import { createFleetMapper } from './fleet.js';
 import { anyReason, idFrom, requestFrom, secondsFrom, takeFrom, tokenFrom } from './from-wire.js';
 import { completeId, findOperations, listAudit } from './lists.js';
+import { giveOrder } from './orders.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
 import type { Rpcs } from './service.js';
 import { listNodes, setPaused, siteStatus } from './site.js';
-import { findStatuses, giveOrder, watchStatus } from './status.js';
+import { findStatuses, watchStatus } from './status.js';
 import { statusToWire } from './to-wire.js';
 
 const givenReason = z.object({ reason: reasonSchema.refine((reason) => reason !== '', 'is required') });

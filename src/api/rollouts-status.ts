@@ -3,20 +3,23 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rolloutOrderSignal } from '../app/messages-rollout.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor } from '../app/start-operation.js';
-import type { Caller } from '../core/audit.js';
+import { isWorthAuditing, type Caller } from '../core/audit.js';
 import { isFinal } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutSummary, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import {
+  foreseeRolloutOrder,
   isPending,
   objectionToRollout,
   wavesOf,
   type RolloutOrder,
   type RolloutRecord,
 } from '../core/rollout/record.js';
+import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type { RolloutStatus, RolloutUnit } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
+import { withForesight } from './orders.js';
 import { readGoingBack } from './rollouts-going-back.js';
 import { paceToWire } from './rollouts-plan.js';
 import { readInput, readProgress } from './rollouts-read.js';
@@ -49,13 +52,19 @@ export async function orderRollout(
   caller: Caller,
 ): Promise<RolloutStatus> {
   const input = await readInput(backend, id);
-  const heard = await sendOrder(backend.temporal, rolloutWorkflowId(id), rolloutOrderSignal, order, caller);
+  const before = await withForesight(backend, () => readProgress(backend, input));
+  const noEffect = before && foreseeRolloutOrder(order, before);
+  const entry = { at: siteTime(), caller, action: order.action, dropped: noEffect?.objection };
+  const heard =
+    noEffect && !isWorthAuditing(before.audit, entry)
+      ? noEffect
+      : await sendOrder(backend.temporal, rolloutWorkflowId(id), rolloutOrderSignal, order, caller);
 
   const record = await readProgress(backend, input);
   if (!heard && !isFinal(record.state)) throw new Refusal('UNAVAILABLE', `rollout ${id} did not answer; try again`);
   const objection = heard ? heard.objection : objectionToRollout(order, record);
+  log.info({ rolloutId: id, caller: caller.name, reason: order.reason, refused: objection }, order.action);
   if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
-  log.info({ rolloutId: id, caller: caller.name, reason: order.reason }, order.action);
   return statusOf(backend, input, record);
 }
 

@@ -1,18 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { orderSignal, STATE_KEY, summaryQuery, type Memo, type StatusPage } from '../app/messages.js';
+import { STATE_KEY, summaryQuery, type Memo, type StatusPage } from '../app/messages.js';
 import { endedAbruptly, findRun, inputOf, readRecord, readStatusPage, type Run } from '../app/runs.js';
-import { sendOrder } from '../app/send-order.js';
-import type { Caller } from '../core/audit.js';
 import { LEDGER_ID, workflowIdOf } from '../core/names.js';
 import { clipDetail } from '../core/operation/change-outcome.js';
 import type { OperationInput } from '../core/operation/input.js';
-import { objectionTo, type Order } from '../core/operation/orders.js';
 import { isFinal, newRecord, STATES, type State } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { messageOf } from '../core/text.js';
-import { siteTime } from '../drivers/clock.js';
-import { log } from '../drivers/log.js';
 import type { Backend } from './backend.js';
 import { withTemporalDeadline } from './service.js';
 
@@ -60,7 +55,7 @@ async function withTrayCountProblem({ temporal }: Backend, status: StatusPage): 
     : status;
 }
 
-async function statusOf(backend: Backend, id: string, run: Run, first?: StatusPage): Promise<StatusPage> {
+export async function statusOf(backend: Backend, id: string, run: Run, first?: StatusPage): Promise<StatusPage> {
   const { temporal } = backend;
   let record = await readRecord(temporal, run, first);
   if (!record) {
@@ -90,7 +85,7 @@ async function statusOf(backend: Backend, id: string, run: Run, first?: StatusPa
   };
 }
 
-async function requireRun({ temporal }: Backend, id: string): Promise<Run> {
+export async function requireRun({ temporal }: Backend, id: string): Promise<Run> {
   const run = await findRun(temporal, id);
   if (!run) throw new Refusal('NOT_FOUND', `maintenance_id: there is no operation ${id}`);
   return run;
@@ -119,18 +114,4 @@ export async function* watchStatus(backend: Backend, id: string, signal: AbortSi
     await sleep(pauseMs, undefined, { signal });
     quietMs += pauseMs;
   }
-}
-
-/** Passes an order on and returns the status after it. The workflow records the order before it acts. */
-export async function giveOrder(backend: Backend, id: string, order: Order, caller: Caller): Promise<StatusPage> {
-  const run = await requireRun(backend, id);
-  const heard = await sendOrder(backend.temporal, run.workflowId, orderSignal, order, caller);
-
-  const status = await statusOf(backend, id, await requireRun(backend, id));
-  if (!heard && !isFinal(status.state))
-    throw new Refusal('UNAVAILABLE', `operation ${id} is being recovered; try again shortly`);
-  const objection = heard ? heard.objection : objectionTo(order, status, siteTime());
-  if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
-  log.info({ operationId: id, caller: caller.name, reason: order.reason }, order.action);
-  return status;
 }

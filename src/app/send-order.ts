@@ -1,4 +1,4 @@
-import { WorkflowNotFoundError, type Client } from '@temporalio/client';
+import { isGrpcServiceError, WorkflowNotFoundError, type Client } from '@temporalio/client';
 import type { SignalDefinition } from '@temporalio/common';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -35,4 +35,10 @@ export async function sendOrder<Order>(
       isOver = !isRunning(await handle.describe());
     }
   }
+}
+
+/** Temporal has refused a signal, because the run has had all that it may. */
+export function hasNoSignalsLeft(error: unknown): boolean {
+  const cause = error instanceof Error ? error.cause : undefined;
+  return isGrpcServiceError(cause) && /limit for signal events/i.test(cause.details);
 }

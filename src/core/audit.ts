@@ -1,4 +1,4 @@
-import { HOUR } from './time.js';
+import { DAY, HOUR } from './time.js';
 
 export interface Caller {
   name: string;
@@ -38,7 +38,29 @@ export function canWaitToBeShown(audit: readonly AuditEntry[], shown: readonly A
   return hasMany(audit) && hasMany(shown) && newest.at - lastShown.at < HOUR;
 }
 
-function isDropped({ dropped }: AuditEntry): boolean {
+/**
+ * Whether an order that can have no effect is still sent, for the audit's sake. A run takes only 10,000 signals, so
+ * once the audit shows that a caller keeps giving it, once a day is enough.
+ */
+export function isWorthAuditing(
+  audit: readonly AuditEntry[],
+  entry: Pick<AuditEntry, 'at' | 'caller' | 'action' | 'dropped'>,
+): boolean {
+  const alike = audit.filter(
+    (old) =>
+      old.action === entry.action && old.caller.name === entry.caller.name && isDropped(old) === isDropped(entry),
+  );
+  // In a full list each new entry pushes one out, so a few callers would never reach their share.
+  const share = isDropped(entry) && audit.filter(isDropped).length >= DROPPED_KEPT ? 1 : DROPPED_SHOWN_AT_ONCE;
+  return alike.length < share || entry.at - (alike.at(-1)?.at ?? 0) >= DAY;
+}
+
+/** What an order will come to, if it is sure to have no effect: it is refused, or what it asks for is under way. */
+export interface NoEffect {
+  objection?: string;
+}
+
+function isDropped({ dropped }: Pick<AuditEntry, 'dropped'>): boolean {
   return dropped !== undefined;
 }
 

@@ -27,6 +27,9 @@ test('a rollout outlives 1,200 refused orders, and obeys the next that applies',
   const id = await rollouts.start([rack], { canary: 0 });
   await expect.poll(() => site.sim.mutations(rack.trays[0].id), { timeout: 30_000 }).toHaveLength(1);
   await pester(`rollout-${id}`, 'resume');
+  // Although it is in the middle of a wait, it goes on in a new run, which has all its signals left.
+  const runs = async () => (await site.temporal.workflow.count(`WorkflowId = 'rollout-${id}'`)).count;
+  await expect.poll(runs).toBeGreaterThan(1);
   await rollouts.pause(id);
   letGo();
   await rollouts.until(id, 'Completed');

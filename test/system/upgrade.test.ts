@@ -3,6 +3,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import pMap from 'p-map';
 import { afterAll, beforeAll, test, vi } from 'vitest';
 import { inputOf, listAll } from '../../src/app/runs.js';
 import { connect } from '../../src/client/index.js';
@@ -97,11 +98,11 @@ test.concurrent.for(RELEASES)('work that $name left in every phase ends rightly'
   let running = old;
   const flash = old.schedule;
   const until = (...args) => running.until(...args);
-  const ends = [];
+  const ends = new Map();
   /** Leaves an operation in one phase. `finish` is run after the upgrade, and it must then end in `state`. */
   async function leave(id, phase, state, finish = () => undefined) {
     await until(id, phase);
-    ends.push(async () => (await finish(id), until(id, state, 120_000)));
+    ends.set(id, async () => (await finish(id), until(id, state, 120_000)));
     return id;
   }
 
@@ -189,11 +190,14 @@ test.concurrent.for(RELEASES)('work that $name left in every phase ends rightly'
 
   await old.stop('SIGTERM');
   running = await startNew();
+  // The new worker has every run to replay, and until then a busy host answers too late.
+  for (const id of ends.keys()) await expect.poll(() => running.status(id), { timeout: 120_000 }).toBeDefined();
   // With no further step, the site has what only the newer rules allow.
   const urgent = await running.today.schedule(trayOf('r12'), undefined, { options: { priority: 'urgent' } });
 
   for (const end of endWave) end();
-  await Promise.all([...ends.map((end) => end()), until(urgent, 'Completed'), oldCli('watch', rollout)]);
+  await pMap(ends.values(), (end) => end(), { concurrency: 4 });
+  await Promise.all([until(urgent, 'Completed'), oldCli('watch', rollout)]);
 
   expect(checkRecord(sim.record, { retries, repairs })).toEqual([]);
   const updated = [...rolledOut, ...['r2', 'r3', 'r5', 'r6', 'r12'].map(trayOf), failing[0], failing[2]];

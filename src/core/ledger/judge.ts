@@ -41,7 +41,7 @@ function hasSlot({ starting, startingMax, startLine }: Ledger, claim: Claim): bo
 }
 
 /** Mending what threw the breaker must stay possible while it is thrown. */
-function isPausedFor({ pause, rebuilding }: Ledger, mending: boolean): boolean {
+export function isPausedFor({ pause, rebuilding }: Pick<Ledger, 'pause' | 'rebuilding'>, mending: boolean): boolean {
   return rebuilding || (pause !== undefined && !(mending && pause.cause === 'breaker'));
 }
 

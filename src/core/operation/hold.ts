@@ -1,4 +1,5 @@
 // The ways out for held nodes: a retry, a repair, and a forced release.
+import type { Closed } from '../calendar/closed.js';
 import { keyOf, unpack, type NodeSet } from '../ledger/claim.js';
 import type { Answer, Notice } from '../ledger/messages.js';
 import { someOf } from '../text.js';
@@ -10,6 +11,8 @@ import { describeCauses } from './reasons.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
 
 const FAULTS_KEPT = 3;
+export const SITE_IS_PAUSED = 'the site is paused';
+export const HISTORY_IS_FULL = 'its history is too long for another round; schedule a repair';
 
 /** Held although they are safe, since a guard will not release them. */
 export function unreleasableNodes({ record }: Operation): NodeRecord[] {
@@ -28,8 +31,7 @@ export function endForcedRelease(op: Operation): void {
 
 /** Takes the present impact of the nodes to retry, and returns an objection if it reaches past the held nodes. */
 export function confirmRetryImpact(op: Operation, found: Assessment): string | undefined {
-  if (found.kind === 'unready' && found.closed)
-    return `${found.closed.why}; a repair with --ignore-windows need not wait`;
+  if (found.kind === 'unready' && found.closed) return describeClosedToRetry(found.closed);
   if (found.kind !== 'changed') return found.kind === 'refused' ? found.reason : cannotRead(found);
   const replaced = found.impact.find(({ isReplaced }) => isReplaced);
   if (replaced) return `${replaced.id}: ${REPLACED}; schedule a repair`;
@@ -39,6 +41,10 @@ export function confirmRetryImpact(op: Operation, found: Assessment): string | u
   op.fabrics = found.fabrics;
   op.checkedAt = op.now;
   return undefined;
+}
+
+export function describeClosedToRetry({ why }: Closed): string {
+  return `${why}; a repair with --ignore-windows need not wait`;
 }
 
 function cannotRead(found: Assessment): string {
@@ -52,7 +58,7 @@ export function objectionToRetry(
 ): string | undefined {
   if (!answer && op.forcedNodes.size === 0) return 'the admission ledger did not answer';
   if (answer?.kind === 'lent') return `repair ${answer.to} is about to take its nodes`;
-  if (answer && answer.kind !== 'go') return 'the site is paused';
+  if (answer && answer.kind !== 'go') return SITE_IS_PAUSED;
   if (op.forcedNodes.size > 0) return 'a forced release came first';
   return nodes.every(({ phase }) => phase === 'held') ? undefined : 'a repair has just taken its nodes';
 }

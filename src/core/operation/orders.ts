@@ -74,7 +74,7 @@ function passingObjectionTo(order: Order, { retry, isBehind }: Operation): strin
 
 /** Records an order and, unless there is an objection, which it returns, carries it out. */
 export function takeOrder(op: Operation, given: Order, caller: Caller): string | undefined {
-  const order = withIds(op, given);
+  const order = op.input.version === 1 ? given : withIds(given, op.record);
   const { state } = op.record;
   const objection = objectionTo(order, op.record, op.now) ?? passingObjectionTo(order, op);
   recordOrder(op, order, caller, objection);
@@ -93,9 +93,9 @@ export function takeOrder(op: Operation, given: Order, caller: Caller): string |
   return undefined;
 }
 
-/** A host name stands for its node, unless two share it. Release 0.1.0 refused one, and its histories must replay. */
-function withIds({ input, record }: Operation, order: Order): Order {
-  if (order.action !== 'force-release' || input.version === 1) return order;
+/** A host name stands for its node, unless two share it. Format 1 refused one, and its histories must replay. */
+export function withIds(order: Order, record: OperationRecord): Order {
+  if (order.action !== 'force-release') return order;
   const ids = new Map<string, string | undefined>();
   for (const { id, hostname = '' } of record.nodes)
     ids.set(hostname.toLowerCase(), ids.has(hostname.toLowerCase()) ? undefined : id);

@@ -1,5 +1,5 @@
 // How far a rollout has come, and how events change that.
-import { withEntry, type AuditEntry, type Caller } from '../audit.js';
+import { withEntry, type AuditEntry, type Caller, type NoEffect } from '../audit.js';
 import type { Outlook } from '../drain/weigh.js';
 import { LIMITS } from '../limits.js';
 import { isFinal, type State } from '../operation/record.js';
@@ -239,6 +239,14 @@ export function objectionToRollout(
   if (stop && stop.kind !== 'paused') return `it is ending: ${stop.reason}`;
   if (action === 'resume') return stop ? undefined : 'it is not paused';
   return stop && !givesBack ? `it is paused already: ${stop.reason}` : undefined;
+}
+
+/** Nothing if the order may have an effect. */
+export function foreseeRolloutOrder(order: RolloutOrder, record: RolloutRecord): NoEffect | undefined {
+  const objection = objectionToRollout(order, record);
+  if (objection) return { objection };
+  const { stop } = record;
+  return stop?.kind === 'aborted' || (order.action === 'pause' && stop?.givesBack) ? {} : undefined;
 }
 
 /** Each unit's wave. For those that wait their turn it is a forecast, which takes it that none is skipped or fails. */

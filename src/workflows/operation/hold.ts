@@ -4,6 +4,7 @@ import {
   confirmRetryImpact,
   disturbsRepair,
   endForcedRelease,
+  HISTORY_IS_FULL,
   objectionToRetry,
   startRetry,
   unreleasableNodes,
@@ -85,7 +86,7 @@ async function retry(run: OperationRun, order: RetryOrder): Promise<void> {
 }
 
 async function checkRetry(run: OperationRun, nodes: readonly NodeRecord[]): Promise<string | undefined> {
-  if (isHistoryFull()) return 'its history is too long for another round; schedule a repair';
+  if (isHistoryFull()) return HISTORY_IS_FULL;
   if (nodes.length > 0) {
     const selection = { scope: scopeOf(nodes), extraSafeguardNodes: scopeOf([]) };
     const request = { ...assessmentRequestOf(run, 'mutation'), selection, known: '' };
