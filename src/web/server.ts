@@ -11,6 +11,7 @@ import { createMutualTlsListener } from '../api/mutual-tls.js';
 import { checkListen, type Listen } from '../api/server.js';
 import { Refusal } from '../core/refusal.js';
 import { clip, messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import { createLookups } from './lookup.js';
 import { createOverviewFeed } from './overview.js';
 import { isOwnHost } from './own-host.js';
@@ -85,7 +86,7 @@ export async function startWeb(
     const name = new URLSearchParams(query).get('name') ?? '';
     if (name.length > NAME_LENGTH_MAX)
       throw new Refusal('INVALID_ARGUMENT', `a name has at most ${NAME_LENGTH_MAX} characters`);
-    if (path === '/overview') return json({ ...(await feed.latest()), now: Date.now() });
+    if (path === '/overview') return json({ ...(await feed.latest()), now: siteTime() });
     if (path === '/rack') return json(await lookups.rack(name));
     if (path === '/node') return json(await lookups.node(name));
     return files.get(path) ?? { status: 404, type: 'text/plain', body: 'there is no such page' };

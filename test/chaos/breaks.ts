@@ -34,8 +34,14 @@ export const BREAKS = {
   checks: {
     promise: 'P11',
     file: 'dist/activities/checks.js',
-    code: 'listChecks: async () => checks.map(',
-    broken: 'listChecks: async () => [].map(',
+    code: 'async listChecks(promised) {',
+    broken: 'async listChecks(promised) { return [];',
+  },
+  'promised-checks': {
+    promise: 'P13',
+    file: 'dist/app/binding.js',
+    code: 'if (!promised || ',
+    broken: 'if (true || ',
   },
   secrets: {
     promise: 'P8',
@@ -77,6 +83,12 @@ export async function traps(rig: Rig, requests: Request[]) {
   await sleep(3500);
   await until(await flash(unanswered), 'Completed');
   await freeze;
+
+  let promised: string;
+  await rig.daemons.workers[0].restartWith({ siteFile: rig.oneSite.staleFile }, async () =>
+    until((promised = await flash(unanswered)), /promised the check|done/),
+  );
+  await until(promised, 'Completed');
 
   rig.scheduler.startJob(unanswered.id, { limitMs: 1_800_000, ends: 'never' });
   const booker = await flash(unanswered, { drain: { mode: 'patient' } });

@@ -15,7 +15,7 @@ interface Closure {
   to: number;
 }
 
-export function calendarIn(siteFile: string) {
+export function calendarIn(...siteFiles: string[]) {
   const closures: Closure[] = [];
   const clock = (hours: number) => new Date(Date.now() + hours * HOUR).toISOString().slice(11, 16);
 
@@ -27,8 +27,10 @@ export function calendarIn(siteFile: string) {
     const freezes = open.flatMap(({ rack, from }) =>
       rack ? [] : { from: new Date(from).toISOString(), to: new Date(from + 48 * HOUR).toISOString(), reason: 'chaos' },
     );
-    writeFileSync(`${siteFile}.new`, stringify({ ...parse(readFileSync(siteFile, 'utf8')), windows, freezes }));
-    renameSync(`${siteFile}.new`, siteFile);
+    for (const siteFile of siteFiles) {
+      writeFileSync(`${siteFile}.new`, stringify({ ...parse(readFileSync(siteFile, 'utf8')), windows, freezes }));
+      renameSync(`${siteFile}.new`, siteFile);
+    }
   }
 
   /** Returns how to open it again. */

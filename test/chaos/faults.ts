@@ -3,6 +3,7 @@ import { LEDGER_ID, workflowIdOf } from '../../src/core/names.js';
 import type { Rpc } from '../../src/sim/controls.js';
 import { swapTray } from './baseline.js';
 import type { Dice } from './dice.js';
+import { restartStale, restartWithWrongClock, startStranger } from './one-site.js';
 import { editInventory, reopenNode } from './outsiders.js';
 import { nodesOf, type Request } from './requests.js';
 import { insist, terminate, type Rig } from './rig.js';
@@ -35,6 +36,9 @@ export const FAULTS: Fault[] = [
     // Temporal gives up on a silent step after 20 s.
     strike: ({ daemons }, dice) => dice.pick(daemons.workers).freezeFor(dice.pick([4000, 25_000, 30_000])),
   },
+  { name: 'restart a worker with a stale site file', every: 100, strike: restartStale },
+  { name: 'restart a worker with a wrong clock', every: 100, strike: restartWithWrongClock },
+  { name: "start another site's worker", every: 150, strike: startStranger },
   { name: 'reopen a node', every: 15, strike: reopenNode },
   { name: 'edit the inventory', every: 25, strike: editInventory },
   { name: 'SIGKILL the API', every: 100, strike: ({ daemons }, dice) => daemons.api.killFor(dice.between(0, 1000)) },

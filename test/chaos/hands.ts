@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stateOf } from '../support/operator.js';
 import { findUnchecked } from '../support/unchecked.js';
-import { swapTray } from './baseline.js';
+import { BASELINE, swapTray } from './baseline.js';
 import { diceFor } from './dice.js';
 import { nodesOf, unlessRefused, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
@@ -26,8 +26,8 @@ export async function workByHand(rig: Rig, request: Request) {
   rig.count('take given back');
 }
 
-/** Nothing changes a node or lets it go while hands are inside (P2), and none returns unchecked (P11). */
-export function* judgeHands({ sim, burnIn }: Rig, operations: Request[]) {
+/** Nothing changes a node or lets it go while hands are inside (P2), and none returns unchecked (P11, P13). */
+export function* judgeHands({ sim, burnIn, oneSite }: Rig, operations: Request[]) {
   const takes = operations.flatMap((operation) =>
     operation.take?.handsIn
       ? nodesOf(operation).map(({ id }) => ({ node: id, id: operation.id, ...operation.take.handsIn }))
@@ -40,5 +40,11 @@ export function* judgeHands({ sim, burnIn }: Rig, operations: Request[]) {
   }
   const forced = operations.filter(({ isForced }) => isForced).map(({ id }) => id);
   const taken = takes.map(({ node, from }) => ({ node, at: from }));
-  for (const message of findUnchecked(sim, burnIn.runs, { takes: taken, forced })) yield { rule: 'P11', message };
+  const unchecked = findUnchecked(sim, burnIn.runs, { takes: taken, forced });
+  for (const message of unchecked) yield { rule: 'P11', message };
+
+  // A worker accepts the baseline's rollouts itself, and a stale one promises them only the check that it has.
+  const unpromised = operations.filter(({ token }) => token === BASELINE.token).map(({ id }) => id);
+  for (const message of findUnchecked(sim, oneSite.newCheck.runs, { takes: taken, forced: [...forced, ...unpromised] }))
+    if (!unchecked.includes(message)) yield { rule: 'P13', message: `${message} by the check that it was promised` };
 }

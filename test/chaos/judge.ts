@@ -8,6 +8,7 @@ import { reasonOf, stateOf } from '../support/operator.js';
 import { judgeBaseline } from './baseline.js';
 import { judgeHands } from './hands.js';
 import { judgeNotices } from './notices.js';
+import { judgeOtherSite } from './one-site.js';
 import { activitiesFor, nodesOf, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
 import { judgeRollouts, requestBehind } from './rollouts.js';
@@ -50,6 +51,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...judgeHands(rig, operations),
     ...(await judgeRollouts(rig, requests, operations)),
     ...judgeBaseline(rig),
+    ...judgeOtherSite(rig),
     ...(await judgeNotices(rig, operations)),
     ...judgeSecrets(
       rig,

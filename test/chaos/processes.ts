@@ -9,17 +9,27 @@ import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js
 const STARTS_MAX = 30;
 const START_TIMEOUT_MS = 90_000;
 
+/** What a process is started with by mistake. */
+export interface Mishap {
+  siteFile?: string;
+  env?: Record<string, string>;
+}
+
 export type Daemon = Awaited<ReturnType<typeof keepRunning>>;
 
 /** Does what systemd would: starts a process, tries again if it does not come up, and starts it after each kill. */
-export async function keepRunning(name: string, start: () => Promise<ChildProcess>, onCrash: (what: string) => void) {
+export async function keepRunning(
+  name: string,
+  start: (mishap?: Mishap) => Promise<ChildProcess>,
+  onCrash: (what: string) => void,
+) {
   let child: ChildProcess | undefined;
   let stopped = false;
 
-  async function launch() {
+  async function launch(mishap?: Mishap) {
     for (let attempt = 1; !stopped; attempt++) {
       try {
-        const started = (child = await start());
+        const started = (child = await start(mishap));
         started.once('exit', (code, signal) => started.killed || onCrash(`${name} died by itself (${signal ?? code})`));
         return;
       } catch (error) {
@@ -40,6 +50,15 @@ export async function keepRunning(name: string, start: () => Promise<ChildProces
       (turn = turn.then(async () => {
         await kill();
         await sleep(downMs);
+        await launch();
+      })),
+    /** Restarts it with the mishap, and again without once `meanwhile` is done. */
+    restartWith: (mishap: Mishap, meanwhile: () => Promise<unknown>) =>
+      (turn = turn.then(async () => {
+        await kill();
+        await launch(mishap);
+        await meanwhile();
+        await kill();
         await launch();
       })),
     freezeFor: (frozenMs: number) =>
@@ -67,8 +86,8 @@ export async function startTemporal(dir: string, port: number) {
 }
 
 /** Runs the copy of mnme in `dir`, and resolves when it serves. Its log goes to a file there. */
-export async function startServe(dir: string, name: string, args: string[]) {
-  const env = { ...process.env, MNME_LOG_LEVEL: 'info' };
+export async function startServe(dir: string, name: string, args: string[], more = {}) {
+  const env = { ...process.env, MNME_LOG_LEVEL: 'info', ...more };
   const child = spawn(process.execPath, [join(dir, 'dist/cli/main.js'), 'serve', ...args], { env });
   const kill = () => child.kill('SIGKILL');
   const impatience = setTimeout(kill, START_TIMEOUT_MS);

@@ -17,6 +17,7 @@ import { startBurnIn } from './burn-in.js';
 import { calendarIn } from './calendar.js';
 import { startMesh } from './mesh.js';
 import { TOLD_OF } from './notices.js';
+import { startOneSite } from './one-site.js';
 import { keepRunning, startServe, startTemporal } from './processes.js';
 import { startScheduler } from './scheduler.js';
 import { secretSettings } from './secrets.js';
@@ -71,6 +72,9 @@ export function startRig(dir: string, layout: Layout) {
     const burnIn = await startBurnIn();
     closers.add(burnIn.stop);
 
+    const oneSite = await startOneSite(dir);
+    closers.add(oneSite.stop);
+
     const receiver = await startReceiver(dir);
     closers.add(receiver.close);
 
@@ -93,11 +97,14 @@ export function startRig(dir: string, layout: Layout) {
       ...secretSettings(dir),
       ...servers?.settings,
       guards: [servers?.settings.guards[0] ?? { kind: 'nico', evictionWipesHosts: true }, scheduler.guard, mesh.guard],
-      checks: [burnIn.config],
+      checks: [burnIn.config, oneSite.newCheck.config],
       notify: [receiver.entry('json', TOLD_OF)],
     });
-    const flags = ['--site', siteFile, '--temporal', address, '--listen', listen];
-    const serve = (name: string, role: string) => keep(name, () => startServe(dir, name, [...flags, '--role', role]));
+    const flags = ['--temporal', address, '--listen', listen];
+    const serve = (name: string, role: string) =>
+      keep(name, (mishap) =>
+        startServe(dir, name, [...flags, '--site', mishap?.siteFile ?? siteFile, '--role', role], mishap?.env),
+      );
     const [front, ...workers] = await Promise.all([
       serve('api', 'api'),
       ...Array.from({ length: layout.workers }, (_, n) => serve(`worker-${n + 1}`, 'worker')),
@@ -114,7 +121,9 @@ export function startRig(dir: string, layout: Layout) {
       /** Those that get work. */
       racks: sim.racks.slice(0, -1),
       layout,
-      calendar: calendarIn(siteFile),
+      calendar: calendarIn(siteFile, oneSite.writeStaleCopy(siteFile)),
+      oneSite,
+      temporalAddress: address,
       scheduler,
       burnIn,
       receiver,

@@ -5,6 +5,7 @@ import { join, resolve } from 'node:path';
 import type { DevOptions } from '../../server/dev/dev.js';
 import { EXIT } from '../exit.js';
 import { hostAndPort, wholeNumber } from '../options.js';
+import { adoptSiteOption } from '../serve.js';
 import { FOREVER, stayUp } from '../stay-up.js';
 import { nextSteps } from './next-steps.js';
 
@@ -24,6 +25,7 @@ export function devCommand(): Command {
     .option('--data <folder>', 'where the database is kept', '.mnme')
     .option('--trust-local-users', 'let every user of this host reach the embedded Temporal, and so change anything')
     .option('--metrics <host:port>', 'serve Prometheus metrics there, at /metrics', hostAndPort)
+    .addOption(adoptSiteOption())
     .action(async (options: DevOptions) => {
       const { startDev } = await import('../../server/dev/dev.js');
       await stayUp(

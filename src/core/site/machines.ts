@@ -63,15 +63,24 @@ export function countMatches(wanted: readonly Machine[], found: readonly Machine
   return countAlike(wanted, found, 'every');
 }
 
-/** Within one site, a machine that keeps either its host name or its BMC's address is still the same. */
+/**
+ * Within one site, a machine that keeps either its host name or its BMC's address is still the same. Where none has a
+ * host name, the ids stand for them.
+ */
 export function haveAnyInCommon(before: readonly Machine[], now: readonly Machine[]): boolean {
-  return countAlike(before, now, 'some') > 0;
+  const isNamed = (machines: readonly Machine[]): boolean => machines.some(({ host }) => host);
+  const byId = (machines: readonly Machine[]): Machine[] => machines.map((one) => ({ ...one, host: one.id }));
+  const [a, b] = isNamed(before) && isNamed(now) ? [before, now] : [byId(before), byId(now)];
+  return countAlike(a, b, 'some') > 0;
 }
 
 /** Returns a test of whether a node's id now names another machine than it did. */
 export function replacedSince(before: readonly Machine[]): (now: Machine) => boolean {
   const byId = new Map(before.map((one) => [one.id, one]));
-  return (now) => !agreements(byId.get(now.id) ?? now, now).some(Boolean);
+  return (now) => {
+    const then = byId.get(now.id);
+    return Boolean(then?.host && now.host) && !agreements(then ?? now, now).some(Boolean);
+  };
 }
 
 /** All, or so many as the hashes of their ids choose: a fair sample, which an edit changes only a little. */

@@ -13,10 +13,12 @@ import { startService } from '../service.js';
 import { startEmbeddedTemporal } from './embedded-temporal.js';
 import { keepOthersOut } from './keep-others-out.js';
 import { startPlayground, type Playground } from './playground.js';
+import { moveSimulatedDatabase } from './simulated-database.js';
 
 export interface DevOptions {
   site?: string;
   data: string;
+  adoptSite?: boolean;
   /** Leaves the embedded Temporal open to every user of the host. */
   trustLocalUsers?: boolean;
   metrics?: { host: string; port: number };
@@ -48,17 +50,20 @@ export function startDev(options: DevOptions): Promise<Dev> {
       throw new Error(`${site}: temporal.tls is for "mnme serve"; the embedded Temporal is plaintext`);
     const { network, trustsUnknown } = await keepOthersOut(options);
     closers.add(claimFolder(data));
-    const playground = site ? undefined : await startPlayground(join(data, 'simulated'));
+    const dataDir = site ? data : join(data, 'simulated');
+    const playground = site ? undefined : await startPlayground(dataDir);
     if (playground) closers.add(playground.close);
 
     const siteFile = site ?? playground?.siteFile ?? '';
     const { api: firstRoles } = readSiteFile(siteFile);
     let roles = (): Roles => firstRoles;
+    const guard = network && { network, roles: () => roles() };
+    if (playground) await moveSimulatedDatabase(data, { dataDir, guard }, siteFile);
     const temporal = await startEmbeddedTemporal({
-      dataDir: data,
+      dataDir,
       port: await choosePort(temporalPort, 7233),
       uiPort: await choosePort(uiPort, 8233),
-      guard: network && { network, roles: () => roles() },
+      guard,
     });
     closers.add(temporal.stop);
     const target = { address: temporal.address, namespace: 'default' };
@@ -73,6 +78,7 @@ export function startDev(options: DevOptions): Promise<Dev> {
       namespace: target.namespace,
       listen,
       worker: true,
+      adoptSite: options.adoptSite,
       metrics,
       web: { host: DEFAULT_API.host, port: await choosePort(webPort, 7080) },
       temporalUi: temporal.uiUrl,
