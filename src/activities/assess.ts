@@ -1,5 +1,5 @@
 import { Context } from '@temporalio/activity';
-import { findLackingChecks } from '../app/binding.js';
+import { findLeftCheck } from '../app/binding.js';
 import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
@@ -96,7 +96,7 @@ async function assess(
   if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
   if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
 
-  const [lacking] = await findLackingChecks(drivers, question.promised);
+  const lacking = await findLeftCheck(drivers, question.promised);
   if (lacking) return { kind: 'unready', unwell: [], problem: describeLackingCheck(lacking.name) };
 
   // Better to learn now than after a drain that RMS is away or a password is missing.

@@ -24,6 +24,7 @@ import {
 import { alertsSince, describeAlert } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
 import type { CheckWanted, Guard } from '../drivers/guards/guard.js';
 import { refuseIfReset, createWantedCheck } from './current-run.js';
 import { lookingTwiceIf, poll, type PollOptions, type WithDigest } from './poll.js';
@@ -123,8 +124,8 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         if (errorsIn(answers).length > 0) return seen;
         if (namesUsers) seen.evictable = evictableUsers(nodes, answers).slice(0, USERS_NAMED);
         if (patient) {
-          const use = useOf(drivers.guards, answers, nodes, patient.patience.gpusPerTray, Date.now());
-          seen.isTooDear = weighHold(use, patient, Date.now()).action === 'give-back';
+          const use = useOf(drivers.guards, answers, nodes, patient.patience.gpusPerTray, siteTime());
+          seen.isTooDear = weighHold(use, patient, siteTime()).action === 'give-back';
         }
         return seen;
       };

@@ -5,8 +5,11 @@ import { TASK_QUEUE } from '../core/names.js';
 import type { CheckOutline } from '../core/operation/checks.js';
 import { lackingChecks, type PromisedChecks } from '../core/operation/promised-checks.js';
 import type { Binding } from '../core/site/binding.js';
+import { runsCheck } from '../core/site/processes.js';
+import { siteTime } from '../drivers/clock.js';
 import type { Drivers } from './drivers.js';
 import type { Memo } from './messages.js';
+import { readReports } from './processes.js';
 import { describeRun, inputOf, isRunning } from './runs.js';
 
 /** It is stored, so it can never change. */
@@ -64,4 +67,19 @@ export async function findLackingChecks(
 ): Promise<CheckOutline[]> {
   if (!promised || lackingChecks(promised, checks).length === 0) return [];
   return lackingChecks(promised, checks, (await readBinding(temporal))?.binding.droppedChecks);
+}
+
+/** By then the other workers have seen an edit that this one has. */
+const EDIT_SEEN_MS = 2000;
+
+/** A promised check that has left the site file, and is not merely missing from this worker's copy. */
+export async function findLeftCheck(
+  drivers: Drivers,
+  promised: PromisedChecks | undefined,
+): Promise<CheckOutline | undefined> {
+  const lacking = await findLackingChecks(drivers, promised);
+  if (lacking.length === 0) return undefined;
+  // A report from before this file was read may be that of a worker which has since been restarted without the check.
+  const reports = await readReports(drivers.temporal, siteTime() - drivers.siteFileAgeMs() + EDIT_SEEN_MS);
+  return lacking.find(({ name }) => !reports.some((report) => runsCheck(report, name)));
 }

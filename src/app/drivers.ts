@@ -24,5 +24,7 @@ export interface Drivers {
   calendar(): Calendar;
   /** Refuses new work while the site file is broken, since the mistake may be in a freeze. */
   requireSiteFile(): void;
+  /** How long ago this process read the site file as it is now. */
+  siteFileAgeMs(): number;
   temporal: Client;
 }

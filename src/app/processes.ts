@@ -95,10 +95,10 @@ function identityOf({ report, ...entry }: Entry): string {
   }
 }
 
-/** The running processes' latest reports. */
-export async function readReports(temporal: Client): Promise<ProcessReport[]> {
+/** The latest reports of the running processes, or of those that have reported since a time. */
+export async function readReports(temporal: Client, since = 0): Promise<ProcessReport[]> {
   const entries = [...(await listPollers(temporal, REPORT_QUEUE))].flatMap(([identity, at]) => {
-    const entry = siteTime() - at < SILENCE_MS && parseEntry(identity);
+    const entry = at > Math.max(since, siteTime() - SILENCE_MS) && parseEntry(identity);
     return entry ? [entry] : [];
   });
   const latest = new Map(entries.sort((a, b) => a.number - b.number).map(({ id, report }) => [id, report]));

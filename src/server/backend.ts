@@ -30,6 +30,7 @@ export function backendOf(latest: () => LatestSiteFile, site: OpenSite, temporal
     get groupBudgets() {
       return latest().budget.per;
     },
+    siteFileAgeMs: () => performance.now() - latest().readAt,
     requireSiteFile() {
       const { broken } = latest();
       if (broken) throw new Refusal('UNAVAILABLE', `no new work starts until the site file is mended: ${broken.why}`);

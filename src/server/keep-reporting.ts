@@ -11,6 +11,7 @@ import {
   inForce,
   keysThatDiffer,
   noticeOfBrokenFile,
+  tinyDigest,
   type ProcessReport,
 } from '../core/site/processes.js';
 import { clip, messageOf, someOf } from '../core/text.js';
@@ -26,17 +27,19 @@ export interface Reporting {
   path: string;
   atStart: LatestSiteFile;
   latest(): LatestSiteFile;
+  isWorker: boolean;
   isVerified(): boolean;
   outbox: Outbox;
 }
 
-function reportOf({ atStart, latest, isVerified }: Reporting): ProcessReport {
-  const { written, broken } = latest();
+function reportOf({ atStart, latest, isWorker, isVerified }: Reporting): ProcessReport {
+  const { written, broken, checks } = latest();
   const running = inForce(atStart.written, written);
   const aheadMs = hostAheadMs();
   return {
     name: `process ${process.pid} on ${clip(hostname(), 80)}`,
     settings: digestsOf(running),
+    checks: isWorker ? checks.map(({ name }) => tinyDigest(name)) : undefined,
     pending: someOf(keysThatDiffer(running, written), 10) || undefined,
     broken: broken?.why,
     isUnverified: !isVerified() || undefined,

@@ -79,7 +79,8 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const { isVerified } = bound;
     const backend = backendOf(latest, onceVerified(site, bound), temporal);
     const outbox = createOutbox(backend, file.notify);
-    closers.add(await keepReporting(temporal, { path: options.site, atStart: file, latest, isVerified, outbox }));
+    const reporting = { path: options.site, atStart: file, latest, isWorker: options.worker, isVerified, outbox };
+    closers.add(await keepReporting(temporal, reporting));
     const baseline = baselineSiteOf(backend, latest);
     const activities = { ...createActivities(backend), ...withHeartbeats(createBaselineActivities(backend, baseline)) };
 

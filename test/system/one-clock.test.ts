@@ -50,7 +50,7 @@ test('a server that is ten minutes behind does not let the baseline put back an 
   await eventually(async () => expect(await lastSurvey()).toBeGreaterThan(0));
 
   const [tray] = site.trays;
-  await site.until(await site.there.schedule(tray, [firmware('1.0.0', { force: true })]), 'Completed');
+  await site.until(await site.there.schedule(tray, [firmware('1.0.0', { forceUpdate: true })]), 'Completed');
   const withdrawnAt = Date.now();
   await eventually(async () => {
     await site.temporal.schedule.getHandle('baseline').trigger();

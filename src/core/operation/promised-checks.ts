@@ -37,5 +37,5 @@ export function checksToRun(
 export const WAYS_PAST_LACKING = 'put it back, or go without it by "mnme drop-check"';
 
 export function describeLackingCheck(name: string): string {
-  return `its plan promised the check ${name}, which this worker's site file lacks; ${WAYS_PAST_LACKING}`;
+  return `its plan promised the check ${name}, which has left the site file; ${WAYS_PAST_LACKING}`;
 }

@@ -12,6 +12,8 @@ export const reportSchema = z.object({
   name: z.string(),
   /** A digest of each key of its site file, as it is in force. */
   settings: z.record(z.string(), z.string()),
+  /** A digest of the name of each check that it can run. Only a worker has any. */
+  checks: z.array(z.string()).optional(),
   /** The keys that have been edited, and need a restart. */
   pending: z.string().optional(),
   /** Why its site file cannot be read. */
@@ -68,9 +70,18 @@ export function keysThatDiffer(a: Written, b: Written): string[] {
   });
 }
 
+/** A whole report must fit in 1,000 bytes. */
+export function tinyDigest(text: string): string {
+  return shortHash(text).slice(0, 4);
+}
+
+export function runsCheck({ checks = [] }: ProcessReport, name: string): boolean {
+  return checks.includes(tinyDigest(name));
+}
+
 export function digestsOf(written: Written): Record<string, string> {
   const keys = keysOf(written).filter((key) => !isEmpty(written[key]));
-  return Object.fromEntries(keys.map((key) => [key, shortHash(textOf(written[key])).slice(0, 4)]));
+  return Object.fromEntries(keys.map((key) => [key, tinyDigest(textOf(written[key]))]));
 }
 
 /** The processes' names, in groups that run on the same settings. */
