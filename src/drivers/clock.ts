@@ -20,6 +20,11 @@ export function setClock({ at, from, to }: ClockReading): void {
   offsetMs = Math.min(Math.max(offsetMs ?? Date.now() - performance.now(), at - to), at - from);
 }
 
+/** Goes back to the host's clock. */
+export function forgetClock(): void {
+  offsetMs = undefined;
+}
+
 /** How far the host's clock is ahead of Temporal's. */
 export function hostAheadMs(): number {
   return Date.now() - siteTime();

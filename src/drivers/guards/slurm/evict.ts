@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { hasOwner } from '../../../core/site/owners.js';
+import { siteTime } from '../../clock.js';
 import type { Call } from './converge.js';
 import { isClosed, ourDrain } from './drain.js';
 import type { SlurmJob, SlurmNode } from './parse.js';
@@ -15,7 +16,7 @@ export async function evictJobs(call: Call, nodes: readonly SlurmNode[], warn?: 
   const closed = nodes.filter((node) => isClosed(node) && hasOwner(ourDrain(node)?.owners ?? [owner], owner));
   if (closed.length === 0) return;
   const jobs = jobsOn(closed, await slurm.jobs());
-  const now = Date.now();
+  const now = siteTime();
   const dueFor = (step: string): SlurmJob[] => jobs.filter((job) => stepToEvict(job, owner, warn, now) === step);
   const failures: unknown[] = [];
   const keepFailure = (error: unknown): void => void failures.push(error);
@@ -25,7 +26,7 @@ export async function evictJobs(call: Call, nodes: readonly SlurmNode[], warn?: 
     // In this order, a crash in between warns twice, and never not at all.
     await slurm
       .signal(job.wholeId, signal)
-      .then(() => setComment(call, job, withWarning(job, owner, Date.now())))
+      .then(() => setComment(call, job, withWarning(job, owner, siteTime())))
       .catch(keepFailure);
   };
   if (warn) await pMap(dueFor('warn'), (job) => warnOne(job, warn.signal), { concurrency: JOBS_AT_ONCE });

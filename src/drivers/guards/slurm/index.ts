@@ -1,6 +1,7 @@
 import type { Note } from '../../../core/site/guarding.js';
 import type { NodeRef } from '../../../core/site/node.js';
 import { clip } from '../../../core/text.js';
+import { siteTime } from '../../clock.js';
 import type { CheckWanted, Guard } from '../guard.js';
 import {
   addTo,
@@ -91,7 +92,7 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
         readHazards(certainNodes(matches)),
       ]);
       // Slurm lists a reservation for a while after it has lapsed.
-      const reservations = byNode(listed.filter(({ end }) => end > Date.now()));
+      const reservations = byNode(listed.filter(({ end }) => end > siteTime()));
       return matches.map((match) =>
         reportOn(match, (node) =>
           reportOf(owner, node, jobs.get(node.name) ?? [], reservations.get(node.name) ?? [], hazards.get(node)),
@@ -122,7 +123,7 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
       if (matches.length === 0) return [];
       const booking = { owner, from, nodes: certainNodes(matches).map(({ name }) => name) };
       const call = callFor(owner, checkWanted);
-      const { taken } = await convergeReservations(call, (all) => stepToBook(all, booking, Date.now()));
+      const { taken } = await convergeReservations(call, (all) => stepToBook(all, booking, siteTime()));
       return matches.flatMap((match) => whyNotBooked(match, taken));
     },
 

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
 import type { SiteNode } from '../../../core/site/node.js';
 import { clip } from '../../../core/text.js';
+import { siteTime } from '../../clock.js';
 import { oneLine } from '../../grpc.js';
 import type { Login } from '../logins.js';
 import type { Secrets } from '../rms/secrets.js';
@@ -149,8 +150,8 @@ export class Bmc {
     const stands = known.refusal?.authorization === authorization && (isRestarting || !known.refusal.wasRestarting);
     const refusal = stands ? known.refusal : undefined;
     // A mutation whose reply is lost may never have arrived, so only a read shows that the BMC is away.
-    const noteSilence = (): void => void (request.method === 'GET' && (known.lastSilentAt = Date.now()));
-    if (refusal && Date.now() < refusal.at + this.#pauseAfter(refusal.times)) throw this.#refused();
+    const noteSilence = (): void => void (request.method === 'GET' && (known.lastSilentAt = siteTime()));
+    if (refusal && siteTime() < refusal.at + this.#pauseAfter(refusal.times)) throw this.#refused();
 
     const headers = { ...request.headers, authorization, accept: 'application/json', 'odata-version': '4.0' };
     const reply = await send(node, trust, { ...request, headers }).catch((error: unknown) => {
@@ -160,7 +161,7 @@ export class Bmc {
     // Other errors come from a BMC that is up, and are no sign of a restart.
     if (reply.status === 401 || reply.status === 503) noteSilence();
     if (reply.status === 401) {
-      known.refusal = { authorization, at: Date.now(), times: (refusal?.times ?? 0) + 1, wasRestarting: isRestarting };
+      known.refusal = { authorization, at: siteTime(), times: (refusal?.times ?? 0) + 1, wasRestarting: isRestarting };
       throw this.#refused();
     }
     // The service root answers whatever the password.

@@ -18,6 +18,7 @@ import { hasKnownState, type TaskVerdict } from '../../../core/redfish/task.js';
 import { needsRestart, restartsHost } from '../../../core/redfish/upload.js';
 import type { ComponentVersion, Plan, Step, StepProgress, Submission } from '../../../core/site/hardware.js';
 import { someOf } from '../../../core/text.js';
+import { siteTime } from '../../clock.js';
 import type { Firmware, Leave, OpenStep } from '../updater.js';
 import type { Bmc } from './bmc.js';
 import type { Layout } from './discover.js';
@@ -133,7 +134,7 @@ export class Installer {
         .slice(-MOST_PARKED)
         .map(({ path }) => path);
     }
-    return JSON.stringify({ ...baseline, at: Date.now() });
+    return JSON.stringify({ ...baseline, at: siteTime() });
   }
 
   /** It throws only if it has sent nothing. */
@@ -155,7 +156,7 @@ export class Installer {
     const { bmc, layout } = this;
     const before = JSON.parse(open.baseline) as Baseline;
     const move = { ...moveOf(open.step), ...(before.showsEarly && { differs: false }) };
-    const isOverdue = Date.now() - open.sentAt >= this.workshop.settleMs;
+    const isOverdue = siteTime() - open.sentAt >= this.workshop.settleMs;
     let versions: Promise<ComponentVersion[]> | undefined;
     const progress = await judgeStep(move, open.stage, {
       task: () =>

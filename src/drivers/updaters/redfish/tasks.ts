@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { judgeTask, mayBeUpdate, type BmcTask, type TaskVerdict } from '../../../core/redfish/task.js';
+import { siteTime } from '../../clock.js';
 import { isAbsent, type Bmc } from './bmc.js';
 import type { Layout } from './discover.js';
 import { listWhole, remember } from './members.js';
@@ -57,7 +58,7 @@ export async function findRunningUpdate(bmc: Bmc, layout: Layout): Promise<strin
 export async function readServiceState(bmc: Bmc, { vendor, updateService }: Layout): Promise<string> {
   if (!vendor.progressAt) return '';
   const state = resource.textAt(await bmc.read(updateService, z.unknown()), vendor.progressAt);
-  if (!RESTING_SERVICE.includes(state)) bmc.access.known.lastBusyAt = Date.now();
+  if (!RESTING_SERVICE.includes(state)) bmc.access.known.lastBusyAt = siteTime();
   return state;
 }
 
