@@ -56,7 +56,7 @@ test("a held operation is found by a host name, understood and freed in Temporal
   await page.getByRole('link', { name: `maintenance-${id}` }).click();
   await sendSignal('cancel');
   await site.until(id, ({ audit }) => audit.length > 1);
-  const text = await readDetails(`maintenance-${id}`, /abort by .*: refused, it is Held/);
+  const text = await readDetails(`maintenance-${id}`, /cancel by .*: refused, it is Held/);
   expect(text).toContain('3 nodes held. r1-s1 [nvsw-r1-01]: firmware failed');
   expect(text).toContain('Also taken out of service: gpu-r1-[01-02]');
   // As it must be typed, with no dash or quote made pretty.
