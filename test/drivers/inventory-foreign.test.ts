@@ -73,6 +73,7 @@ test.each([
   [{ topology: 'BlockName=b Nodes=gpu-a1-01, gpu-a1-02' }, 'line 1: "gpu-a1-02" is not understood'],
   [{ topology: 'Include more.conf' }, 'line 1: "Include more.conf" is not understood'],
   [{ topology: 'BlockName=b Nodes=n[1-2]' }, 'names none of its compute trays'],
+  [{ topology: `${BLOCKS}BlockName="b Nodes=n1"` }, 'line 5: "b Nodes=n1" is not the name of a block'],
   [{ topology: '' }, 'it has no block or leaf switch with nodes'],
 ])('what could shrink an impact is refused: %#', async (files, message) => {
   await expect(open(files).topology()).rejects.toThrow(message);

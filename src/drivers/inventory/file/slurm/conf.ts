@@ -55,6 +55,9 @@ function blockIn(line: string): Omit<Written, 'line'> | undefined {
     rest = rest.slice(pair.length);
   }
   const [name, nodes] = [values.get('blockname') ?? values.get('switchname'), values.get('nodes')];
+  // Or a line in quotes would pass for an empty block.
+  if (name !== undefined && !/^[^\s=]+$/.test(name))
+    throw new Error(`"${clip(name, 40)}" is not the name of a block or switch`);
   const isAboveOthers = values.has('aggregatedblock') || (values.get('switches') || '(null)') !== '(null)';
   if (isAboveOthers || nodes === undefined) return undefined;
   if (!name) throw new Error('it has Nodes, and no BlockName or SwitchName');
