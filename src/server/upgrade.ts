@@ -5,7 +5,14 @@ import pMap from 'p-map';
 import { BASELINE_ID } from '../app/messages-baseline.js';
 import { moveOnSignal } from '../app/messages.js';
 import { describeRun, isRunning, listAll, type Run } from '../app/runs.js';
-import { EARLIER_QUEUES, FIRST_TASK_QUEUE, LEDGER_ID, NOTIFIER_ID, TASK_QUEUE } from '../core/names.js';
+import {
+  EARLIER_QUEUES,
+  FIRST_TASK_QUEUE,
+  LEDGER_ID,
+  LEDGER_TASK_QUEUE,
+  NOTIFIER_ID,
+  TASK_QUEUE,
+} from '../core/names.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 
@@ -18,6 +25,17 @@ const REST_MS = { first: 250, last: 60_000 };
 export async function hasEarlierRuns(temporal: Client): Promise<boolean> {
   if (isLeftBehind(await describeRun(temporal, LEDGER_ID))) return true;
   return (await temporal.workflow.count(`TaskQueue IN ('${EARLIER.join("', '")}')`)).count > 0;
+}
+
+/** The workers that have just asked for the ledger's work on its earlier queue alone, each as `PID@HOST`. */
+export async function findEarlierWorkers(temporal: Client): Promise<string[]> {
+  const pollersOf = async (name: string): Promise<string[]> => {
+    const { namespace } = temporal.options;
+    const { pollers } = await temporal.workflowService.describeTaskQueue({ namespace, taskQueue: { name } });
+    return pollers.flatMap(({ identity }) => identity ?? []);
+  };
+  const [earlier, newest] = [await pollersOf(EARLIER_QUEUES.ledger), await pollersOf(LEDGER_TASK_QUEUE)];
+  return earlier.filter((worker) => !newest.includes(worker));
 }
 
 /**

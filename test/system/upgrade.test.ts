@@ -80,6 +80,8 @@ async function startOldSite({ folder, format }, racks, { expect, onTestFinished 
     sim,
     temporal,
     receiver,
+    siteFile,
+    temporalAddress: server.address,
     old: await start(oldProgram),
     startNew: () => start(MNME),
     oldCli,
@@ -213,11 +215,8 @@ test.concurrent.for(RELEASES)('work that $name left in every phase ends rightly'
 
 test.concurrent.for(RELEASES)('a forgotten worker of $name is given nothing that is new', async (release, context) => {
   const { expect } = context;
-  const { sim, temporal, receiver, old, startNew, oldCli, trayOf, recoveryOf } = await startOldSite(
-    release,
-    5,
-    context,
-  );
+  const { sim, temporal, receiver, siteFile, temporalAddress, old, startNew, oldCli, trayOf, recoveryOf } =
+    await startOldSite(release, 5, context);
   for (const rack of ['r1', 'r2']) sim.failOnce(trayOf(rack).id, 'firmware');
   const [held, terminated] = await Promise.all(['r1', 'r2'].map((rack) => old.schedule(trayOf(rack))));
   await Promise.all([old.until(held, 'Held'), old.until(terminated, 'Held')]);
@@ -234,6 +233,8 @@ test.concurrent.for(RELEASES)('a forgotten worker of $name is given nothing that
     .poll(async () => (await runsOf()).map(({ taskQueue }) => taskQueue), { timeout: 120_000 })
     .toEqual(lasting.map(() => expect.stringMatching(`-${FORMAT}$`)));
   const movedAt = new Date();
+  const { stdout } = await mnme(['doctor', '--site', siteFile, '--temporal', temporalAddress]);
+  expect(stdout).toMatch(new RegExp(`an earlier release have run: ${old.pid}@[^,\\s]+$`, 'm'));
 
   for (const end of endCanary) end();
   await temporal.workflow.getHandle(`maintenance-${terminated}`).terminate();

@@ -9,6 +9,7 @@ import type { SiteSeen } from '../../core/site/binding.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
 import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../../server/namespace.js';
+import { findEarlierWorkers } from '../../server/upgrade.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 import { checkProcesses, judgeBinding } from './processes.js';
 
@@ -55,6 +56,7 @@ async function checkNamespace(temporal: Client, file: WrittenSiteFile, seen: Sit
       askLedger(temporal),
     ),
     await examine('rollouts', RIGHTS, () => judgeRollouts(temporal)),
+    ...(await findForgottenWorkers(temporal)),
   ];
 }
 
@@ -76,6 +78,18 @@ async function judgeRollouts(temporal: Client): Promise<Verdict> {
   );
   if (held.length === 0) return ok('none waits for a person');
   return warning(`held: ${someOf(held, 3, '; ')}`, 'see "mnme rollout status ID", and then resume or abort it');
+}
+
+async function findForgottenWorkers(temporal: Client): Promise<Finding[]> {
+  const finding = await examine('upgrade', RIGHTS, async () => {
+    const workers = await findEarlierWorkers(temporal);
+    if (workers.length === 0) return ok('');
+    return warning(
+      `in the last five minutes, workers of an earlier release have run: ${someOf(workers)}`,
+      'stop any that still runs',
+    );
+  });
+  return finding.status === 'ok' ? [] : [finding];
 }
 
 function judgeRetention(namespace: string, days: number): Verdict {
