@@ -45,7 +45,7 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
     ledgerBytes: ledger.bytes,
     ledgerCapacityBytes: ledger.capacityBytes,
     gpusPerTray: backend.gpusPerTray,
-    ledgerRules: ledger.rules ?? 1,
+    ledgerRules: ledger.rules,
     newestLedgerRules: NEWEST_RULES,
   };
 }

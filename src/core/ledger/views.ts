@@ -6,8 +6,7 @@ import type { Pause, Verdict } from './messages.js';
 import { termsUnder } from './rules.js';
 
 export interface LedgerSummary {
-  /** Absent if a worker of release 0.1.0 answers. */
-  rules?: number;
+  rules: number;
   /** Why the trays that are down cannot be counted. */
   trayCountProblem?: string;
   pause?: Pause;

@@ -16,7 +16,7 @@ export interface ImpactedNode extends Pick<
 > {
   why: string;
   target: boolean;
-  /** Absent in what release 0.1.0 stored. */
+  /** Absent in stored format 1. */
   aliases?: string[];
   budgetGroups?: BudgetGroup[];
   /** A target whose id has gone to another machine since the work was accepted. */

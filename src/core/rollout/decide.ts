@@ -108,7 +108,7 @@ export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): Roll
     );
   }
   const waiting = busy && `Waiting for ${busy}`;
-  // A person's pause reads the same from its first moment. Under release 0.1.0 it did not, and the state is in history.
+  // A person's pause reads the same from its first moment. In format 1 it did not, and the state is in history.
   const isPaused = input.version > 1 && stop?.caller.name !== `rollout ${input.id}`;
   if (stop?.kind === 'paused' && (isPaused || (step === 'wait' && (units.some(isPending) || soak?.isDue))))
     return standing('Held', stop.reason, trouble, waiting, `To go on: mnme rollout resume ${input.id}`);

@@ -119,8 +119,8 @@ async function submit(run: OperationRun, task: ChangeTask): Promise<Submitted> {
 }
 
 /**
- * No worker took the activity, or it timed out before its record of the call for the node at this place. Release 0.1.0's
- * workers make no such record.
+ * No worker took the activity, or it timed out before its record of the call for the node at this place. In format 1
+ * there may be no such record.
  */
 function wasNeverSent(failure: unknown, { version }: OperationInput, place: number): boolean {
   const timeout = failure instanceof ActivityFailure ? failure.cause : undefined;
