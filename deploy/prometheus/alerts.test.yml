@@ -75,3 +75,17 @@ tests:
           - exp_labels: { job: mnme, severity: warning }
             exp_annotations:
               summary: The last survey for drift failed, or none has ended for three intervals. See "mnme baseline".
+
+  - name: site files that differ alert, but not during a rolling restart
+    interval: 1m
+    input_series:
+      - { series: 'mnme_site_files{job="mnme"}', values: 2x5 1x20 2x30 }
+      - { series: 'mnme_processes_in_trouble{job="mnme",trouble="wrong_clock"}', values: 0x60 }
+    alert_rule_test:
+      - { eval_time: 20m, alertname: MnmeProcessesAmiss, exp_alerts: [] }
+      - eval_time: 50m
+        alertname: MnmeProcessesAmiss
+        exp_alerts:
+          - exp_labels: { job: mnme, severity: warning }
+            exp_annotations:
+              summary: 'A process has another site file, a broken one, no inventory or a wrong clock. "mnme fleet" says which.'

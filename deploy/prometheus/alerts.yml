@@ -10,6 +10,13 @@ groups:
           summary: 'Held nodes: {{ $value }}. They stay out of service until someone acts.'
           description: '"mnme list --state Held" names the operations, and "mnme status ID" says how to free them.'
 
+      - alert: MnmeProcessesAmiss
+        expr: max by (job) (mnme_site_files) > 1 or max by (job) (mnme_processes_in_trouble) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A process has another site file, a broken one, no inventory or a wrong clock. "mnme fleet" says which.'
+
       - alert: MnmeRolloutHeld
         expr: max by (job) (mnme_rollouts{state="Held"}) > 0
         for: 5m

@@ -119,7 +119,7 @@ test('3,000 racks are a square each, and the page says when it has lost the serv
   const rows = Array.from({ length: 3000 * 18 }, (_, at) => `t${at},compute,r${Math.floor(at / 18)},,gpu-${at}`);
   writeFileSync(join(site.dir, 'large.csv'), ['id,kind,rack,nvlink_domain,hostname', ...rows].join('\n'));
   const file = writeSiteFile(site.dir, site.sim, { inventory: { nico: undefined, file: 'large.csv' }, guards: [] });
-  const large = await serve(file, site.server.address, { args: ['--role', 'api', '--web', '127.0.0.1:0'] });
+  const large = await serve(file, site.server.address, { args: ['--namespace', 'large', '--web', '127.0.0.1:0'] });
   onTestFinished(() => large.stop());
   await page.goto(JSON.parse(large.found[0]).web);
   await expect.poll(() => page.locator('.tiles a').count()).toBe(3000);
