@@ -90,14 +90,16 @@ test.concurrent('a soak still watches the nodes of an operation that Temporal ha
   const [rack] = racks(1);
   const id = await rollouts.start(rack.switches, { soakSeconds: HOUR });
   const [{ operationId }] = (await rollouts.until(id, soaking)).units;
-  const workflowExecution = { workflowId: `maintenance-${operationId.value}` };
-  await site.temporal.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
-  await eventually(async () => expect(await findRun(site.temporal, operationId.value)).toBeUndefined());
   sim.raiseAlert(rack.trays[0].id, { id: 'Xid' });
 
-  // As a worker does that has started since.
+  // As a worker does that has started since. Temporal takes up to a minute to delete a workflow, so it is only hidden.
+  const getHandle = (workflowId, ...rest) =>
+    site.temporal.workflow.getHandle(workflowId.replace(operationId.value, 'forgotten'), ...rest);
+  const workflow = Object.assign(Object.create(site.temporal.workflow), { getHandle });
+  const temporal = Object.assign(Object.create(site.temporal), { workflow });
+  expect(await findRun(temporal, operationId.value)).toBeUndefined();
   const inventory = createNicoInventory({ address: sim.nicoAddress, types: TYPES, maxAgeMs: 0 });
-  const watch = createSoakWatch({ temporal: site.temporal, inventory, guards: [] } as never);
+  const watch = createSoakWatch({ temporal, inventory, guards: [] } as never);
   const { found } = await watch(id, 0, async () => []).finally(inventory.close);
   expect(found?.nodes).toMatchObject([{ id: rack.trays[0].id }]);
 });
