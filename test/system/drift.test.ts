@@ -114,7 +114,7 @@ test('drift groups nodes by what they run, and exits 0 only if all are current',
 test("a plan's versions are shown for images alone, and an RMS that is away fails nothing", async () => {
   const lines = async (activities) =>
     (await versionLines(site.api, { scope: scopeOf(tray('r1-t1')), activities })).join('\n');
-  expect(await lines([firmware('2.0.0'), power])).toMatch(/1.0.0 → 2.0.0 +gpu-r1-01/);
+  expect(await lines([firmware('2.0.0'), power])).toMatch(/1.0.0 → 2.0.0; not checked: CX7 +gpu-r1-01/);
   expect(await lines([power])).toBe('');
   site.sim.failNextCalls('CompareFirmwareObject', 100);
   onTestFinished(() => site.sim.heal());
