@@ -73,7 +73,7 @@ async function startOldSite({ folder, format }, racks, { expect, onTestFinished 
   }
   async function oldCli(...args) {
     const { code, stdout, stderr } = await mnme([...args, '--api', address], { program: oldProgram, cwd: dir });
-    expect(code, stderr).toBe(0);
+    expect(code, `${args[0]}: ${stderr}`).toBe(0);
     return stdout.trim();
   }
   return {
