@@ -46,7 +46,7 @@ test.concurrent.for(DIALECTS)(
       '-I',
       machine.system.Id,
     ];
-    expect(JSON.parse(await run(...tool))).toMatchObject({ PowerState: 'On', Model: machine.system.Model });
+    expect(JSON.parse(await run(...tool))).toMatchObject({ PowerState: 'On', Id: machine.system.Id });
     await run(...tool, 'reset', 'GracefulShutdown');
     const seen = await run(
       '/usr/bin/python3',
