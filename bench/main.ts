@@ -12,6 +12,7 @@ import { drift } from './drift.js';
 import { isMet, rowOf } from './figure.js';
 import { hold } from './hold.js';
 import { makespan } from './makespan.js';
+import { mesh } from './mesh.js';
 import { notices } from './notices.js';
 import { overhead } from './overhead.js';
 import { pause } from './pause.js';
@@ -28,6 +29,7 @@ const BENCHES = {
   drift,
   burst,
   pause,
+  mesh,
   hold,
 };
 const usual = Object.keys(BENCHES).filter((name) => name !== 'hold');

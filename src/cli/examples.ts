@@ -41,6 +41,7 @@ export const EXAMPLES: Record<string, string[]> = {
   serve: ['--site site.yaml --temporal 127.0.0.1:7233 --web 127.0.0.1:7080'],
   doctor: ['--site site.yaml --temporal 127.0.0.1:7233'],
   unmark: ['36e80974-edd5-573e-96d0-f99b30ff052b --site site.yaml --temporal 127.0.0.1:7233'],
+  'mesh init': ['--ranks 10.20.0.11,10.20.0.12 --unit vllm.service'],
   'mesh run': ['--config /etc/mnme/mesh.json'],
   'mesh check': [''],
   'mesh status': [''],

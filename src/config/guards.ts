@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { RING_SIZE } from '../core/mesh/ring.js';
+import { RANKS_MAX, RANKS_MIN } from '../core/mesh/listed-ranks.js';
 import { parseSelector, type PodFilter } from '../drivers/guards/kubernetes/pod-filter.js';
 import type { Warn } from '../drivers/guards/slurm/warning.js';
 import { commandLine, duration, flag, keys, text, type Path } from './values.js';
@@ -50,10 +50,10 @@ export function longestWarningMs(guards: readonly GuardSettings[]): number {
 }
 
 export function guardSchema(path: Path): z.ZodType<GuardSettings> {
-  const RANKS = `a list of ${RING_SIZE} different node ids, in rank order`;
+  const RANKS = `a list of ${RANKS_MIN} to ${RANKS_MAX} different node ids, in rank order`;
   const ranks = z
     .array(text, RANKS)
-    .refine((ids) => ids.length === RING_SIZE && new Set(ids).size === RING_SIZE, RANKS);
+    .refine((ids) => ids.length >= RANKS_MIN && ids.length <= RANKS_MAX && new Set(ids).size === ids.length, RANKS);
   return z
     .discriminatedUnion(
       'kind',

@@ -34,7 +34,13 @@ export function openGuard(file: SiteFile, settings: GuardSettings, inventory: In
 }
 
 export function siteMesh({ config, nodes }: GuardSettings & { kind: 'mesh' }): SiteMesh {
-  return { nodes, open: () => new MeshClient(loadRankConfig(config).mesh) };
+  const open = (): MeshClient => {
+    const client = new MeshClient(loadRankConfig(config).mesh);
+    if (client.ranks.length === nodes.length) return client;
+    // A rank without a node would be left out of every drain.
+    throw new Error(`${config} has ${client.ranks.length} ranks, and its guard names ${nodes.length} nodes`);
+  };
+  return { nodes, open };
 }
 
 /** An inventory that is being edited must not keep a guard from putting its mark back, or from a release. */

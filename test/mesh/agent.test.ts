@@ -1,7 +1,7 @@
 // Four real agents on loopback. The judges are the models' processes and the simulated hosts.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { appendFileSync, chmodSync, mkdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, chmodSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
@@ -55,6 +55,8 @@ linuxTest('an outage closes the gate and shows its time left, and the model serv
 
 linuxTest('a lasting outage stops the model, never early, and recovery brings the mesh back', async () => {
   const mesh = await servingMesh({ grace_seconds: 1 });
+  // Or a peer whose bound comes a moment sooner would be the cause that rank 1 names.
+  mesh.switch.fabricCarriesTcp = false;
   const began = performance.now();
   mesh.host(1).dropAddress();
   await expect.poll(() => alive(mesh)).toContain(false);
@@ -177,12 +179,20 @@ function openFolder(mesh) {
   chmodSync(mesh.host(0).spec.stateDir, 0o777);
 }
 
+function unreadableMarks(mesh) {
+  mkdirSync(join(mesh.folder, 'lib-0'), { mode: 0o700 });
+  symlinkSync(join(mesh.folder, 'unmounted', 'marks.json'), join(mesh.folder, 'lib-0', 'marks-r0.json'));
+}
+
 linuxTest.each([
   ['management address', (mesh) => mesh.host(0).dropAddress()],
   ['cannot listen on', occupyPort],
   ['marker_binary_sha256', (mesh) => appendFileSync(join(mesh.folder, 'marker'), '#')],
   ['already marks packets', strangeMarker],
   ['state_dir', openFolder],
+  ['liveness: ./absent is not there', (mesh) => editJson(mesh.host(0).spec.config, (s) => (s.liveness = ['./absent']))],
+  ['before_start: ./mesh.key', (mesh) => editJson(mesh.host(0).spec.config, (s) => (s.before_start = ['./mesh.key']))],
+  ['marks-r0.json', unreadableMarks],
   ['has no carrier', (mesh) => (mesh.host(0).link('enp1s0f0np0').carrier = false)],
 ])('start-up is refused with "%s", and the host is not changed', async (message, spoil) => {
   const mesh = await idleMesh();

@@ -87,6 +87,15 @@ linuxTest('a container that is changed after the agent has started closes the ve
   expect(mesh.containers).toMatchObject(fourTimes({ running: false, endings: [] }));
 });
 
+linuxTest('a fabric fault that no check has seen yet closes the very next gate', async () => {
+  const mesh = await containerMesh();
+  mesh.timing.checkMs = PATIENCE_MS;
+  await mesh.start();
+  await passGate(mesh.client, PATIENCE_MS);
+  mesh.host(1).link('enp1s0f0np0').carrier = false;
+  await expect(passGate(mesh.client, 0)).rejects.toThrow('has no carrier');
+});
+
 linuxTest.each([
   ['container_image', { Image: `sha256:${'b'.repeat(64)}` }],
   ['is named other, not ring-r0', { Name: '/other' }],

@@ -10,7 +10,7 @@ import { editJson } from './support.js';
 
 function example() {
   const folder = scratchDir();
-  cpSync('examples/mesh', folder, { recursive: true });
+  cpSync('examples/mesh/ring', folder, { recursive: true });
   const at = (name) => join(folder, name);
   writeFileSync(at('mesh.key'), randomBytes(32), { mode: 0o600 });
   const load = (rank = undefined) => {
@@ -22,7 +22,7 @@ function example() {
 
 test('the example ring has eight two-hop paths, each with its own rule on the middle rank', () => {
   const { load } = example();
-  const paths = [0, 1, 2, 3].flatMap((rank) => load(rank).plan.outgoing);
+  const paths = [0, 1, 2, 3].flatMap((rank) => load(rank).ring.plan.outgoing);
   const line = ({ source, middle, from, ingress, egress, to, preference }) =>
     `${source} via ${middle}: ${from.address} ${ingress.address} ${to.address} ${ingress.netdev}>${egress.netdev} ${preference}`;
   expect(paths.map(line)).toEqual([
@@ -41,7 +41,7 @@ test('an override moves a rule, which rewrites the frame for the far rank', () =
   const { at, load } = example();
   const overrides = { 'rank0-to-rank2-diagonal-clockwise-via-rank1-function0': { preference: 7, handle: 9 } };
   editJson(at('topology.json'), (ring) => (ring.tc_rule_identity_overrides = overrides));
-  expect(networkObjects(load(1).plan).map(({ add }) => add.join(' '))).toContain(
+  expect(networkObjects(load(1).ring.plan).map(({ add }) => add.join(' '))).toContain(
     'tc filter add dev enp1s0f1np1 ingress protocol 0x88b5 pref 7 handle 9 flower skip_sw src_mac 02:5a:00:00:00:00 ' +
       'dst_mac 02:5a:00:01:01:00 action pedit ex munge eth type set 0x0800 pipe ' +
       'action pedit ex munge eth dst set 02:5a:00:02:01:00 pipe action mirred egress redirect dev enp1s0f0np0',
@@ -112,12 +112,13 @@ test.each([
     'auto_recover.stable_seconds: must be over the 1050 s',
     (s) => Object.assign(s, { liveness: ['probe'], auto_recover: { stable_seconds: 600 } }),
   ],
-  ['mesh.json', 'schema: Invalid input', (s) => (s.schema = 'sparkring-managed-mesh/v2')],
+  ['mesh.json', 'schema: expected mnme-mesh/v1 with ranks, or', (s) => (s.schema = 'sparkring-managed-mesh/v2')],
   ['site.json', 'schema: expected a site', (s) => (s.schema = 'sparkring-cx7-hardware-diagonal-fabric/v1')],
   ['topology.json', 'schema: expected a topology', (r) => (r.schema = 'sparkring-cx7-hardware-diagonal-plan/v1')],
   ['mesh.json', 'health_port: Too small', (s) => (s.health_port = 80)],
   ['mesh.json', 'state_dir: expected an absolute path', (s) => (s.state_dir = '/')],
   ['mesh.json', 'container_id: not allowed beside model_command', (s) => (s.model_command = ['serve'])],
+  ['mesh.json', 'container_id: not allowed beside model_unit', (s) => (s.model_unit = 'vllm.service')],
   ['mesh.json', 'container_image: required', (s) => delete s.container_image],
   ['mesh.json', 'site_path: cannot read', (s) => (s.site_path = 'nowhere.json')],
   ['site.json', 'management_addresses: an address is repeated', (s) => s.management_addresses.fill('10.20.0.11')],

@@ -67,6 +67,7 @@ describe.each([
     ['rule 49162', (host) => (rule(host).actions[1].keys[0].val = 'ffffffff')],
     ['not offloaded', (host) => delete rule(host).in_hw],
     ['dropped packets', (host) => (rule(host).actions[2].stats.drops = 1)],
+    ['shows no counters', (host) => delete rule(host).actions[2].stats],
     ['in software', (host) => (rule(host).actions[2].stats.sw_packets = 1)],
   ])('"%s"', async (detail, strike) => {
     const { host, network } = await up();
@@ -95,6 +96,11 @@ test('a GID and the numbers of a rule are understood in their other spellings', 
   rule(host).handle = '0xc00a';
   rule(host).actions[0].keys[0].val = 0x08000000;
   expect(await network.check(true)).toEqual({ result: 'passed' });
+});
+
+test('a rank of a ring asks its neighbours over the fabric, and not the rank beyond them', async () => {
+  const { network } = await up();
+  expect(['10.70.1.2', '10.70.2.2'].map((address) => network.portToward(address)?.netdev)).toEqual([PORT, undefined]);
 });
 
 test('an address that start-up never saw gets no grace', async () => {
@@ -141,7 +147,7 @@ test('an object whose add was never confirmed is not removed, and is adopted by 
 test('a journal of another topology is refused', async () => {
   const { host, config, network } = rank();
   await network().up();
-  const changed = { ...config, plan: { ...config.plan, viaGateway: true } };
+  const changed = { ...config, ring: { plan: { ...config.ring.plan, viaGateway: true } } };
   expect(() => new Network(changed, host)).toThrow('another rank or topology');
 });
 
@@ -156,7 +162,7 @@ test("sparkring's journal and the objects that it left stay as they are, and our
   writeFileSync(journal, theirs);
   await host.run(['tc', 'qdisc', 'add', 'dev', 'enp1s0f1np1', 'clsact']);
   await network().up();
-  expect([host.objects.size, network().sparkringJournal]).toEqual([8, expect.stringContaining("sparkring's journal")]);
+  expect([host.objects.size, network().objects.note]).toEqual([8, expect.stringContaining("sparkring's journal")]);
   expect(await network().down()).toEqual([]);
   expect([...host.objects.keys()]).toEqual(['qdisc enp1s0f1np1']);
   expect([readdirSync(dirname(journal)), readFileSync(journal, 'utf8')]).toEqual([['network-r1.json'], theirs]);

@@ -111,6 +111,8 @@ test.each([
     protocol: PROTOCOL,
     revision: REVISION,
     planned_outage_limit_ms: 0,
+    stops: 0,
+    fabric_addresses: [],
     rank: 0,
     epoch: 'e',
     identity: 'i',

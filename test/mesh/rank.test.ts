@@ -2,8 +2,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { judgeGraceStop, objectionToOutage, objectionToStart } from '../../src/core/mesh/commands.js';
 import { gateObjections } from '../../src/core/mesh/health.js';
+import { memoryOf, recall } from '../../src/core/mesh/memory.js';
 import { beginLaunch, beginPlannedStop, cancelExpectedStop, expectStop } from '../../src/core/mesh/model.js';
 import { callOffOutage, planOutage } from '../../src/core/mesh/planned-outage.js';
+import { meshProblems } from '../../src/core/mesh/problems.js';
 import { disarm } from '../../src/core/mesh/rank-state.js';
 import { mayStartAnew, observe } from '../../src/core/mesh/rank.js';
 import {
@@ -186,6 +188,31 @@ test('the gate is closed to a model that is half running', () => {
   expect(gateObjections(all({ model: 'stopped' }), 'view')).toEqual([]);
 });
 
+test.each([
+  ['a healthy peer', {}, { phase: 'armed', intent: 'run', latches: { peer: { since: 2 } } }],
+  ['a failed peer', { local_ready: false, phase: 'failed' }, { failure: { reason: 'peer_not_ready' } }],
+  ['a new generation', { generation: generation(9) }, { failure: { reason: 'peer_restarted' } }],
+  ['a planned stop', { model_wanted: 'stopped' }, { phase: 'armed', intent: 'stop', wanted: 'stopped' }],
+  ['a peer that has disarmed', { local_ready: false, phase: 'disarmed' }, { phase: 'armed' }],
+])('over the fabric, a rank in an outage hears of %s', (_, health, expected) => {
+  expect(after(serving(), [1, HEARD], [2, SILENCE], [3, { overFabric: answer(1, health) }])).toMatchObject(expected);
+});
+
+test.each([
+  [1, ['running', 'running']],
+  [1, ['running', undefined]],
+  [0, ['running', 'stopped']],
+  [0, [undefined, undefined]],
+])('an armed mesh without a model has %i problems if its ranks want it %j', (problems, words) => {
+  const polls = words.map((model_wanted, rank) => answer(rank, { model: 'stopped', model_wanted }));
+  expect(meshProblems(polls, [])).toHaveLength(problems);
+});
+
+test('a model whose launch is under way is not called stopped, also once it is to be stopped', () => {
+  const idle = after(ready(), [0, HEARD]);
+  expect(beginPlannedStop(beginLaunch(idle, 1)).model).toBe('starting');
+});
+
 describe('a model that is gone from a peer', () => {
   const gone = (health = {}) => ({ peers: [answer(1, { model: 'stopped', ...health }), answer(2), answer(3)] });
 
@@ -243,6 +270,14 @@ describe('liveness', () => {
       outcome(after(watched(), [1, DEAD], [2, DEAD], [1001, { ...DEAD, probedAt: 999 }], [1002, DEAD], [1003, DEAD])),
     ).toBe('armed');
     expect(outcome(after(expectStop(watched(), 0), [1001, DEAD], [1002, DEAD], [1003, DEAD]))).toBe('armed');
+  });
+
+  test('learns nothing of the model from a program that could not be run, and says so', () => {
+    const MISSING = { liveness: { fault: 'probe could not be started', didNotRun: true } };
+    const blind = after(watched(), [1001, DEAD], [1002, DEAD], [1003, MISSING], [1004, MISSING], [1005, MISSING]);
+    expect(blind).toMatchObject({ phase: 'armed', livenessFault: MISSING.liveness.fault });
+    expect(after(blind, [1006, { liveness: {} }]).livenessFault).toBeUndefined();
+    expect(outcome(after(blind, [1006, DEAD]))).toBe('model_wedged');
   });
 
   test('stops the mesh exactly when three runs in a row have failed with no outage during any of them', () => {
@@ -303,6 +338,15 @@ describe('a planned outage', () => {
   test('gives a fabric fault no grace', () => {
     const fault = { network: { result: 'fabric_fault', detail: 'MTU' } };
     expect(outcome(after(planned(60_000), [1, CUT_OFF], [2, fault]))).toBe('fabric_fault');
+  });
+
+  test.each([
+    ['keeps its end', 20_000, 40_000],
+    ['is over if its end has passed', 60_000, undefined],
+    ['is no longer than it was announced, if the calendar was set back', -1e9, 60_000],
+  ])('after a restart %s', (_, downMs, until) => {
+    const memory = memoryOf(planned(60_000), 0, 1e12);
+    expect(recall(ready(), memory, 0, 1e12 + downMs).plannedOutage?.until).toBe(until);
   });
 
   test('is dropped if a peer turns out not to have it', () => {

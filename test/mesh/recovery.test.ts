@@ -2,6 +2,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { objectionToStart } from '../../src/core/mesh/commands.js';
+import { describeMovedGid } from '../../src/core/mesh/links.js';
+import { memoryOf, recall } from '../../src/core/mesh/memory.js';
 import { beginLaunch, beginPlannedStop } from '../../src/core/mesh/model.js';
 import { fail, finishStopping, initialState, nextGeneration } from '../../src/core/mesh/rank-state.js';
 import { beginExit, mayStartAnew, observe, resetByHand } from '../../src/core/mesh/rank.js';
@@ -25,6 +27,7 @@ class VirtualMesh {
   cutOff = new Set();
   wrongKey = new Set();
   badPort = new Set();
+  portFault = 'no carrier';
   held = new Set();
   states = [];
 
@@ -52,7 +55,7 @@ class VirtualMesh {
   }
 
   restart(rank) {
-    this.update(rank, (state) => this.newAgent(state));
+    this.update(rank, (state, now) => recall(this.newAgent(state), memoryOf(state, now, now), now, now));
   }
 
   poll(from, rank) {
@@ -62,7 +65,7 @@ class VirtualMesh {
     return {
       rank,
       kind: 'answered',
-      health: currentHealth({ state: this.states[rank], parts: { config: { rank }, marks } }),
+      health: currentHealth({ state: this.states[rank], parts: { config: { links: { ports: [] } }, marks } }),
     };
   }
 
@@ -79,7 +82,7 @@ class VirtualMesh {
   /** What an agent does in a round. */
   turn(rank) {
     const state = this.states[rank];
-    const fault = this.badPort.has(rank) ? 'no carrier' : undefined;
+    const fault = this.badPort.has(rank) ? this.portFault : undefined;
     if (state.phase === 'stopping') return this.update(rank, finishStopping);
     if (mayStartAnew(state))
       return this.update(rank, () => ({ ...nextGeneration(state, `${++this.generations}`), ready: true }));
@@ -130,6 +133,7 @@ const FAULTS = {
   outage: (mesh, rank) => during(mesh, mesh.cutOff, rank, 8),
   cable: (mesh, rank) => during(mesh, mesh.badPort, rank, 8),
   'killed agent': (mesh, rank) => mesh.restart(rank),
+  'power cut': (mesh) => RANKS.forEach((rank) => mesh.restart(rank)),
 };
 const fault = fc.constantFrom(...Object.keys(FAULTS));
 
@@ -164,8 +168,8 @@ const VETOES = {
   'planned stop': (mesh, rank) => mesh.update(rank, beginPlannedStop),
   mark: (mesh, rank) => during(mesh, mesh.held, rank, 3),
   'wrong key': (mesh, rank) => during(mesh, mesh.wrongKey, rank, 3),
-  'reset by hand': (mesh, rank) =>
-    mesh.update(rank, (state, now) => (state.phase === 'failed' ? resetByHand(state, now) : beginPlannedStop(state))),
+  'stop and restart': (mesh, rank) => [mesh.update(rank, beginPlannedStop), mesh.restart(rank)],
+  'deliberate exit': (mesh, rank) => [mesh.update(rank, beginExit), mesh.restart(rank)],
 };
 
 test.for(Object.keys(VETOES))('no model is started after a %s on any one rank, at any moment of a recovery', (veto) => {
@@ -175,7 +179,7 @@ test.for(Object.keys(VETOES))('no model is started after a %s on any one rank, a
       FAULTS[fault](mesh, faulty);
       VETOES[veto](mesh.run(delay), vetoing);
       expect(mesh.run(25).launches).toEqual(everywhere([]));
-      if (veto === 'wrong key') expect(mesh.conditions.join()).toContain('needs_person');
+      if (veto === 'wrong key' || veto === 'deliberate exit') expect(mesh.conditions.join()).toContain('needs_person');
       else expect(mesh.conditions).toEqual(IDLE);
     }),
   );
@@ -205,12 +209,52 @@ test('a rank without auto_recover is named, and nothing is started', () => {
   expect(recoveryStatusOf(mesh.states[0]).detail).toBe('rank 3 does not have auto_recover');
 });
 
-test('waiting for a host to be mended uses up no try, and keeps the reason on show', () => {
+test('a reset by hand at any moment of a recovery leaves it to bring the model back', () => {
+  check(
+    fc.property(orders, fault, fc.nat(4), (orders, fault, delay) => {
+      const mesh = new VirtualMesh(orders);
+      FAULTS[fault](mesh, 1);
+      mesh.run(delay);
+      for (const rank of RANKS)
+        mesh.update(rank, (state, now) => (state.phase === 'failed' ? resetByHand(state, now) : state));
+      expect(mesh.run(25).conditions).toEqual(SERVING);
+    }),
+  );
+});
+
+test('after a recovery has given up, a reset by hand arms the mesh, and the model is left to a person', () => {
   const mesh = new VirtualMesh();
-  during(mesh, mesh.badPort, 2, 100);
-  expect(mesh.states[2].failure.reason).toBe('fabric_fault');
-  expect(recoveryStatusOf(mesh.states[0]).detail).toBe('try 1 of 3: rank 2 has yet to pass its checks');
+  during(mesh, mesh.wrongKey, 2, 3);
+  for (const rank of RANKS) mesh.update(rank, resetByHand);
+  expect(mesh.run(25).conditions).toEqual(everywhere('armed none needs_person'));
+});
+
+test.for([
+  ['a port', 'badPort', 'rank 2: no carrier'],
+  ['a peer', 'cutOff', 'rank 2 does not answer'],
+])('a wait for %s asks for a person after one grace, uses up no try, and still ends by itself', ([, set, what]) => {
+  const mesh = new VirtualMesh();
+  mesh.crash(1);
+  mesh[set].add(2);
+  expect(recoveryStatusOf(mesh.run(4).states[0])).toMatchObject({ state: 'recovering', detail: `try 1 of 3: ${what}` });
+  const overdue = { state: 'needs_person', detail: expect.stringContaining(what), failures: 1 };
+  expect(recoveryStatusOf(mesh.run(4).states[0])).toMatchObject(overdue);
+  during(mesh, mesh[set], 2, 100);
   expect(mesh.run(15).conditions).toEqual(SERVING);
+});
+
+test('a wait for the peers of a rank that has restarted asks for a person too', () => {
+  const mesh = new VirtualMesh();
+  mesh.cutOff.add(0);
+  mesh.restart(0);
+  expect(mesh.run(7).conditions[0]).toBe('starting none needs_person');
+});
+
+test('a GID that has moved asks for a person at once, on every rank', () => {
+  const mesh = new VirtualMesh();
+  mesh.portFault = describeMovedGid([], { rdmaDevice: 'roce0', netdev: 'eth0', address: '10.70.0.1' }, 3, 5);
+  mesh.badPort.add(2);
+  expect(mesh.run(5).conditions).toEqual(everywhere('failed none needs_person'));
 });
 
 test('a management link that flaps during each settling ends in giving up, and a start by hand ends that', () => {

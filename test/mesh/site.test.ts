@@ -4,10 +4,11 @@ import { expect, onTestFinished, test } from 'vitest';
 import { readSiteFile } from '../../src/config/site-file.js';
 import { openSite } from '../../src/server/open-site.js';
 import { scratchDir } from '../support/scratch.js';
+import { simulatedRank } from './simulated-rank.js';
 
-function siteWith(nodes) {
+function siteWith(nodes, config = 'absent.json') {
   const file = join(scratchDir(), 'site.yaml');
-  const guards = [{ kind: 'mesh', config: 'absent.json', nodes }];
+  const guards = [{ kind: 'mesh', config, nodes }];
   const rms = { address: '127.0.0.1:1', insecure: true };
   writeFileSync(file, JSON.stringify({ inventory: { file: resolve('examples/nodes.csv') }, rms, guards }));
   const site = openSite(readSiteFile(file));
@@ -27,6 +28,13 @@ test("a mesh's nodes form a shared-fate group, and its files are read only for w
 });
 
 test('a mesh with a repeated or an unknown node is refused', async () => {
-  expect(() => siteWith(RANKS.with(3, 'r1-t1'))).toThrow('guards[0].nodes: expected a list of 4 different node ids');
+  expect(() => siteWith(RANKS.with(3, 'r1-t1'))).toThrow(
+    'guards[0].nodes: expected a list of 2 to 64 different node ids',
+  );
   await expect(siteWith(RANKS.with(3, 'r3-t01')).inventory.topology()).rejects.toThrow('r3-t01, which the inventory');
+});
+
+test('a guard that names fewer nodes than its mesh has ranks answers for none of them', async () => {
+  const { guards } = siteWith(RANKS.slice(0, 2), simulatedRank(scratchDir()).host.spec.config);
+  await expect(guards[0].status('a', [{ id: 'r1-t1' }])).rejects.toThrow('has 4 ranks, and its guard names 2 nodes');
 });

@@ -11,10 +11,10 @@ export const linuxTest = test.runIf(process.platform === 'linux');
 export const quiet = pino({ level: 'silent' });
 export const PATIENCE_MS = 45_000;
 
-/** A ring's files and simulated hosts, with no agent running yet. The probes are quick, whatever the grace. */
-export async function idleMesh(service = {}, routeStrategy = undefined) {
-  const options = { folder: scratchDir(), service, routeStrategy };
-  const mesh = await LoopbackMesh.create(options, quiet);
+/** A ring, or so many ranks behind a switch, with no agent running yet. The probes are quick, whatever the grace. */
+export async function idleMesh(service = {}, switchedRanks = undefined) {
+  const options = { folder: scratchDir(), service, switched: switchedRanks !== undefined };
+  const mesh = await LoopbackMesh.create(options, quiet, switchedRanks);
   // No poll may take a busy machine for an outage. A simulated one fails them at once.
   mesh.timing = { roundMs: 75, checkMs: 150, peerTimeoutMs: PATIENCE_MS };
   Object.assign(mesh.client.mesh.timing, mesh.timing);
@@ -22,8 +22,8 @@ export async function idleMesh(service = {}, routeStrategy = undefined) {
   return Object.assign(mesh, { folder: options.folder });
 }
 
-export async function servingMesh(service = {}) {
-  const mesh = await idleMesh(service);
+export async function servingMesh(service = {}, switchedRanks = undefined) {
+  const mesh = await idleMesh(service, switchedRanks);
   await serve(mesh);
   return mesh;
 }

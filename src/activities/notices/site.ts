@@ -6,6 +6,7 @@ import { noticesOfBaseline } from '../../core/drift/surveys.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { noticeOfMesh, noticeOfPause } from '../../core/notices/events.js';
 import { siteTime } from '../../drivers/clock.js';
+import { messageOf } from '../../core/text.js';
 import { meshStatus } from '../../mesh/protocol/status.js';
 import type { Outbox } from './outbox.js';
 
@@ -30,7 +31,12 @@ export function createMeshWatch({ meshes }: Drivers, outbox: Outbox): (stored: T
   return async (stored) => {
     if (!outbox.wants('mesh')) return {};
     const polls = meshes.map(async ({ nodes, open }) => {
-      const { mesh, problems, needsPerson } = await meshStatus(open());
+      // One whose files cannot be read is in trouble too, and must not hide the others.
+      const { mesh, problems, needsPerson } = await (async () => meshStatus(open()))().catch((error) => ({
+        mesh: `of ${nodes[0]}`,
+        problems: [messageOf(error)],
+        needsPerson: undefined,
+      }));
       if (problems.length === 0) return [];
       const since = Object.hasOwn(stored, mesh) ? stored[mesh] : undefined;
       if (since && siteTime() - since > PASSING_MS)

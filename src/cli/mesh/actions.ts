@@ -17,11 +17,11 @@ import { EXIT, ExitError } from '../exit.js';
 import { printJson } from '../json.js';
 import { checkRank } from './check.js';
 import { runDemo } from './demo.js';
+import { writeRankConfig, type InitOptions } from './init.js';
 import { findingsText, nextStepAfter, statusText } from './status-text.js';
 
 /** Each command declares those that it uses. */
-export interface MeshOptions {
-  config: string;
+export interface MeshOptions extends Omit<InitOptions, 'command'> {
   timeout: number;
   grace: number;
   operation: string;
@@ -51,11 +51,15 @@ function interruption(): Promise<unknown> {
 export async function run(options: MeshOptions): Promise<void> {
   const config = loadRankConfig(options.config);
   for (const warning of describeIgnoredKeys(config.ignoredKeys)) log.warn(warning);
-  if (process.geteuid?.() !== 0) throw new Error('the agent must run as root: it adds routes and tc rules');
+  if (process.geteuid?.() !== 0) throw new Error('the agent must run as root');
   const interrupted = interruption();
   const agent = await startAgent(config, linuxHost, log.child({ mesh: config.mesh.id, rank: config.rank }));
   await interrupted;
   process.exit((await agent.stop()) ? 0 : 1);
+}
+
+export async function init(options: MeshOptions, command: string[]): Promise<void> {
+  for (const line of await writeRankConfig({ ...options, command }, linuxHost)) console.log(printable(line));
 }
 
 export async function cleanup({ config }: MeshOptions): Promise<void> {
@@ -119,9 +123,13 @@ export async function expectOutage({ config, for: forMs, reason, cancel }: MeshO
 }
 
 export async function recover({ config, timeout }: MeshOptions): Promise<void> {
-  const reset = await recoverMesh(clientOf(config), timeout * 1000);
-  if (reset.length === 0) console.log('No rank had failed, and the gate is open.');
-  else console.log('The mesh is armed anew, and the gate is open. To start the model, run: mnme mesh start');
+  const client = clientOf(config);
+  const reset = await recoverMesh(client, timeout * 1000);
+  console.log(`${reset.length === 0 ? 'No rank had failed' : 'The mesh is armed anew'}, and the gate is open.`);
+  const { ranks, needsPerson } = await meshStatus(client);
+  if (!needsPerson && ranks.some(({ recovery }) => recovery?.state === 'recovering')) {
+    console.log('The model starts by itself once the gate has settled. To start it now, run: mnme mesh start');
+  } else if (ranks.every(({ model }) => model === 'stopped')) console.log('To start the model, run: mnme mesh start');
 }
 
 export async function release({ config, operation, timeout }: MeshOptions): Promise<void> {

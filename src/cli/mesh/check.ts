@@ -1,13 +1,14 @@
 // `mnme mesh check`: all that the agent would refuse at start-up, found in one go. Every check only reads.
-import { resolve } from 'node:path';
-import which from 'which';
 import { describePoll, type PollResult } from '../../core/mesh/health.js';
+import type { Argv } from '../../core/mesh/objects.js';
 import { recoveryGap } from '../../core/mesh/problems.js';
-import { count, messageOf } from '../../core/text.js';
+import { messageOf } from '../../core/text.js';
+import { findProgram } from '../../mesh/agent/check-programs.js';
 import type { Host } from '../../mesh/agent/host.js';
 import { managementIdentity, portFault, readInterfaces } from '../../mesh/agent/links.js';
 import { Markers } from '../../mesh/agent/markers.js';
 import { Marks } from '../../mesh/agent/marks.js';
+import { MemoryFile } from '../../mesh/agent/memory.js';
 import { createModel } from '../../mesh/agent/model.js';
 import { Network } from '../../mesh/agent/network.js';
 import { requirePrivateFolder } from '../../mesh/agent/state-files.js';
@@ -23,7 +24,7 @@ export async function checkRank(file: string, host: Host): Promise<Finding[]> {
   } catch (error) {
     return [{ check: 'files', ...failure(messageOf(error), 'correct it; docs/mesh-setup.md has every key') }];
   }
-  const checks = [checkFolders, checkPrograms, checkLinks, checkObjects, checkModel, checkAgents];
+  const checks = [checkFolders, checkPrograms, checkLinks, checkObjects, checkMarker, checkModel, checkAgents];
   const findings = await Promise.all(checks.map((check) => check(config, host)));
   const ignored = describeIgnoredKeys(config.ignoredKeys).map((detail) => ({
     check: 'files',
@@ -41,6 +42,7 @@ function checkFolders(config: RankConfig): Promise<Finding[]> {
     }),
     examine('marks_dir', fix, () => {
       requirePrivateFolder(config.marksDir, 'marks_dir', { create: false });
+      new MemoryFile(config).read();
       const held = new Marks(config).operations('held');
       if (held.length === 0) return ok(config.marksDir);
       return warning(`the rank is held for maintenance ${held.join(', ')}`, 'wait for the operation to end');
@@ -51,56 +53,61 @@ function checkFolders(config: RankConfig): Promise<Finding[]> {
 /** The site's programs are looked for and not run, since they may change the host. */
 function checkPrograms({ model, beforeStart, liveness }: RankConfig): Promise<Finding[]> {
   const programs = {
-    flock: { argv: ['flock'], cwd: '/' },
+    flock: { argv: ['flock'] as Argv, cwd: '/' },
     model_command: model.kind === 'command' ? model : undefined,
     before_start: beforeStart,
     liveness,
   };
   const findings = Object.entries(programs).flatMap(([key, program]) => {
     if (!program) return [];
-    const [name = ''] = program.argv;
-    const path = name.includes('/') ? resolve(program.cwd, name) : name;
-    return examine(key, 'install the program, and make it executable', async () => ok(await which(path)));
+    return examine(key, 'install the program, and make it executable', async () => ok(await findProgram(key, program)));
   });
   return Promise.all(findings);
 }
 
 function checkLinks(config: RankConfig, host: Host): Promise<Finding[]> {
-  const { plan, address } = config;
+  const { links, address } = config;
   const fix = 'make the host agree with the files; mnme never sets an address or an MTU';
   return Promise.all([
     examine('management', fix, async () => {
       const { netdev } = managementIdentity(await readInterfaces(host), config);
       return ok(`${address} is on ${netdev}`);
     }),
-    ...plan.ports.map((port) =>
+    ...links.ports.map((port) =>
       examine(port.netdev, fix, async () => {
-        const fault = await portFault(host, await readInterfaces(host), port, plan, true);
-        return fault ? failure(fault, fix) : ok(`${port.address}, with GID ${plan.gidIndex} of ${port.rdmaDevice}`);
+        const fault = await portFault(host, await readInterfaces(host), port, true);
+        return fault ? failure(fault, fix) : ok(`${port.address}, with GID ${port.gidIndex} of ${port.rdmaDevice}`);
       }),
     ),
   ]);
 }
 
 async function checkObjects(config: RankConfig, host: Host): Promise<Finding[]> {
-  const finding = await examine('network objects', 'remove what is in the way', async () => {
-    const network = new Network(config, host);
-    const readings = await network.readWithoutConflict();
-    const present = readings.filter(({ state }) => state === 'exact').length;
-    const detail = `${present} of ${count(readings.length, 'object')} are in place, and nothing is in the way`;
-    if (!network.sparkringJournal) return ok(detail);
-    return warning(`${detail}; ${network.sparkringJournal}`, "stop sparkring's units before you start mnme's");
+  const fix = config.ring ? 'remove what is in the way' : 'have the tool that keeps the fabric mend it';
+  const finding = await examine('network objects', fix, async () => {
+    const { objects } = new Network(config, host);
+    const detail = await objects.survey();
+    return objects.note
+      ? warning(`${detail}; ${objects.note}`, "stop sparkring's units before you start mnme's")
+      : ok(detail);
+  });
+  return [finding];
+}
+
+async function checkMarker(config: RankConfig): Promise<Finding[]> {
+  const { ring } = config;
+  if (!ring) return [];
+  const fix = "install the marker that the site file names, and stop any other tool's markers";
+  const finding = await examine('marker', fix, () => {
+    new Markers(config).verify();
+    return ok(ring.marker.binary);
   });
   return [finding];
 }
 
 function checkModel(config: RankConfig, host: Host): Promise<Finding[]> {
   return Promise.all([
-    examine('marker', "install the marker that the site file names, and stop any other tool's markers", () => {
-      new Markers(config).verify();
-      return ok(config.marker.binary);
-    }),
-    examine('model', 'make the container agree with the service config', async () => {
+    examine('model', 'make the container or unit agree with the service config', async () => {
       const model = createModel(config, host);
       await model.verify();
       if (!(await model.peek())) return ok('it is stopped');

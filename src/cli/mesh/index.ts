@@ -1,12 +1,14 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import parseDuration from 'parse-duration';
 import { OUTAGE_REASON_LENGTH } from '../../core/mesh/commands.js';
-import { nonEmpty } from '../options.js';
+import { nonEmpty, repeated } from '../options.js';
 import type * as actions from './actions.js';
 
 /** Everything past parsing is loaded on use, so that `mnme --help` starts at once. */
-function lazily(name: keyof typeof actions): (options: actions.MeshOptions) => Promise<void> {
-  return async (options) => (await import('./actions.js'))[name](options);
+function lazily(name: keyof typeof actions): (this: Command) => Promise<void> {
+  return async function () {
+    await (await import('./actions.js'))[name](this.opts<actions.MeshOptions>(), this.args);
+  };
 }
 
 function secondsOption(flags: string, description: string, fallback: number, least: number, most: number): Option {
@@ -37,6 +39,13 @@ export function meshCommand(): Command {
       .action(lazily(name));
   const timeout = (): Option => secondsOption('--timeout <seconds>', 'how long to wait for the gate', 60, 0, 900);
 
+  command('init', "write this rank's service config from what the host has")
+    .argument('[command...]', 'the model, if it is a plain command; put -- before it')
+    .requiredOption('--ranks <addresses>', "every rank's management address, in rank order, with commas between")
+    .option('--name <name>', 'a name for the mesh, the same on every rank', 'mesh')
+    .option('--unit <service>', 'the model, if it is a systemd service', nonEmpty)
+    .option('--container <name>', 'the model, if it is a Docker container', nonEmpty)
+    .option('--port <netdev>', 'watch only this RoCE port (repeatable)', repeated);
   command('run', "run this rank's agent");
   command('check', "check this rank's files and host, and change nothing").option('--json', 'print JSON');
   command('status', "show each rank's phase, latches and time left")

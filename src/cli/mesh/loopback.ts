@@ -1,14 +1,15 @@
 import { randomInt } from 'node:crypto';
 import type { Logger } from 'pino';
+import { RING_SIZE } from '../../core/mesh/ring.js';
 import type { Timing } from '../../core/mesh/timing.js';
 import { freePort } from '../../drivers/free-port.js';
 import { startAgent, type Agent } from '../../mesh/agent/agent.js';
 import { MeshClient } from '../../mesh/protocol/client.js';
 import { loadRankConfig } from '../../mesh/protocol/config.js';
-import { RANKS, readModelRecord, writeRingFiles, type ModelRecord, type RingOptions } from '../../sim/mesh/files.js';
+import { readModelRecord, writeMeshFiles, type MeshOptions, type ModelRecord } from '../../sim/mesh/files.js';
 import { SimulatedHost, SimulatedSwitch } from '../../sim/mesh/host.js';
 
-/** Four real agents in this process, each on a loopback address of its own, with simulated devices. */
+/** Real agents in this process, each on a loopback address of its own, with simulated devices. */
 export class LoopbackMesh {
   readonly switch: SimulatedSwitch = new SimulatedSwitch();
   readonly hosts: SimulatedHost[];
@@ -19,19 +20,19 @@ export class LoopbackMesh {
   private readonly agents = new Map<number, Agent>();
 
   /** Writes the files. No agent runs until `start`. */
-  static async create(options: Omit<RingOptions, 'addresses'>, log: Logger): Promise<LoopbackMesh> {
+  static async create(options: Omit<MeshOptions, 'addresses'>, log: Logger, size = RING_SIZE): Promise<LoopbackMesh> {
     if (process.platform !== 'linux') throw new Error('the mesh agent runs on Linux only');
     const subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
-    const addresses = RANKS.map((rank) => `${subnet}.${10 + rank}`);
+    const addresses = Array.from({ length: size }, (_, rank) => `${subnet}.${10 + rank}`);
     const service = { health_port: await freePort(undefined, addresses[0]), ...options.service };
     return new LoopbackMesh({ ...options, addresses, service }, log);
   }
 
   private constructor(
-    private readonly options: RingOptions,
+    private readonly options: MeshOptions,
     private readonly log: Logger,
   ) {
-    this.hosts = writeRingFiles(options).map((spec) => new SimulatedHost(spec, this.switch));
+    this.hosts = writeMeshFiles(options).map((spec) => new SimulatedHost(spec, this.switch));
     this.client = new MeshClient(loadRankConfig(this.host(0).spec.config).mesh, this.switch.dial);
   }
 
@@ -41,7 +42,7 @@ export class LoopbackMesh {
     return host;
   }
 
-  async start(ranks: readonly number[] = RANKS): Promise<void> {
+  async start(ranks: readonly number[] = this.client.ranks): Promise<void> {
     const starts = ranks.map(async (rank) => {
       const host = this.host(rank);
       const config = loadRankConfig(host.spec.config);
@@ -54,11 +55,11 @@ export class LoopbackMesh {
   }
 
   /** Resolves to whether each ended well. */
-  stop(ranks: readonly number[] = RANKS): Promise<(boolean | undefined)[]> {
+  stop(ranks: readonly number[] = this.client.ranks): Promise<(boolean | undefined)[]> {
     return Promise.all(ranks.map(async (rank) => this.agents.get(rank)?.stop()));
   }
 
   models(): ModelRecord[] {
-    return RANKS.map((rank) => readModelRecord(this.options.folder, rank));
+    return this.client.ranks.map((rank) => readModelRecord(this.options.folder, rank));
   }
 }

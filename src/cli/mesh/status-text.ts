@@ -3,7 +3,7 @@ import { printable } from '../../core/text.js';
 import type { MeshStatus, RankStatus } from '../../mesh/protocol/status.js';
 import type { Finding } from '../doctor/finding.js';
 
-export function statusText({ mesh, graceMs, gateOpen, objections, ranks }: MeshStatus): string {
+export function statusText({ mesh, graceMs, gateOpen, objections, problems, ranks }: MeshStatus): string {
   const rows = [
     ['RANK', 'ADDRESS', 'STATE', 'MODEL', 'GRACE LEFT', 'DETAIL'],
     ...ranks.map((rank) => [`${rank.rank}`, rank.address, rank.condition, rank.model, graceLeft(rank), detail(rank)]),
@@ -11,7 +11,13 @@ export function statusText({ mesh, graceMs, gateOpen, objections, ranks }: MeshS
   const summary = `Mesh ${mesh}, grace ${formatSeconds(graceMs)}: the gate is ${gateOpen ? 'open' : 'closed'}.`;
   // The rows already say why a rank that is not armed closes the gate.
   const unexplained = ranks.every(({ condition }) => condition === 'armed') ? objections : [];
-  const notes = [...unexplained.map((objection) => `The gate is closed: ${objection}.`), ...notesOn(ranks)];
+  const notes = [
+    ...unexplained.map((objection) => `The gate is closed: ${objection}.`),
+    ...problems
+      .filter((problem) => !objections.includes(problem))
+      .map((problem) => `${problem.charAt(0).toUpperCase()}${problem.slice(1)}`),
+    ...plannedOutageIn(ranks),
+  ];
   return [summary, ...alignColumns(rows), ...notes.map(printable)].join('\n');
 }
 
@@ -34,16 +40,9 @@ function alignColumns(cells: readonly string[][]): string[] {
   );
 }
 
-function notesOn(ranks: readonly RankStatus[]): string[] {
+function plannedOutageIn(ranks: readonly RankStatus[]): string[] {
   const planned = ranks.find(({ plannedOutage }) => plannedOutage)?.plannedOutage;
-  const recoveries = ranks.flatMap(({ recovery }) => recovery ?? []);
-  const stuck = recoveries.find(({ state }) => state === 'needs_person');
-  const underWay = !stuck && recoveries.find(({ state }) => state === 'recovering');
-  return [
-    planned && `An outage is planned for another ${formatSeconds(planned.remainingMs)}: ${planned.reason}`,
-    stuck && `The mesh will not come back by itself: ${stuck.detail}`,
-    underWay && `The mesh is recovering by itself, ${underWay.detail}`,
-  ].filter((note) => typeof note === 'string');
+  return planned ? [`An outage is planned for another ${formatSeconds(planned.remainingMs)}: ${planned.reason}`] : [];
 }
 
 /** The command for a person to run, if one has to. */

@@ -10,14 +10,15 @@ const generation = hexDigits(32);
 const id = hexDigits(32);
 
 export const OUTAGE_REASON_LENGTH = 200;
+export const OVERTAKEN = 'a stop was asked for while this start waited';
 
 export const commandSchema = z.discriminatedUnion('action', [
-  /** Look at the container now, so that the next health reply is fresh. */
+  /** Look at the network and the container now, so that the next health reply is fresh. */
   z.object({ action: z.literal('inspect') }),
   /** Run `before_start` for this attempt to start. It is repeated for as long as the answer is `pending`. */
   z.object({ action: z.literal('prepare'), generation, attempt: id }),
-  /** Launch the model. An `automatic` start is one that a recovery makes. */
-  z.object({ action: z.literal('start'), generation, attempt: id, automatic: z.boolean() }),
+  /** Launch the model, unless the rank has had more than `stops` stops by now. An `automatic` start is one that a recovery makes. */
+  z.object({ action: z.literal('start'), generation, attempt: id, stops: z.int(), automatic: z.boolean() }),
   /** A planned stop is coming, so the model's exit is no fault. Every rank hears this before any is told to stop. */
   z.object({ action: z.literal('quiesce') }),
   /** The planned stop is not coming after all. */
@@ -76,7 +77,8 @@ export function objectionToOutage(health: RankHealth, id: string, forMs: number)
  */
 export function judgeGraceStop(state: RankState, generation: string, now: number): CommandAnswer | 'probe' {
   if (state.generation !== generation) return { done: false, detail: 'that generation has ended' };
-  if (!isLive(state)) return { done: true, detail: state.failure?.reason ?? state.phase };
+  const unconfirmed = state.phase === 'stopping' ? '; that it is gone is yet to be confirmed' : '';
+  if (!isLive(state)) return { done: true, detail: `${state.failure?.reason ?? state.phase}${unconfirmed}` };
   const bound = nextDeadline(state.latches, state);
   if (!bound) return { done: false, detail: 'the outage is over' };
   if (now >= bound.deadline) return 'probe';

@@ -1,5 +1,6 @@
-// The service config and the site file of a mesh. Key names are those of the files that four-rank rings already use.
+// The service config, and the site file of a ring. A ring's key names are those of the files that such rings already use.
 import { z } from 'zod';
+import { hostAddress, listedRanksSchema, RANKS_MAX } from './listed-ranks.js';
 import { RING_SIZE } from './ring.js';
 import { DEFAULT_GRACE_SECONDS } from './timing.js';
 
@@ -55,55 +56,95 @@ const liveness = z.strictObject({
   failures: z.int().min(1).max(100).default(3),
 });
 
-// The top level of each file may hold keys of other tools. The reader leaves them out, with a warning.
-export const serviceConfigSchema = z
-  .object({
-    schema: z.literal('sparkring-managed-mesh/v1'),
+export const LISTED_SCHEMA = 'mnme-mesh/v1';
+const RING_SCHEMA = 'sparkring-managed-mesh/v1';
+
+const serviceKeys = z.object({
+  key_file: path,
+  epoch: hexDigits(32),
+  health_port: z.int().min(1024).max(65535).default(9975),
+  container_id: hexDigits(64).optional(),
+  container_image: z
+    .string()
+    .regex(/^sha256:[0-9a-f]{64}$/, 'expected sha256: and 64 lowercase hex digits')
+    .optional(),
+  model_command: argv.optional(),
+  model_unit: z
+    .string()
+    .regex(/^\w[\w:.@\\-]{0,240}\.service$/, 'expected the name of a systemd service, such as vllm.service')
+    .optional(),
+  grace_seconds: z.number().min(1).max(86_400).default(DEFAULT_GRACE_SECONDS),
+  marks_dir: absolutePath.default('/var/lib/mnme-mesh'),
+  temporal: temporal.optional(),
+  auto_recover: z.preprocess(orBoolean, autoRecover.optional()).optional(),
+  before_start: z.preprocess(orBareCommand, beforeStart).optional(),
+  liveness: z.preprocess(orBareCommand, liveness).optional(),
+  max_planned_outage_seconds: seconds(0),
+});
+type ServiceKeys = z.infer<typeof serviceKeys>;
+
+function refuseEndlessRestarts({ auto_recover, liveness }: ServiceKeys, context: z.RefinementCtx): void {
+  if (!auto_recover || !liveness) return;
+  const needed = liveness.after_seconds + liveness.failures * (liveness.every_seconds + liveness.timeout_seconds);
+  if (auto_recover.stable_seconds > needed) return;
+  const message = `must be over the ${needed} s that liveness may take, or a wedged model is restarted for ever`;
+  context.addIssue({ code: 'custom', path: ['auto_recover', 'stable_seconds'], message });
+}
+
+function requireOneModel(service: ServiceKeys, context: z.RefinementCtx): void {
+  const refuse = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
+  const [other, second] = (['model_command', 'model_unit'] as const).filter((key) => service[key]);
+  if (second) refuse(second, `not allowed beside ${other}`);
+  for (const key of ['container_id', 'container_image'] as const) {
+    if (other && service[key]) refuse(key, `not allowed beside ${other}`);
+    if (!other && !service[key]) refuse(key, 'required, unless model_unit or model_command is given');
+  }
+}
+
+// The top level of a ring's files may hold keys of other tools. The reader leaves them out, with a warning.
+export const ringServiceSchema = serviceKeys
+  .extend({
+    schema: z.literal(RING_SCHEMA, `expected ${LISTED_SCHEMA} with ranks, or ${RING_SCHEMA} with site_path`),
     site_path: path,
     rank: z
       .int()
       .min(0)
       .max(RING_SIZE - 1),
-    key_file: path,
-    epoch: hexDigits(32),
-    health_port: z.int().min(1024).max(65535).default(9975),
     state_dir: absolutePath,
-    container_id: hexDigits(64).optional(),
-    container_image: z
-      .string()
-      .regex(/^sha256:[0-9a-f]{64}$/, 'expected sha256: and 64 lowercase hex digits')
-      .optional(),
-    model_command: argv.optional(),
-    grace_seconds: z.number().min(1).max(86_400).default(DEFAULT_GRACE_SECONDS),
-    marks_dir: absolutePath.default('/var/lib/mnme-mesh'),
-    temporal: temporal.optional(),
-    auto_recover: z.preprocess(orBoolean, autoRecover.optional()).optional(),
-    before_start: z.preprocess(orBareCommand, beforeStart).optional(),
-    liveness: z.preprocess(orBareCommand, liveness).optional(),
-    max_planned_outage_seconds: seconds(0),
   })
-  .superRefine(({ auto_recover, liveness }, context) => {
-    if (!auto_recover || !liveness) return;
-    const needed = liveness.after_seconds + liveness.failures * (liveness.every_seconds + liveness.timeout_seconds);
-    if (auto_recover.stable_seconds > needed) return;
-    const message = `must be over the ${needed} s that liveness may take, or a wedged model is restarted for ever`;
-    context.addIssue({ code: 'custom', path: ['auto_recover', 'stable_seconds'], message });
+  .superRefine(refuseEndlessRestarts)
+  .superRefine(requireOneModel);
+export type RingService = z.infer<typeof ringServiceSchema>;
+
+export const listedServiceSchema = serviceKeys
+  .extend({
+    schema: z.literal(LISTED_SCHEMA, `expected ${LISTED_SCHEMA}, as the file lists its ranks`),
+    name: z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'expected up to 100 letters, digits, dots and dashes'),
+    rank: z
+      .int()
+      .min(0)
+      .max(RANKS_MAX - 1),
+    ranks: listedRanksSchema,
+    state_dir: absolutePath.default('/run/mnme-mesh'),
   })
-  .superRefine((service, context) => {
-    for (const key of ['container_id', 'container_image'] as const) {
-      if (Boolean(service[key]) !== Boolean(service.model_command)) continue;
-      const message = service[key] ? 'not allowed beside model_command' : 'required, unless model_command is given';
-      context.addIssue({ code: 'custom', path: [key], message });
+  .superRefine(refuseEndlessRestarts)
+  .superRefine(requireOneModel)
+  .superRefine(({ rank, ranks }, context) => {
+    const own = ranks[rank];
+    if (!own) return context.addIssue({ code: 'custom', path: ['rank'], message: `expected 0 to ${ranks.length - 1}` });
+    for (const key of ['management_netdev', 'ports'] as const) {
+      if (!own[key]) context.addIssue({ code: 'custom', path: ['ranks', rank, key], message: 'required of this rank' });
     }
   });
+export type ListedService = z.infer<typeof listedServiceSchema>;
 
-export type ServiceConfig = z.infer<typeof serviceConfigSchema>;
+export type ServiceConfig = RingService | ListedService;
 
 export const meshSiteSchema = z.object({
   schema: z.string().regex(/^sparkring-.*site\/v1$/, 'expected a site, such as sparkring-glm53-mtp3-mesh-site/v1'),
   topology_file: path,
   management_addresses: z
-    .array(z.ipv4().refine((address) => address !== '0.0.0.0', "expected one host's address"))
+    .array(hostAddress)
     .length(RING_SIZE)
     .refine((addresses) => new Set(addresses).size === addresses.length, 'an address is repeated'),
   container_prefix: z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'expected a container name of up to 100 characters'),

@@ -13,7 +13,7 @@ export const MODEL_STATES = ['stopped', 'starting', 'running', 'unknown'] as con
 export type ModelState = (typeof MODEL_STATES)[number];
 
 /** What the latest start or planned stop asked for. */
-const wantedModelSchema = z.enum(['running', 'stopped']);
+export const wantedModelSchema = z.enum(['running', 'stopped']);
 export type WantedModel = z.infer<typeof wantedModelSchema>;
 
 export const RECOVERY_STATES = ['ready', 'recovering', 'needs_person'] as const;
@@ -23,7 +23,10 @@ const recoveryStatusSchema = z.object({
   state: z.enum(RECOVERY_STATES),
   detail: z.string(),
   failures: z.int(),
+  /** Without this, `needs_person` is a wait that has lasted too long, and recovery goes on if it ends. */
+  given_up: z.boolean(),
   host_fit: z.boolean(),
+  host_fault: z.string().optional(),
 });
 export type RecoveryStatus = z.infer<typeof recoveryStatusSchema>;
 
@@ -42,7 +45,12 @@ export const rankHealthSchema = z.object({
   reason: z.string().optional(),
   error: z.string().optional(),
   model_wanted: wantedModelSchema.optional(),
+  /** How many stops it has been asked for. A start is void if this rises while it waits. */
+  stops: z.int(),
   container_fault: z.string().optional(),
+  /** Why the `liveness` program cannot be run. */
+  liveness_fault: z.string().optional(),
+  fabric_addresses: z.array(z.ipv4()),
   /** Given by a rank that has `auto_recover`. */
   recovery: recoveryStatusSchema.optional(),
   planned_outage: z.object({ id: z.string(), reason: z.string(), remaining_ms: z.number() }).optional(),
@@ -101,7 +109,7 @@ export function gateObjections(polls: readonly PollResult[], viewDigest: string)
     if (health.held.length > 0) return `rank ${rank} is held for maintenance ${health.held.join(', ')}`;
     if (health.phase !== 'armed' || !health.local_ready || health.latches.length > 0) return describePoll(poll);
     if (health.model === 'unknown') return `rank ${rank} cannot tell whether its model runs`;
-    if (health.container_fault) return `rank ${rank} has the wrong container (${health.container_fault})`;
+    if (health.container_fault) return `rank ${rank} has the wrong container or unit (${health.container_fault})`;
     if (everyoneAnswered && health.view_digest !== viewDigest) return `rank ${rank} was armed with other peers`;
     return [];
   });

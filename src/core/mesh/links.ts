@@ -1,6 +1,24 @@
 // Judges what the kernel says of a rank's interfaces and RDMA ports.
 import { z } from 'zod';
-import type { FabricPort, RankPlan } from './plan.js';
+
+export interface FabricPort {
+  netdev: string;
+  rdmaDevice: string;
+  address: string;
+  mac: string;
+}
+
+/** One of the rank's own ports, with all that is expected of it. */
+export interface CheckedPort extends FabricPort {
+  mtu: number;
+  roceMtu: number;
+  gidIndex: number;
+}
+
+export interface RankLinks {
+  managementNetdev: string;
+  ports: CheckedPort[];
+}
 
 /** The output of `ip -j addr show`. */
 export const interfacesSchema = z.array(
@@ -50,15 +68,13 @@ export function judgeManagementAddress(
 
 export function linkFault(
   interfaces: readonly NetworkInterface[],
-  port: FabricPort,
-  plan: RankPlan,
+  { netdev, mac, address, mtu }: CheckedPort,
 ): string | undefined {
-  const { netdev, mac, address } = port;
   const link = interfaces.find(({ ifname }) => ifname === netdev);
   if (!link) return `${netdev} does not exist`;
   if (!link.flags.includes('UP')) return `${netdev} is down`;
   if (!link.flags.includes('LOWER_UP')) return `${netdev} has no carrier`;
-  if (link.mtu !== plan.ethernetMtu) return `${netdev} has MTU ${link.mtu}, not ${plan.ethernetMtu}`;
+  if (link.mtu !== mtu) return `${netdev} has MTU ${link.mtu}, not ${mtu}`;
   if (link.address?.toLowerCase() !== mac) return `${netdev} has MAC ${link.address}, not ${mac}`;
   if (!addressesOf(interfaces, netdev).includes(address)) return `${netdev} lacks the address ${address}`;
   return undefined;
@@ -98,17 +114,25 @@ export function describeMovedGid(
   return `the GID of ${rdmaDevice} has moved from index ${from} to index ${to}; to put it back, ${cure}`;
 }
 
+/** Whether a fault, as this rank or a peer words it, is one that no waiting mends. */
+export function isMovedGid(fault: string): boolean {
+  return /the GID of \S+ has moved/.test(fault);
+}
+
 /** The IPv4 address inside an IPv4-mapped IPv6 one, written in full or shortened. */
-function mappedAddress(gid: string): string | undefined {
+export function mappedAddress(gid: string): string | undefined {
   const [, rest] = /^(?:::|(?:0{1,4}:){5})ffff:(.+)$/i.exec(gid) ?? [];
   if (!rest?.includes(':')) return rest;
   const groups = rest.split(':').map((group) => parseInt(group, 16));
   return groups.flatMap((group) => [group >> 8, group & 0xff]).join('.');
 }
 
-/** Judges the output of `ibv_devinfo`. */
-export function activeMtuFault(output: string, port: FabricPort, plan: RankPlan): string | undefined {
-  const found = [...output.matchAll(/^\s*active_mtu:\s+(\d+) \(\d+\)\s*$/gm)].map(([, mtu]) => Number(mtu));
-  if (found.length === 1 && found[0] === plan.roceMtu) return undefined;
-  return `${port.rdmaDevice} has active MTU ${found.join(' and ') || 'unknown'}, not ${plan.roceMtu}`;
+/** From the output of `ibv_devinfo`. */
+export function activeMtuIn(output: string): number | undefined {
+  const [found, ...others] = output.matchAll(/^\s*active_mtu:\s+(\d+) \(\d+\)\s*$/gm);
+  return found && others.length === 0 ? Number(found[1]) : undefined;
+}
+
+export function activeMtuFault(active: number | undefined, { rdmaDevice, roceMtu }: CheckedPort): string | undefined {
+  return active === roceMtu ? undefined : `${rdmaDevice} has active MTU ${active ?? 'unknown'}, not ${roceMtu}`;
 }

@@ -155,6 +155,7 @@ const countersSchema = z.object({
 function offloadFault(row: Row): string | undefined {
   const { in_hw, actions } = countersSchema.parse(row.options);
   if (!in_hw) return 'is not offloaded to the NIC';
+  if (actions.some(({ stats }) => stats?.drops === undefined)) return 'shows no counters';
   if (actions.some(({ stats }) => stats?.drops)) return 'has dropped packets';
   if (actions.some(({ stats }) => stats?.sw_packets)) return 'has forwarded packets in software';
   return undefined;

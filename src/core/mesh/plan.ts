@@ -1,4 +1,5 @@
 // What each rank must set up so that opposite ranks can talk through a neighbour's NIC.
+import type { FabricPort, RankLinks } from './links.js';
 import {
   DIRECTIONS,
   neighbourOf,
@@ -8,13 +9,6 @@ import {
   type Ring,
   type RingPort,
 } from './ring.js';
-
-export interface FabricPort {
-  netdev: string;
-  rdmaDevice: string;
-  address: string;
-  mac: string;
-}
 
 /** One direction of a two-hop path: out of `from`, in and out of the middle rank, into `to`. */
 export interface TwoHopPath {
@@ -30,12 +24,6 @@ export interface TwoHopPath {
 }
 
 export interface RankPlan {
-  rank: number;
-  managementNetdev: string;
-  ports: FabricPort[];
-  ethernetMtu: number;
-  roceMtu: number;
-  gidIndex: number;
   /** Routes name the middle rank as their gateway. Otherwise a permanent neighbour entry leads there. */
   viaGateway: boolean;
   /** Packets from this UDP port are the ones that the markers mark. */
@@ -50,18 +38,20 @@ const FIRST_DYNAMIC_PORT = 49152;
 
 export function planRank(ring: Ring, rank: number): RankPlan {
   const paths = ringPaths(ring);
-  const { management_netdev, ports } = rankOf(ring, rank);
   return {
-    rank,
-    managementNetdev: management_netdev,
-    ports: DIRECTIONS.flatMap((direction) => ports[direction].map(fabricPort)),
-    ethernetMtu: ring.expected_ethernet_mtu,
-    roceMtu: ring.expected_roce_mtu,
-    gidIndex: ring.roce_gid_index,
     viaGateway: ring.endpoint_route_strategy === 'adjacent_gateway',
     markedSourcePort: FIRST_DYNAMIC_PORT | ring.flow_label_base,
     outgoing: paths.filter(({ source }) => source === rank),
     forwarded: paths.filter(({ middle }) => middle === rank),
+  };
+}
+
+export function ringLinks(ring: Ring, rank: number): RankLinks {
+  const { management_netdev, ports } = rankOf(ring, rank);
+  const expected = { mtu: ring.expected_ethernet_mtu, roceMtu: ring.expected_roce_mtu, gidIndex: ring.roce_gid_index };
+  return {
+    managementNetdev: management_netdev,
+    ports: DIRECTIONS.flatMap((direction) => ports[direction].map((port) => ({ ...fabricPort(port), ...expected }))),
   };
 }
 

@@ -1,6 +1,14 @@
 // What one rank knows, and the changes of phase. Times are milliseconds on any one clock that does not go backward.
 import { clip, printable } from '../text.js';
-import { LATCHES, type LatchName, type ModelState, type Phase, type PollResult, type WantedModel } from './health.js';
+import {
+  LATCHES,
+  type AnsweredPoll,
+  type LatchName,
+  type ModelState,
+  type Phase,
+  type PollResult,
+  type WantedModel,
+} from './health.js';
 
 export type FailureReason =
   | `${LatchName}_outage`
@@ -54,12 +62,17 @@ export interface RecoveryProgress {
   failures: number;
   /** The latest generation whose failure has been counted. */
   countedGeneration?: string;
+  /** The first generation of an agent that has counted its predecessor's death. */
+  successor?: string;
   nextTryAt?: number;
   /** Whether this failed rank's host passed its latest checks. */
   hostFit?: boolean;
+  hostFault?: string;
   gateOpenSince?: number;
   upSince?: number;
   waitingFor?: string;
+  /** Since when it has waited for something that it cannot bring about, and whether that has been too long. */
+  blocked?: { since: number; overdue: boolean };
   /** Why no further try will be made. */
   needsPerson?: string;
 }
@@ -79,6 +92,8 @@ export interface RankState extends RankSettings {
   readonly ready: boolean;
   /** The generation of each peer when the rank armed. */
   readonly view: Readonly<Record<number, string>>;
+  /** The addresses of each peer's ports when the rank armed. */
+  readonly peerPorts: Readonly<Record<number, readonly string[]>>;
   readonly latches: Latches;
   readonly silentPeers: readonly number[];
   /** The latest time at which this rank or a peer had a latch running. */
@@ -86,16 +101,19 @@ export interface RankState extends RankSettings {
   readonly intent: ModelIntent;
   readonly launch?: { at: number; seenOnAllRanks: boolean };
   readonly stopExpectedUntil?: number;
-  readonly model: Exclude<ModelState, 'starting'>;
-  /** How the container differs from the one that the files name. */
+  readonly model: ModelState;
+  /** How the container or unit differs from the one that the files name. */
   readonly containerFault?: string;
   readonly livenessFailures: number;
+  /** Why the `liveness` program could not be run the last time. */
+  readonly livenessFault?: string;
   /** What keeps a starting rank from arming, or a disarmed one from starting. */
   readonly waitingFor?: string;
   readonly failure?: { reason: FailureReason; detail: string };
 
-  // These three outlive a generation.
+  // These outlive a generation, and the agent too.
   readonly wanted?: WantedModel;
+  readonly stops: number;
   readonly recovery: RecoveryProgress;
   readonly plannedOutage?: PlannedOutage;
 }
@@ -109,6 +127,11 @@ export interface CheckResult {
   fault?: string;
 }
 
+/** A program that did not run says nothing about what it was to check. */
+export interface ProgramResult extends CheckResult {
+  didNotRun?: boolean;
+}
+
 /** What some probes found. Whatever they did not look at is left out, and changes nothing. */
 export interface Observation {
   /** When the probes began, if not just now. Only one that began at the bound or later can end a grace. */
@@ -116,11 +139,13 @@ export interface Observation {
   network?: NetworkCheck;
   /** One poll of every other rank. */
   peers?: readonly PollResult[];
+  /** What a silent peer has answered over the fabric. */
+  overFabric?: AnsweredPoll;
   /** A maintenance mark is on this rank. It is read along with `peers`. */
   held?: boolean;
   model?: RankState['model'];
   container?: CheckResult;
-  liveness?: CheckResult;
+  liveness?: ProgramResult;
   /** Whether a failed rank could come up again. It is read along with `peers`. */
   host?: CheckResult;
   markerExit?: string;
@@ -135,8 +160,8 @@ export function shortDetail(detail: string): string {
 
 export function initialState(generation: string, settings: RankSettings): RankState {
   const { rank, graceMs, recoveryRules, livenessRules } = settings;
-  const idle = { view: {}, latches: {}, silentPeers: [], intent: 'none', model: 'stopped' } as const;
-  const counts = { livenessFailures: 0, recovery: { failures: 0 } };
+  const idle = { view: {}, peerPorts: {}, latches: {}, silentPeers: [], intent: 'none', model: 'stopped' } as const;
+  const counts = { livenessFailures: 0, stops: 0, recovery: { failures: 0 } };
   return {
     rank,
     graceMs,
@@ -151,8 +176,8 @@ export function initialState(generation: string, settings: RankSettings): RankSt
 }
 
 export function nextGeneration(state: RankState, generation: string): RankState {
-  const { wanted, recovery, plannedOutage, containerFault } = state;
-  return { ...initialState(generation, state), wanted, recovery, plannedOutage, containerFault };
+  const { wanted, stops, recovery, plannedOutage, containerFault } = state;
+  return { ...initialState(generation, state), wanted, stops, recovery, plannedOutage, containerFault };
 }
 
 /** The rank holds its network objects and markers, or is putting them in place. */

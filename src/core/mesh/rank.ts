@@ -1,6 +1,6 @@
 // The state machine of one rank: what each observation does to its state.
-import { answersIn, describePoll, nameRanks, type LatchName, type PollResult } from './health.js';
-import { beginPlannedStop, observeLiveness, observeModel, observePeerModels } from './model.js';
+import { answersIn, describePoll, nameRanks, type AnsweredPoll, type LatchName, type PollResult } from './health.js';
+import { beginPlannedStop, hasMissedStop, observeLiveness, observeModel, observePeerModels } from './model.js';
 import { observePeerOutagePlans } from './planned-outage.js';
 import {
   deadlineOf,
@@ -38,6 +38,7 @@ function observeWhileLive(state: RankState, seen: Observation, now: number): Ran
   if (isLive(next) && seen.model) next = observeModel(next, now);
   if (isLive(next) && seen.peers) next = observePeers(next, peers, seen.held ?? false, now);
   if (isLive(next) && seen.peers) next = observePeerModels(next, peers, probedAt);
+  if (seen.overFabric) next = observeOverFabric(next, seen.overFabric, probedAt);
 
   const peerDegraded = answersIn(peers).some(({ health }) => health.latches.length > 0);
   if (isDegraded(state) || isDegraded(next) || peerDegraded) next = { ...next, outageSeenAt: now };
@@ -72,6 +73,15 @@ export function peerFault({ view }: RankState, poll: PollResult): FailureReason 
   return poll.health.local_ready ? undefined : 'peer_not_ready';
 }
 
+/** Only bad news counts. That the fabric works says nothing of the management network, and clears no latch. */
+export function observeOverFabric(state: RankState, poll: AnsweredPoll, probedAt: number): RankState {
+  // A peer disarms only once the model is gone from every rank, so that can wait for the end of the outage.
+  if (state.phase !== 'armed' || poll.health.phase === 'disarmed') return state;
+  const reason = peerFault(state, poll);
+  if (reason) return fail(state, reason, explain(reason, poll));
+  return hasMissedStop(state, poll, probedAt) ? beginPlannedStop(state) : state;
+}
+
 /** A peer that only followed another passes the cause on, so that every rank names where the failure began. */
 function explain(reason: FailureReason, poll: PollResult): string {
   if (reason === 'peer_restarted') return `rank ${poll.rank} has a new generation`;
@@ -82,11 +92,13 @@ function explain(reason: FailureReason, poll: PollResult): string {
 function tryToArm(state: RankState, peers: readonly PollResult[]): RankState {
   if (!state.ready) return state;
   const view: Record<number, string> = {};
+  const peerPorts: Record<number, string[]> = {};
   for (const poll of peers) {
     if (poll.kind !== 'answered' || !poll.health.local_ready) return waitFor(state, describePoll(poll));
     view[poll.rank] = poll.health.generation;
+    peerPorts[poll.rank] = poll.health.fabric_addresses;
   }
-  return { ...state, phase: 'armed', view, waitingFor: undefined };
+  return { ...state, phase: 'armed', view, peerPorts, waitingFor: undefined };
 }
 
 /** A rank forwards for its neighbours, so under a mark it stays up until the model is gone from all of them. */
@@ -136,14 +148,13 @@ function enforceBound(state: RankState, seen: Observation, probedAt: number): Ra
   return fail(state, `${name}_outage`, `${latch.detail} for the whole grace of ${grace}`);
 }
 
-/** The agent was asked to exit. That is someone's decision, so a model that it takes down is not brought back. */
+/** The agent was asked to exit. That is someone's decision, so in no phase is the model brought back after it. */
 export function beginExit(state: RankState): RankState {
-  if (state.phase === 'failed') return state;
-  const next = standDown(state, 'stopping');
-  return state.intent === 'run' ? giveUpRecovery(next, `the agent of rank ${state.rank} was told to exit`) : next;
+  const next = state.phase === 'failed' ? state : standDown(state, 'stopping');
+  return state.wanted === 'running' ? giveUpRecovery(next, `the agent of rank ${state.rank} was told to exit`) : next;
 }
 
-/** A person has taken over from any automatic recovery, and starting the model is left to them. */
+/** A recovery that is under way goes on without its back-off. After one that gave up, a person starts the model. */
 export function resetByHand(state: RankState, now: number): RankState {
-  return disarm(forgetFailures(beginPlannedStop(state), now));
+  return disarm(state.recovery.needsPerson ? state : forgetFailures(state, now));
 }

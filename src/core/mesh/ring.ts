@@ -10,17 +10,22 @@ const rankNumber = z
   .min(0)
   .max(RING_SIZE - 1);
 const pciFunction = z.literal([0, 1]);
-const netdev = z.string().regex(/^\w[\w.-]{0,14}$/, 'expected an interface name of at most 15 characters');
+export const netdevName: z.ZodString = z
+  .string()
+  .regex(/^\w[\w.-]{0,14}$/, 'expected an interface name of at most 15 characters');
+export const rdmaDeviceName: z.ZodString = z.string().regex(/^\w[\w.-]{0,62}$/, 'expected an RDMA device name');
+export const macAddress: z.ZodString = z
+  .string()
+  .toLowerCase()
+  .regex(/^(?!00(:00){5})[0-9a-f][02468ace](:[0-9a-f]{2}){5}$/, 'expected a non-zero unicast MAC address');
+export const roceMtu = z.literal([256, 512, 1024, 2048, 4096]);
 
 const portSchema = z.strictObject({
   function: pciFunction,
-  netdev,
-  rdma_device: z.string().regex(/^\w[\w.-]{0,62}$/, 'expected an RDMA device name'),
+  netdev: netdevName,
+  rdma_device: rdmaDeviceName,
   ipv4_cidr: z.cidrv4().endsWith('/32', 'expected an address written with /32'),
-  mac: z
-    .string()
-    .toLowerCase()
-    .regex(/^(?!00(:00){5})[0-9a-f][02468ace](:[0-9a-f]{2}){5}$/, 'expected a non-zero unicast MAC address'),
+  mac: macAddress,
   peer_rank: rankNumber,
   peer_direction: z.enum(DIRECTIONS),
   peer_function: pciFunction,
@@ -42,7 +47,7 @@ const shape = z.object({
   orchestration: z.record(z.string(), z.unknown()),
   roce_gid_index: z.int().min(0).max(255),
   expected_ethernet_mtu: z.int().min(1500).max(65535),
-  expected_roce_mtu: z.literal([256, 512, 1024, 2048, 4096]),
+  expected_roce_mtu: roceMtu,
   standard_ether_type: z.literal(0x0800),
   marked_ether_type: z.literal(0x88b5),
   standard_udp_destination_port: z.int().min(1).max(65535),
@@ -63,7 +68,7 @@ const shape = z.object({
       z.strictObject({
         rank: rankNumber,
         ssh_alias: z.string().min(1).max(255),
-        management_netdev: netdev,
+        management_netdev: netdevName,
         ports: z.strictObject({ clockwise: portPair, counter_clockwise: portPair }),
       }),
     )

@@ -1,6 +1,7 @@
 // The life of a rank's agent: come up, serve, stand down in the one safe order, and start anew when all ranks may.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { recall } from '../../core/mesh/memory.js';
 import {
   disarm,
   fail,
@@ -15,19 +16,20 @@ import { messageOf } from '../../core/text.js';
 import { MeshClient } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
 import { randomId } from '../protocol/signing.js';
-import { BeforeStart } from './check-programs.js';
+import { BeforeStart, findProgram } from './check-programs.js';
 import { runCommand } from './commands.js';
 import { currentHealth } from './health.js';
 import type { Host } from './host.js';
 import { describeRank, logChanges } from './log-changes.js';
 import { Markers } from './markers.js';
 import { Marks } from './marks.js';
+import { MemoryFile } from './memory.js';
 import { carryOutPlannedStops, startModelAfterRecovery } from './model-duties.js';
 import { createModel, modelLaunchFile } from './model.js';
 import { Network } from './network.js';
 import { Probes } from './probes.js';
 import { Rank, type AgentParts } from './rank.js';
-import { serveProtocol } from './server.js';
+import { serveProtocol, type ProtocolServer } from './server.js';
 import { lockFolder, requirePrivateFolder } from './state-files.js';
 import { notifySystemd } from './systemd.js';
 
@@ -39,14 +41,16 @@ export interface Agent {
 /** Resolves once the rank is ready for its peers. If it throws, it has left nothing behind. */
 export async function startAgent(config: RankConfig, host: Host, log: Logger): Promise<Agent> {
   const unlock = takeStateFolder(config);
-  let closeServer: (() => Promise<void>) | undefined;
+  let server: ProtocolServer | undefined;
   try {
     const rank = new Rank(initialState(randomId(), settingsOf(config)), assemble(config, host, log));
+    const memory = rank.parts.memory.read();
+    if (memory) rank.update((state, now) => recall(state, memory, now, Date.now()));
     const probes = new Probes(rank);
     const reporter = config.temporal && new (await import('./reporter.js')).Reporter(rank, config.temporal());
-    if (rank.parts.network.sparkringJournal) log.warn(rank.parts.network.sparkringJournal);
+    if (rank.parts.network.objects.note) log.warn(rank.parts.network.objects.note);
     await refuseUnfitHost(rank.parts);
-    closeServer = await serveProtocol(config, {
+    server = await serveProtocol(config, host, {
       health: () => currentHealth(rank),
       command: (command) => {
         // These two come with every gate, and the second is repeated until it has a result.
@@ -55,17 +59,18 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
         return runCommand(rank, probes, command);
       },
     });
-    await comeUpFirstTime(rank);
+    await comeUpFirstTime(rank, server);
 
     const leaving = new AbortController();
     const gone = new AbortController();
     logChanges(rank);
+    saveChanges(rank);
     reporter?.start();
     const chores = Promise.all([
       probes.run(gone.signal),
       notifySystemd(host, () => describeRank(rank), log, gone.signal),
     ]);
-    const life = live(rank, leaving.signal);
+    const life = live(rank, server, leaving.signal);
     void carryOutPlannedStops(rank, leaving.signal);
     void startModelAfterRecovery(rank, leaving.signal);
 
@@ -74,17 +79,18 @@ export async function startAgent(config: RankConfig, host: Host, log: Logger): P
       leaving.abort();
       rank.update(beginExit);
       const clean = await life;
+      const saved = await leaveWord(rank);
       // A closed port looks like an outage and gets a grace, so stay until the peers have heard "not ready".
       if (watched) await sleep(2 * config.mesh.timing.roundMs);
       gone.abort();
-      await Promise.all([chores, closeServer?.(), reporter?.close()]);
+      await Promise.all([chores, server?.close(), reporter?.close()]);
       unlock();
-      return clean && !rank.state.failure;
+      return clean && saved && !rank.state.failure;
     };
     let stopped: Promise<boolean> | undefined;
     return { stop: () => (stopped ??= stop()) };
   } catch (error) {
-    await closeServer?.();
+    await server?.close();
     unlock();
     throw error;
   }
@@ -122,45 +128,73 @@ function assemble(config: RankConfig, host: Host, log: Logger): AgentParts {
     markers: new Markers(config),
     model: createModel(config, host),
     marks: new Marks(config),
+    memory: new MemoryFile(config),
     beforeStart: new BeforeStart(config.beforeStart),
     // From our own address only, or another NIC's default route would make a cut-off rank believe that all is well.
-    peers: new MeshClient(config.mesh, (options) => host.dial({ ...options, localAddress: config.address })),
+    peers: new MeshClient(config.mesh, (options) => host.dial({ localAddress: config.address, ...options })),
   };
 }
 
-async function refuseUnfitHost({ model, markers, network }: AgentParts): Promise<void> {
+/** A write that fails is tried again at the next change, and so at least once a round. */
+function saveChanges(rank: Rank): void {
+  let failing = false;
+  const complain = (error: unknown): void => {
+    if (!failing) rank.parts.log.error(`a restart of the agent would forget what was decided: ${messageOf(error)}`);
+    failing = true;
+  };
+  rank.onChange(() => void rank.save().then(() => (failing = false), complain));
+}
+
+/** Leaves the disk as the next agent should find it. Returns whether it could. */
+async function leaveWord(rank: Rank): Promise<boolean> {
+  const { marks, network, log } = rank.parts;
+  try {
+    await rank.save();
+    // Maintenance must give the fabric back as it found it.
+    if (!marks.held) await network.objects.forget?.();
+    return true;
+  } catch (error) {
+    log.error(messageOf(error));
+    return false;
+  }
+}
+
+async function refuseUnfitHost({ config, model, markers, network }: AgentParts): Promise<void> {
+  if (config.beforeStart) await findProgram('before_start', config.beforeStart);
+  if (config.liveness) await findProgram('liveness', config.liveness);
   await model.verify();
   if (await model.isRunning()) throw new Error('the model is running already, and was left alone: stop it first');
   markers.verify();
   await network.checkManagement();
 }
 
-async function comeUpFirstTime(rank: Rank): Promise<void> {
+async function comeUpFirstTime(rank: Rank, server: ProtocolServer): Promise<void> {
   // Under a mark the host may be half way through an update, and its fabric is not ours to judge.
   if (rank.parts.marks.held) {
     rank.update(disarm);
     return;
   }
   try {
-    await comeUp(rank);
+    await comeUp(rank, server);
   } catch (error) {
     await removeForwarding(rank.parts);
     throw error;
   }
 }
 
-async function comeUp(rank: Rank): Promise<void> {
+async function comeUp(rank: Rank, server: ProtocolServer): Promise<void> {
   const { markers, network } = rank.parts;
   const [orphan] = await markers.stop();
   if (orphan) throw new Error(orphan);
   markers.verify();
   await network.up();
+  await server.listenOnFabric();
   await markers.start();
   rank.update((state) => (isLive(state) ? { ...state, ready: true } : state));
 }
 
 /** One turn of the loop is one generation. Returns whether the last one left nothing behind. */
-async function live(rank: Rank, leaving: AbortSignal): Promise<boolean> {
+async function live(rank: Rank, server: ProtocolServer, leaving: AbortSignal): Promise<boolean> {
   for (;;) {
     await rank.until((state) => !isLive(state));
     const clean = await standDown(rank);
@@ -170,7 +204,7 @@ async function live(rank: Rank, leaving: AbortSignal): Promise<boolean> {
       return clean;
     }
     rank.update((state) => nextGeneration(state, randomId()));
-    await comeUp(rank).catch((error) => rank.update((state) => fail(state, 'start_failed', messageOf(error))));
+    await comeUp(rank, server).catch((error) => rank.update((state) => fail(state, 'start_failed', messageOf(error))));
   }
 }
 

@@ -3,10 +3,17 @@ import {
   judgeGraceStop,
   objectionToOutage,
   objectionToStart,
+  OVERTAKEN,
   type Command,
   type CommandAnswer,
 } from '../../core/mesh/commands.js';
-import { beginLaunch, beginPlannedStop, cancelExpectedStop, expectStop } from '../../core/mesh/model.js';
+import {
+  beginLaunch,
+  cancelExpectedStop,
+  expectStop,
+  leaveOffAfterMark,
+  takeStopOrder,
+} from '../../core/mesh/model.js';
 import { callOffOutage, planOutage } from '../../core/mesh/planned-outage.js';
 import { fail, type RankState } from '../../core/mesh/rank-state.js';
 import { resetByHand } from '../../core/mesh/rank.js';
@@ -27,9 +34,15 @@ export async function runCommand(rank: Rank, probes: Probes, command: Command): 
     rank.update(transition);
     return DONE;
   };
+  /** What a person has decided is on disk before they are told that it is done. */
+  const decide = async (transition: Parameters<typeof change>[0]): Promise<CommandAnswer> => {
+    rank.update(transition);
+    await rank.save();
+    return DONE;
+  };
   switch (command.action) {
     case 'inspect':
-      await probes.inspectContainer();
+      await probes.inspect();
       return DONE;
     case 'prepare':
       return prepare(rank, command);
@@ -40,7 +53,7 @@ export async function runCommand(rank: Rank, probes: Probes, command: Command): 
     case 'unquiesce':
       return change(cancelExpectedStop);
     case 'stop':
-      return change(beginPlannedStop);
+      return decide(takeStopOrder);
     case 'reset':
       return reset(rank, command.generation);
     case 'grace-stop':
@@ -48,10 +61,14 @@ export async function runCommand(rank: Rank, probes: Probes, command: Command): 
     case 'expect-outage': {
       const { id, reason, for_ms } = command;
       const objection = objectionToOutage(currentHealth(rank), id, for_ms);
-      return objection ? refusal(objection) : change((state, now) => planOutage(state, id, reason, for_ms, now));
+      return objection ? refusal(objection) : decide((state, now) => planOutage(state, id, reason, for_ms, now));
     }
     case 'call-off-outage':
-      return change((state) => callOffOutage(state, command.id));
+      return decide((state) => callOffOutage(state, command.id));
+    case 'release':
+      if (rank.parts.marks.operations('held').includes(command.operation)) await decide(leaveOffAfterMark);
+      await rank.parts.marks.release(command.operation);
+      return DONE;
     default:
       await rank.parts.marks[command.action](command.operation);
       return DONE;
@@ -69,11 +86,12 @@ function prepare({ state, parts }: Rank, { generation, attempt }: CommandOf<'pre
   return result.fault ? refusal(`before_start failed: ${result.fault}`) : DONE;
 }
 
-function start(rank: Rank, { generation, attempt, automatic }: CommandOf<'start'>): CommandAnswer {
+function start(rank: Rank, { generation, attempt, stops, automatic }: CommandOf<'start'>): CommandAnswer {
   const { marks, model, beforeStart } = rank.parts;
   const objection = objectionToStart(rank.state, generation, marks.held);
   if (objection) return refusal(objection);
   if (rank.state.intent !== 'run') {
+    if (rank.state.stops !== stops) return refusal(OVERTAKEN);
     if (automatic && !awaitsAutomaticStart(rank.state)) return refusal('it is no longer recovering');
     if (!beforeStart.hasPassed(generation, attempt)) {
       return refusal('before_start has not passed for this start');

@@ -1,5 +1,5 @@
-import { readFile } from 'node:fs/promises';
-import { connect } from 'node:net';
+import { readdir, readFile } from 'node:fs/promises';
+import { connect, type Server } from 'node:net';
 import type { Argv } from '../../core/mesh/objects.js';
 import { formatSeconds } from '../../core/mesh/timing.js';
 import { runProgram } from '../../drivers/run-program.js';
@@ -11,7 +11,9 @@ const PROBE_TIMEOUT_MS = 15_000;
 export interface Host {
   run(argv: Argv, timeoutMs?: number): Promise<string>;
   readSysfs(path: string): Promise<string>;
+  listSysfs(folder: string): Promise<string[]>;
   dial: Dial;
+  listen(server: Server, address: string, port: number): void;
 }
 
 export const linuxHost: Host = {
@@ -27,7 +29,9 @@ export const linuxHost: Host = {
         .finally(() => clearTimeout(timer));
     }),
 
+  listSysfs: (folder) => readdir(folder),
   dial: connect,
+  listen: (server, address, port) => server.listen(port, address),
 };
 
 export async function runForJson(host: Host, argv: Argv): Promise<unknown> {

@@ -1,7 +1,8 @@
 import { describePoll } from '../../core/mesh/health.js';
 import { runningLatches, type RankState } from '../../core/mesh/rank-state.js';
+import { recoveryStatusOf } from '../../core/mesh/recovery.js';
 import { currentHealth } from './health.js';
-import { Rank } from './rank.js';
+import type { Rank } from './rank.js';
 
 /** "rank 1 is peer_degraded (no answer from rank 2), model running" */
 export function describeRank(rank: Rank): string {
@@ -20,7 +21,9 @@ export function logChanges(rank: Rank): void {
   let last: { gist?: string; failure?: RankState['failure']; needsPerson?: string; containerFault?: string } = {};
   const logIfNew = (): void => {
     const { failure, generation, phase, containerFault } = rank.state;
-    const { needsPerson } = rank.state.recovery;
+    const recovery = recoveryStatusOf(rank.state);
+    // A wait that has lasted too long is told once, whatever it then goes on to wait for.
+    const needsPerson = recovery?.state === 'needs_person' ? (recovery.given_up ? 'given up' : 'waiting') : undefined;
     const latches = runningLatches(rank.state.latches).map(([name]) => name);
     const line = describeRank(rank);
     // How a connection to a silent peer fails changes from one poll to the next, and is no news.
@@ -31,8 +34,11 @@ export function logChanges(rank: Rank): void {
     } else if (gist !== last.gist) {
       log[latches.length > 0 ? 'warn' : 'info'](fields, line);
     }
-    if (needsPerson && !last.needsPerson) {
-      log.error({ ...fields, event: 'mesh_needs_person' }, `the mesh will not come back by itself: ${needsPerson}`);
+    if (needsPerson && needsPerson !== last.needsPerson) {
+      log.error(
+        { ...fields, event: 'mesh_needs_person' },
+        `the mesh will not come back by itself: ${recovery?.detail}`,
+      );
     }
     if (containerFault && !last.containerFault) log.warn(fields, `the gate is closed: ${containerFault}`);
     last = { gist, failure, needsPerson, containerFault };

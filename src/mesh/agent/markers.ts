@@ -6,7 +6,7 @@ import { z } from 'zod';
 import type { Argv } from '../../core/mesh/objects.js';
 import { formatSeconds } from '../../core/mesh/timing.js';
 import { clip } from '../../core/text.js';
-import type { RankConfig } from '../protocol/config.js';
+import type { RankConfig, RingConfig } from '../protocol/config.js';
 import {
   allPids,
   argvOf,
@@ -24,7 +24,7 @@ const ATTACH_TIMEOUT_MS = 10_000;
 const markersSchema = z.strictObject({ schema: z.literal(SCHEMA), markers: z.record(z.string(), processIdSchema) });
 const attachedSchema = z.object({ attached: z.literal(true), managed: z.literal(true), lifetime_seconds: z.null() });
 
-/** A marker holds the NIC rule that tags packets for a two-hop path. The rule lives as long as its process. */
+/** A marker holds the NIC rule that tags packets for a two-hop path. The rule lives as long as its process. Only a ring has any. */
 export class Markers {
   private readonly file: DurableJsonFile<z.infer<typeof markersSchema>>;
   /** By RDMA device. At first, those that an agent before us left behind. */
@@ -37,7 +37,9 @@ export class Markers {
 
   /** Throws unless markers may be started. It changes nothing. */
   verify(): void {
-    const { binary, sha256 } = this.config.marker;
+    const { ring } = this.config;
+    if (!ring) return;
+    const { binary, sha256 } = ring.marker;
     let actual: string;
     try {
       actual = createHash('sha256').update(readFileSync(binary)).digest('hex');
@@ -47,12 +49,16 @@ export class Markers {
     if (actual !== sha256) throw new Error(`marker_binary_sha256: ${binary} has the digest ${actual}`);
 
     const ours = Object.values(this.markers).filter(isAlive);
-    const stranger = allPids().find((pid) => !ours.some((marker) => marker.pid === pid) && this.isMarker(argvOf(pid)));
+    const stranger = allPids().find(
+      (pid) => !ours.some((marker) => marker.pid === pid) && this.isMarker(argvOf(pid), ring),
+    );
     if (stranger) throw new Error(`process ${stranger} already marks packets on a device of this rank`);
   }
 
   async start(): Promise<void> {
-    const { plan, marker, stateDir } = this.config;
+    const { ring, stateDir } = this.config;
+    if (!ring) return;
+    const { plan, marker } = ring;
     for (const { rdmaDevice } of plan.outgoing.map(({ from }) => from)) {
       const match = ['--device', rdmaDevice, '--source-port', `${plan.markedSourcePort}`];
       const argv: Argv = [marker.binary, ...match, '--replacement-ethertype', '0x88b5', '--attach', '--managed'];
@@ -89,13 +95,15 @@ export class Markers {
     else await this.file.remove();
   }
 
-  private isMarker(argv: string[]): boolean {
-    const { plan, marker } = this.config;
+  private isMarker(argv: string[], { plan, marker }: RingConfig): boolean {
     const words = argv.flatMap((word) => (word.startsWith('--') ? word.split('=') : word));
     const has = (option: string, value: string): boolean =>
       words.some((word, index) => word === option && words[index + 1] === value);
     const marks = words.includes('--attach') && has('--source-port', `${plan.markedSourcePort}`);
-    return (marks || argv[0] === marker.binary) && plan.ports.some(({ rdmaDevice }) => has('--device', rdmaDevice));
+    return (
+      (marks || argv[0] === marker.binary) &&
+      this.config.links.ports.some(({ rdmaDevice }) => has('--device', rdmaDevice))
+    );
   }
 }
 

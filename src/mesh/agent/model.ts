@@ -4,28 +4,16 @@ import { MODEL_START_MS, MODEL_STOP_MS } from '../../core/mesh/timing.js';
 import { messageOf } from '../../core/text.js';
 import type { ModelConfig, RankConfig } from '../protocol/config.js';
 import type { Host } from './host.js';
+import type { Model } from './model-kind.js';
 import { isAlive, processIdSchema, signalGroupAndWait, startDetached } from './processes.js';
 import { DurableJsonFile } from './state-files.js';
+import { unitModel } from './unit-model.js';
 
 const SCHEMA = 'mnme-mesh-model/v1';
 const DOCKER_TIMEOUT_MS = 5000;
 
 const launchSchema = z.strictObject({ schema: z.literal(SCHEMA), process: processIdSchema.optional() });
 type LaunchFile = DurableJsonFile<z.infer<typeof launchSchema>>;
-
-/** This rank's part of the model. */
-export interface Model {
-  /** Throws unless it is the model that the files name. */
-  verify(): Promise<void>;
-  /** Throws when it cannot tell, which must never be taken for an exit. */
-  isRunning(): Promise<boolean>;
-  /** The same answer, without ending what an exited command has left behind. */
-  peek(): Promise<boolean>;
-  start(): Promise<void>;
-  /** SIGTERM, and SIGKILL if that is not enough. */
-  stop(): Promise<void>;
-  kill(): Promise<void>;
-}
 
 /** Present from a launch until the model is known to be gone, so that a clean-up ends only what an agent started. */
 export function modelLaunchFile(stateDir: string): LaunchFile {
@@ -34,6 +22,7 @@ export function modelLaunchFile(stateDir: string): LaunchFile {
 
 export function createModel({ model, stateDir }: RankConfig, host: Host): Model {
   const file = modelLaunchFile(stateDir);
+  if (model.kind === 'unit') return unitModel(model.unit, () => file.write({ schema: SCHEMA }), host);
   return model.kind === 'docker' ? containerModel(model, file, host) : commandModel(model, file, stateDir);
 }
 
@@ -70,7 +59,8 @@ function containerModel({ id, image, name }: ModelConfig & { kind: 'docker' }, f
       const [{ Image, Name, HostConfig }] = containerSchema.parse(JSON.parse(output));
       const policy = HostConfig.RestartPolicy.Name;
       if (Image !== image) throw new Error(`container_image: the container was made from ${Image}`);
-      if (Name !== `/${name}`) throw new Error(`container_id: the container is named ${Name.slice(1)}, not ${name}`);
+      if (name && Name !== `/${name}`)
+        throw new Error(`container_id: the container is named ${Name.slice(1)}, not ${name}`);
       // Docker would start it again behind the gate's back.
       if (policy && policy !== 'no') throw new Error(`container_id: the container has the restart policy "${policy}"`);
     },

@@ -1,57 +1,62 @@
-import { judgeManagementAddress, type ManagementIdentity, type NetworkInterface } from '../../core/mesh/links.js';
-import { networkObjects, type NetworkObject, type ObjectReading } from '../../core/mesh/objects.js';
+import {
+  judgeManagementAddress,
+  type FabricPort,
+  type ManagementIdentity,
+  type NetworkInterface,
+} from '../../core/mesh/links.js';
 import type { NetworkCheck } from '../../core/mesh/rank-state.js';
+import { portToward, type Route } from '../../core/mesh/routes.js';
 import { messageOf } from '../../core/text.js';
 import type { RankConfig } from '../protocol/config.js';
-import { runForJson, type Host } from './host.js';
-import { Journal } from './journal.js';
-import { managementIdentity, portFault, readInterfaces } from './links.js';
+import { FoundObjects } from './found-objects.js';
+import type { Host } from './host.js';
+import { managementIdentity, portFault, readInterfaces, readRoutes } from './links.js';
+import { RingObjects } from './ring-objects.js';
 
-/** A rank's links, which are only ever checked, and its network objects, which are added and removed. */
+/** A rank's routes, neighbours and rules: those that it installs for a ring, or those that it has found. */
+export interface NetworkObjects {
+  /** Something that the operator should know of them. */
+  readonly note?: string;
+  /** Throws unless `up` can succeed, and otherwise says what is there. It changes nothing. */
+  survey(): Promise<string>;
+  up(): Promise<void>;
+  /** Throws unless each is in place and doing its job. */
+  check(): Promise<void>;
+  /** Returns a warning for each object that it should have removed, and had to leave. */
+  down(): Promise<string[]>;
+  /** The agent leaves on a person's word, who may go on to change the fabric. */
+  forget?(): Promise<void>;
+}
+
+/** A rank's links, which are only ever checked, and its network objects. */
 export class Network {
-  private readonly objects: NetworkObject[];
-  private readonly journal: Journal;
+  readonly objects: NetworkObjects;
   /** Set only by a start-up that passed every check. No other address can be given a grace. */
   private validated?: ManagementIdentity;
+  private routes: Route[] = [];
+  private readonly portsToward = new Map<string, FabricPort | undefined>();
 
   constructor(
     private readonly config: RankConfig,
     private readonly host: Host,
   ) {
-    this.objects = networkObjects(config.plan);
-    this.journal = new Journal(config.stateDir, config.rank, this.objects);
+    this.objects = config.ring ? new RingObjects(config, config.ring.plan, host) : new FoundObjects(config, host);
   }
 
-  /** A note for the operator, if sparkring has left its journal here. */
-  get sparkringJournal(): string | undefined {
-    return this.journal.sparkringNote;
-  }
-
-  /** Adds what is missing and adopts what is already exact. It never replaces, and a conflict stops it unchanged. */
   async up(): Promise<void> {
     this.validated = undefined;
-    const { identity, readings } = await this.checkBeforeUp();
-    for (const [index, object] of this.objects.entries()) {
-      if (readings[index]?.state === 'absent') await this.add(object);
-      else if (this.journal.get(object.key) !== 'owned') await this.journal.set(object.key, 'adopted');
-    }
-    await this.checkObjects();
+    const identity = await this.checkHost();
+    await this.objects.up();
+    await this.objects.check();
+    this.routes = await readRoutes(this.host);
+    this.portsToward.clear();
     this.validated = identity;
   }
 
-  /** Throws unless the links are right and nothing is in the way of the objects. It changes nothing. */
-  async checkBeforeUp(): Promise<{ identity: ManagementIdentity; readings: ObjectReading[] }> {
-    const interfaces = await readInterfaces(this.host);
-    const identity = managementIdentity(interfaces, this.config);
-    await this.checkLinks(interfaces, true);
-    return { identity, readings: await this.readWithoutConflict() };
-  }
-
-  async readWithoutConflict(): Promise<ObjectReading[]> {
-    const readings = await Promise.all(this.objects.map((object) => this.read(object)));
-    const conflict = this.objects.find((_, index) => readings[index]?.state === 'conflicting');
-    if (conflict) throw new Error(`${conflict.key} is taken by something else; see "${conflict.show.join(' ')}"`);
-    return readings;
+  /** Throws unless `up` can succeed. It changes nothing. */
+  async checkBeforeUp(): Promise<void> {
+    await this.checkHost();
+    await this.objects.survey();
   }
 
   /** Throws unless the management address is there. */
@@ -67,7 +72,7 @@ export class Network {
       const interfaces = await readInterfaces(this.host);
       // The fabric comes first, always: an absent address earns a grace only if nothing else is wrong.
       await this.checkLinks(interfaces, full);
-      await this.checkObjects();
+      await this.objects.check();
       const management = judgeManagementAddress(interfaces, validated);
       if (management.state === 'present') return { result: 'passed' };
       const result = management.state === 'absent' ? 'address_absent' : 'management_mismatch';
@@ -77,59 +82,31 @@ export class Network {
     }
   }
 
-  /** Removes what this rank added, last first. Returns a warning for each object that it had to leave. */
-  async down(): Promise<string[]> {
+  down(): Promise<string[]> {
     this.validated = undefined;
-    const warnings: string[] = [];
-    for (const object of this.objects.toReversed()) {
-      try {
-        await this.remove(object);
-      } catch (error) {
-        warnings.push(`${object.key} was left in place: ${messageOf(error)}`);
-      }
-    }
-    return warnings;
+    return this.objects.down();
   }
 
-  private async add(object: NetworkObject): Promise<void> {
-    await this.journal.set(object.key, 'pending');
-    await this.host.run(object.add);
-    await this.journal.set(object.key, 'owned');
+  /** By the routes of the start-up. The answer is kept, as both the routes and the peers may be many. */
+  portToward(address: string): FabricPort | undefined {
+    // A ring's two-hop paths are for RDMA, and a connection along one may leave a neighbour entry in the way of ours.
+    if (this.config.ring?.plan.outgoing.some(({ to }) => to.address === address)) return undefined;
+    const known = this.portsToward;
+    if (!known.has(address)) known.set(address, portToward(address, this.routes, this.config.links.ports));
+    return known.get(address);
   }
 
-  private async remove(object: NetworkObject): Promise<void> {
-    const ownership = this.journal.get(object.key);
-    if (!ownership) return;
-    const { state } = await this.read(object);
-    if (state !== 'absent' && ownership !== 'adopted') {
-      if (ownership === 'pending') throw new Error('it may not be ours');
-      if (state === 'conflicting') throw new Error('someone has changed it');
-      for (const listing of object.dependants ?? []) {
-        if (JSON.stringify(await runForJson(this.host, listing)) !== '[]') throw new Error('it still holds filters');
-      }
-      await this.host.run(object.remove);
-    }
-    await this.journal.set(object.key, undefined);
+  private async checkHost(): Promise<ManagementIdentity> {
+    const interfaces = await readInterfaces(this.host);
+    const identity = managementIdentity(interfaces, this.config);
+    await this.checkLinks(interfaces, true);
+    return identity;
   }
 
   private async checkLinks(interfaces: NetworkInterface[], full: boolean): Promise<void> {
-    const { plan } = this.config;
-    for (const port of plan.ports) {
-      const fault = await portFault(this.host, interfaces, port, plan, full);
+    for (const port of this.config.links.ports) {
+      const fault = await portFault(this.host, interfaces, port, full);
       if (fault) throw new Error(fault);
     }
-  }
-
-  private async checkObjects(): Promise<void> {
-    for (const object of this.objects) {
-      const reading = await this.read(object);
-      if (reading.state === 'absent') throw new Error(`${object.key} is missing`);
-      if (reading.state === 'conflicting') throw new Error(`${object.key} has been changed`);
-      if (reading.fault) throw new Error(`${object.key} ${reading.fault}`);
-    }
-  }
-
-  private async read(object: NetworkObject): Promise<ObjectReading> {
-    return object.read(await runForJson(this.host, object.show));
   }
 }

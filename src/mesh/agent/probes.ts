@@ -4,10 +4,10 @@ import type { PollResult } from '../../core/mesh/health.js';
 import { hasHadTimeToLoad } from '../../core/mesh/model.js';
 import { fail, isLive, nextDeadline, type NetworkCheck, type Observation } from '../../core/mesh/rank-state.js';
 import { peerFault } from '../../core/mesh/rank.js';
-import { recoveryStatusOf } from '../../core/mesh/recovery.js';
 import { messageOf } from '../../core/text.js';
 import type { CheckProgram } from '../protocol/config.js';
 import { resultOf, runCheckProgram } from './check-programs.js';
+import { FabricPolls } from './fabric-polls.js';
 import { monotonicNow, type Rank } from './rank.js';
 
 export class Probes {
@@ -27,6 +27,8 @@ export class Probes {
         await sleep(pauseMs(), undefined, { signal }).catch(() => undefined);
       }
     };
+    const fabric = new FabricPolls(this.rank);
+    const watchFabric = (): Promise<void> => Promise.resolve(fabric.askSilentPeers((error) => this.failClosed(error)));
     // The site's program may run for minutes, and the agent's exit does not wait for it.
     if (liveness)
       void repeat(
@@ -35,6 +37,7 @@ export class Probes {
       );
     await Promise.all([
       repeat(() => roundMs, this.watchPeers),
+      repeat(() => roundMs, watchFabric),
       repeat(() => checkMs, this.watchNetwork),
       repeat(() => roundMs, this.watchMarkers),
       repeat(() => roundMs, this.watchModel),
@@ -54,8 +57,13 @@ export class Probes {
     });
   }
 
+  /** The fresh look that a gate takes, since a health reply is up to a check old. */
+  async inspect(): Promise<void> {
+    await Promise.all([this.watchNetwork(), this.inspectContainer()]);
+  }
+
   /** One look at a time, so that an older result never lands after a newer one. */
-  readonly inspectContainer = (): Promise<void> => {
+  private readonly inspectContainer = (): Promise<void> => {
     const { rank } = this;
     const look = (): Promise<void> =>
       rank.probe(async () => ({ container: await resultOf(rank.parts.model.verify()) }));
@@ -67,7 +75,8 @@ export class Probes {
     if (!hasHadTimeToLoad(rank.state, monotonicNow())) return;
     await rank.probe(async () => {
       const liveness = await runCheckProgram(program);
-      if (liveness.fault) {
+      if (liveness.didNotRun) rank.parts.log.error(`liveness cannot be run: ${liveness.fault}`);
+      else if (liveness.fault) {
         rank.parts.log.warn(`liveness failed: ${liveness.fault}`);
         // The program may have run into an outage before the other probes have noticed it.
         if (rank.state.phase === 'armed') await this.probeLatches();
@@ -78,7 +87,7 @@ export class Probes {
 
   private readonly watchFailedHost = async (): Promise<void> => {
     const { state, parts } = this.rank;
-    if (state.phase !== 'failed' || recoveryStatusOf(state)?.state !== 'recovering') return;
+    if (state.phase !== 'failed' || !state.recoveryRules || state.recovery.needsPerson) return;
     const checkHost = async (): Promise<void> => {
       await parts.network.checkBeforeUp();
       await parts.model.verify();

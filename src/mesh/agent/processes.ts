@@ -9,11 +9,15 @@ import type { Argv } from '../../core/mesh/objects.js';
 export const processIdSchema = z.strictObject({ pid: z.int().min(2), start_ticks: z.int(), boot_id: z.string() });
 export type ProcessId = z.infer<typeof processIdSchema>;
 
+/** The process is gone, or is hidden from us and so not ours. Any other error must not pass for its exit. */
+const NO_SUCH_PROCESS = ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'];
+
 function readProc(path: string): string | undefined {
   try {
     return readFileSync(`/proc/${path}`, 'utf8');
-  } catch {
-    return undefined;
+  } catch (error) {
+    if (NO_SUCH_PROCESS.includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
+    throw error;
   }
 }
 
@@ -24,7 +28,7 @@ function statOf(pid: number): { zombie: boolean; group: number; startTicks: numb
   return fields && { zombie: fields[0] === 'Z', group: Number(fields[2]), startTicks: Number(fields[19]) };
 }
 
-const bootId = (): string => readProc('sys/kernel/random/boot_id')?.trim() ?? '';
+const bootId = (): string => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
 
 export function allPids(): number[] {
   return readdirSync('/proc').map(Number).filter(Number.isInteger);

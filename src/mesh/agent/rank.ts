@@ -4,10 +4,11 @@ import type { Observation, RankState } from '../../core/mesh/rank-state.js';
 import { observe } from '../../core/mesh/rank.js';
 import type { MeshClient } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
-import { BeforeStart } from './check-programs.js';
+import type { BeforeStart } from './check-programs.js';
 import type { Markers } from './markers.js';
 import type { Marks } from './marks.js';
-import type { Model } from './model.js';
+import type { MemoryFile } from './memory.js';
+import type { Model } from './model-kind.js';
 import type { Network } from './network.js';
 
 /** The agent's clock. It is monotonic, so a step of the wall clock neither shortens a grace nor stretches it. */
@@ -20,6 +21,7 @@ export interface AgentParts {
   markers: Markers;
   model: Model;
   marks: Marks;
+  memory: MemoryFile;
   beforeStart: BeforeStart;
   peers: MeshClient;
 }
@@ -41,11 +43,17 @@ export class Rank {
   }
 
   /** Runs a probe and takes in what it found, unless the rank has started anew in the meantime. */
-  async probe(look: () => Promise<Observation>): Promise<void> {
+  async probe(look: () => Promise<Observation | undefined>): Promise<void> {
     const { generation } = this.state;
     const probedAt = monotonicNow();
     const seen = await look();
-    if (this.state.generation === generation) this.update((state, now) => observe(state, { probedAt, ...seen }, now));
+    if (seen && this.state.generation === generation)
+      this.update((state, now) => observe(state, { probedAt, ...seen }, now));
+  }
+
+  /** Resolves once a restart of the agent would not undo anything that the state says now. */
+  save(): Promise<void> {
+    return this.parts.memory.save(this.state, monotonicNow());
   }
 
   onChange(listener: () => void): void {

@@ -1,7 +1,6 @@
 // Tells the ranks' workflows what has changed. Nothing waits for it: without Temporal the reports only queue up.
 import { Client, Connection } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { reportedModelState } from '../../core/mesh/model.js';
 import { currentPlannedOutage } from '../../core/mesh/planned-outage.js';
 import { runningLatches, type PlannedOutage, type RankState } from '../../core/mesh/rank-state.js';
 import { RANK_WORKFLOW, rankWorkflowId, REPORTS_SIGNAL } from '../../core/mesh/record.js';
@@ -29,7 +28,7 @@ export class Reporter {
   private readonly outbox = new Map<number, Report[]>();
   private sequence = 0;
   private reported = '';
-  private witnessed: readonly number[] = [];
+  private witnessed = new Set<number>();
   private plannedOutage?: PlannedOutage;
   private client?: Client;
   private reachable = true;
@@ -62,18 +61,18 @@ export class Reporter {
 
     // A rank that has stopped polling has not heard from anyone again; it just has nothing more to say.
     const peers = state.phase === 'armed' ? Object.entries(state.view) : [];
+    const silentPeers = new Set(state.silentPeers);
     for (const [peer, generation] of peers) {
-      const silent = state.silentPeers.includes(Number(peer));
-      const isNews = silent !== this.witnessed.includes(Number(peer)) || (silent && planned !== this.plannedOutage);
+      const silent = silentPeers.has(Number(peer));
+      const isNews = silent !== this.witnessed.has(Number(peer)) || (silent && planned !== this.plannedOutage);
       if (isNews) this.post(Number(peer), { kind: 'witness', generation, silent, graceMs: graceFrom(now, state) });
     }
-    this.witnessed = state.silentPeers;
+    this.witnessed = silentPeers;
     this.plannedOutage = planned;
   }
 
   private noteOwnRank(state: RankState, now: number, planned?: PlannedOutage): void {
-    const { generation, phase, failure } = state;
-    const model = reportedModelState(state);
+    const { generation, phase, model, failure } = state;
     const running = runningLatches(state.latches);
     const status = recoveryStatusOf(state);
     const summary = JSON.stringify([generation, phase, model, running, status?.state, status?.failures, planned?.id]);

@@ -1,6 +1,6 @@
 // The answering side of the peer protocol. Nothing that a stranger sends gets past this file.
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { z } from 'zod';
 import { commandSchema, type Command, type CommandAnswer } from '../../core/mesh/commands.js';
@@ -10,6 +10,7 @@ import { clip, messageOf } from '../../core/text.js';
 import { readLimitedBody } from '../protocol/client.js';
 import type { RankConfig } from '../protocol/config.js';
 import { AUTH_HEADER, canonicalJson, hasValidSignature, PROTOCOL, REVISION, sign } from '../protocol/signing.js';
+import type { Host } from './host.js';
 import { monotonicNow } from './rank.js';
 import { Tickets } from './tickets.js';
 
@@ -26,7 +27,17 @@ export interface ProtocolHandlers {
 /** A status code alone is a refusal. */
 type Reply = number | Record<string, unknown>;
 
-export async function serveProtocol(config: RankConfig, handlers: ProtocolHandlers): Promise<() => Promise<void>> {
+export interface ProtocolServer {
+  /** Also answers polls, but takes no commands, at the ports' addresses. Once bound, a socket outlasts its address. */
+  listenOnFabric(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export async function serveProtocol(
+  config: RankConfig,
+  host: Host,
+  handlers: ProtocolHandlers,
+): Promise<ProtocolServer> {
   const { rank, address, mesh } = config;
   const { key, epoch, identity, port } = mesh;
   const tickets = new Tickets();
@@ -58,58 +69,77 @@ export async function serveProtocol(config: RankConfig, handlers: ProtocolHandle
     return { ...(await handlers.command(command).catch(refuse)), nonce };
   };
 
-  const route = async (request: IncomingMessage): Promise<Reply> => {
+  const route = async (request: IncomingMessage, takesCommands: boolean): Promise<Reply> => {
     const [, nonce] = /^\/health\?nonce=([0-9a-f]{32})$/.exec(request.url ?? '') ?? [];
     if (request.method === 'GET' && nonce) return health(request, nonce);
-    return request.method === 'POST' && request.url === '/control' ? control(request) : 404;
+    return takesCommands && request.method === 'POST' && request.url === '/control' ? control(request) : 404;
   };
 
-  // Node's own timeouts answer 408, which a peer would have to take for a fault. A dropped connection gets a grace.
-  const options = { maxHeaderSize: HEADER_BYTES_MAX, requestTimeout: 0, headersTimeout: 0 };
-  const server = createServer(options, (request, response) => {
-    const answer = (reply: Reply): void => {
-      response.setHeader('connection', 'close');
-      if (typeof reply === 'number') return void response.writeHead(reply).end();
-      const body = { ...reply, protocol: PROTOCOL, revision: REVISION, rank, epoch, identity };
-      response.setHeader('content-type', 'application/json');
-      response.end(JSON.stringify({ body, signature: sign(key, canonicalJson(body)) }));
-    };
-    route(request).then(answer, () => answer(400));
-  });
-  limitConnections(server, mesh.addresses, deadlines);
+  const answer = (response: ServerResponse, reply: Reply): void => {
+    response.setHeader('connection', 'close');
+    if (typeof reply === 'number') return void response.writeHead(reply).end();
+    const body = { ...reply, protocol: PROTOCOL, revision: REVISION, rank, epoch, identity };
+    response.setHeader('content-type', 'application/json');
+    response.end(JSON.stringify({ body, signature: sign(key, canonicalJson(body)) }));
+  };
 
-  await once(server.listen(port, address), 'listening').catch((cause) => {
-    throw new Error(`cannot listen on ${address}:${port}`, { cause });
-  });
-  // Such as running out of descriptors in accept. The listener survives it, and so must the rank.
-  server.on('error', () => undefined);
-  return async () => {
-    server.close().closeAllConnections();
-    await once(server, 'close');
+  const servers = new Map<string, Server>();
+  const listen = async (at: string): Promise<void> => {
+    if (servers.has(at)) return;
+    // Node's own timeouts answer 408, which a peer would have to take for a fault. A dropped connection gets a grace.
+    const options = { maxHeaderSize: HEADER_BYTES_MAX, requestTimeout: 0, headersTimeout: 0 };
+    const server = createServer(options, (request, response) => {
+      route(request, at === address).then(
+        (reply) => answer(response, reply),
+        () => answer(response, 400),
+      );
+    });
+    limitConnections(server, new Set(mesh.addresses), deadlines);
+    host.listen(server, at, port);
+    await once(server, 'listening').catch((cause) => {
+      throw new Error(`cannot listen on ${at}:${port}`, { cause });
+    });
+    // Such as running out of descriptors in accept. The listener survives it, and so must the rank.
+    server.on('error', () => undefined);
+    servers.set(at, server);
+  };
+
+  await listen(address);
+  return {
+    async listenOnFabric() {
+      for (const fabricPort of config.links.ports) await listen(fabricPort.address);
+    },
+    async close() {
+      for (const server of servers.values()) server.close().closeAllConnections();
+      await Promise.all([...servers.values()].map((server) => once(server, 'close')));
+    },
   };
 }
 
 /** Idle or endless connections must not use up the room that the peers need. */
-function limitConnections(server: Server, peers: string[], deadlines: WeakMap<Socket, NodeJS.Timeout>): void {
-  const open = new Map<Socket, string>();
+function limitConnections(server: Server, peers: Set<string>, deadlines: WeakMap<Socket, NodeJS.Timeout>): void {
+  const bySource = new Map<string, Set<Socket>>();
+  const ofStrangers = new Set<Socket>();
   server.on('connection', (socket: Socket) => {
     const source = socket.remoteAddress ?? '';
-    open.set(socket, source);
+    const ofSource = bySource.get(source) ?? new Set();
+    bySource.set(source, ofSource);
     deadlines.set(
       socket,
       setTimeout(() => socket.destroy(), REQUEST_TIMEOUT_MS),
     );
     socket.on('close', () => {
       clearTimeout(deadlines.get(socket));
-      open.delete(socket);
+      ofStrangers.delete(socket);
+      if (ofSource.delete(socket) && ofSource.size === 0) bySource.delete(source);
     });
 
     // The oldest makes way. An honest request is over in milliseconds, so it is never the oldest for long.
-    const trim = (most: number, belongs: (address: string) => boolean): void => {
-      const [oldest, ...rest] = [...open].filter(([, address]) => belongs(address));
-      if (oldest && rest.length >= most) open.delete(oldest[0].destroy());
+    const admit = (open: Set<Socket>, most: number): void => {
+      const [oldest] = open.add(socket);
+      if (oldest && open.size > most) open.delete(oldest.destroy());
     };
-    trim(CONNECTIONS_PER_ADDRESS, (address) => address === source);
-    trim(CONNECTIONS_FROM_STRANGERS, (address) => !peers.includes(address));
+    admit(ofSource, CONNECTIONS_PER_ADDRESS);
+    if (!peers.has(source)) admit(ofStrangers, CONNECTIONS_FROM_STRANGERS);
   });
 }

@@ -8,11 +8,16 @@ import { readJsonFile } from '../protocol/json-file.js';
 
 const STICKY = 0o1000;
 
+/** Throws if it cannot tell, where `existsSync` would say no. A link that leads nowhere is there, and unreadable. */
+function exists(path: string): boolean {
+  return fs.lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+}
+
 /** `field` is the key of the service config that names the folder. One that is absent passes. */
 export function requirePrivateFolder(folder: string, field: string, { create }: { create: boolean }): void {
   try {
     if (create) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-    else if (!fs.existsSync(folder)) return;
+    else if (!exists(folder)) return;
     if (fs.lstatSync(folder).isSymbolicLink()) throw new Error('it is a symbolic link');
     const real = fs.realpathSync(folder);
     for (let path = real; path !== dirname(path); path = dirname(path)) {
@@ -47,7 +52,7 @@ export class DurableJsonFile<T> {
   ) {}
 
   read(): T | undefined {
-    return fs.existsSync(this.path) ? readJsonFile(this.path, this.schema) : undefined;
+    return exists(this.path) ? readJsonFile(this.path, this.schema) : undefined;
   }
 
   async write(value: T): Promise<void> {
@@ -59,7 +64,7 @@ export class DurableJsonFile<T> {
   }
 
   async remove(): Promise<void> {
-    if (!fs.existsSync(this.path)) return;
+    if (!exists(this.path)) return;
     await rm(this.path);
     await flush(dirname(this.path));
   }

@@ -3,9 +3,9 @@ import { request, type IncomingMessage, type RequestOptions } from 'node:http';
 import { connect, type Socket, type TcpNetConnectOpts } from 'node:net';
 import { z } from 'zod';
 import { commandAnswerSchema, type Command, type CommandAnswer } from '../../core/mesh/commands.js';
-import { rankHealthSchema, type PollResult } from '../../core/mesh/health.js';
+import { rankHealthSchema, type AnsweredPoll, type PollResult } from '../../core/mesh/health.js';
 import { formatSeconds } from '../../core/mesh/timing.js';
-import { messageOf } from '../../core/text.js';
+import { messageOf, someOf } from '../../core/text.js';
 import type { MeshConfig } from './config.js';
 import {
   AUTH_HEADER,
@@ -22,6 +22,12 @@ import {
 const COMMAND_TIMEOUT_MS = 10_000;
 
 export type Dial = (options: TcpNetConnectOpts) => Socket;
+
+/** A way to a rank other than its management address. */
+export interface Path {
+  host: string;
+  localAddress: string;
+}
 
 /** Something answered, and it was not the rank that we asked for. Every other error is the network's. */
 class Untrusted extends Error {}
@@ -55,6 +61,12 @@ export class MeshClient {
     );
   }
 
+  /** Throws unless the rank itself answers there. */
+  async pollAlong(rank: number, path: Path): Promise<AnsweredPoll> {
+    const { ticket, ...health } = await this.health(rank, this.mesh.timing.peerTimeoutMs, path);
+    return { rank, kind: 'answered', health };
+  }
+
   /** A command carries a ticket that the agent has just issued, so a recording of it is of no use later. */
   async command(rank: number, command: Command): Promise<CommandAnswer> {
     try {
@@ -80,25 +92,37 @@ export class MeshClient {
       }),
     );
     const failures = results.flatMap((result) => (result.status === 'rejected' ? [messageOf(result.reason)] : []));
-    if (failures.length > 0) throw new Error(failures.join('; '));
+    if (failures.length > 0) throw new Error(someOf(failures, 4, '; '));
     return results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
   }
 
-  private async health(rank: number, timeoutMs: number): Promise<z.infer<typeof healthReplySchema>> {
+  private async health(rank: number, timeoutMs: number, path?: Path): Promise<z.infer<typeof healthReplySchema>> {
     const nonce = randomId();
     const options = { method: 'GET', path: `/health?nonce=${nonce}` };
     const signed = canonicalJson({ nonce, protocol: PROTOCOL });
-    const reply = await this.exchange(rank, options, signed, timeoutMs);
+    const reply = await this.exchange(rank, options, signed, timeoutMs, path);
     return this.verified(reply, rank, nonce, healthReplySchema);
   }
 
   /** One request on a connection of its own, since a kept one would stall through an outage and hide its end. */
-  private exchange(rank: number, options: RequestOptions, signed: string, timeoutMs: number): Promise<string> {
+  private exchange(
+    rank: number,
+    options: RequestOptions,
+    signed: string,
+    timeoutMs: number,
+    path?: Path,
+  ): Promise<string> {
     const { addresses, port, key } = this.mesh;
-    const host = addresses[rank];
+    const host = path?.host ?? addresses[rank];
     if (!host) return Promise.reject(new Error('the mesh has no such rank'));
     const headers = { [AUTH_HEADER]: sign(key, signed), connection: 'close' };
-    const outgoing = request({ ...options, host, port, headers, createConnection: () => this.dial({ host, port }) });
+    const outgoing = request({
+      ...options,
+      host,
+      port,
+      headers,
+      createConnection: () => this.dial({ host, port, ...path }),
+    });
 
     let timer: NodeJS.Timeout;
     return new Promise<string>((resolve, reject) => {
@@ -122,7 +146,8 @@ export class MeshClient {
       if (body[field] !== expected) throw new Untrusted(`its answer has the wrong ${field}`);
     }
     if (body.revision !== REVISION) throw new Untrusted('it runs another release of mnme');
-    if (body.identity !== identity) throw new Untrusted('its site, topology, image or grace differs from ours');
+    if (body.identity !== identity)
+      throw new Untrusted('its files differ from ours, in the ranks, the name, the image or the grace');
     const parsed = schema.safeParse(body);
     if (!parsed.success) throw new Untrusted('its answer is malformed');
     return parsed.data;

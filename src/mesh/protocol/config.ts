@@ -1,20 +1,30 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { meshSiteSchema, serviceConfigSchema, type ServiceConfig } from '../../core/mesh/config-files.js';
+import {
+  LISTED_SCHEMA,
+  listedServiceSchema,
+  meshSiteSchema,
+  ringServiceSchema,
+  type ListedService,
+  type RingService,
+  type ServiceConfig,
+} from '../../core/mesh/config-files.js';
+import type { RankLinks } from '../../core/mesh/links.js';
+import { listedLinks } from '../../core/mesh/listed-ranks.js';
 import type { Argv } from '../../core/mesh/objects.js';
-import { planRank, ringPaths, type RankPlan } from '../../core/mesh/plan.js';
+import { planRank, ringLinks, ringPaths, type RankPlan } from '../../core/mesh/plan.js';
 import type { LivenessRules, RecoveryRules } from '../../core/mesh/rank-state.js';
 import { ringSchema, type Ring } from '../../core/mesh/ring.js';
 import { timingFor, type Timing } from '../../core/mesh/timing.js';
 import type { TemporalTarget } from '../../drivers/temporal.js';
-import { readSharedJsonFile, type IgnoredKey } from './json-file.js';
+import { checkOwnJson, checkSharedJson, parseJsonFile, readSharedJsonFile, type IgnoredKey } from './json-file.js';
 import { digest, PROTOCOL } from './signing.js';
 
-const KEY_BYTES = 32;
+export const KEY_BYTES = 32;
 
 /** What all ranks share, and all that is needed to talk to them. */
 export interface MeshConfig {
-  /** The container prefix and the start of the epoch, which together tell one installation from another. */
+  /** The name or container prefix and the start of the epoch, which together tell one installation from another. */
   id: string;
   /** In rank order. */
   addresses: string[];
@@ -27,7 +37,9 @@ export interface MeshConfig {
 }
 
 export type ModelConfig =
-  { kind: 'docker'; id: string; image: string; name: string } | { kind: 'command'; argv: Argv; cwd: string };
+  | { kind: 'docker'; id: string; image: string; name?: string }
+  | { kind: 'unit'; unit: string }
+  | { kind: 'command'; argv: Argv; cwd: string };
 
 /** A program that the service config names. It runs in that file's folder. */
 export interface CheckProgram {
@@ -36,14 +48,20 @@ export interface CheckProgram {
   timeoutMs: number;
 }
 
+export interface RingConfig {
+  plan: RankPlan;
+  marker: { binary: string; sha256: string };
+}
+
 export interface RankConfig {
   mesh: MeshConfig;
   rank: number;
   address: string;
-  plan: RankPlan;
+  links: RankLinks;
+  /** Given if mnme installs the forwarding. Any other fabric it only watches. */
+  ring?: RingConfig;
   stateDir: string;
   marksDir: string;
-  marker: { binary: string; sha256: string };
   model: ModelConfig;
   recovery?: RecoveryRules;
   beforeStart?: CheckProgram;
@@ -54,11 +72,37 @@ export interface RankConfig {
   temporal?: () => TemporalTarget;
 }
 
-/** Reads a rank's service config and the three files that it leads to. It changes nothing. */
+/** What the two kinds of service config say in different ways. */
+interface Fabric extends Pick<RankConfig, 'links' | 'ring' | 'ignoredKeys'> {
+  name: string;
+  addresses: string[];
+  containerName?: string;
+  /** What the ranks must agree on. */
+  shared: Record<string, unknown>;
+}
+
+/** Reads a rank's service config and the files that it leads to. It changes nothing. */
 export function loadRankConfig(file: string): RankConfig {
-  const { content: service, ignored } = readSharedJsonFile(file, serviceConfigSchema);
-  const beside = (path: string): string => resolve(dirname(file), path);
-  const siteFile = beside(service.site_path);
+  return rankConfigFrom(parseJsonFile(file), file);
+}
+
+export function rankConfigFrom(json: unknown, file: string): RankConfig {
+  const { schema, ranks, site_path } = Object(json) as Record<string, unknown>;
+  if (schema === LISTED_SCHEMA || (ranks && !site_path)) {
+    const service = checkOwnJson(file, listedServiceSchema, json);
+    return rankConfig(file, service, listedFabric(service));
+  }
+  const { content: service, ignored } = checkSharedJson(file, ringServiceSchema, json);
+  return rankConfig(file, service, ringFabric(file, service, ignored));
+}
+
+function listedFabric({ name, rank, ranks }: ListedService): Fabric {
+  const addresses = ranks.map(({ management_address }) => management_address);
+  return { name, addresses, links: listedLinks(ranks[rank]), shared: { name, addresses }, ignoredKeys: [] };
+}
+
+function ringFabric(file: string, { site_path, rank }: RingService, ignored: IgnoredKey[]): Fabric {
+  const siteFile = resolve(dirname(file), site_path);
   const { content: site, ignored: ignoredInSite } = readSharedJsonFile(siteFile, meshSiteSchema, `${file}: site_path`);
   const ringFile = resolve(dirname(siteFile), site.topology_file);
   const { content: ring, ignored: ignoredInRing } = readSharedJsonFile(
@@ -67,32 +111,49 @@ export function loadRankConfig(file: string): RankConfig {
     `${siteFile}: topology_file`,
   );
   refuseUnusedOverrides(ring, ringFile);
+  return {
+    name: site.container_prefix,
+    addresses: site.management_addresses,
+    containerName: `${site.container_prefix}-r${rank}`,
+    links: ringLinks(ring, rank),
+    ring: { plan: planRank(ring, rank), marker: { binary: site.marker_binary, sha256: site.marker_binary_sha256 } },
+    shared: { site, topology: ring },
+    ignoredKeys: [...ignored, ...ignoredInSite, ...ignoredInRing],
+  };
+}
 
-  const { rank, epoch, health_port: port, container_id: id = '', container_image: image = '', temporal } = service;
+function rankConfig(file: string, service: ServiceConfig, fabric: Fabric): RankConfig {
+  const beside = (path: string): string => resolve(dirname(file), path);
+  const { rank, epoch, health_port: port, container_image: image = '', temporal } = service;
+  const { name, addresses, links, ring, shared, ignoredKeys } = fabric;
   const graceMs = service.grace_seconds * 1000;
   return {
     mesh: {
-      id: `${site.container_prefix}-${epoch.slice(0, 8)}`,
-      addresses: site.management_addresses,
+      id: `${name}-${epoch.slice(0, 8)}`,
+      addresses,
       port,
       key: readKey(beside(service.key_file), `${file}: key_file`),
       epoch,
-      identity: digest({ protocol: PROTOCOL, site, topology: ring, epoch, port, image, grace_ms: graceMs }),
+      identity: digest({ protocol: PROTOCOL, ...shared, epoch, port, image, grace_ms: graceMs }),
       timing: timingFor(graceMs),
     },
     rank,
-    address: site.management_addresses[rank] ?? '',
-    plan: planRank(ring, rank),
+    address: addresses[rank] ?? '',
+    links,
+    ring,
     stateDir: service.state_dir,
     marksDir: service.marks_dir,
-    marker: { binary: site.marker_binary, sha256: site.marker_binary_sha256 },
-    model: service.model_command
-      ? { kind: 'command', argv: service.model_command, cwd: beside('.') }
-      : { kind: 'docker', id, image, name: `${site.container_prefix}-r${rank}` },
+    model: modelOf(service, fabric, beside('.')),
     ...optionalFeatures(service, beside('.')),
-    ignoredKeys: [...ignored, ...ignoredInSite, ...ignoredInRing],
+    ignoredKeys,
     temporal: temporal && (() => temporalTarget(temporal, beside)),
   };
+}
+
+function modelOf(service: ServiceConfig, { containerName: name }: Fabric, cwd: string): ModelConfig {
+  const { model_command: argv, model_unit: unit, container_id: id = '', container_image: image = '' } = service;
+  if (argv) return { kind: 'command', argv, cwd };
+  return unit ? { kind: 'unit', unit } : { kind: 'docker', id, image, name };
 }
 
 function optionalFeatures(
@@ -125,7 +186,7 @@ function refuseUnusedOverrides(ring: Ring, file: string): void {
   if (unused) throw new Error(`${file}: tc_rule_identity_overrides.${unused}: the ring does not use this path`);
 }
 
-function readKey(file: string, namedBy: string): Buffer {
+export function readKey(file: string, namedBy: string): Buffer {
   let descriptor: number | undefined;
   try {
     descriptor = openSync(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);

@@ -1,6 +1,7 @@
 // Reading the gate, and waiting for it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gateObjections, type PollResult, type RankHealth } from '../../core/mesh/health.js';
+import { someOf } from '../../core/text.js';
 import type { MeshClient } from './client.js';
 import { digest } from './signing.js';
 
@@ -55,17 +56,25 @@ export function waitForGate(client: MeshClient, timeoutMs: number): Promise<Gate
 }
 
 export function requireOpenGate({ open, objections }: GateReading): void {
-  if (!open) throw new Error(`the gate is closed: ${objections.join('; ')}`);
+  if (!open) throw new Error(`the gate is closed: ${someOf(objections, 4, '; ')}`);
 }
 
-/** Waits for the gate and has every container looked at afresh, since a health reply is up to a check old. */
-export async function passGate(client: MeshClient, timeoutMs: number): Promise<GateReading> {
+/** Waits for the gate and has every rank look afresh. `notice` is shown each reading, and may throw to end the wait. */
+export async function passGate(
+  client: MeshClient,
+  timeoutMs: number,
+  notice?: (gate: GateReading) => void,
+): Promise<GateReading> {
   const deadline = performance.now() + timeoutMs;
+  const isOpen = (gate: GateReading): boolean => {
+    notice?.(gate);
+    return gate.open;
+  };
   for (;;) {
-    requireOpenGate(await waitForGate(client, deadline - performance.now()));
+    requireOpenGate(await watchGate(client, deadline - performance.now(), isOpen));
     await client.commandAll(client.ranks, () => ({ action: 'inspect' }));
     const gate = await readGate(client);
-    if (gate.open) return gate;
+    if (isOpen(gate)) return gate;
     if (performance.now() >= deadline) requireOpenGate(gate);
   }
 }

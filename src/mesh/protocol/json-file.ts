@@ -16,7 +16,7 @@ export interface IgnoredKey {
 
 /** Reads a JSON file. `namedBy` is the field that led to it, to blame if it is not there. */
 export function readJsonFile<T>(file: string, schema: z.ZodType<T>, namedBy?: string): T {
-  return validate(file, schema, parseFile(file, namedBy));
+  return validate(file, schema, parseJsonFile(file, namedBy));
 }
 
 /** Reads a file that other tools add keys to. Those at its top level are left out, and listed. */
@@ -25,14 +25,31 @@ export function readSharedJsonFile<S extends z.ZodObject>(
   schema: S,
   namedBy?: string,
 ): { content: z.output<S>; ignored: IgnoredKey[] } {
-  const json = parseFile(file, namedBy);
-  const content = validate(file, schema, json);
+  return checkSharedJson(file, schema, parseJsonFile(file, namedBy));
+}
+
+export function checkSharedJson<S extends z.ZodObject>(
+  file: string,
+  schema: S,
+  json: unknown,
+): { content: z.output<S>; ignored: IgnoredKey[] } {
+  return { content: validate(file, schema, json), ignored: unknownKeys(file, schema, json) };
+}
+
+/** In a file that only mnme reads, an unknown key is a mistake. */
+export function checkOwnJson<S extends z.ZodObject>(file: string, schema: S, json: unknown): z.output<S> {
+  const [unknown] = unknownKeys(file, schema, json);
+  if (!unknown) return validate(file, schema, json);
+  const { key, resembles } = unknown;
+  throw new Error(`${file}: "${key}" is not a key of this file${resembles ? `; did you mean "${resembles}"?` : ''}`);
+}
+
+function unknownKeys(file: string, schema: z.ZodObject, json: unknown): IgnoredKey[] {
   const ours = Object.keys(schema.shape);
-  const unknown = Object.keys(json as object).filter((key) => !ours.includes(key));
-  const ignored = unknown
+  return Object.keys(json as object)
+    .filter((key) => !ours.includes(key))
     .map((key) => clip(key, 64))
     .map((key) => ({ file, key, resembles: findLookalike(key, ours) }));
-  return { content, ignored };
 }
 
 function findLookalike(key: string, candidates: readonly string[]): string | undefined {
@@ -59,7 +76,7 @@ export function describeIgnoredKeys(ignored: readonly IgnoredKey[]): string[] {
   });
 }
 
-function parseFile(file: string, namedBy?: string): unknown {
+export function parseJsonFile(file: string, namedBy?: string): unknown {
   let text: string;
   try {
     const stat = statSync(file);

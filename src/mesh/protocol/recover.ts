@@ -4,7 +4,7 @@ import type { MeshClient } from './client.js';
 import { generationOf, hasFailed, healthOf, requireOpenGate, watchGate, type GateReading } from './gate.js';
 
 /**
- * Has the failed ranks start anew, and waits for the gate. It leaves the model stopped, and it cannot stop one: only a
+ * Has the failed ranks start anew, and waits for the gate. It starts no model, and it cannot stop one: only a
  * rank that has failed takes a reset. Returns the ranks that it reset.
  */
 export async function recoverMesh(client: MeshClient, timeoutMs: number): Promise<number[]> {
@@ -37,8 +37,11 @@ export async function releaseMarks(
   timeoutMs: number,
 ): Promise<void> {
   await client.commandAll(ranks, () => ({ action: 'release', operation }));
-  const answers = (await client.poll()).map(healthOf);
-  // A silent rank may still be under a mark. If it is not, the agents come back by themselves once it answers.
+  const polls = await client.poll();
+  const lost = polls.filter(({ rank, kind }) => ranks.includes(rank) && kind !== 'answered');
+  if (lost.length > 0) throw new Error(`the release is not over: ${lost.map(describePoll).join('; ')}`);
+  const answers = polls.map(healthOf);
+  // Another rank that is silent may still be under a mark. If it is not, the agents come back by themselves once it answers.
   const isLast = answers.every((health) => health?.held.length === 0);
   const wasOurs = answers.some((health) => health?.releasing.includes(operation));
   const wentAway = answers.some((health) => health?.phase !== 'armed');

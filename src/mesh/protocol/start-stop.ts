@@ -1,9 +1,19 @@
 // Starting and stopping the model on a whole mesh. Each step reaches every rank before the next begins.
+import { OVERTAKEN } from '../../core/mesh/commands.js';
 import { answersIn, describePoll, type PollResult } from '../../core/mesh/health.js';
 import { MODEL_START_MS, MODEL_STOP_MS } from '../../core/mesh/timing.js';
 import { messageOf } from '../../core/text.js';
 import type { MeshClient } from './client.js';
-import { generationOf, hasFailed, healthOf, passGate, pauseBetweenPolls, watchGate, type GateReading } from './gate.js';
+import {
+  generationOf,
+  hasFailed,
+  healthOf,
+  passGate,
+  pauseBetweenPolls,
+  readGate,
+  watchGate,
+  type GateReading,
+} from './gate.js';
 import { randomId } from './signing.js';
 
 const WAY_OUT = '"mnme mesh stop --reachable" stops the ranks that answer';
@@ -30,7 +40,8 @@ export async function startModel(client: MeshClient, timeoutMs: number): Promise
 
 /** Passes the gate, and has `before_start` pass on every rank. It launches nothing. */
 export async function prepareStart(client: MeshClient, timeoutMs: number): Promise<PreparedStart> {
-  const gate = await passGate(client, timeoutMs);
+  const heedStops = watchForStops();
+  const gate = await passGate(client, timeoutMs, heedStops);
   const attempt = randomId();
   const isPending = async (): Promise<boolean> => {
     const answers = await client.commandAll(client.ranks, (rank) => ({
@@ -41,10 +52,23 @@ export async function prepareStart(client: MeshClient, timeoutMs: number): Promi
     return answers.some(({ pending }) => pending);
   };
   if (!(await isPending())) return { gate, attempt };
-  do await pauseBetweenPolls(client);
-  while (await isPending());
+  do {
+    await pauseBetweenPolls(client);
+    heedStops(await readGate(client));
+  } while (await isPending());
   // The programs may have taken minutes.
-  return { gate: await passGate(client, timeoutMs), attempt };
+  return { gate: await passGate(client, timeoutMs, heedStops), attempt };
+}
+
+/** Throws at a reading in which a rank has had a stop since it first answered. */
+function watchForStops(): (gate: GateReading) => void {
+  const before = new Map<number, number>();
+  return ({ polls }) => {
+    for (const { rank, health } of answersIn(polls)) {
+      if (health.stops > (before.get(rank) ?? Infinity)) throw new Error(`the model was not started: ${OVERTAKEN}`);
+      before.set(rank, health.stops);
+    }
+  };
 }
 
 export async function launchModel(
@@ -56,6 +80,7 @@ export async function launchModel(
     action: 'start',
     generation: generationOf(gate, rank),
     attempt,
+    stops: healthOf(gate.polls[rank])?.stops ?? 0,
     automatic,
   }));
 }

@@ -1,20 +1,25 @@
-// The files of a four-rank ring, with a stand-in for the marker and one for the model.
+// The files of a four-rank ring or of ranks behind a switch, with a stand-in for the marker and one for the model.
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-export const RANKS: readonly number[] = [0, 1, 2, 3];
+const RING: readonly number[] = [0, 1, 2, 3];
 export const MANAGEMENT_NETDEV = 'enP7s7';
 export const MTU = 9000;
 export const GID_INDEX = 3;
 
 export interface SimulatedPort {
-  clockwise: boolean;
-  pciFunction: number;
+  /** Ports with the same one are joined by a cable or a switch. */
+  segment: string;
   netdev: string;
   rdmaDevice: string;
   address: string;
   mac: string;
+}
+
+interface RingPort extends SimulatedPort {
+  clockwise: boolean;
+  pciFunction: number;
 }
 
 export interface SimulatedRank {
@@ -26,8 +31,10 @@ export interface SimulatedRank {
   stateDir: string;
 }
 
-export interface RingOptions {
+export interface MeshOptions {
   folder: string;
+  /** Whether the config lists the ranks, on a switched fabric that is only watched. Otherwise they are a ring of four. */
+  switched?: boolean;
   addresses: string[];
   /** Keys to add to every service config. */
   service: Record<string, unknown>;
@@ -47,7 +54,7 @@ echo "started $$" >> "$1"
 while :; do sleep 3600 & wait; done
 `;
 
-export function writeRingFiles({ folder, addresses, service, routeStrategy }: RingOptions): SimulatedRank[] {
+export function writeMeshFiles({ folder, switched, addresses, service, routeStrategy }: MeshOptions): SimulatedRank[] {
   const write = (name: string, content: string | Buffer, mode = 0o600): string => {
     writeFileSync(join(folder, name), content, { mode });
     return join(folder, name);
@@ -57,17 +64,23 @@ export function writeRingFiles({ folder, addresses, service, routeStrategy }: Ri
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const epoch = randomBytes(16).toString('hex');
   // Every rank sees the others' markers here, as real hosts do not, so no two may share a device name.
-  const ports = RANKS.map((rank) => portsOf(rank, `_${epoch.slice(0, 6)}r${rank}`));
+  const suffix = (rank: number): string => `_${epoch.slice(0, 6)}r${rank}`;
+  const ringPorts = RING.map((rank) => portsInRing(rank, suffix(rank)));
+  const ports = switched ? addresses.map((_, rank) => portsOnSwitch(rank, suffix(rank))) : ringPorts;
   write('mesh.key', randomBytes(32));
   const model = write('model', MODEL, 0o700);
-  json('topology.json', topology(ports, routeStrategy));
-  json('site.json', site(addresses, write('marker', MARKER, 0o700)));
+  if (!switched) {
+    json('topology.json', topology(ringPorts, routeStrategy));
+    json('site.json', site(addresses, write('marker', MARKER, 0o700)));
+  }
+  const fabric = switched
+    ? { schema: 'mnme-mesh/v1', name: 'group', ranks: addresses.map((address, rank) => listed(address, ports[rank])) }
+    : { schema: 'sparkring-managed-mesh/v1', site_path: 'site.json' };
 
-  return RANKS.map((rank) => {
+  return addresses.map((address, rank) => {
     const stateDir = join(folder, `run-${rank}`);
     const config = json(`rank-${rank}.json`, {
-      schema: 'sparkring-managed-mesh/v1',
-      site_path: 'site.json',
+      ...fabric,
       rank,
       key_file: 'mesh.key',
       epoch,
@@ -76,7 +89,7 @@ export function writeRingFiles({ folder, addresses, service, routeStrategy }: Ri
       model_command: [model, join(folder, `model-${rank}.log`)],
       ...service,
     });
-    return { rank, address: addresses[rank] ?? '', ports: ports[rank] ?? [], config, stateDir };
+    return { rank, address, ports: ports[rank] ?? [], config, stateDir };
   });
 }
 
@@ -107,25 +120,53 @@ function runs(pid: number, argument: string): boolean {
   }
 }
 
+/** Each of two rails has a /24 of its own. */
+function portsOnSwitch(rank: number, deviceSuffix: string): SimulatedPort[] {
+  return ['p1s0f0', 'P2p1s0f0'].map((slot, rail) => ({
+    segment: `rail${rail}`,
+    netdev: `en${slot}np0`,
+    rdmaDevice: `roce${slot}${deviceSuffix}`,
+    address: `10.7${rail}.0.${rank + 1}`,
+    mac: `02:5a:00:${rank.toString(16).padStart(2, '0')}:00:0${rail}`,
+  }));
+}
+
+function listed(management_address: string, ports: SimulatedPort[] = []): unknown {
+  const expected = { gid_index: GID_INDEX, mtu: MTU, roce_mtu: 4096 };
+  return {
+    management_address,
+    management_netdev: MANAGEMENT_NETDEV,
+    ports: ports.map(({ netdev, rdmaDevice, address, mac }) => ({
+      netdev,
+      rdma_device: rdmaDevice,
+      address,
+      mac,
+      ...expected,
+    })),
+  };
+}
+
 /** Cable N joins rank N to the next, and each of its two PCI functions has a /24 of its own. */
-function portsOf(rank: number, deviceSuffix = ''): SimulatedPort[] {
+function portsInRing(rank: number, deviceSuffix: string): RingPort[] {
   return [true, false].flatMap((clockwise) =>
     [0, 1].map((pciFunction) => {
       const side = clockwise ? 0 : 1;
       const slot = `${pciFunction ? 'P2' : ''}p1s0f${side}`;
+      const cable = clockwise ? rank : (rank + 3) % 4;
       return {
+        segment: `cable${cable}f${pciFunction}`,
         clockwise,
         pciFunction,
         netdev: `en${slot}np${side}`,
         rdmaDevice: `roce${slot}${deviceSuffix}`,
-        address: `10.7${pciFunction}.${clockwise ? rank : (rank + 3) % 4}.${side + 1}`,
+        address: `10.7${pciFunction}.${cable}.${side + 1}`,
         mac: `02:5a:00:0${rank}:0${side}:0${pciFunction}`,
       };
     }),
   );
 }
 
-function topology(ports: SimulatedPort[][], routeStrategy?: string): unknown {
+function topology(ports: RingPort[][], routeStrategy?: string): unknown {
   const side = (rank: number, clockwise: boolean): unknown =>
     ports[rank]
       ?.filter((port) => port.clockwise === clockwise)
@@ -155,7 +196,7 @@ function topology(ports: SimulatedPort[][], routeStrategy?: string): unknown {
     flow_label_base: 16383,
     shared_diagonal_flow_label: true,
     endpoint_route_strategy: routeStrategy,
-    ranks: RANKS.map((rank) => ({
+    ranks: RING.map((rank) => ({
       rank,
       ssh_alias: `ring-r${rank}`,
       management_netdev: MANAGEMENT_NETDEV,
@@ -172,8 +213,8 @@ function site(addresses: string[], marker: string): unknown {
     container_prefix: 'ring',
     marker_binary: marker,
     marker_binary_sha256: createHash('sha256').update(MARKER).digest('hex'),
-    model_roots: RANKS.map(() => '/srv/models'),
-    cache_roots: RANKS.map(() => '/srv/cache'),
+    model_roots: RING.map(() => '/srv/models'),
+    cache_roots: RING.map(() => '/srv/cache'),
     bundle_root: '/opt/bundle',
     state_root: '/run/ring',
   };

@@ -1,4 +1,4 @@
-import { connect, type Socket, type TcpNetConnectOpts } from 'node:net';
+import { connect, type AddressInfo, type Server, type Socket, type TcpNetConnectOpts } from 'node:net';
 import { MANAGEMENT_NETDEV, MTU, type SimulatedRank } from './files.js';
 import { flowerFilterRows, ibvDevinfoOutput, sysfsEntries, wordAfter } from './nic.js';
 
@@ -11,15 +11,31 @@ export interface SimulatedLink {
   addresses: string[];
 }
 
-/** The management switch. Connections through it are real ones, on loopback. */
+/** A port on the fabric. What listens at its address really listens on its host's loopback address. */
+interface FabricEnd {
+  segment: string;
+  host: string;
+  works(): boolean;
+  server?: Server;
+}
+
+/** The management switch, and the fabric beside it. Connections through them are real ones, on loopback. */
 export class SimulatedSwitch {
   up = true;
   /** Addresses that their hosts have lost. */
   readonly unreachable = new Set<string>();
+  /** By address. */
+  readonly fabric = new Map<string, FabricEnd>();
+  fabricCarriesTcp = true;
 
   readonly dial = (options: TcpNetConnectOpts): Socket => {
-    const cut = [options.host, options.localAddress].some((address) => this.unreachable.has(address ?? ''));
-    if (this.up && !cut) return connect(options);
+    const ends = [options.localAddress ?? '', options.host ?? ''];
+    const [from, to] = ends.map((address) => this.fabric.get(address));
+    if (to) {
+      const isJoined = this.fabricCarriesTcp && from?.segment === to.segment && from.works() && to.works();
+      const listener = to.server?.address() as AddressInfo | null | undefined;
+      if (isJoined && listener) return connect({ host: to.host, port: listener.port, localAddress: from.host });
+    } else if (this.up && !ends.some((address) => this.unreachable.has(address))) return connect(options);
     // Failing the look-up fails the connection as the kernel would, and sends nothing anywhere.
     const error = new Error(`connect EHOSTUNREACH ${options.host}`);
     return connect({
@@ -46,10 +62,15 @@ export class SimulatedHost {
     readonly spec: SimulatedRank,
     private readonly network: SimulatedSwitch,
   ) {
-    const mac = `02:5a:01:00:00:0${spec.rank}`;
+    const mac = `02:5a:01:00:00:${spec.rank.toString(16).padStart(2, '0')}`;
     this.links.set(MANAGEMENT_NETDEV, { mtu: 1500, mac, carrier: true, addresses: [spec.address] });
-    for (const { netdev, mac, address } of spec.ports) {
+    for (const { netdev, mac, address, segment } of spec.ports) {
       this.links.set(netdev, { mtu: MTU, mac, carrier: true, addresses: [address] });
+      network.fabric.set(address, {
+        segment,
+        host: spec.address,
+        works: () => this.links.get(netdev)?.carrier === true,
+      });
     }
     this.sysfs = new Map(spec.ports.flatMap(sysfsEntries));
     this.dial = network.dial;
@@ -77,12 +98,25 @@ export class SimulatedHost {
     return text;
   }
 
+  async listSysfs(): Promise<string[]> {
+    return [...new Set([...this.sysfs.keys()].map((path) => path.replace(/\/.*/, '')))];
+  }
+
+  listen(server: Server, address: string, port: number): void {
+    const end = this.network.fabric.get(address);
+    if (end) end.server = server;
+    server.listen(end ? 0 : port, this.spec.address);
+  }
+
   async run(argv: readonly string[]): Promise<string> {
     const [program, ...words] = argv.filter((word) => !['-j', '-4', '-s'].includes(word));
     if (program === 'ibv_devinfo') return ibvDevinfoOutput(this.activeMtu);
     if (program !== 'ip' && program !== 'tc') throw new Error(`${program} could not be started (ENOENT)`);
     const [kind = '', verb, ...args] = words;
     if (kind === 'addr') return JSON.stringify(this.interfaces());
+    if (kind === 'rule') return JSON.stringify([{ priority: 32766, src: 'all', table: 'main' }]);
+    if (args.join(' ') === 'table all') return JSON.stringify([...this.subnetRoutes(), ...this.everyRow('route')]);
+    if (args.join(' ') === 'nud permanent') return JSON.stringify(this.everyRow('neigh'));
 
     const key = `${kind} ${program === 'tc' ? wordAfter(args, 'dev') : args.find((word) => /^\d/.test(word))}`;
     if (verb === 'show') return JSON.stringify(args.includes('egress') ? [] : (this.objects.get(key) ?? []));
@@ -93,6 +127,16 @@ export class SimulatedHost {
     else this.objects.delete(key);
     this.changes.push(argv.join(' '));
     return '';
+  }
+
+  private everyRow(kind: string): Row[] {
+    return [...this.objects].flatMap(([key, rows]) => (key.startsWith(kind) ? rows : []));
+  }
+
+  private subnetRoutes(): Row[] {
+    return [...this.links].flatMap(([dev, { addresses }]) =>
+      addresses.map((prefsrc) => ({ dst: prefsrc.replace(/\d+$/, '0/24'), dev, protocol: 'kernel', prefsrc })),
+    );
   }
 
   private interfaces(): Row[] {
@@ -111,7 +155,14 @@ function rowsOf(kind: string, args: string[]): Row[] {
   if (kind === 'filter') return flowerFilterRows(args);
   if (kind === 'qdisc') return [{ kind: args.at(-1), handle: 'ffff:', parent: 'ffff:fff1', options: {} }];
   if (kind === 'neigh')
-    return [{ dst, lladdr: wordAfter(args, 'lladdr'), state: [wordAfter(args, 'nud')?.toUpperCase()] }];
+    return [
+      {
+        dst,
+        dev: wordAfter(args, 'dev'),
+        lladdr: wordAfter(args, 'lladdr'),
+        state: [wordAfter(args, 'nud')?.toUpperCase()],
+      },
+    ];
   const [gateway, dev, scope, prefsrc] = ['via', 'dev', 'scope', 'src'].map((name) => wordAfter(args, name));
   return [{ dst, gateway, dev, scope, prefsrc, flags: [] }];
 }

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
-import { execFile, spawn, type ChildProcess } from 'node:child_process';
+import { execFile, execFileSync, spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -10,8 +11,19 @@ import { MeshClient } from '../../../src/mesh/protocol/client.js';
 import { loadRankConfig } from '../../../src/mesh/protocol/config.js';
 import { recoverMesh } from '../../../src/mesh/protocol/recover.js';
 import { startModel } from '../../../src/mesh/protocol/start-stop.js';
-import { MANAGEMENT_NETDEV, RANKS, readModelRecord, writeRingFiles } from '../../../src/sim/mesh/files.js';
-import { ADDRESSES, fakeNic, FOLDER, inRank, ip, mountScratch, readJson, wire } from './rig.js';
+import { MANAGEMENT_NETDEV, readModelRecord, writeMeshFiles } from '../../../src/sim/mesh/files.js';
+import {
+  addressOf,
+  fakeNic,
+  FOLDER,
+  inRank,
+  ip,
+  keepFabric,
+  kernelObjects,
+  mountScratch,
+  readJson,
+  wire,
+} from './rig.js';
 import { startTemporal, TEMPORAL_ADDRESS } from './temporal.js';
 import { Timeline } from './timeline.js';
 
@@ -23,6 +35,10 @@ const PATIENCE_MS = 45_000;
 export class Drill {
   readonly timeline = new Timeline();
   readonly ranks;
+  /** The ranks' numbers. */
+  readonly all: number[];
+  /** What each rank's kernel had before any agent ran. */
+  readonly keptObjects;
   readonly timing;
   temporal: Awaited<ReturnType<typeof startTemporal>>;
   private features?: object;
@@ -33,20 +49,53 @@ export class Drill {
   private models = [];
   private stoppedAt: (number | undefined)[] = [];
 
-  static async begin(graceSeconds: number) {
+  static async begin(graceSeconds: number, switchedRanks?: number) {
     mountScratch();
-    const drill = new Drill(graceSeconds);
+    const drill = new Drill(graceSeconds, switchedRanks);
     drill.temporal = await startTemporal(drill.client);
     setInterval(() => drill.watchModels(), 25);
     return drill;
   }
 
-  private constructor(graceSeconds: number) {
+  private constructor(graceSeconds: number, switchedRanks?: number) {
     const service = { grace_seconds: graceSeconds, temporal: { address: TEMPORAL_ADDRESS } };
-    this.ranks = writeRingFiles({ folder: FOLDER, addresses: ADDRESSES, service });
+    this.all = Array.from({ length: switchedRanks ?? 4 }, (_, rank) => rank);
+    const switched = switchedRanks !== undefined;
+    this.ranks = writeMeshFiles({ folder: FOLDER, switched, addresses: this.all.map(addressOf), service });
     wire(this.ranks);
     this.paths = this.ranks.map(fakeNic);
+    if (switched) {
+      this.ranks.forEach(keepFabric);
+      this.initAll(service);
+    }
+    this.keptObjects = this.all.map(kernelObjects);
     this.timing = this.client.mesh.timing;
+  }
+
+  /** Has `mnme mesh init` write the key and the configs anew, from what each rank's kernel has. */
+  private initAll(service: object) {
+    rmSync(join(FOLDER, 'mesh.key'));
+    for (const { rank, config } of this.ranks) {
+      const { state_dir, marks_dir, model_command } = readJson(config);
+      rmSync(config);
+      const ranks = this.all.map(addressOf).join();
+      const [program, ...args] = this.commandOn(
+        rank,
+        'init',
+        '--config',
+        config,
+        '--ranks',
+        ranks,
+        '--',
+        ...model_command,
+      );
+      execFileSync(program, args, { env: { ...process.env, PATH: this.paths[rank] } });
+      writeFileSync(config, JSON.stringify({ ...readJson(config), state_dir, marks_dir, ...service }));
+    }
+  }
+
+  private commandOn(rank: number | undefined, ...args: string[]) {
+    return [...(rank === undefined ? [] : inRank(rank)), process.execPath, MNME, 'mesh', ...args];
   }
 
   /** An operator's view, from the switch's side. */
@@ -56,25 +105,32 @@ export class Drill {
 
   /**
    * Brings the mesh from wherever the last scenario left it to a running model, as an operator would. `features` are
-   * keys for every service config.
+   * keys for every service config, or a function that gives them for each rank.
    */
   async serve(features = this.features) {
     if (features !== this.features) {
-      await Promise.all(RANKS.filter((rank) => this.agentRuns(rank)).map((rank) => this.agentExit(rank, 'SIGTERM')));
-      for (const { config } of this.ranks) writeFileSync(config, JSON.stringify({ ...readJson(config), ...features }));
+      await Promise.all(this.all.filter((rank) => this.agentRuns(rank)).map((rank) => this.agentExit(rank, 'SIGTERM')));
+      for (const { rank, config } of this.ranks) {
+        const keys = typeof features === 'function' ? features(rank) : features;
+        writeFileSync(config, JSON.stringify({ ...readJson(config), ...keys }));
+      }
       this.features = features;
     }
-    await Promise.all(RANKS.filter((rank) => !this.agentRuns(rank)).map((rank) => this.startAgent(rank)));
-    await this.until('the agents answer', async () => (await this.client.poll()).every((p) => p.kind === 'answered'));
-    // A start also has a running mesh count its tries from zero.
+    await Promise.all(this.all.filter((rank) => !this.agentRuns(rank)).map((rank) => this.startAgent(rank)));
     const { client } = this;
     client.mesh.timing.peerTimeoutMs = PATIENCE_MS;
+    // An agent that is still coming up may miss a poll, which would end the recovery.
+    await this.until('the agents answer', async () => {
+      const polls = await client.poll();
+      return polls.every(({ health }) => health && (health.phase !== 'starting' || health.local_ready));
+    });
     await recoverMesh(client, PATIENCE_MS);
+    // A start also has a running mesh count its tries from zero.
     await startModel(client, PATIENCE_MS);
-    await this.until('the model runs', () => RANKS.every((rank) => readModelRecord(FOLDER, rank).alive));
+    await this.until('the model runs', () => this.all.every((rank) => readModelRecord(FOLDER, rank).alive));
     this.logged = [];
     this.stoppedAt = [];
-    this.models = RANKS.map((rank) => readModelRecord(FOLDER, rank));
+    this.models = this.all.map((rank) => readModelRecord(FOLDER, rank));
     this.assertServing();
   }
 
@@ -87,12 +143,12 @@ export class Drill {
   }
 
   dropAddress(rank: number) {
-    const command = `addr del ${ADDRESSES[rank]}/24 dev ${MANAGEMENT_NETDEV}`;
+    const command = `addr del ${addressOf(rank)}/24 dev ${MANAGEMENT_NETDEV}`;
     return this.act(`rank ${rank} loses its management address`, () => ip(rank, command));
   }
 
   restoreAddress(rank: number) {
-    const command = `addr add ${ADDRESSES[rank]}/24 dev ${MANAGEMENT_NETDEV}`;
+    const command = `addr add ${addressOf(rank)}/24 dev ${MANAGEMENT_NETDEV}`;
     return this.act(`rank ${rank} gets its address back`, () => ip(rank, command));
   }
 
@@ -114,10 +170,11 @@ export class Drill {
     this.agents[rank].stdin.end();
     createInterface(this.agents[rank].stderr).on('line', (line) => {
       const entry = { ...(line.startsWith('{') ? JSON.parse(line) : { msg: line, level: 'error' }), rank };
+      const isRepeat = this.logs(rank).some(({ msg }) => msg === entry.msg && msg.startsWith('liveness'));
       this.logged.push(entry);
       const telling = entry.level !== 'info' || (entry.phase === 'armed' && !entry.msg.includes('; recovering'));
-      const text = entry.msg.replace(`rank ${rank} `, '').replace(/(will keep trying): .*/, '$1');
-      if (telling) this.timeline.say(`rank ${rank}`, text, entry.time && Date.parse(entry.time));
+      const text = entry.msg.replace(/^rank \d+ /, '').replace(/(will keep trying): .*/, '$1');
+      if (telling && !isRepeat) this.timeline.say(`rank ${rank}`, text, entry.time && Date.parse(entry.time));
     });
   }
 
@@ -131,9 +188,13 @@ export class Drill {
 
   /** Runs `mnme mesh ...` from the switch's side. */
   mnme(...args: string[]) {
-    const command = [MNME, 'mesh', ...args, '--config', this.ranks[0].config];
+    return this.mnmeOn(undefined, ...args);
+  }
+
+  mnmeOn(rank: number | undefined, ...args: string[]) {
+    const [program, ...command] = this.commandOn(rank, ...args, '--config', this.ranks[rank ?? 0].config);
     return new Promise<{ ok: boolean; output: string }>((resolve) =>
-      execFile(process.execPath, command, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr })),
+      execFile(program, command, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr })),
     );
   }
 
@@ -175,7 +236,7 @@ export class Drill {
   /** The very processes that ran when the scenario began still run. */
   assertServing() {
     assert.deepEqual(
-      RANKS.map((rank) => readModelRecord(FOLDER, rank)),
+      this.all.map((rank) => readModelRecord(FOLDER, rank)),
       this.models.map((model) => ({ ...model, alive: true })),
     );
   }

@@ -1,15 +1,23 @@
 // Scenarios for a mesh that has recovery, the site's programs and planned outages switched on.
 import assert from 'node:assert/strict';
 import { rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isDeepStrictEqual } from 'node:util';
-import { readGate } from '../../../src/mesh/protocol/gate.js';
 import { stopModel } from '../../../src/mesh/protocol/start-stop.js';
 import { meshStatus } from '../../../src/mesh/protocol/status.js';
-import { MTU, RANKS } from '../../../src/sim/mesh/files.js';
+import { MTU } from '../../../src/sim/mesh/files.js';
 import type { Drill } from './drill.js';
-import { FOLDER, ip, SWITCH_ADDRESS } from './rig.js';
+import {
+  assertStaysDown,
+  events,
+  FEATURES,
+  MAX_TRIES,
+  planOutage,
+  serves,
+  untilBack,
+  untilGateOpens,
+  WEDGED,
+} from './recovery-steps.js';
+import { ip, PORT } from './rig.js';
 import {
   allStop,
   assertNoticed,
@@ -17,47 +25,13 @@ import {
   faultDuringOutage,
   killMarker,
   killModel,
-  PORT,
   restartWithWrongKey,
   setCable,
   sleepUntil,
 } from './steps.js';
-import { TEMPORAL_PORT } from './temporal.js';
 
-const MAX_TRIES = 2;
-const SETTLE_MS = 1000;
-const WEDGED = join(FOLDER, 'wedged');
-/** Like a request to the model's API, it goes over the management network. */
-const LIVENESS = ['bash', '-c', `[ ! -e ${WEDGED} ] && : < /dev/tcp/${SWITCH_ADDRESS}/${TEMPORAL_PORT}`];
-
-export const FEATURES = {
-  auto_recover: { max_tries: MAX_TRIES, backoff_seconds: 0.25, settle_seconds: SETTLE_MS / 1000 },
-  before_start: ['true'],
-  liveness: { run: LIVENESS, after_seconds: 0, every_seconds: 0.5, timeout_seconds: 5, failures: 3 },
-  max_planned_outage_seconds: 86_400,
-};
-
-const serves = (drill: Drill, starts: number) =>
-  isDeepStrictEqual(drill.restarts(), Array(4).fill({ starts, alive: true }));
-const events = (drill: Drill, rank: number, name: string) => drill.logs(rank).filter(({ event }) => event === name);
 const livenessFailures = (drill: Drill, rank: number) =>
   drill.logs(rank).filter(({ msg }) => msg.startsWith('liveness failed')).length;
-
-async function untilBack(drill: Drill) {
-  await drill.until('the model serves again', () => serves(drill, 1));
-  await drill.until('nothing is amiss', async () => (await meshStatus(drill.client)).problems.length === 0);
-  assert(serves(drill, 1));
-  drill.timeline.say('drill', 'the model serves again unaided, and was started once on each rank');
-}
-
-/** Waits for longer than a recovery would need from here. */
-async function assertStaysDown(drill: Drill, needsMs: number) {
-  await sleep(needsMs + SETTLE_MS + 2 * drill.timing.roundMs);
-  assert.deepEqual(drill.restarts(), Array(4).fill({ starts: 0, alive: false }));
-  drill.timeline.say('drill', 'the model has not been started');
-}
-
-const untilGateOpens = (drill: Drill) => drill.until('the gate opens', async () => (await readGate(drill.client)).open);
 
 export const recoveryScenarios: Record<string, (drill: Drill) => Promise<void>> = {
   async 'Recovery: an outage lasts past the grace'(drill) {
@@ -70,7 +44,8 @@ export const recoveryScenarios: Record<string, (drill: Drill) => Promise<void>> 
 
   async 'Recovery: a link flaps until the mesh gives up'(drill) {
     const began = Date.now();
-    const hasGivenUp = () => RANKS.every((rank) => events(drill, rank, 'mesh_needs_person').length === 1);
+    const hasGivenUp = () =>
+      drill.all.every((rank) => events(drill, rank, 'mesh_needs_person').some(({ msg }) => /gave up/.test(msg)));
     for (let flaps = 1; !hasGivenUp(); flaps++) {
       assert(flaps <= MAX_TRIES + 1, 'it was tried too often');
       drill.act('the cable between ranks 1 and 2 is pulled', () => setCable('down'));
@@ -126,7 +101,7 @@ export const recoveryScenarios: Record<string, (drill: Drill) => Promise<void>> 
 
   async 'Liveness: the model is wedged'(drill) {
     drill.act('the model stops answering', () => writeFileSync(WEDGED, ''));
-    await drill.until('a rank fails', () => RANKS.some((rank) => events(drill, rank, 'mesh_failure').length > 0));
+    await drill.until('a rank fails', () => drill.all.some((rank) => events(drill, rank, 'mesh_failure').length > 0));
     rmSync(WEDGED);
     assertNoticed(await allStop(drill), 'model_wedged');
     await untilBack(drill);
@@ -147,14 +122,14 @@ export const recoveryScenarios: Record<string, (drill: Drill) => Promise<void>> 
 
   async 'A planned outage lasts twice the grace, and then a fabric fault comes inside it'(drill) {
     const { graceMs } = drill.timing;
-    await drill.operator('expect-outage', '--for', `${(20 * graceMs) / 1000}s`, '--reason', 'a new switch');
+    await planOutage(drill);
     const began = drill.setSwitch('down');
     await sleepUntil(began + 2 * graceMs);
     drill.assertServing();
     drill.setSwitch('up');
     await untilGateOpens(drill);
     drill.assertServing();
-    drill.timeline.say('drill', 'the gate is open, and the same four model processes are running');
+    drill.timeline.say('drill', 'the gate is open, and the same model processes are running');
     await drill.untilRecorded(1, /^peer_degraded.*an outage is planned: a new switch/, began);
 
     await faultDuringOutage(

@@ -1,14 +1,16 @@
-// The drill's site. Each rank is a network namespace; the switch and the cables are bridges in the drill's own.
+// The drill's site. Each rank is a network namespace; the switches and the cables are bridges in the drill's own.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import which from 'which';
-import { MANAGEMENT_NETDEV, MTU, type SimulatedPort, type SimulatedRank } from '../../../src/sim/mesh/files.js';
+import { MANAGEMENT_NETDEV, MTU, type SimulatedRank } from '../../../src/sim/mesh/files.js';
 import { ibvDevinfoOutput, sysfsEntries } from '../../../src/sim/mesh/nic.js';
 
 export const FOLDER = '/run/drill';
 export const SWITCH_ADDRESS = '10.20.0.1';
-export const ADDRESSES = ['10.20.0.11', '10.20.0.12', '10.20.0.13', '10.20.0.14'];
+export const addressOf = (rank: number) => `10.20.0.${11 + rank}`;
+export const PORT = 'enp1s0f0np0';
+export const KEPT_ROUTE = `10.72.0.9 dev ${PORT} scope link proto 82`;
 
 export const readJson = (file: string) => JSON.parse(readFileSync(file, 'utf8'));
 export const inRank = (rank: number) => ['nsenter', `--net=/run/netns/rank${rank}`];
@@ -24,13 +26,11 @@ export function mountScratch() {
 }
 
 /** The end of a rank's port that lies in the drill's namespace. Taking it down takes the port's carrier away. */
-export function plug(rank: number, { clockwise, pciFunction }: Pick<SimulatedPort, 'clockwise' | 'pciFunction'>) {
-  return `r${rank}${clockwise ? 'cw' : 'ccw'}${pciFunction}`;
-}
+export const plug = (rank: number, netdev: string) => `r${rank}${netdev.slice(2)}`;
 
 export function wire(ranks: SimulatedRank[]) {
-  const cables = ranks.flatMap(({ rank }) => [`cable${rank}f0`, `cable${rank}f1`]);
-  const bridges = ['switch', ...cables].map((name) => `link add ${name} up type bridge`);
+  const segments = new Set(ranks.flatMap(({ ports }) => ports.map(({ segment }) => segment)));
+  const bridges = ['switch', ...segments].map((name) => `link add ${name} up type bridge`);
   ip(undefined, 'link set lo up', ...bridges, `addr add ${SWITCH_ADDRESS}/24 dev switch`);
 
   for (const { rank, address, ports } of ranks) {
@@ -43,9 +43,31 @@ export function wire(ranks: SimulatedRank[]) {
     ip(rank, 'link set lo up');
     connect(`uplink${rank}`, 'switch', MANAGEMENT_NETDEV, 1500, address);
     for (const port of ports) {
-      const cable = `cable${port.clockwise ? rank : (rank + 3) % 4}f${port.pciFunction}`;
-      connect(plug(rank, port), cable, port.netdev, MTU, port.address, `address ${port.mac}`);
+      connect(plug(rank, port.netdev), port.segment, port.netdev, MTU, port.address, `address ${port.mac}`);
     }
+  }
+}
+
+/** What another tool keeps on a fabric that mnme only watches. */
+export function keepFabric({ rank, ports: [first, second] }: SimulatedRank) {
+  ip(
+    rank,
+    `route add ${KEPT_ROUTE}`,
+    `neigh add 10.72.0.9 lladdr 02:5a:02:00:00:09 nud permanent dev ${PORT}`,
+    `route add 10.71.0.0/24 dev ${second.netdev} table 101`,
+    `rule add from ${second.address} table 101`,
+  );
+  const relay = `protocol 0x88b5 pref 11 u32 match u32 0 0 action mirred egress redirect dev ${second.netdev}`;
+  const [program, ...args] = [...inRank(rank), 'tc', '-batch', '-'];
+  const input = `qdisc add dev ${first.netdev} clsact\nfilter add dev ${first.netdev} ingress ${relay}`;
+  execFileSync(program, args, { input });
+}
+
+export function moveGid({ ports: [{ rdmaDevice }] }: SimulatedRank, from: number, to: number) {
+  for (const entry of ['gid_attrs/ndevs', 'gid_attrs/types', 'gids']) {
+    const folder = `/sys/class/infiniband/${rdmaDevice}/ports/1/${entry}`;
+    copyFileSync(`${folder}/${from}`, `${folder}/${to}`);
+    if (entry === 'gids') writeFileSync(`${folder}/${from}`, '0000:0000:0000:0000:0000:0000:0000:0000\n');
   }
 }
 
@@ -80,7 +102,7 @@ exec "${which.sync('tc')}" "$@"
   return `${bin}:${process.env.PATH}`;
 }
 
-/** The routes, neighbours and qdiscs of ours that the kernel has in a rank's namespace. */
+/** The host routes, neighbours and qdiscs on the fabric that the kernel has in a rank's namespace. */
 export function kernelObjects(rank: number) {
   const [program, ...args] = [...inRank(rank), 'tc', 'qdisc', 'show'];
   const lines = `${ip(rank, 'route show', 'neigh show nud permanent')}${execFileSync(program, args)}`.split('\n');

@@ -1,11 +1,11 @@
-// Each scenario begins with the model running on all four ranks, and leaves the site's hardware mended.
+// Scenarios for a ring. Each begins with the model running on all four ranks, and leaves the site's hardware mended.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stopModel } from '../../../src/mesh/protocol/start-stop.js';
-import { MTU, RANKS } from '../../../src/sim/mesh/files.js';
+import { MTU } from '../../../src/sim/mesh/files.js';
 import type { Drill } from './drill.js';
-import { FOLDER, ip, kernelObjects, readJson } from './rig.js';
+import { FOLDER, ip, kernelObjects, PORT, readJson } from './rig.js';
 import {
   allStop,
   assertNoticed,
@@ -13,7 +13,6 @@ import {
   faultDuringOutage,
   killMarker,
   killModel,
-  PORT,
   restartAgent,
   restartWithWrongKey,
   setCable,
@@ -25,14 +24,14 @@ import {
 export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
   async 'An address is dropped and restored'(drill) {
     const began = drill.dropAddress(1);
-    const latches = RANKS.map((rank) => [rank, rank === 1 ? 'management' : 'peer']);
+    const latches = drill.all.map((rank) => [rank, rank === 1 ? 'management' : 'peer']);
     await survive(drill, began, latches, () => drill.restoreAddress(1));
     await drill.untilRecorded(1, /^management_degraded/, began);
   },
 
   async 'The switch goes down and comes up'(drill) {
     const began = drill.setSwitch('down');
-    const latches = RANKS.map((rank) => [rank, 'peer']);
+    const latches = drill.all.map((rank) => [rank, 'peer']);
     await survive(drill, began, latches, () => drill.setSwitch('up'));
   },
 
@@ -63,7 +62,7 @@ export const scenarios: Record<string, (drill: Drill) => Promise<void>> = {
 
   async 'The switch stays down past the bound'(drill) {
     const began = drill.setSwitch('down');
-    await expire(drill, began, Array(4).fill(['peer_outage']));
+    await expire(drill, began, Array(4).fill(['peer_outage', 'peer_not_ready']));
     drill.setSwitch('up');
   },
 

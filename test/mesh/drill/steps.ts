@@ -6,33 +6,33 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readGate } from '../../../src/mesh/protocol/gate.js';
-import { RANKS, readModelRecord } from '../../../src/sim/mesh/files.js';
+import { readModelRecord } from '../../../src/sim/mesh/files.js';
 import type { Drill } from './drill.js';
-import { FOLDER, ip, kernelObjects, plug, readJson } from './rig.js';
+import { FOLDER, ip, kernelObjects, plug, PORT, readJson } from './rig.js';
 
 /** What a stop may take on a busy machine, beyond the probes' own cadence. */
 export const SLACK_MS = 5000;
-export const PORT = 'enp1s0f0np0';
 
 export const sleepUntil = (time: number) => sleep(Math.max(0, time - Date.now()));
 
 /** The same share of the grace as a switch reboot of 101 s is of 300 s. */
 export async function survive(drill: Drill, began: number, latches: [number, string][], mend: () => void) {
-  for (const [rank, latch] of latches) await drill.untilLatched(rank, latch);
-  assert.equal((await readGate(drill.client)).open, false);
+  // Side by side, as each takes a timeout, and the grace is short.
+  const [gate] = await Promise.all([readGate(drill.client), ...latches.map((latch) => drill.untilLatched(...latch))]);
+  assert.equal(gate.open, false);
   drill.timeline.say('drill', 'the gate is closed');
   await sleepUntil(began + (drill.timing.graceMs * 101) / 300);
   drill.assertServing();
   mend();
   await drill.operator('gate');
   drill.assertServing();
-  drill.timeline.say('drill', 'the gate is open, and the same four model processes are running');
+  drill.timeline.say('drill', 'the gate is open, and the same model processes are running');
 }
 
 export async function expire(drill: Drill, began: number, reasons: string[][]) {
   const { graceMs, roundMs, peerTimeoutMs } = drill.timing;
   const latest = graceMs + 2 * (roundMs + peerTimeoutMs) + SLACK_MS;
-  for (const rank of RANKS) {
+  for (const rank of drill.all) {
     const { at, reason } = await drill.untilStopped(rank, latest + SLACK_MS);
     assert(at - began >= graceMs, `rank ${rank} stopped early, after ${at - began} ms`);
     assert(at - began <= latest, `rank ${rank} stopped late, after ${at - began} ms`);
@@ -40,7 +40,7 @@ export async function expire(drill: Drill, began: number, reasons: string[][]) {
   }
 }
 
-export async function allStop(drill: Drill, ranks = RANKS) {
+export async function allStop(drill: Drill, ranks = drill.all) {
   const stops = [];
   for (const rank of ranks) stops.push(await drill.untilStopped(rank));
   return stops;
@@ -56,14 +56,23 @@ export function faultDuringOutage(what: string, strike: () => unknown, expected:
     assert.equal(reason, 'fabric_fault');
     assert.match(message, expected);
     assert(at - struck <= drill.timing.checkMs + SLACK_MS, `the stop took ${at - struck} ms`);
+    await allHearOverFabric(drill, struck);
     drill.restoreAddress(1);
-    await allStop(drill);
     mend?.();
   };
 }
 
+/** With the management network down, every model stops for the fault, and none for the end of its grace. */
+export async function allHearOverFabric(drill: Drill, struck: number) {
+  const { checkMs, roundMs, peerTimeoutMs } = drill.timing;
+  const stops = await allStop(drill);
+  assertNoticed(stops, 'fabric_fault');
+  const tookMs = Math.max(...stops.map(({ at }) => at)) - struck;
+  assert(tookMs <= checkMs + 2 * (roundMs + peerTimeoutMs) + SLACK_MS, `the last stop took ${tookMs} ms`);
+}
+
 export function setCable(state: 'up' | 'down') {
-  const ends = [plug(1, { clockwise: true, pciFunction: 0 }), plug(2, { clockwise: false, pciFunction: 0 })];
+  const ends = [plug(1, PORT), plug(2, 'enp1s0f1np1')];
   ip(undefined, ...ends.map((end) => `link set ${end} ${state}`));
 }
 
@@ -74,15 +83,15 @@ export async function restartAgent(drill: Drill, rank: number, config?: string) 
   cleanup.stdin.end();
   assert.deepEqual(await once(cleanup, 'exit'), [0, null]);
   assert.equal(readModelRecord(FOLDER, rank).alive, false);
-  assert.deepEqual(kernelObjects(rank), []);
+  assert.deepEqual(kernelObjects(rank), drill.keptObjects[rank]);
   drill.timeline.say('drill', `it has been cleaned up after, and is started again${config ? ' with another key' : ''}`);
   await drill.startAgent(rank, successor);
 }
 
 export async function stopAgents(drill: Drill) {
   await drill.operator('stop');
-  await Promise.all(RANKS.map((rank) => drill.agentExit(rank, 'SIGTERM')));
-  assert.deepEqual(RANKS.flatMap(kernelObjects), []);
+  await Promise.all(drill.all.map((rank) => drill.agentExit(rank, 'SIGTERM')));
+  assert.deepEqual(drill.all.map(kernelObjects), drill.keptObjects);
 }
 
 /** The first to notice gives the reason. The others may hear of it from that one. */

@@ -43,6 +43,7 @@ linuxTest('a stop or a planned outage that misses one rank is taken back on the 
 
 linuxTest('a stop of the reachable ranks is joined by the one that was cut off, and no recovery follows', async () => {
   const mesh = await servingMesh({ auto_recover: QUICK });
+  mesh.switch.fabricCarriesTcp = false;
   mesh.host(1).dropAddress();
   await expect(stopModel(mesh.client)).rejects.toThrow(/rank 1 is silent.*mnme mesh stop --reachable/);
   expect(await stopModel(mesh.client, true)).toEqual([0, 2, 3]);
@@ -60,7 +61,7 @@ linuxTest('before_start must pass on every rank, and two starts at once launch t
   await expect(startModel(mesh.client, PATIENCE_MS)).rejects.toThrow(/rank 2 .*before_start failed: .*no memory/);
   const [, , generation] = await each(mesh, 'generation');
   expect(
-    await mesh.client.command(2, { action: 'start', generation, attempt: generation, automatic: false }),
+    await mesh.client.command(2, { action: 'start', generation, attempt: generation, stops: 0, automatic: false }),
   ).toMatchObject({ done: false });
   expect(await each(mesh, 'model')).toEqual(fourTimes('stopped'));
 

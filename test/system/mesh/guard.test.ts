@@ -80,6 +80,14 @@ linuxTest('a release is not over until the gate opens, and says what keeps it sh
   expect(await each(mesh, 'phase')).toEqual(fourTimes('armed'));
 });
 
+linuxTest('a release is not over if a rank falls silent in the middle of it', async () => {
+  const { mesh, guard, takeOut } = await guardedMesh();
+  await takeOut('a');
+  const poll = mesh.client.poll.bind(mesh.client);
+  mesh.client.poll = async () => (await poll()).with(2, { rank: 2, kind: 'silent', error: 'timed out' });
+  await expect(guard.release('a', NODES)).rejects.toThrow('rank 2 is silent');
+});
+
 linuxTest('a failed mesh is unhealthy, can be maintained, and comes back with the release', async () => {
   const { mesh, guard, takeOut } = await guardedMesh();
   process.kill(mesh.models()[0].pid, 'SIGKILL');
