@@ -21,7 +21,7 @@ const mayImport = {
   // Workflows run in a sandbox. They take only their messages from `app`, and only types from `activities`.
   workflows: ['core'],
   api: ['core', 'gen', 'drivers', 'mesh', 'app'],
-  web: ['core', 'gen', 'mesh', 'app', 'api'],
+  web: ['core', 'gen', 'drivers', 'mesh', 'app', 'api'],
   // It runs in a browser.
   page: ['core'],
   server: ['core', 'sim', 'drivers', 'config', 'mesh', 'app', 'activities', 'workflows', 'api', 'web'],
