@@ -5,7 +5,6 @@ import { calendarFor } from '../app/calendar.js';
 import { orderSignal, summaryQuery, type StatusPage } from '../app/messages.js';
 import { inputOf, isRunning, readRecord, type Run } from '../app/runs.js';
 import { hasNoSignalsLeft, sendOrder } from '../app/send-order.js';
-import { readImpact } from '../app/site-reads.js';
 import { startRecovery } from '../app/start-recovery.js';
 import { isWorthAuditing, type Caller, type NoEffect } from '../core/audit.js';
 import { closedAt } from '../core/calendar/aim.js';
@@ -18,7 +17,7 @@ import type { OperationInput } from '../core/operation/input.js';
 import { objectionTo, type Order } from '../core/operation/orders.js';
 import { isFinal, isTaken, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
-import { scopeOf } from '../core/request/scope.js';
+import { impactedNodes, scopeOf } from '../core/request/scope.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type { Backend } from './backend.js';
@@ -88,12 +87,9 @@ async function findWaitForRetry(backend: Backend, record: OperationRecord): Prom
   const nodes = nodesToRetry(record);
   const { request } = await inputOf<OperationInput>(temporal, workflowIdOf(record.id));
   if (nodes.length > 0 && !request.ignoreWindows) {
-    const { topology, impact } = await readImpact(
-      inventory,
-      { scope: scopeOf(nodes), extraSafeguardNodes: scopeOf([]) },
-      [],
-      true,
-    );
+    // The topology that is at hand will do, and a script must not have the inventory read at each try.
+    const topology = await inventory.topology();
+    const impact = impactedNodes(topology, { scope: scopeOf(nodes), extraSafeguardNodes: scopeOf([]) });
     const ids = impact.map(({ id }) => id);
     const closed = closedAt(calendarFor(backend.calendar(), topology, ids), siteTime());
     if (closed) return describeClosedToRetry(closed);
