@@ -3,8 +3,10 @@ import { findLeftCheck } from '../app/binding.js';
 import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
+import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections, guardsFor } from '../app/marks.js';
 import { inputQuery } from '../app/messages.js';
+import { inputOfWork } from '../app/open-work.js';
 import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { aimDrain, calendarOf, closedAt, missedOpening, type Emptying } from '../core/calendar/aim.js';
 import { digestOf } from '../core/hash.js';
@@ -34,6 +36,8 @@ export interface AssessmentRequest {
   known: string;
   activities: Activity[];
   ignored: string[] | 'all';
+  /** The health of the nodes that these operations hold does not count. */
+  repairs?: string[];
   /** Only these nodes' health counts. In the queue, the others' reboots under other work would look like sickness. */
   suspects?: string[];
   /** The grant holds only if every impacted tray is down. */
@@ -58,8 +62,11 @@ export function createAssessActivities(drivers: Drivers): AssessActivities {
       refuseIfReset(question.ticket);
       const { workflowId = '' } = Context.current().info.workflowExecution ?? {};
       let input: OperationInput | undefined;
+      // A query would wait for the task that runs this step, so it is only for a recovery whose operation is deleted.
       const readInput = async (): Promise<OperationInput> =>
-        (input ??= await drivers.temporal.workflow.getHandle(workflowId).query(inputQuery));
+        (input ??=
+          ((await inputOfWork(drivers.temporal, workflowId)) as OperationInput | undefined) ??
+          (await drivers.temporal.workflow.getHandle(workflowId).query(inputQuery)));
       const look = (): Promise<Assessment> =>
         assess(drivers, question, readInput).catch((error: unknown) => {
           const text = clip(messageOf(error), 2000);
@@ -111,14 +118,16 @@ async function assess(
   const usersEnd = question.drain?.graceMs === 0 ? [] : usersEndOn(impact, answers);
   const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, siteTime());
   if ('why' in aim) return { kind: 'unready', unwell: [], closed: aim };
+  const held = await findHeldNodes(drivers.temporal, question.repairs ?? []);
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
-    const blocking = ignored === 'all' || suspects?.has(id) === false ? [] : blockingAlerts(all, ignored);
+    const blocking =
+      ignored === 'all' || held.has(id) || suspects?.has(id) === false ? [] : blockingAlerts(all, ignored);
     return blocking.length > 0 ? [noteOn(id, blocking.map(describeAlert))] : [];
   });
   if (unwell.length > 0) return { kind: 'unready', unwell };
 
-  const trays = impact.filter(({ kind }) => kind === 'compute');
+  const trays = impact.filter(({ id, kind }) => kind === 'compute' && !held.has(id));
   if (question.ifDown && downAmong(trays, { alerts, answers }).length < trays.length)
     return { kind: 'unready', unwell: [], problem: 'the budget is spent, and its trays are no longer all down' };
 

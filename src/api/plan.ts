@@ -2,6 +2,7 @@ import { calendarFor } from '../app/calendar.js';
 import { observeNodes } from '../app/changes.js';
 import { checkUpdater } from '../app/check-updater.js';
 import { previewQuery } from '../app/messages.js';
+import { findHeldNodes } from '../app/held-nodes.js';
 import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
 import { askedFor, planSteps } from '../app/steps.js';
 import { aimDrain, closedAt } from '../core/calendar/aim.js';
@@ -52,7 +53,7 @@ export async function plan(
     blockers: [
       ...queue,
       ...(await askCalendar(backend, input, health)),
-      ...(health ? healthBlockers(input, health) : []),
+      ...(health ? healthBlockers(input, health, await findHeldNodes(backend.temporal, request.repairs)) : []),
       ...unfit,
       ...blockers,
     ],
@@ -146,10 +147,14 @@ async function askUpdater(
   return { unfit, notes: readsVersions ? await versionNotes({ updater, topology, work }, targets, readings) : [] };
 }
 
-function healthBlockers({ request, impact, work }: OperationInput, { alerts, answers }: SiteHealth): string[] {
+function healthBlockers(
+  { request, impact, work }: OperationInput,
+  { alerts, answers }: SiteHealth,
+  held: ReadonlySet<string>,
+): string[] {
   const ignored = request.ignoredHealthAlertClassifications;
   const unwell = impact.filter(
-    ({ id }) => request.repairs.length === 0 && !work.take && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
+    ({ id }) => !held.has(id) && !work.take && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
   );
   const strays = request.dangerSkipSafeguarding ? [] : unknownToGuards(impact, answers);
   return [

@@ -29,7 +29,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
       ...repairedBy(value),
     ]);
 
-  // Repairs and skipped exclusion go past the budget, and a tray that is down already costs none.
+  // Skipped exclusion goes past the budget, and a tray that is held or down already costs none.
   const unbudgeted = idsOf(
     ({ options }) =>
       options.repairs || options.dangerSkipConflictExclusion || options.ignoredHealthAlertClassifications,

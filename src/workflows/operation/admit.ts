@@ -97,8 +97,9 @@ export function assessmentRequestOf(
     racks: racksOf(op.record.nodes),
     known: op.impactDigest,
     activities: activitiesOf(op.input.work),
-    // Sickness is the usual reason for both.
-    ignored: repairs.length > 0 || op.input.work.take ? 'all' : ignoredHealthAlertClassifications,
+    // Sickness is the usual reason for both. A repair of an earlier format was accepted to pass every node's.
+    ignored: op.input.work.take || (repairs.length > 0 && version < 3) ? 'all' : ignoredHealthAlertClassifications,
+    repairs: repairs.length > 0 && version >= 3 ? repairs : undefined,
     ifDown: answer?.kind === 'granted' && answer.ifDown,
     ignoresWindows: ignoreWindows || undefined,
     drain:
