@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { findMissedOpening } from '../app/calendar.js';
 import type { Drivers } from '../app/drivers.js';
-import { findMissingGuard, guardsFor, removeLateMarks, withEachGuard } from '../app/marks.js';
+import { findMissingGuard, guardsFor, removeLateMarks, signersFor, withEachGuard } from '../app/marks.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
 import { useOf } from '../app/use.js';
 import type { Patience } from '../core/drain/patience.js';
@@ -19,10 +20,12 @@ import {
   openingsIn,
   stillMarked,
   unguarded,
+  type GuardAnswer,
   type Note,
 } from '../core/site/guarding.js';
 import { alertsSince, describeAlert } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
+import { findStrangers } from '../core/site/strangers.js';
 import { messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import type { CheckWanted, Guard } from '../drivers/guards/guard.js';
@@ -30,6 +33,8 @@ import { refuseIfReset, createWantedCheck } from './current-run.js';
 import { lookingTwiceIf, poll, type PollOptions, type WithDigest } from './poll.js';
 
 const MAY_HAVE_FROZEN_MS = 10_000;
+/** Of two namespaces that have marked at the same moment, the first to look again gives way, at a time left to chance. */
+const GIVE_WAY_MS_MAX = 4000;
 
 interface Subject<Node = NodeRef> {
   ticket: OperationRef;
@@ -87,7 +92,13 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
   }
 
   return {
-    guardNodes: (ticket, nodes) => mark(ticket, nodes, (guard, check) => guard.guard(ticket.id, nodes, check)),
+    async guardNodes(ticket, nodes) {
+      if (ticket.skipSafeguarding)
+        await write(ticket, signersFor(drivers, ticket), async (guard, check) => guard.sign?.(ticket.id, nodes, check));
+      // A stranger may have come since the grant. The look that follows says so.
+      else if (findStrangers(nodes, await askGuards(drivers.guards, ticket.id, nodes))) return;
+      await mark(ticket, nodes, (guard, check) => guard.guard(ticket.id, nodes, check));
+    },
 
     async bookNodes(ticket, nodes, from) {
       const refused: Note[] = [];
@@ -102,7 +113,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       write(ticket, guardsFor(drivers, ticket), (guard, check) => guard.evict(ticket.id, nodes, check)),
 
     releaseNodes: (ticket, nodes, owners) =>
-      write(ticket, guardsToClear(ticket), async (guard, check) => {
+      write(ticket, [...new Set([...guardsToClear(ticket), ...signersFor(drivers, ticket)])], async (guard, check) => {
         for (const owner of owners) await guard.release(owner, nodes, check);
       }),
 
@@ -110,8 +121,11 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       refuseIfReset(ticket);
       const missingGuard = findMissingGuard(drivers, ticket);
       const look = async (): Promise<GuardsSeen> => {
-        const answers = await askGuards(guardsFor(drivers, ticket), ticket.id, nodes);
+        const ask = (): Promise<GuardAnswer[]> => askGuards(guardsFor(drivers, ticket), ticket.id, nodes);
+        let answers = await ask();
+        if (findStrangers(nodes, answers)) answers = await sleep(Math.random() * GIVE_WAY_MS_MAX).then(ask);
         const seen: GuardsSeen = {
+          stranger: findStrangers(nodes, answers),
           unguarded: unguarded(nodes, answers),
           openings: openingsIn(nodes, answers),
           missingGuard,

@@ -12,6 +12,7 @@ import { createRankActivities, type RankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
 import { createRoundActivities, type RoundActivities } from './rollout-round.js';
 import { createRolloutActivities, type RolloutActivities } from './rollout.js';
+import { waitingForStrangers } from './strangers.js';
 
 export type OperationActivities = AssessActivities &
   CheckActivities &
@@ -27,7 +28,7 @@ export function createActivities(
 ): OperationActivities & LedgerActivities & RankActivities & RolloutActivities & RoundActivities {
   const { submitChange, submitToEach, ...hardware } = createHardwareActivities(drivers);
   const beating = withHeartbeats({
-    ...createAssessActivities(drivers),
+    ...waitingForStrangers(drivers, createAssessActivities(drivers)),
     ...createCheckActivities(drivers),
     ...createGuardActivities(drivers),
     ...hardware,

@@ -11,6 +11,7 @@ import type { OperationRef } from '../core/operation/input.js';
 import type { HoldSeen, PriceSeen } from '../core/operation/patience.js';
 import { errorsIn, reportsOn, type GuardAnswer } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
+import { findStrangers } from '../core/site/strangers.js';
 import { clip } from '../core/text.js';
 import { refuseIfReset } from './current-run.js';
 import { lookingTwiceIf, poll, type PollOptions, type WithDigest } from './poll.js';
@@ -61,6 +62,7 @@ export function createPatienceActivities(drivers: Drivers, clock: () => number):
         // The drain says what is wrong, and how to mend it.
         if (hold && findMissingGuard(drivers, ticket)) return { thought: weighBlindly(hold, Infinity) };
         const { use, answers, problem } = await read(subject);
+        if (hold && findStrangers(trays, answers)) return { thought: weighBlindly(hold, Infinity) };
         const closed = await findMissedOpening(drivers, subject.aim.nodes, subject.aim.at);
         if (problem) return { thought: weighBlindly(hold, clock()), problem, closed };
         const ofBookers = answers.filter((_, at) => drivers.guards[at]?.book);

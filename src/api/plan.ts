@@ -1,6 +1,7 @@
 import { calendarFor } from '../app/calendar.js';
 import { observeNodes } from '../app/changes.js';
 import { checkUpdater } from '../app/check-updater.js';
+import { findObjections } from '../app/marks.js';
 import { previewQuery } from '../app/messages.js';
 import { findHeldNodes } from '../app/held-nodes.js';
 import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
@@ -17,6 +18,7 @@ import { appliesTo } from '../core/request/work.js';
 import { reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { blockingAlerts, describeAlert } from '../core/site/health.js';
 import { gpusIn } from '../core/site/node.js';
+import { findStrangers } from '../core/site/strangers.js';
 import { count, messageOf, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
@@ -39,11 +41,12 @@ export async function plan(
   const { impact, work, request } = input;
   const blockers: string[] = [];
   const unreadable = (error: unknown): undefined => void blockers.push(messageOf(error));
-  const [health, queue, warnings, { unfit = [], notes = [] } = {}] = await Promise.all([
+  const [health, queue, warnings, { unfit = [], notes = [] } = {}, objections = []] = await Promise.all([
     readHealth(backend, NO_OPERATION, impact).catch(unreadable),
     askLedger(backend, input),
     findOverwrites(backend, input),
     askUpdater(backend, input, readsVersions).catch(unreadable),
+    askForObjections(backend, input).catch(unreadable),
   ]);
 
   return {
@@ -55,7 +58,8 @@ export async function plan(
       ...(await askCalendar(backend, input, health)),
       ...(health ? healthBlockers(input, health, await findHeldNodes(backend.temporal, request.repairs)) : []),
       ...unfit,
-      ...blockers,
+      ...objections,
+      ...new Set(blockers),
     ],
     skippedActivities: skippedToWire(work.skipped),
     checks: input.promised?.checks.map(({ name }) => name) ?? [],
@@ -91,6 +95,11 @@ async function askLedger({ temporal }: Backend, input: OperationInput): Promise<
   // An idle ledger counts no trays, and would do so the moment this claim came.
   if (verdict.kind === 'granted' || verdict.wait.for === 'survey') return [];
   return [explainQueueWait(verdict.wait, input.impact).reason];
+}
+
+async function askForObjections({ guards }: Backend, { request, impact, work }: OperationInput): Promise<string[]> {
+  const flashed = impact.filter(({ target, kind }) => target && appliesTo(work, 'firmware', kind));
+  return request.dangerSkipSafeguarding ? [] : findObjections(guards, impact, flashed);
 }
 
 async function askCalendar(
@@ -156,12 +165,14 @@ function healthBlockers(
   const unwell = impact.filter(
     ({ id }) => !held.has(id) && !work.take && blockingAlerts(alerts.get(id) ?? [], ignored).length > 0,
   );
+  const stranger = findStrangers(impact, answers);
   const strays = request.dangerSkipSafeguarding ? [] : unknownToGuards(impact, answers);
   return [
     ...(unwell.length > 0
       ? [`waiting for the health of ${count(unwell.length, 'node')}: ${someOf(unwell.map(nameOf))}`]
       : []),
     ...new Set(impact.flatMap(({ id }) => reportsOn(id, answers).flatMap(({ ambiguity }) => ambiguity ?? []))),
+    ...(stranger ? [`waiting to start: ${stranger}`] : []),
     ...(strays.length > 0 ? [`no guard knows ${someOf(strays.map(nameOf))}`] : []),
   ];
 }

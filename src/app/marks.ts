@@ -22,6 +22,11 @@ export function guardsFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguardin
   return guards.filter((guard) => guard.marksWithoutDraining || !skipSafeguarding);
 }
 
+/** The guards in which such an operation leaves only its name. */
+export function signersFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguarding }: OperationRef): Guard[] {
+  return skipSafeguarding ? guards.filter(({ sign }) => sign) : [];
+}
+
 /** Why the guards cannot keep these nodes safe, when those in `flashed` get firmware. */
 export async function findObjections(
   guards: readonly Guard[],

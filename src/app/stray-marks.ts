@@ -1,23 +1,27 @@
-// Marks and bookings of ours that no open operation owns, and that nothing would ever remove.
+// Marks and bookings that no open operation of this namespace owns. The guards here are those of `inNamespace`.
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { keyOf, unpack } from '../core/ledger/claim.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
 import type { GuardReport } from '../core/site/guard-report.js';
 import type { NodeRef } from '../core/site/node.js';
+import { parseOwner } from '../core/site/owners.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { claimsQuery, summaryQuery } from './messages.js';
+import { inTime } from './namespace-guards.js';
 import { describeRun, findRun, isRunning } from './runs.js';
 import { NO_OPERATION } from './site-reads.js';
 
 /** A guard that cannot list its marks is asked about this many of the operations that ended last. */
 const ENDED_OPERATIONS_ASKED = 20;
 const OPERATIONS_AT_ONCE = 8;
-const ANSWER_MS = 15_000;
 
 /** What one operation has left with one guard. */
 export interface Marks {
+  /** Another namespace's is OPERATION@NAMESPACE. */
   operationId: string;
+  /** Work on the nodes waits for it. */
+  isStranger?: boolean;
   guard: Guard;
   nodes: NodeRef[];
 }
@@ -37,7 +41,9 @@ export async function findStrayMarks(
   const seen = (await Promise.all(guards.map((guard) => listMarks(temporal, guard, nodes)))).flat();
   if (seen.length === 0) return [];
   const owners = await readOwners(temporal);
-  const strayPart = async ({ operationId, guard, nodes }: Marks): Promise<Marks[]> => {
+  const strayPart = async (marks: Marks): Promise<Marks[]> => {
+    const { operationId, guard, nodes, isStranger } = marks;
+    if (isStranger) return [marks];
     const unowned = nodes.filter((node) => !owners.isOut(node));
     if (unowned.length === 0 || (await isOpen(temporal, owners, operationId))) return [];
     // Read again, as it may have released them and ended since.
@@ -46,9 +52,35 @@ export async function findStrayMarks(
   return (await pMap(seen, strayPart, { concurrency: OPERATIONS_AT_ONCE })).flat();
 }
 
-export async function marksOf(operationId: string, guard: Guard, nodes: readonly NodeRef[]): Promise<Marks[]> {
-  const ids = new Set((await guard.status(operationId, nodes)).filter(hasMark).map(({ id }) => id));
+async function marksOf(operationId: string, guard: Guard, nodes: readonly NodeRef[]): Promise<Marks[]> {
+  const reports = await guard.status(operationId, nodes);
+  const ids = new Set(
+    reports.filter((report) => hasMark(report) || report.operations?.includes(operationId)).map(({ id }) => id),
+  );
   return ids.size > 0 ? [{ operationId, guard, nodes: nodes.filter(({ id }) => ids.has(id)) }] : [];
+}
+
+/** The marks of an operation with this id, in this namespace and in each other. */
+export async function marksWithId(operationId: string, guard: Guard, nodes: readonly NodeRef[]): Promise<Marks[]> {
+  const reports = await guard.status(NO_OPERATION, nodes);
+  const strangers = new Set(reports.flatMap(({ strangers = [] }) => strangers));
+  const owners = [operationId, ...[...strangers].filter((owner) => owner.startsWith(`${operationId}@`))];
+  const found = (await Promise.all(owners.map((owner) => marksOf(owner, guard, nodes)))).flat();
+  return found.map((marks) => ({ ...marks, isStranger: strangers.has(marks.operationId) }));
+}
+
+/** A node of which the guard cannot say may still have the mark. */
+export async function marksLeft({ operationId, guard, nodes }: Marks): Promise<Marks[]> {
+  const reports = new Map((await guard.status(operationId, nodes)).map((report) => [report.id, report]));
+  const left = nodes.filter(({ id }) => {
+    const report = reports.get(id);
+    return !report || report.unanswered || hasMark(report) || report.operations?.includes(operationId);
+  });
+  return left.length > 0 ? [{ operationId, guard, nodes: left }] : [];
+}
+
+export function isOfAnotherNamespace({ operationId }: Marks): boolean {
+  return parseOwner(operationId).namespace !== undefined;
 }
 
 /** A terminated operation is open for as long as it has a claim, which its recovery will take up. */
@@ -80,7 +112,12 @@ async function listMarks(temporal: Client, guard: Guard, nodes: readonly NodeRef
     // A program that shows a mark to any operation that asks cannot say whose it is.
     if (!report.operations && !hasMark(report)) unlisted.push(node);
     for (const operationId of report.operations ?? []) {
-      const marks = listed.get(operationId) ?? { operationId, guard, nodes: [] };
+      const marks = listed.get(operationId) ?? {
+        operationId,
+        guard,
+        nodes: [],
+        isStranger: report.strangers?.includes(operationId),
+      };
       marks.nodes.push(node);
       listed.set(operationId, marks);
     }
@@ -104,9 +141,4 @@ function lastEnded(temporal: Client): Promise<Set<string>> {
 
 function hasMark({ marked, booked }: GuardReport): boolean {
   return marked || booked !== undefined;
-}
-
-/** With no worker running, a query would wait for ever. */
-function inTime<T>(temporal: Client, ask: () => Promise<T>): Promise<T> {
-  return temporal.withDeadline(Date.now() + ANSWER_MS, ask);
 }

@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { Backend } from '../api/backend.js';
 import { Intake } from '../api/intake.js';
+import { inNamespace } from '../app/namespace-guards.js';
 import { longestWarningMs } from '../config/guards.js';
 import type { LatestSiteFile } from '../config/live-site-file.js';
 import type { SiteFile } from '../config/site-file.js';
@@ -18,6 +19,7 @@ export function backendOf(latest: () => LatestSiteFile, site: OpenSite, temporal
   const { pollIntervalMs: guardPollMs, drain, ...guarding } = safeguard;
   return {
     ...site,
+    guards: inNamespace(site.guards, temporal),
     temporal,
     keyring,
     intake: new Intake(),

@@ -9,7 +9,7 @@ export function operationOf(source: string): string | undefined {
 }
 
 export function marksOn(node: SimNode): string[] {
-  return [...(node.reports?.keys() ?? [])].flatMap((source) => operationOf(source) ?? []);
+  return [...new Set([...(node.reports?.keys() ?? [])].flatMap((source) => operationOf(source) ?? []))];
 }
 
 /** The aggregate that NICo shows and acts on. A Replace report hides everything else. */

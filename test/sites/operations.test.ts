@@ -46,7 +46,8 @@ vi.setConfig({ testTimeout: 300_000 });
 const until = (id, wanted) => site.until(id, wanted, 200_000);
 
 /** As the schedulers see it. */
-const stateOf = async (name) => `${(await cluster.isCordoned(name)) ? 'cordoned' : 'open'} ${await slurm.node(name)}`;
+const stateOf = async (name) =>
+  `${(await cluster.isCordoned(name)) ? 'cordoned' : 'open'} ${await slurm.node(name)}`.replace(/@default\.\w+/g, '');
 const IN_SERVICE = 'open idle|none';
 
 /** Starts an update, and stops it in mid-flash until `finish` is called. */

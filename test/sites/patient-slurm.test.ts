@@ -131,7 +131,11 @@ test.concurrent('a raised limit moves the booking, and one raised by days has it
 
 test.concurrent('a booking that someone deletes is made again', async () => {
   const booked = await bookedBehindAJob('deleted');
-  await slurm.run('scontrol', 'delete', `reservationname=mnme_v1_${booked.id}_1`);
+  await slurm.run(
+    'scontrol',
+    'delete',
+    `reservationname=${new RegExp(`mnme_v1_${booked.id}\\S+`).exec(await slurm.run('scontrol', 'show', 'reservations'))}`,
+  );
   await eventually(async () => expect(await bookingsOf(booked.id)).toHaveLength(1));
   await endEarly('deleted', booked, await expectOnlyShortJobs('deleted'));
 });
@@ -144,7 +148,7 @@ test.concurrent("someone else's reservation is left alone, and its tray is drain
   await until(booked.id, /drained in place of a booking.*theirs-1.*course/);
   expect([(await bookingsOf(booked.id))[0].nodes, await slurm.node('theirs-1')]).toEqual([
     'theirs-2',
-    `failing|mnme v1: ${booked.id}`,
+    expect.stringContaining(`failing|mnme v1: ${booked.id}@default.`),
   ]);
   await endEarly('theirs', booked, await expectOnlyShortJobs('theirs'));
   expect(await bookingsOf('course')).toEqual(before);

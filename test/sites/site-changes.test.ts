@@ -47,7 +47,10 @@ vi.setConfig({ testTimeout: 300_000 });
 const until = (id, wanted) => site.until(id, wanted, 200_000);
 const trayOf = (name) => tray(`t-${name}`);
 const stateOf = async (name) =>
-  `${(await cluster.isCordoned(hostOf(name))) ? 'cordoned' : 'open'} ${await slurm.node(name)}`;
+  `${(await cluster.isCordoned(hostOf(name))) ? 'cordoned' : 'open'} ${await slurm.node(name)}`.replace(
+    /@default\.\w+/g,
+    '',
+  );
 const IN_SERVICE = 'open idle|none';
 const where = () => ['--site', site.siteFile, '--temporal', site.server.address];
 
@@ -150,7 +153,7 @@ test.concurrent(
       await slurm.run('scontrol', 'update', 'nodename=resumed', 'state=resume').catch(() => undefined);
       expect(await slurm.jobState(job)).toBe('RUNNING');
     });
-    await eventually(async () => expect(await slurm.node('resumed')).toBe(`failing|mnme v1: ${id}`));
+    await eventually(async () => expect(await stateOf('resumed')).toBe(`cordoned failing|mnme v1: ${id}`));
     const { audit } = await until(id, (status) => reasonOf(status).includes(`job ${job}`));
     expect(audit.filter(({ action }) => action === 'opened').map(({ reason }) => reason)).toEqual(
       expect.arrayContaining([expect.stringContaining('kubernetes'), expect.stringContaining(`job ${job}`)]),

@@ -7,7 +7,7 @@ import { mnme } from '../support/cli.js';
 import { writeDomains } from '../support/domains.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';
-import { nodeIn, reasonOf } from '../support/operator.js';
+import { firmware, nodeIn, reasonOf, scopeOf } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
 import { isNewerSlurm } from './install.js';
 import { startSlurm } from './slurm.js';
@@ -79,6 +79,8 @@ test.concurrent("a person's drain survives such a registration, which writes ove
 });
 
 test.runIf(!isNewerSlurm).concurrent('a tray that Slurm could switch off is not flashed', async ({ expect }) => {
+  const request = { scope: scopeOf(tray('sleeper-1')), activities: [firmware()] };
+  expect((await site.api.planMultiNodeMaintenance({ request })).blockers.join()).toContain('SuspendTime');
   const status = await site.until(await site.schedule(tray('sleeper-1')), 'Failed');
   expect(reasonOf(status)).toMatch(/SuspendTime.*sleeper-1.*sparedBySuspendProgram/);
   expect(site.sim.mutations('sleeper-1')).toEqual([]);

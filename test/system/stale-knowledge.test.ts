@@ -3,6 +3,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { readNodesOut, restoreMarks } from '../../src/app/marks.js';
 import { nodesOutQuery } from '../../src/app/messages.js';
 import { LEDGER_ID } from '../../src/core/names.js';
+import { inNamespace } from '../../src/app/namespace-guards.js';
 import { createNicoGuard } from '../../src/drivers/guards/nico.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { firmware, power } from '../support/operator.js';
@@ -67,6 +68,6 @@ test('a mark that a repair has removed is not put back for a held operation that
   const temporal = new Client({ connection: own.temporal.connection, interceptors: { workflow: [{ query }] } });
   const guard = createNicoGuard({ address: own.sim.nicoAddress });
   onTestFinished(() => guard.close?.());
-  await restoreMarks({ temporal, guards: [guard] }, held);
+  await restoreMarks({ temporal, guards: inNamespace([guard], temporal) }, held);
   expect([repaired, stillHeld].map(({ id }) => own.sim.marksOn(id))).toEqual([[], [held]]);
 });

@@ -38,6 +38,7 @@ function unmarkCommand(): Command {
     .requiredOption('--site <file>', 'the site file')
     .requiredOption('--temporal <host:port>', 'the Temporal that knows which operations are open', address)
     .option('--namespace <name>', "Temporal's namespace", 'default')
+    .option('--other-namespace', "remove the marks of another namespace's operation, which you know to have ended")
     .action(async (id: string, where: Whereabouts) => (await import('./stray-marks.js')).unmark(id, where));
 }
 

@@ -16,8 +16,8 @@ import { newNodeRecord, setNotes } from './record.js';
 export type Assessment =
   | { kind: 'ready'; baselines: Note[]; fabrics: string[][]; guards?: string[]; aimAt?: number }
   | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
-  /** Time may mend it: sick nodes, the calendar, or a service that cannot be reached. */
-  | { kind: 'unready'; unwell: Note[]; problem?: string; closed?: Closed }
+  /** Time may mend it: sick nodes, the calendar, or a service that cannot be reached. `givesWay`: it must not keep its marks meanwhile. */
+  | { kind: 'unready'; unwell: Note[]; problem?: string; closed?: Closed; givesWay?: true }
   | { kind: 'refused'; reason: string };
 
 /** Returns whether it had stopped only to queue again. */

@@ -14,6 +14,8 @@ export interface GuardsSeen {
   openings?: MissingMark[];
   /** A guard that may have our marks, and that the site file no longer lists. */
   missingGuard?: string;
+  /** Why a stranger's mark keeps it off the nodes. */
+  stranger?: string;
   /** The opening that the drain aims at has gone. */
   closed?: Closed;
   /** If they were asked for: the users that an eviction would remove, and patient work's second thoughts. */
@@ -61,12 +63,17 @@ export function endOf({ deadline, silenceEnd = 0 }: Drain): number {
 export function advanceDrain(
   op: Operation,
   drain: Drain,
-  { unguarded, openings, missingGuard, evictable, isTooDear, closed }: GuardsSeen,
+  { unguarded, openings, missingGuard, stranger, evictable, isTooDear, closed }: GuardsSeen,
   error?: string,
 ): DrainStep {
   const { onGraceExpiry, evictionTimeoutMs, returnTimeoutMs } = op.input.timings;
   if (missingGuard) {
     requestStop(op, 'failed', `the guard ${missingGuard} has left the site file`);
+    return { kind: 'given-up' };
+  }
+  // Two namespaces that each waited for the other's marks to go would wait for ever.
+  if (stranger && !op.record.touched) {
+    requestStop(op, 'requeue', stranger);
     return { kind: 'given-up' };
   }
   const late = new Map(unguarded.map((found) => [found.id, found]));

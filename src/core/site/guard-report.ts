@@ -48,8 +48,10 @@ export interface GuardReport {
   boot?: string;
   /** Its scheduler boots it before giving it work, so there is no boot to wait for. */
   isAsleep?: boolean;
-  /** Every operation that has a mark or a booking on the node, if the guard can list them. */
+  /** Every operation that has a mark or a booking on the node, if the guard can list them. See owners.ts. */
   operations?: string[];
+  /** Those of them that are another namespace's, or that this one has never heard of. */
+  strangers?: string[];
   /** Why the guard has no answer for this node, which then counts as neither guarded nor returned. */
   unanswered?: string;
   /** Why the guard cannot tell which of its nodes this is. Work that impacts it is refused. */

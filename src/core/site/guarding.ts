@@ -4,6 +4,7 @@ import { clip } from '../text.js';
 import type { GuardReport } from './guard-report.js';
 import { UNKNOWN_HEALTH } from './health.js';
 import type { NodeRef } from './node.js';
+import { describeStranger } from './owners.js';
 
 /** One guard's reports by node id, or why it gave none. */
 export type GuardAnswer =
@@ -56,6 +57,10 @@ function lacksMark({ state, marked, otherMark }: GuardReport): boolean {
   return state === 'serving' || !(marked || otherMark);
 }
 
+function strangersIn({ guard, strangers = [] }: GuardReport & { guard: string }): string[] {
+  return strangers.map((owner) => `${guard}: ${describeStranger(owner)} has marked it`);
+}
+
 /** A tray is guarded when at least one guard knows it and all that know it say so. An error means "not guarded". */
 export function unguarded(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Unguarded[] {
   const errors = errorsIn(answers);
@@ -65,6 +70,7 @@ export function unguarded(nodes: readonly NodeRef[], answers: readonly GuardAnsw
     const objections = against.map(
       (report) => `${report.guard}: ${report.blocker ?? (lacksMark(report) ? 'not marked yet' : 'still in use')}`,
     );
+    objections.unshift(...reports.flatMap(strangersIn));
     if (kind === 'compute' && reports.length + errors.length === 0) objections.push('no guard knows it');
     if (objections.length + errors.length === 0) return [];
     return {
@@ -123,9 +129,10 @@ export function stillMarked(nodes: readonly NodeRef[], answers: readonly GuardAn
 
 export function markedByOthers(nodes: readonly NodeRef[], answers: readonly GuardAnswer[]): Note[] {
   return nodes.flatMap(({ id }) => {
-    const marks = reportsOn(id, answers).flatMap(({ guard, otherMark }) =>
-      otherMark ? [`${guard}: ${otherMark}`] : [],
-    );
+    const marks = reportsOn(id, answers).flatMap((report) => [
+      ...(report.otherMark ? [`${report.guard}: ${report.otherMark}`] : []),
+      ...(report.state === 'serving' ? [] : strangersIn(report)),
+    ]);
     return marks.length > 0 ? [noteOn(id, marks)] : [];
   });
 }

@@ -1,9 +1,9 @@
 // Whose a mark is. An owner is written OPERATION@NAMESPACE, since one token gives the same id in every namespace.
 // Older marks, and those of a program that keeps no namespace, have the operation alone.
 
-/** Its name is for people. Part of its id tells it from a namespace of the same name on another server. */
+/** Its name is for people. Part of its id tells it from a namespace of the same name on another server. A mesh's marks set its length. */
 export function namespaceTag(name: string, id: string): string {
-  return `${name.replace(/[^\w.-]+/g, '-').slice(0, 40)}.${id.replace(/\W/g, '').slice(-8)}`;
+  return `${name.replace(/[^\w.-]+/g, '-').slice(0, 18)}.${id.replace(/\W/g, '').slice(-8)}`;
 }
 
 export function ownerOf(operationId: string, namespace: string | undefined): string {
@@ -30,4 +30,11 @@ export function withOwner(written: readonly string[], owner: string): string[] {
 
 export function withoutOwner(written: readonly string[], owner: string): string[] {
   return written.filter((one) => !isOwner(one, owner));
+}
+
+export function describeStranger(owner: string): string {
+  const { operationId, namespace } = parseOwner(owner);
+  return namespace === undefined
+    ? `operation ${operationId}, which this namespace has never heard of,`
+    : `operation ${operationId} of another namespace, ${namespace},`;
 }

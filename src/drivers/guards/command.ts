@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { UNKNOWN_HEALTH } from '../../core/site/health.js';
 import type { NodeRef } from '../../core/site/node.js';
+import { parseOwner } from '../../core/site/owners.js';
 import { clip, someOf } from '../../core/text.js';
 import { runProgram, type RunOptions } from '../run-program.js';
 import type { CheckWanted, Guard, GuardReport } from './guard.js';
@@ -57,21 +58,21 @@ type Answer = z.infer<typeof answer>['nodes'][number];
 
 /** A site's own scheduler, behind a program that takes a verb as its last argument and speaks JSON. */
 export function createCommandGuard({ run: [program = '', ...args], books, ...options }: CommandGuardOptions): Guard {
-  function call(verb: string, operationId: string, nodes: readonly NodeRef[], from?: Date): Promise<string> {
+  function call(verb: string, owner: string, nodes: readonly NodeRef[], from?: Date): Promise<string> {
     // Callers may hand over whole inventory records, and device addresses are none of the program's business.
     const refs = nodes.map(({ id, kind, hostname }) => ({ id, kind, hostname }));
-    const input = `${JSON.stringify({ operationId, nodes: refs, from })}\n`;
+    const input = `${JSON.stringify({ ...parseOwner(owner), nodes: refs, from })}\n`;
     return runProgram(program, [...args, verb], { ...options, input });
   }
   const order =
     (verb: string, from?: Date) =>
-    async (operationId: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void> => {
+    async (owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void> => {
       if (nodes.length === 0) return;
       await checkWanted?.();
-      await call(verb, operationId, nodes, from);
+      await call(verb, owner, nodes, from);
     };
-  const book: Guard['book'] = async (operationId, nodes, from, checkWanted) => {
-    await order('book', new Date(from))(operationId, nodes, checkWanted);
+  const book: Guard['book'] = async (owner, nodes, from, checkWanted) => {
+    await order('book', new Date(from))(owner, nodes, checkWanted);
     return [];
   };
 
@@ -82,9 +83,9 @@ export function createCommandGuard({ run: [program = '', ...args], books, ...opt
     evict: order('evict'),
     release: order('release'),
     book: books ? book : undefined,
-    async status(operationId, nodes) {
+    async status(owner, nodes) {
       if (nodes.length === 0) return [];
-      const answers = parseAnswers(program, await call('status', operationId, nodes));
+      const answers = parseAnswers(program, await call('status', owner, nodes));
       return nodes.map(({ id }) => reportOf(program, id, answers.get(id)));
     },
   };

@@ -1,6 +1,7 @@
 import { describePoll, nameRanks, type PollResult, type RankHealth } from '../../core/mesh/health.js';
 import { UNKNOWN_HEALTH, type Alert } from '../../core/site/health.js';
 import type { NodeRef } from '../../core/site/node.js';
+import { hasOwner, isOwner } from '../../core/site/owners.js';
 import type { Guard, GuardReport } from '../../drivers/guards/guard.js';
 import type { MeshClient } from './client.js';
 import { healthOf, readGate, type GateReading } from './gate.js';
@@ -28,7 +29,7 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
     guard: (operation, nodes, checkWanted) =>
       withRanks(nodes, async (client, ranks) => {
         await checkWanted?.();
-        await client.commandAll(ranks, () => ({ action: 'mark', operation }));
+        await client.commandAll(ranks, () => ({ action: 'mark', operation: toMark(operation) }));
       }),
 
     async status(operation, nodes) {
@@ -36,7 +37,7 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
         const gate = await readGate(client);
         return ranks.map((rank) => {
           const health = healthOf(gate.polls[rank]);
-          const operations = health && [...health.held, ...health.releasing];
+          const operations = health && marksOn(health);
           return { id: mesh.nodes[rank] ?? '', ...reportOn(rank, operation, gate), operations };
         });
       });
@@ -48,16 +49,36 @@ export function createMeshGuard(mesh: SiteMesh): Guard {
         const polls = await client.poll(ranks);
         await checkWanted?.();
         // Without this operation's mark, a late call would stop a model that was started after its release.
-        if (polls.some((poll) => healthOf(poll)?.held.includes(operation))) await askModelToStop(client);
+        if (polls.some((poll) => hasMarkOf(operation, healthOf(poll)?.held))) await askModelToStop(client);
         else if (polls.some((poll) => !healthOf(poll))) throw new Error(polls.map(describePoll).join('; '));
       }),
 
     release: (operation, nodes, checkWanted) =>
       withRanks(nodes, async (client, ranks) => {
-        await checkWanted?.();
-        await releaseMarks(client, ranks, operation, COMEBACK_MS);
+        const found = (await client.poll(ranks)).flatMap((poll) => marksOn(healthOf(poll)));
+        for (const written of new Set([operation, ...found.filter((one) => isOwner(one, operation))])) {
+          await checkWanted?.();
+          await releaseMarks(client, ranks, toMark(written), COMEBACK_MS);
+        }
       }),
   };
+}
+
+/** An agent's mark has a colon before the namespace. */
+function toMark(owner: string): string {
+  return owner.replace('@', ':');
+}
+
+function toOwner(mark: string): string {
+  return mark.replace(':', '@');
+}
+
+function marksOn(health: RankHealth | undefined): string[] {
+  return health ? [...health.held, ...health.releasing].map(toOwner) : [];
+}
+
+function hasMarkOf(owner: string, marks: readonly string[] = []): boolean {
+  return hasOwner(marks.map(toOwner), owner);
 }
 
 function reportOn(rank: number, operation: string, { polls, objections }: GateReading): Omit<GuardReport, 'id'> {
@@ -68,11 +89,11 @@ function reportOn(rank: number, operation: string, { polls, objections }: GateRe
     return { state: 'serving', marked: true, blocker, alerts: [UNKNOWN_HEALTH] };
   }
   const alerts = alertsOf(health);
-  if (health.releasing.includes(operation)) {
+  if (hasMarkOf(operation, health.releasing)) {
     return { state: 'serving', marked: true, blocker: objections[0] && `the gate: ${objections[0]}`, alerts };
   }
   const user = userOf(polls);
-  if (!health.held.includes(operation)) return { state: 'serving', marked: false, blocker: user, alerts };
+  if (!hasMarkOf(operation, health.held)) return { state: 'serving', marked: false, blocker: user, alerts };
 
   // Ranks disarm only once the model is gone from all of them, so one that reboots later does not unguard the rest.
   const atRest = ({ phase }: RankHealth): boolean => phase === 'disarmed' || phase === 'failed';

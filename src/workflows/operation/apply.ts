@@ -26,7 +26,7 @@ export async function checkImpact(run: OperationRun): Promise<boolean> {
   let until = Date.now() + returnTimeoutMs;
   const summary = 'Check the impact again';
   let found: Assessment = await callToRead('assess', summary, assessmentRequestOf(run, 'mutation'));
-  if (found.kind === 'unready' && run.has('outlast-passing-errors')) {
+  if (found.kind === 'unready' && !found.givesWay && run.has('outlast-passing-errors')) {
     const input = (): AssessmentRequest => assessmentRequestOf(run, 'mutation');
     for await (found of keepLooking('assess', {
       summary,
@@ -35,7 +35,7 @@ export async function checkImpact(run: OperationRun): Promise<boolean> {
       deadline: () => until,
       interrupted: run.isStopped,
     })) {
-      if (found.kind !== 'unready') break;
+      if (found.kind !== 'unready' || found.givesWay) break;
       if (found.closed && run.apply(waitForOpening, found.closed))
         until = (found.closed.opensAt ?? 0) + returnTimeoutMs;
       else if (found.closed || Date.now() >= until) break;
