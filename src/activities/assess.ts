@@ -7,7 +7,7 @@ import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections, guardsFor } from '../app/marks.js';
 import { inputQuery } from '../app/messages.js';
 import { inputOfWork } from '../app/open-work.js';
-import { downAmong, readHealth, readImpact } from '../app/site-reads.js';
+import { askGuards, downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { aimDrain, calendarOf, closedAt, missedOpening, type Emptying } from '../core/calendar/aim.js';
 import { digestOf } from '../core/hash.js';
 import type { Assessment } from '../core/operation/admit.js';
@@ -18,8 +18,9 @@ import { Refusal } from '../core/refusal.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import type { Activity } from '../core/request/request.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
-import { noteOn, reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
+import { errorsIn, noteOn, reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
+import { findStrangers } from '../core/site/strangers.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
@@ -100,6 +101,14 @@ async function assess(
   const flashed = question.activities.includes('firmware') ? targets : [];
   const [objection] = await findObjections(guardsFor(drivers, ticket), impact, flashed);
   if (objection) return { kind: 'refused', reason: objection };
+  // Work that skips safeguarding has no drain, in which it would see a stranger who came at the same moment.
+  if (at === 'mutation' && ticket.skipSafeguarding) {
+    const seen = await askGuards(drivers.guards, ticket.id, impact);
+    const [error] = errorsIn(seen);
+    if (error) throw new Error(error);
+    const problem = findStrangers(impact, seen);
+    if (problem) return { kind: 'unready', unwell: [], problem, givesWay: true };
+  }
   if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
   if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
 
@@ -118,6 +127,9 @@ async function assess(
   const usersEnd = question.drain?.graceMs === 0 ? [] : usersEndOn(impact, answers);
   const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, siteTime());
   if ('why' in aim) return { kind: 'unready', unwell: [], closed: aim };
+  // Before health, as a stranger's restarts look like sickness.
+  const stranger = findStrangers(impact, answers);
+  if (stranger) return { kind: 'unready', unwell: [], problem: stranger };
   const held = await findHeldNodes(drivers.temporal, question.repairs ?? []);
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {

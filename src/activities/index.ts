@@ -12,7 +12,6 @@ import { createRankActivities, type RankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
 import { createRoundActivities, type RoundActivities } from './rollout-round.js';
 import { createRolloutActivities, type RolloutActivities } from './rollout.js';
-import { waitingForStrangers } from './strangers.js';
 
 export type OperationActivities = AssessActivities &
   CheckActivities &
@@ -28,7 +27,7 @@ export function createActivities(
 ): OperationActivities & LedgerActivities & RankActivities & RolloutActivities & RoundActivities {
   const { submitChange, submitToEach, ...hardware } = createHardwareActivities(drivers);
   const beating = withHeartbeats({
-    ...waitingForStrangers(drivers, createAssessActivities(drivers)),
+    ...createAssessActivities(drivers),
     ...createCheckActivities(drivers),
     ...createGuardActivities(drivers),
     ...hardware,
