@@ -140,7 +140,7 @@ export class Reporter {
   }
 
   private connect(): Client {
-    const channelArgs = { 'grpc.use_local_subchannel_pool': 1 };
+    const channelArgs = { 'grpc.use_local_subchannel_pool': 1, 'grpc.enable_http_proxy': 0 };
     const connection = Connection.lazy({ ...this.options, channelArgs, connectTimeout: CALL_TIMEOUT_MS });
     const identity = `${this.rank.parts.config.mesh.id} rank ${this.rank.parts.config.rank}`;
     return new Client({ connection, namespace: this.target.namespace, identity });
