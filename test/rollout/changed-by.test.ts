@@ -51,7 +51,7 @@ test('the nodes that 3,000 units changed fit in one rollout, which has no others
     },
   };
   const topology = indexTopology(racks.flat());
-  const site = { drain: 'now', timings: {}, workDefaults: {}, groupBudgets: [] };
+  const site = { drain: 'now', timings: {}, workDefaults: {}, groupBudgets: [], checks: [], requireSiteFile() {} };
   const calendar = () => ({ windows: [], freezes: [] });
   const backend = { ...site, calendar, temporal, inventory: { topology: async () => topology } };
 
