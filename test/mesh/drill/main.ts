@@ -1,5 +1,5 @@
 // The fault drill: real agents in network namespaces, judged by their models' processes.
-//   npm run drill -- [--grace SECONDS] [--only WORDS]
+//   npm run drill -- [--grace SECONDS] [--only WORDS]...
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
@@ -15,7 +15,7 @@ import { watchedScenarios } from './watched-scenarios.js';
 
 const INSIDE = 'MNME_DRILL_INSIDE';
 const { values } = parseArgs({
-  options: { grace: { type: 'string', default: '10' }, only: { type: 'string' } },
+  options: { grace: { type: 'string', default: '10' }, only: { type: 'string', multiple: true, default: [''] } },
 });
 const graceSeconds = Number(values.grace);
 if (!(graceSeconds >= 10 && graceSeconds <= 3600)) {
@@ -35,11 +35,11 @@ const parts = [
     ...site,
     chosen: Object.entries(all)
       .map(([title, scenario]) => [`${name}. ${title}`, scenario])
-      .filter(([title]) => title.includes(values.only ?? '')),
+      .filter(([title]) => values.only.some((words) => title.includes(words))),
   }))
   .filter(({ chosen }) => chosen.length > 0);
 if (parts.length === 0) {
-  console.error(`drill: no scenario has "${values.only}" in its title`);
+  console.error(`drill: no scenario has "${values.only.join('" or "')}" in its title`);
   process.exit(2);
 }
 
