@@ -12,11 +12,12 @@ export function meshProblems(polls: readonly PollResult[], objections: readonly 
   const unwatched = answers.map(
     ({ rank, health }) => health.liveness_fault && `liveness cannot be run on rank ${rank}: ${health.liveness_fault}`,
   );
-  const problems = [recovery ?? missingModel(answers), ...objections, ...unwatched, recoveryGap(polls)];
+  const missing = objections.length === 0 ? missingModel(answers) : undefined;
+  const problems = [recovery ?? missing, ...objections, ...unwatched, recoveryGap(polls)];
   return problems.filter((problem) => typeof problem === 'string');
 }
 
-/** One rank's word is enough for a stop, as it may have reached only some. The gate speaks of a half-running model. */
+/** One rank's word is enough for a stop, as it may have reached only some. */
 function missingModel(answers: readonly AnsweredPoll[]): string | undefined {
   const words = answers.map(({ health }) => health.model_wanted);
   const isOwed = words.includes('running') && !words.includes('stopped');
