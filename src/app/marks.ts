@@ -16,6 +16,7 @@ import { findRun } from './runs.js';
 import { askGuards } from './site-reads.js';
 
 const LEDGER_MS = 3000;
+const STALE_MS = 250;
 
 /** An operation that skips safeguarding places only the marks that drain nothing. */
 export function guardsFor({ guards }: Pick<Drivers, 'guards'>, { skipSafeguarding }: OperationRef): Guard[] {
@@ -51,12 +52,15 @@ export async function readNodesOut(temporal: Client, id: string): Promise<NodesO
 
 /** The same, less what a repair has just taken. A silent ledger must not keep a node open, so it gets little time. */
 async function confirmNodesOut(temporal: Client, id: string): Promise<NodesOut | undefined> {
-  const out = await readNodesOut(temporal, id);
+  const first = await readNodesOut(temporal, id);
+  const askedAt = performance.now();
   const claims = await temporal
     .withDeadline(Date.now() + LEDGER_MS, () =>
       temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: false }),
     )
     .catch(() => []);
+  // While the ledger kept it waiting, the operation may have given the nodes back and ended.
+  const out = performance.now() - askedAt > STALE_MS ? await readNodesOut(temporal, id) : first;
   const claim = claims.find((one) => one.id === id);
   return out && { ...out, keptClosed: withoutRepaired(out.keptClosed, claim) };
 }
