@@ -33,7 +33,7 @@ test('a taken domain blocks its switch and its shelves, outlasts its time, and r
   const taking = cli('take', 'r1-s1', '--for', '2s', '--reason', 'a cable', '--yes', '--wait').finally(
     () => (isSafe = true),
   );
-  await eventually(async () => expect(await slurm.node(hosts[0])).toMatch(/^draining/));
+  await eventually(async () => expect(await slurm.node(hosts[0])).toMatch(/^failing\|mnme v1/));
   const pending = await slurm.run('sbatch', '--parsable', `--nodelist=${hosts[0]}`, '--wrap=exec sleep 300');
   expect(isSafe).toBe(false);
   await slurm.run('scancel', running);
