@@ -93,8 +93,12 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
 
   for (; !goHome.aborted; await sleep(ROUND_MS)) {
     // A tray that was freed half way through its restart is the admin's to switch on.
-    for (const { id, power } of rig.sim.racks.flatMap(({ trays }) => trays))
-      if (power === 'off' && rig.sim.marksOn(id).length === 0) rig.sim.switchOn(id);
+    for (const { id, power } of rig.sim.racks.flatMap(({ trays }) => trays)) {
+      if (power !== 'off' || rig.sim.marksOn(id).length > 0) continue;
+      // One whose mark another tool has lifted may be in the middle of an operation's restart.
+      const last = rig.sim.record.findLast((event) => 'operation' in event && event.node === id);
+      if (last?.type !== 'mark-lifted') rig.sim.switchOn(id);
+    }
     for (const request of requests.filter(({ id, take }) => id && take && !take.isOver))
       attend(`hands ${request.id}`, () => workByHand(rig, request));
     attend('rollouts', () => answerRollouts(rig, tries));
