@@ -5,6 +5,7 @@ import { inputOf } from '../app/runs.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { nameOf } from '../core/operation/record.js';
 import { wouldOverwrite } from '../core/request/overwrite.js';
+import { imagesOf } from '../core/request/work.js';
 import { racksOf } from '../core/site/impact.js';
 import { someOf } from '../core/text.js';
 import type { Backend } from './backend.js';
@@ -14,7 +15,7 @@ import { listRuns } from './visibility.js';
 const READ_MAX = 50;
 
 export async function findOverwrites(backend: Backend, { impact, work }: OperationInput): Promise<string[]> {
-  if (!work.firmware && !work.nvos) return [];
+  if (imagesOf(work).length === 0) return [];
   const targets = new Set(impact.filter(({ target }) => target).map(({ id }) => id));
   const racks = new Set([ANY_RACK, ...racksOf(impact)]);
   const query = `WorkflowType = 'maintenance' AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = 'Scheduled'`;

@@ -13,7 +13,7 @@ import type { OperationInput } from '../core/operation/input.js';
 import { DENIALS, explainQueueWait } from '../core/operation/reasons.js';
 import { nameOf, summaryOf } from '../core/operation/record.js';
 import { claimOf } from '../core/operation/statements.js';
-import { ACTIVITIES } from '../core/request/request.js';
+import { ACTIVITIES } from '../core/request/activities.js';
 import { appliesTo } from '../core/request/work.js';
 import { reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
 import { blockingAlerts, describeAlert } from '../core/site/health.js';

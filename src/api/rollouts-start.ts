@@ -9,9 +9,11 @@ import { windowsFor } from '../core/calendar/calendar.js';
 import { FORMAT } from '../core/operation/input.js';
 import { promiseChecks } from '../core/operation/promised-checks.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { inFabricWork } from '../core/request/activities.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { scopeSchema } from '../core/request/schema.js';
+import { activitiesOf } from '../core/request/work.js';
 import {
   ROLLOUT_LIMITS,
   rolloutSummary,
@@ -155,7 +157,7 @@ export async function prepareRollout(
   const out = await traysToMendFirst(backend, topology, { ...request, work }, named, holders.keys());
   const { free, rest } = await inSlices(splitByCost(topology, named, out));
   const units = [...(await unitsOf(free)).map(asOutAlready), ...(await unitsOf(rest))];
-  if (work.nmx) await inSlices(checkFabrics(topology, named));
+  if (inFabricWork(activitiesOf(work), named).length > 0) await inSlices(checkFabrics(topology, named));
 
   const values = {
     ...valuesOf({ ...request, scope }, work, drain),

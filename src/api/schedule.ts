@@ -10,13 +10,14 @@ import { FORMAT, type OperationInput } from '../core/operation/input.js';
 import { objectionToRepairing } from '../core/operation/orders.js';
 import { promiseChecks } from '../core/operation/promised-checks.js';
 import { Refusal } from '../core/refusal.js';
+import { inFabricWork } from '../core/request/activities.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { refuseTooManyInstalls } from '../core/request/plan-image.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { bypassesOf, namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
 import { chooseTargets } from '../core/request/targets.js';
-import { describeWork, type Work } from '../core/request/work.js';
+import { activitiesOf, describeWork, type Work } from '../core/request/work.js';
 import { budgetLimit } from '../core/site/budget.js';
 import { describeWhere } from '../core/site/labels.js';
 import type { Topology } from '../core/site/topology.js';
@@ -80,11 +81,7 @@ export async function prepare(
     ? { take: { forMs: sent.takeSeconds * 1000 }, skipped: [] }
     : planWork(activities, described, backend.workDefaults, sent.scope);
   if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, described);
-  if (work.nmx)
-    fabricsOf(
-      topology,
-      targets.filter(({ kind }) => kind === 'switch'),
-    );
+  fabricsOf(topology, inFabricWork(activitiesOf(work), targets));
   await checkBudget(backend, topology, impact, await checkRepairs(backend, request.repairs, impact));
 
   const drain = chooseDrain(request, backend, at);

@@ -2,7 +2,7 @@ import type { StatusPage } from '../app/messages.js';
 import type { AuditEntry } from '../core/audit.js';
 import { describeOpening } from '../core/operation/reasons.js';
 import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';
-import type { Activity } from '../core/request/request.js';
+import type { Activity } from '../core/request/activities.js';
 import type { Work } from '../core/request/work.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';

@@ -1,12 +1,7 @@
 // Each kind of change, in terms of the updater's calls: how to read it, and how to send it.
-import {
-  clipDetail,
-  observeFirmware,
-  observeNvos,
-  type Change,
-  type Observed,
-} from '../core/operation/change-outcome.js';
-import type { Work } from '../core/request/work.js';
+import { clipDetail, observeFirmware, observeNvos, type Observed } from '../core/operation/change-outcome.js';
+import { activityOf, isImage, type Change } from '../core/request/activities.js';
+import { imagesOf, type Work } from '../core/request/work.js';
 import { findMachines } from '../core/site/aliases.js';
 import type { Reading, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
@@ -101,7 +96,8 @@ function callFor(
   nodes: readonly SiteNode[],
 ): () => Promise<Map<string, Submission>> {
   const { updater, work, keyring } = context;
-  const sealed = change === 'firmware' || change === 'nvos' ? work[change]?.sealedToken : undefined;
+  const activity = activityOf(change);
+  const sealed = isImage(activity) ? work[activity]?.sealedToken : undefined;
   const accessToken = sealed && keyring.open(sealed);
   switch (change) {
     case 'firmware':
@@ -122,9 +118,7 @@ function callFor(
 export function scrubberOf({ work, keyring }: ChangeContext): (text: string) => string {
   return (text) => {
     try {
-      const tokens = [work.firmware, work.nvos].flatMap((image) =>
-        image?.sealedToken ? [keyring.open(image.sealedToken)] : [],
-      );
+      const tokens = imagesOf(work).flatMap((image) => (image.sealedToken ? [keyring.open(image.sealedToken)] : []));
       return tokens
         .flatMap((token) => [token, encodeURIComponent(token)])
         .reduce((rest, token) => rest.replaceAll(token, '[secret]'), text);

@@ -2,7 +2,6 @@
 import {
   judgeChange,
   needsReading,
-  type Change,
   type ChangeProgress,
   type Observed,
   type OpenChange,
@@ -15,6 +14,7 @@ import {
   restoreAfterPoll,
   restoreAfterSending,
 } from '../core/operation/nvos-password.js';
+import type { Change } from '../core/request/activities.js';
 import { findMachines } from '../core/site/aliases.js';
 import type { Job, Reading } from '../core/site/hardware.js';
 import { messageOf } from '../core/text.js';

@@ -1,8 +1,9 @@
 // Which of a unit's nodes need the work, for a rollout and for its plan.
 import { describeVersionDoubts, UNREAD_VERSION } from '../core/operation/unordered.js';
 import { Refusal } from '../core/refusal.js';
+import { ACTIVITIES, changesOf, inFabricWork, TRAITS } from '../core/request/activities.js';
 import { fabricsOf } from '../core/request/plan-work.js';
-import { appliesTo, type Work } from '../core/request/work.js';
+import { activitiesOf, appliesTo, type Work } from '../core/request/work.js';
 import { hasImage, stillToDo } from '../core/rollout/units.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
@@ -21,16 +22,14 @@ export async function nodesNeedingWork(
   targets: readonly SiteNode[],
 ): Promise<{ left: SiteNode[]; newer: string[]; unordered: string[] }> {
   const imaged = targets.filter((node) => hasImage(work, node));
-  const fabrics = fabricsOf(
-    topology,
-    imaged.filter(({ kind }) => appliesTo(work, 'nmx', kind)),
-  );
+  const fabrics = fabricsOf(topology, inFabricWork(activitiesOf(work), imaged));
   const differing = new Set<string>();
   const newer = new Map<string, string>();
   const doubts = new Map<string, string | undefined>();
   // One after another, so that a refused login is tried only once.
-  for (const change of ['firmware', 'nvos', 'nmx'] as const) {
-    const ids = imaged.filter(({ kind }) => appliesTo(work, change, kind)).map(({ id }) => id);
+  for (const activity of ACTIVITIES.filter((one) => TRAITS[one].leavesProof)) {
+    const [change] = changesOf(activity);
+    const ids = imaged.filter(({ kind }) => appliesTo(work, activity, kind)).map(({ id }) => id);
     const isForced = change === 'firmware' && work.firmware?.force;
     const readings = await observeNodes({ updater, topology, work, fabrics }, change, isForced ? [] : ids);
     for (const id of ids) {

@@ -3,12 +3,12 @@ import pMap from 'p-map';
 import {
   clipDetail,
   progressOfStep,
-  type Change,
   type ChangeProgress,
   type Observed,
   type OpenChange,
 } from '../core/operation/change-outcome.js';
 import type { NodeStep } from '../core/operation/steps.js';
+import type { Change } from '../core/request/activities.js';
 import { findMachines } from '../core/site/aliases.js';
 import type { Plan, Reading, Step, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';

@@ -1,6 +1,7 @@
 import { readManifest } from '../config/read-manifest.js';
 import type { SiteFile } from '../config/site-file.js';
 import { Refusal } from '../core/refusal.js';
+import type { ImageActivity } from '../core/request/activities.js';
 import type { WorkDefaults } from '../core/request/plan-work.js';
 import { messageOf } from '../core/text.js';
 import type { Keyring } from '../drivers/keyring.js';
@@ -18,7 +19,7 @@ export function workDefaultsOf(latest: () => SiteFile, keyring: Keyring): WorkDe
   };
 }
 
-export function readDefaultManifest({ manifests }: SiteFile, activity: 'firmware' | 'nvos'): string | undefined {
+export function readDefaultManifest({ manifests }: SiteFile, activity: ImageActivity): string | undefined {
   const path = manifests[activity];
   try {
     return path && readManifest(path);

@@ -11,6 +11,7 @@ import type {
 } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
 import { LIMITS } from '../../core/limits.js';
+import { ACTIVITIES, type Activity } from '../../core/request/activities.js';
 import { DRAIN_MODES } from '../../core/request/request.js';
 import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
 import { orRefused, refused } from '../exit.js';
@@ -177,21 +178,20 @@ function activitiesOf(flags: WorkFlags): DeepPartial<MaintenanceActivityConfig>[
   if (accessToken && !firmware && !nvos) throw refused('--access-token-env needs --firmware or --nvos');
 
   const manifest = (file: string): string => (file === 'default' ? '' : orRefused(() => readManifest(file)));
-  const named: DeepPartial<MaintenanceActivityConfig>['activity'][] = [
-    firmware
-      ? {
-          $case: 'firmwareUpgrade',
-          value: { firmwareVersion: manifest(firmware), components, forceUpdate, accessToken },
-        }
-      : undefined,
-    nvos ? { $case: 'nvosUpdate', value: { configJson: manifest(nvos), accessToken } } : undefined,
-    flags.power ? { $case: 'powerSequence', value: {} } : undefined,
-    flags.nmx ? { $case: 'configureNmxCluster', value: {} } : undefined,
-  ];
-  const activities = named.flatMap((activity) => (activity ? [{ activity }] : []));
+  const named: Record<Activity, DeepPartial<MaintenanceActivityConfig>['activity'] | false> = {
+    firmware: firmware !== undefined && {
+      $case: 'firmwareUpgrade',
+      value: { firmwareVersion: manifest(firmware), components, forceUpdate, accessToken },
+    },
+    nvos: nvos !== undefined && { $case: 'nvosUpdate', value: { configJson: manifest(nvos), accessToken } },
+    power: flags.power && { $case: 'powerSequence', value: {} },
+    nmx: flags.nmx && { $case: 'configureNmxCluster', value: {} },
+  };
+  const activities = Object.values(named).flatMap((activity) => (activity ? [{ activity }] : []));
   // To the API, none means all. Nobody should get that by forgetting a flag.
   if (activities.length > 0 === Boolean(flags.allActivities)) {
-    throw refused('say what to do: any of --firmware, --nvos, --power and --nmx, or else --all-activities');
+    const all = ACTIVITIES.map((activity) => `--${activity}`).join(', ');
+    throw refused(`say what to do: any of ${all}, or else --all-activities`);
   }
   return activities;
 }

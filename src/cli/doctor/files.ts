@@ -2,6 +2,7 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { SiteFile } from '../../config/site-file.js';
 import { updatersOf } from '../../core/redfish/manifest.js';
+import { ACTIVITIES, isImage, type ImageActivity } from '../../core/request/activities.js';
 import { flashProblem } from '../../core/request/manifest-parts.js';
 import { refuseSecretsIn } from '../../core/request/manifest-secrets.js';
 import { outlineManifest } from '../../core/request/manifest.js';
@@ -19,7 +20,7 @@ export function checkFiles(file: SiteFile): Promise<Finding[]> {
   const nico = 'nico' in file.inventory ? file.inventory.nico : undefined;
   const peers = { api: file.api, rms: file.rms, 'inventory.nico': nico, temporal: file.temporal };
   return Promise.all([
-    ...(['firmware', 'nvos'] as const).map((activity) =>
+    ...ACTIVITIES.filter(isImage).map((activity) =>
       examine(`manifests.${activity}`, "name a manifest for the site's updater, and supply its images", () =>
         judgeManifest(file, activity),
       ),
@@ -40,7 +41,7 @@ export function checkFiles(file: SiteFile): Promise<Finding[]> {
   ]);
 }
 
-async function judgeManifest(file: SiteFile, activity: 'firmware' | 'nvos'): Promise<Verdict> {
+async function judgeManifest(file: SiteFile, activity: ImageActivity): Promise<Verdict> {
   const text = readDefaultManifest(file, activity);
   if (text === undefined) return ok('none, so each request brings its own');
   const forms = updatersOf(text, `manifests.${activity}`);

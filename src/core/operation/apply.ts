@@ -1,6 +1,6 @@
 // A round of work on the hardware: the last check of the impact, the ledger's permission, and the breaker's count.
 import type { Answer } from '../ledger/messages.js';
-import type { Activity } from '../request/request.js';
+import type { Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Assessment } from './admit.js';
 import { dependentsOf, obstacles, recordResult } from './causes.js';

@@ -1,8 +1,9 @@
 // What can be learnt from the devices before anyone is asked to leave them.
+import { ACTIVITIES, changesOf, isImage, type Activity, type Change } from '../request/activities.js';
 import { namesIn } from '../request/request.js';
 import type { Work } from '../request/work.js';
 import { dependentsOf, recordResult } from './causes.js';
-import { activityOf, type Change, type Observed } from './change-outcome.js';
+import type { Observed } from './change-outcome.js';
 import { leaveAlone, type NodeReading, type Readings } from './change.js';
 import { requestStop, type Operation } from './operation.js';
 import { expectToEmpty } from './patience.js';
@@ -15,13 +16,14 @@ export interface DeviceRead {
 
 /** Every image is compared, and every other target is read once, which tries its login. */
 export function readsBeforeDrain({ record }: Operation): DeviceRead[] {
-  const isRead = (node: NodeRecord, change: Change): boolean => {
+  const isRead = (node: NodeRecord, activity: Activity): boolean => {
     const pending = node.results.filter(({ outcome }) => outcome === 'pending').map(({ activity }) => activity);
-    return change === 'firmware' || change === 'nvos' ? pending.includes(change) : pending[0] === activityOf(change);
+    return isImage(activity) ? pending.includes(activity) : pending[0] === activity;
   };
-  return (['firmware', 'nvos', 'power-off', 'nmx'] as const)
-    .map((change) => ({ change, ids: record.nodes.filter((node) => isRead(node, change)).map(({ id }) => id) }))
-    .filter(({ ids }) => ids.length > 0);
+  return ACTIVITIES.map((activity) => ({
+    change: changesOf(activity)[0],
+    ids: record.nodes.filter((node) => isRead(node, activity)).map(({ id }) => id),
+  })).filter(({ ids }) => ids.length > 0);
 }
 
 /** Why the node's steps cannot be planned. That is no matter for one that needs no image. */
@@ -61,8 +63,8 @@ export function nodesToDrain(
 
   for (const node of record.nodes) {
     const observed = ({ activity }: Result): Observed | undefined =>
-      activity === 'nvos' || (activity === 'firmware' && !input.work.firmware?.force)
-        ? readings.get(activity)?.get(node.id)
+      isImage(activity) && !(activity === 'firmware' && input.work.firmware?.force)
+        ? readings.get(changesOf(activity)[0])?.get(node.id)
         : undefined;
     const pending = node.results.filter(isPending);
     const newer = readings.get('firmware')?.get(node.id)?.newer;

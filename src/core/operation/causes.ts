@@ -1,4 +1,4 @@
-import { ACTIVITIES, type Activity } from '../request/request.js';
+import { ACTIVITIES, inFabricWork, type Activity } from '../request/activities.js';
 import type { Work } from '../request/work.js';
 import { impactOf } from '../site/impact.js';
 import { indexTopology } from '../site/topology.js';
@@ -71,10 +71,7 @@ export function obstacles(
     record,
     otherShelves.filter(({ causes }) => causes.some(binds)),
   );
-  const inBrokenFabric = dependentsOf(
-    record,
-    activity === 'nmx' ? failedEarlier.filter(({ kind }) => kind === 'switch') : [],
-  );
+  const inBrokenFabric = dependentsOf(record, inFabricWork([activity], failedEarlier));
 
   const obstacleTo = (node: NodeRecord): string | undefined => {
     if (failedEarlier.includes(node)) return 'an earlier activity failed on it';

@@ -1,16 +1,9 @@
 import { LIMITS } from '../limits.js';
-import type { Activity } from '../request/request.js';
+import { traitsOf, type Change } from '../request/activities.js';
 import type { ComponentVersion, Job, Reading, StepProgress, Trail } from '../site/hardware.js';
 import type { NodeKind } from '../site/node.js';
 import { isProvablyNewer, nvosBuildOf, orderOf } from '../site/versions.js';
 import { clip } from '../text.js';
-
-/** One kind of call to the updater. A restart is two, each read back, as a restart in one call cannot be told from one that never came. */
-export type Change = 'firmware' | 'nvos' | 'power-off' | 'power-on' | 'nmx';
-
-export function activityOf(change: Change): Activity {
-  return change === 'power-off' || change === 'power-on' ? 'power' : change;
-}
 
 /** A node as it was read, against what the change wants. */
 export interface Observed {
@@ -107,7 +100,7 @@ export function judgeChange(change: Change, watch: OpenChange, job?: Job, readin
   if (stage === 'blocked') {
     // With RMS's locks gone, the other job may still be at work on the device.
     const cutOff = job.state === 'lost' || (job.state === 'failed' && job.interrupted);
-    if (cutOff && change !== 'nmx')
+    if (cutOff && !traitsOf(change).isRepeatable)
       return { id, outcome: 'unknown', detail: `RMS lost job ${watch.jobId}, which had the node` };
     return { id, outcome: 'again', detail: `job ${watch.jobId} had the node` };
   }
@@ -150,9 +143,8 @@ function verify(
     return { id, outcome: 'succeeded', after };
   if (change === 'nvos' && before === undefined)
     return { id, outcome: 'unknown', after, detail: clipDetail(`${detail}, and it could not be read beforehand`) };
-  // RMS waits for a tray or a switch to run its new image. It does not wait for a shelf, or for power.
-  const settled = (change === 'firmware' && kind !== 'power_shelf') || change === 'nvos';
-  if (settled) return { id, outcome: 'failed', after, detail: clipDetail(`RMS reported success, but ${detail}`) };
+  if (traitsOf(change).settlesOn.includes(kind))
+    return { id, outcome: 'failed', after, detail: clipDetail(`RMS reported success, but ${detail}`) };
   return { id, stage: 'verify', after, detail, mismatch: true };
 }
 
@@ -161,8 +153,7 @@ function searchForProof(
   { id, differed, by = 'RMS' }: OpenChange,
   reading: Reading<Observed> | undefined,
 ): ChangeProgress {
-  // Configuring a fabric states what is wanted, so it is the one change that is safe to repeat.
-  if (change === 'nmx') return { id, outcome: 'again', detail: 'RMS lost the fabric job' };
+  if (traitsOf(change).isRepeatable) return { id, outcome: 'again', detail: `${by} lost the job` };
   if (!reading?.ok) return { id, stage: 'lost', detail: clipDetail(`cannot be read: ${reading?.error}`) };
   const { version: after, matches, detail } = reading.value;
   // A component that cannot be read may be the one that is still being flashed.

@@ -1,16 +1,9 @@
 // One change on its way through a set of nodes. It is sent to a node again only when it certainly did not start there.
+import { activityOf, type Change } from '../request/activities.js';
 import type { Plan, Reading, Submission } from '../site/hardware.js';
 import { expectBoot, expectNoBoot } from './boots.js';
 import { isMeantToBeOff, isUpToDate, recordResult } from './causes.js';
-import {
-  activityOf,
-  clipDetail,
-  giveUpOn,
-  type Change,
-  type ChangeProgress,
-  type Observed,
-  type OpenChange,
-} from './change-outcome.js';
+import { clipDetail, giveUpOn, type ChangeProgress, type Observed, type OpenChange } from './change-outcome.js';
 import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { resultOf, type NodeRecord, type Result } from './record.js';
 import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepBaseline } from './steps.js';

@@ -1,5 +1,5 @@
 // The site's own checks, which a node must pass before it returns (P11).
-import type { Activity } from '../request/request.js';
+import type { Activity } from '../request/activities.js';
 import type { Note } from '../site/guarding.js';
 import type { NodeRef } from '../site/node.js';
 import { countRoundAsFailed } from './apply.js';

@@ -5,7 +5,7 @@ import type { Outlook } from '../drain/weigh.js';
 import { keyOf } from '../ledger/claim.js';
 import { groupKeyOf } from '../ledger/groups.js';
 import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
-import type { Activity } from '../request/request.js';
+import type { Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { describeGroup } from '../site/group-budgets.js';
 import { count, someOf, splitAtCommands } from '../text.js';

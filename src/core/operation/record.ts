@@ -1,6 +1,6 @@
 import type { AuditEntry } from '../audit.js';
 import { keyOf, pack, TRAY, type PackedNodes } from '../ledger/claim.js';
-import { ACTIVITIES, type Activity } from '../request/request.js';
+import { ACTIVITIES, TRAITS, type Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { appliesTo, describeWork, type Work } from '../request/work.js';
 import type { Note } from '../site/guarding.js';
@@ -181,7 +181,7 @@ export function newNodeRecord(node: ImpactedNode, work: Work, at: number): NodeR
     if (appliesTo(work, activity, node.kind)) return [{ activity, outcome: 'pending' }];
     const reason =
       activity === 'firmware' && work.firmware ? 'the manifest has nothing for this kind of node' : undefined;
-    const fits = activity === 'firmware' || appliesTo({ [activity]: true }, activity, node.kind);
+    const fits = TRAITS[activity].kinds.includes(node.kind);
     const detail = reason ?? work.skipped.find((skipped) => skipped.activity === activity)?.reason;
     return fits && detail ? [{ activity, outcome: 'skipped', detail }] : [];
   });

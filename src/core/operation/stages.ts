@@ -1,8 +1,7 @@
 // The order of the work on the hardware.
 import { CUTTING, FLASHING } from '../ledger/claim.js';
-import type { Activity } from '../request/request.js';
+import { ACTIVITIES, changesOf, TRAITS, type Activity, type Change } from '../request/activities.js';
 import { dependentsOf } from './causes.js';
-import type { Change } from './change-outcome.js';
 import { resultOf, type NodeRecord, type OperationRecord } from './record.js';
 
 /** One activity on some nodes, for which the ledger is asked once. */
@@ -14,19 +13,17 @@ export interface Stage {
   oneAtATime?: boolean;
 }
 
-/** Firmware, NVOS, power, NMX. Shelves are flashed one at a time and never beside other nodes, as they feed them. */
+/** Shelves are worked on one at a time and never beside other nodes, as they feed them. */
 export function stagesOf(nodes: readonly NodeRecord[]): Stage[] {
   const isShelf = ({ kind }: NodeRecord): boolean => kind === 'power_shelf';
-  const stages: Stage[] = [
-    { activity: 'firmware', changes: ['firmware'], nodes: nodes.filter((node) => !isShelf(node)) },
-    { activity: 'firmware', changes: ['firmware'], nodes: nodes.filter(isShelf), oneAtATime: true },
-    { activity: 'nvos', changes: ['nvos'], nodes: [...nodes] },
-    { activity: 'power', changes: ['power-off', 'power-on'], nodes: [...nodes] },
-    { activity: 'nmx', changes: ['nmx'], nodes: [...nodes] },
-  ];
-  return stages
-    .map((stage) => ({ ...stage, nodes: stage.nodes.filter((node) => isPending(node, stage.activity)) }))
-    .filter((stage) => stage.nodes.length > 0);
+  return ACTIVITIES.flatMap((activity): Stage[] => {
+    const pending = nodes.filter((node) => isPending(node, activity));
+    const changes = changesOf(activity);
+    return [
+      { activity, changes, nodes: pending.filter((node) => !isShelf(node)) },
+      { activity, changes, nodes: pending.filter(isShelf), oneAtATime: true },
+    ];
+  }).filter((stage) => stage.nodes.length > 0);
 }
 
 export function batchesOf({ nodes, oneAtATime }: Stage): NodeRecord[][] {
@@ -41,5 +38,6 @@ function isPending(node: NodeRecord, activity: Activity): boolean {
 export function flagsFor(record: OperationRecord, { activity, nodes }: Stage): (node: NodeRecord) => number {
   const hasShelf = nodes.some(({ kind }) => kind === 'power_shelf');
   const reached = new Set(hasShelf ? dependentsOf(record, nodes).keys() : nodes.map(({ id }) => id));
-  return ({ id }) => (!reached.has(id) ? 0 : hasShelf || activity === 'power' ? CUTTING : FLASHING);
+  const flag = hasShelf ? CUTTING : { job: FLASHING, power: CUTTING }[TRAITS[activity].disturbs];
+  return ({ id }) => (reached.has(id) ? flag : 0);
 }

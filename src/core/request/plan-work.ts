@@ -3,12 +3,13 @@ import { fabricOf } from '../site/impact.js';
 import { type SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { clip, someOf } from '../text.js';
+import { TRAITS, type Activity, type ImageActivity } from './activities.js';
 import { planFirmware, planNvos, type Target } from './plan-image.js';
-import { namesIn, type Activity, type ActivityRequest, type Scope } from './request.js';
+import { namesIn, type ActivityRequest, type Scope } from './request.js';
 import { activitiesOf, appliesTo, describeWork, type Work } from './work.js';
 
 export interface WorkDefaults {
-  manifest: (activity: 'firmware' | 'nvos') => string | undefined;
+  manifest: (activity: ImageActivity) => string | undefined;
   hasFabricTopology: boolean;
   /** The site's rms.channel. */
   channel?: string;
@@ -18,6 +19,7 @@ export interface WorkDefaults {
   seal: (accessToken: string) => string;
 }
 
+/** What a request with no activities means. Programs rely on it, so a new activity does not join. */
 const EVERYTHING: readonly ActivityRequest[] = [
   { kind: 'firmware', manifest: '', components: [], force: false },
   { kind: 'nvos', manifest: '' },
@@ -25,12 +27,7 @@ const EVERYTHING: readonly ActivityRequest[] = [
   { kind: 'nmx' },
 ];
 
-const FIELD: Record<Activity, string> = {
-  firmware: 'activities.firmware_upgrade',
-  nvos: 'activities.nvos_update',
-  power: 'activities.power_sequence',
-  nmx: 'activities.configure_nmx_cluster',
-};
+const fieldOf = (activity: Activity): string => `activities.${TRAITS[activity].field}`;
 
 /**
  * No activities means all four, and those that cannot run are skipped. One asked for by name is refused instead. So it
@@ -54,7 +51,7 @@ export function planWork(
     const applies = typeof part !== 'string' && targets.some(({ kind }) => appliesTo(part, activity.kind, kind));
     const reason = typeof part === 'string' ? part : 'applies to no node in scope';
     if (applies) Object.assign(work, part);
-    else if (asked.length > 0) throw new Refusal('INVALID_ARGUMENT', `${FIELD[activity.kind]}: ${reason}`);
+    else if (asked.length > 0) throw new Refusal('INVALID_ARGUMENT', `${fieldOf(activity.kind)}: ${reason}`);
     else work.skipped.push({ activity: activity.kind, reason });
   }
   if (activitiesOf(work).length === 0) {
@@ -85,16 +82,28 @@ function prepare(
   targets: readonly Target[],
   defaults: WorkDefaults,
 ): Partial<Work> | string {
-  if (activity.kind === 'power') return { power: true };
-  if (activity.kind !== 'firmware' && defaults.withoutRms) return 'it needs RMS, and the site file has no rms';
-  if (activity.kind === 'nmx')
-    return defaults.hasFabricTopology ? { nmx: true } : 'the site file has no rms.topologyType';
+  if (TRAITS[activity.kind].needsRms && defaults.withoutRms) return 'it needs RMS, and the site file has no rms';
+  switch (activity.kind) {
+    case 'firmware':
+    case 'nvos':
+      return prepareImage(activity, targets, defaults);
+    case 'power':
+      return { power: true };
+    case 'nmx':
+      return defaults.hasFabricTopology ? { nmx: true } : 'the site file has no rms.topologyType';
+  }
+}
 
+function prepareImage(
+  activity: ActivityRequest<ImageActivity>,
+  targets: readonly Target[],
+  defaults: WorkDefaults,
+): Partial<Work> | string {
   const manifest = activity.manifest || defaults.manifest(activity.kind);
   if (!manifest) return `no manifest was sent, and the site file has no manifests.${activity.kind}`;
   const source = {
     manifest,
-    field: activity.manifest ? FIELD[activity.kind] : `manifests.${activity.kind}`,
+    field: activity.manifest ? fieldOf(activity.kind) : `manifests.${activity.kind}`,
     channel: defaults.channel,
   };
   const plan =
@@ -116,7 +125,7 @@ export function fabricsOf(topology: Topology, switches: readonly SiteNode[]): st
     if (!ids)
       throw new Refusal(
         'FAILED_PRECONDITION',
-        `${FIELD.nmx}: the inventory does not say which fabric ${node.id} is in`,
+        `${fieldOf('nmx')}: the inventory does not say which fabric ${node.id} is in`,
       );
     fabrics.set(ids.join(), ids);
   }

@@ -1,8 +1,5 @@
 import type { Where } from '../site/labels.js';
-
-/** In the order in which they run. */
-export const ACTIVITIES = ['firmware', 'nvos', 'power', 'nmx'] as const;
-export type Activity = (typeof ACTIVITIES)[number];
+import type { Activity } from './activities.js';
 
 export const DRAIN_MODES = ['now', 'patient'] as const;
 export type DrainMode = (typeof DRAIN_MODES)[number];
@@ -14,11 +11,17 @@ export interface Scope {
   racks: string[];
 }
 
-export type ActivityRequest =
-  | { kind: 'firmware'; manifest: string; components: string[]; force: boolean; accessToken?: string }
-  | { kind: 'nvos'; manifest: string; accessToken?: string }
-  | { kind: 'power' }
-  | { kind: 'nmx' };
+/** What a request may say of each activity. */
+interface Settings {
+  firmware: { manifest: string; components: string[]; force: boolean; accessToken?: string };
+  nvos: { manifest: string; accessToken?: string };
+  power: unknown;
+  nmx: unknown;
+}
+
+export type ActivityRequest<Kind extends Activity = Activity> = {
+  [Name in Kind]: { kind: Name } & Settings[Name];
+}[Kind];
 
 /** A request as it was sent: racks and defaults are not expanded yet. */
 export interface Request {

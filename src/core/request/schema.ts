@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { LIMITS } from '../limits.js';
 import type { Where } from '../site/labels.js';
+import { ACTIVITIES, TRAITS, type Activity } from './activities.js';
 import { cannotWait } from './drain-choice.js';
 import {
-  ACTIVITIES,
   DRAIN_MODES,
   namesIn,
   storedBytes,
@@ -53,22 +53,26 @@ const image = {
   accessToken: z.string().max(LIMITS.accessTokenLength, tooLong(LIMITS.accessTokenLength)).optional(),
 };
 
+const SETTINGS = {
+  firmware: z.object({
+    kind: z.literal('firmware'),
+    ...image,
+    components: setOf(nameSchema, LIMITS.namesPerList),
+    force: z.boolean(),
+  }),
+  nvos: z.object({ kind: z.literal('nvos'), ...image }),
+  power: z.object({ kind: z.literal('power') }),
+  nmx: z.object({ kind: z.literal('nmx') }),
+} satisfies { [Kind in Activity]: z.ZodType<ActivityRequest<Kind>> };
+
+type SettingsSchema = (typeof SETTINGS)[Activity];
+
 const activitiesSchema: z.ZodType<ActivityRequest[]> = z
   .array(
     z.discriminatedUnion(
       'kind',
-      [
-        z.object({
-          kind: z.literal('firmware'),
-          ...image,
-          components: setOf(nameSchema, LIMITS.namesPerList),
-          force: z.boolean(),
-        }),
-        z.object({ kind: z.literal('nvos'), ...image }),
-        z.object({ kind: z.literal('power') }),
-        z.object({ kind: z.literal('nmx') }),
-      ],
-      'set one of firmware_upgrade, nvos_update, power_sequence and configure_nmx_cluster',
+      Object.values(SETTINGS) as [SettingsSchema, ...SettingsSchema[]],
+      `set one of ${ACTIVITIES.map((activity) => TRAITS[activity].field).join(', ')}`,
     ),
   )
   .refine((list) => new Set(list.map(({ kind }) => kind)).size === list.length, 'each activity may be named once')

@@ -1,6 +1,6 @@
 import type { NodeKind } from '../site/node.js';
 import { someOf } from '../text.js';
-import { ACTIVITIES, type Activity } from './request.js';
+import { ACTIVITIES, isImage, TRAITS, type Activity } from './activities.js';
 
 interface Image {
   name: string;
@@ -22,20 +22,25 @@ export interface Work {
 }
 
 export function appliesTo(work: Partial<Work>, activity: Activity, kind: NodeKind): boolean {
-  if (activity === 'firmware') return work.firmware?.kinds.includes(kind) ?? false;
-  return work[activity] !== undefined && kind === (activity === 'power' ? 'compute' : 'switch');
+  // A firmware manifest narrows it to the kinds that it has images for.
+  const kinds = activity === 'firmware' ? work.firmware?.kinds : work[activity] && TRAITS[activity].kinds;
+  return kinds?.includes(kind) ?? false;
 }
 
 export function activitiesOf(work: Work): Activity[] {
   return ACTIVITIES.filter((activity) => work[activity] !== undefined);
 }
 
+export function imagesOf(work: Work): Image[] {
+  return ACTIVITIES.filter(isImage).flatMap((activity) => work[activity] ?? []);
+}
+
 /** "firmware GB200 1.3 (BMC), power" */
 export function describeWork(work: Work): string {
   if (work.take) return 'hands-on work';
   const describe = (activity: Activity): string => {
-    if (activity === 'nvos') return `nvos ${work.nvos?.name}`;
-    if (activity !== 'firmware' || !work.firmware) return activity;
+    if (!isImage(activity)) return activity;
+    if (activity !== 'firmware' || !work.firmware) return `${activity} ${work[activity]?.name}`;
     const options = [...work.firmware.components, ...(work.firmware.force ? ['forced'] : [])];
     return `firmware ${work.firmware.name}${options.length > 0 ? ` (${someOf(options, 5)})` : ''}`;
   };

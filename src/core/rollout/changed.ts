@@ -2,6 +2,7 @@
 import { operationIdFor } from '../ids.js';
 import { dependentsOf } from '../operation/causes.js';
 import type { NodeRecord, OperationRecord, Result } from '../operation/record.js';
+import { isImage } from '../request/activities.js';
 import { activitiesOf, appliesTo } from '../request/work.js';
 import { impactOf } from '../site/impact.js';
 import { NODE_KINDS, type NodeKind, type SiteNode } from '../site/node.js';
@@ -11,12 +12,11 @@ import { isPending, type RolloutRecord } from './record.js';
 
 /** Doubt counts: a failed or unknown flash may have written half an image. */
 export function changedNodes({ nodes, touched }: OperationRecord): NodeRecord[] {
-  const isImage = ({ activity, outcome }: Result): boolean =>
-    (activity === 'firmware' || activity === 'nvos') && outcome !== 'skipped';
+  const installs = ({ activity, outcome }: Result): boolean => isImage(activity) && outcome !== 'skipped';
   // Beside an image, a node that was only restarted has not changed, and must not be taken back.
-  const hasImage = nodes.some(({ results }) => results.some(isImage));
+  const hasImage = nodes.some(({ results }) => results.some(installs));
   return nodes.filter((node) =>
-    node.results.some((result) => (isImage(result) || !hasImage) && mayHaveChanged(node, result, touched)),
+    node.results.some((result) => (installs(result) || !hasImage) && mayHaveChanged(node, result, touched)),
   );
 }
 

@@ -1,6 +1,7 @@
 // The command that takes a stopped rollout's nodes back to the image that they had.
 import { LIMITS } from '../limits.js';
 import type { NextCommand } from '../operation/next-commands.js';
+import { isImage, type Activity } from '../request/activities.js';
 import { activitiesOf, appliesTo } from '../request/work.js';
 import { NODE_KINDS, type NodeKind } from '../site/node.js';
 import { printable, spellOut } from '../text.js';
@@ -26,20 +27,14 @@ export function goingBackFrom(
   );
   // A request is refused if one of its activities applies to none of its nodes.
   const activities = activitiesOf(work).filter((activity) => kinds.some((kind) => appliesTo(work, activity, kind)));
-  const images = activities.flatMap((activity) =>
-    activity === 'firmware' || activity === 'nvos' ? work[activity] : [],
-  );
+  const images = activities.filter(isImage).map((activity) => work[activity]);
   if (!['Held', 'Failed', 'Cancelled'].includes(state) || !hasChanged || images.length === 0) return undefined;
 
-  const flags = {
-    firmware: [
-      '--firmware EARLIER_MANIFEST --force-update',
-      ...(work.firmware?.components ?? []).map((name) => `--component ${shellWord(name)}`),
-    ],
-    nvos: ['--nvos EARLIER_MANIFEST'],
-    power: ['--power'],
-    nmx: ['--nmx'],
-  };
+  const components = (work.firmware?.components ?? []).map((name) => `--component ${shellWord(name)}`);
+  const flagsFor = (activity: Activity): string[] => [
+    isImage(activity) ? `--${activity} EARLIER_MANIFEST` : `--${activity}`,
+    ...(activity === 'firmware' ? ['--force-update', ...components] : []),
+  ];
   const ignored = new Set([
     ...request.ignoredHealthAlertClassifications,
     ...(soak?.found?.classifications ?? []),
@@ -49,7 +44,7 @@ export function goingBackFrom(
   const mayHold = units.some((unit) => unit.state === 'Held' || unit.state === 'In Progress' || unit.repair);
   const words = [
     `mnme rollout --changed-by ${id}`,
-    ...activities.flatMap((activity) => flags[activity]),
+    ...activities.flatMap((activity) => flagsFor(activity)),
     ...(images.some((image) => image?.sealedToken) ? ['--access-token-env TOKEN_VARIABLE'] : []),
     // One repair could not take over a domain's worth of held operations.
     ...(accepted.values.unit === 'tray' ? ['--unit tray --drain now'] : []),

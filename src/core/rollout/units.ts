@@ -2,6 +2,7 @@
 import { LIMITS } from '../limits.js';
 import { FORMAT, type OperationInput } from '../operation/input.js';
 import { Refusal } from '../refusal.js';
+import { ACTIVITIES, isImage } from '../request/activities.js';
 import { impactedNodes, scopeOf } from '../request/scope.js';
 import { activitiesOf, appliesTo, describeWork, type Work } from '../request/work.js';
 import { describeUnknownReach, hasKnownReach, impactOf, racksOf } from '../site/impact.js';
@@ -220,7 +221,7 @@ export function targetsOf(topology: Topology, { racks = [], domains = [], nodes 
 }
 
 export function hasImage(work: Work, { kind }: SiteNode): boolean {
-  return appliesTo(work, 'firmware', kind) || appliesTo(work, 'nvos', kind);
+  return ACTIVITIES.some((activity) => isImage(activity) && appliesTo(work, activity, kind));
 }
 
 /**

@@ -9,7 +9,7 @@ import { nodesOut, packNodes, refsOf, type NodeRecord } from '../../core/operati
 import { batchesOf, flagsFor, stagesOf, type Stage } from '../../core/operation/stages.js';
 import type { Holding } from '../../core/operation/statements.js';
 import { waitForOpening } from '../../core/operation/windows.js';
-import type { Activity } from '../../core/request/request.js';
+import type { Activity } from '../../core/request/activities.js';
 import { callGuards, callUntilDone, keepLooking, callToRead, sleepUnless } from '../calls.js';
 import { assessmentRequestOf } from './admit.js';
 import { makeChange } from './change.js';

@@ -1,6 +1,7 @@
 import { nodesToDrain, readsBeforeDrain, stopIfRejected, type DeviceRead } from '../../core/operation/before-drain.js';
-import { activityOf, type Change, type Observed } from '../../core/operation/change-outcome.js';
+import type { Observed } from '../../core/operation/change-outcome.js';
 import { resultOf, type NodeRecord } from '../../core/operation/record.js';
+import { activityOf, type Change } from '../../core/request/activities.js';
 import { callToRead, runInterruptibly } from '../calls.js';
 import { subjectOf } from './change.js';
 import { OperationRun } from './run.js';

@@ -1,7 +1,7 @@
 import { ActivityFailure, TimeoutFailure } from '@temporalio/workflow';
 import type { ChangeSubject } from '../../activities/hardware.js';
 import { SENDING, type ChangeDetails, type SentNodes } from '../../app/messages.js';
-import { activityOf, clipDetail, type Change, type OpenChange } from '../../core/operation/change-outcome.js';
+import { clipDetail, type OpenChange } from '../../core/operation/change-outcome.js';
 import {
   backOff,
   beginRound,
@@ -22,18 +22,11 @@ import {
 import type { OperationInput } from '../../core/operation/input.js';
 import { isForced, type Operation } from '../../core/operation/operation.js';
 import { nodesOut, refsOf, type NodeRecord } from '../../core/operation/record.js';
+import { activityOf, traitsOf, type Change } from '../../core/request/activities.js';
 import { count, markdown, someOf } from '../../core/text.js';
 import { call, failureOf, keepLooking, callToRead, sleepUnless } from '../calls.js';
 import { waitUntilGuarded } from './drain.js';
 import { OperationRun } from './run.js';
-
-const TITLE: Record<Change, string> = {
-  firmware: 'Flash firmware',
-  nvos: 'Install NVOS',
-  'power-off': 'Power off',
-  'power-on': 'Power on',
-  nmx: 'Configure the fabric',
-};
 
 /** An upload may wait for its turn, and then take an hour. The updater has deadlines of its own for both. */
 const STEPS_MS = 6 * 3_600_000;
@@ -96,7 +89,7 @@ async function submit(run: OperationRun, task: ChangeTask): Promise<Submitted> {
   const ids = nodes.map(({ id }) => id);
   const steps = stepsInHand(task, nodes);
   const titles = someOf([...new Set(steps.map(({ step }) => step.title))], 2);
-  const summary = `${TITLE[task.change]} on ${count(ids.length, 'node')}${titles && `: ${markdown(titles)}`}`;
+  const summary = `${traitsOf(task.change).changes[task.change]} on ${count(ids.length, 'node')}${titles && `: ${markdown(titles)}`}`;
   // RMS changes power one node at a time.
   const startToCloseTimeout = 900_000 + 60_000 * ids.length + (steps.length > 0 ? STEPS_MS : 0);
   // The permission for a first change must not grow old in a queue.

@@ -1,4 +1,5 @@
 import { sleep } from '@temporalio/workflow';
+import { imagesOf } from '../../core/request/work.js';
 import { automaticStop } from '../../core/rollout/decide.js';
 import type { RolloutInput } from '../../core/rollout/input.js';
 import { isBusy, isOpen, isPending, recordNews, type RolloutRecord, type Rounds } from '../../core/rollout/record.js';
@@ -21,7 +22,7 @@ export async function playRound(
   const { id, work } = input;
   const isStopped = (): boolean => (record.stop ?? automaticStop(input, record, Date.now())) !== undefined;
   const isOrdered = (): boolean => record.stop !== undefined;
-  const isComparing = Boolean(work.firmware ?? work.nvos) && known.compared < record.units.length;
+  const isComparing = imagesOf(work).length > 0 && known.compared < record.units.length;
 
   openRound(record, input.pace);
   const request = roundRequestOf(input, record, Date.now());
