@@ -67,7 +67,7 @@ export function createWorkWatch(
   }
 
   return async (since) => {
-    const started = outbox.wants('overdue') ? '' : ` AND ${STATE_KEY.name} != 'Scheduled'`;
+    const started = outbox.wants('overdue') || outbox.wants('booked') ? '' : ` AND ${STATE_KEY.name} != 'Scheduled'`;
     const closed = `ExecutionStatus != 'ContinuedAsNew' AND CloseTime >= '${new Date(since).toISOString()}'`;
     const lists = [`${WORK} AND ExecutionStatus = 'Running'${started}`, `${WORK} AND ${closed}`];
     const [open = [], ended = []] = await outbox.inTime(() =>
@@ -88,7 +88,9 @@ export function createWorkWatch(
       else if (stamp) now.set(run.runId, stamp);
       else if (!isRunning(run)) unreadableAt.set(run.runId, siteTime());
     };
-    const moving = open.filter((run) => stateOf(run) !== 'Scheduled' || overdueBy(run));
+    const hasBooked = (run: Run): unknown =>
+      (run.memo as Memo | undefined)?.audit?.some(({ action }) => action === 'book');
+    const moving = open.filter((run) => stateOf(run) !== 'Scheduled' || overdueBy(run) || hasBooked(run));
     await pMap([...moving, ...backlog.slice(0, ENDED_PER_ROUND)], attempt, { concurrency: 8 });
     told = now;
     return !backlog.some(isUntold);

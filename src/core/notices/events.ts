@@ -12,6 +12,7 @@ import { isTaken, type NodeRecord, type OperationRecord } from '../operation/rec
 import type { RolloutRecord } from '../rollout/record.js';
 import { DAY } from '../time.js';
 import type { Notice, NoticeType } from './notice.js';
+import { noticesOfStartBooking } from './start-booking.js';
 
 const WAITS: Record<string, string> = { booked: 'booking', draining: 'users' };
 
@@ -76,6 +77,7 @@ export function noticesOfOperation(record: OperationRecord): Notice[] {
   const faulty = nodes.filter(({ causes }) => causes.length > 0);
   const targets = nodes.filter(({ target }) => target);
   return [
+    ...noticesOfStartBooking(record),
     ...forTenants,
     ...evictions,
     ...ofTake,

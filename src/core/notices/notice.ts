@@ -23,6 +23,8 @@ export interface Notice {
   users?: string[];
   /** When a booking begins, or a grace ends. */
   until?: number;
+  /** A booking for a start time has been removed, and its work has not begun. */
+  calledOff?: boolean;
 }
 
 /** A receiver that is down, or a site with no worker, loses nothing for this long. */
