@@ -10,7 +10,7 @@ import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID, operationIdOf, workflowIdOf } from '../core/names.js';
 import type { State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { nameSchema, setOf } from '../core/request/schema.js';
+import { nameSchema, setOf } from '../core/request/values.js';
 import { CELLS, healthCondition, reservedConditions, takesIn, type Condition } from '../core/site/fleet.js';
 import { markedByOthers } from '../core/site/guarding.js';
 import { describeAlert, type Alert } from '../core/site/health.js';

@@ -2,8 +2,10 @@ import { z } from 'zod';
 import { LIMITS } from '../core/limits.js';
 import { STATES, type State } from '../core/operation/record.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { OPTIONS, type Declaration, type Form, type OptionField } from '../core/request/options.js';
 import type { ActivityRequest, Request, Scope } from '../core/request/request.js';
-import { idSchema, reasonSchema, requestSchema, takeSecondsSchema, tokenSchema } from '../core/request/schema.js';
+import { requestSchema, takeSecondsSchema } from '../core/request/schema.js';
+import { idSchema, reasonSchema, tokenSchema } from '../core/request/values.js';
 import {
   ScheduleMultiNodeMaintenanceRequest,
   type DrainOptions,
@@ -14,27 +16,42 @@ import {
 import type { UUID } from '../gen/nico/common.js';
 import type { MaintenanceActivityConfig } from '../gen/nico/forge.js';
 
+interface Parts {
+  request: Omit<ScheduleMultiNodeMaintenanceRequest, 'scope' | 'activities' | 'idempotencyToken'>;
+  drain: DrainOptions;
+  options: RequestOptions;
+}
+type WireField = { [Part in keyof Parts]: `${Part}.${keyof Parts[Part] & string}` }[keyof Parts];
+
+/** The compiler names here a field of the API that the table of options lacks, or the other way round. */
+type Unmatched = Exclude<WireField, OptionField> | Exclude<OptionField, WireField>;
+({}) satisfies Record<Unmatched, never>;
+
+/** The other forms are the same on the wire. */
+const FROM_WIRE: Partial<Record<Form, (value: never, option: Declaration) => unknown>> = {
+  switch: (isOn: boolean, { schema }) => isOn || (schema.safeParse(undefined).success ? undefined : false),
+  choice: (choice: string, { usual }) => (choice && choice !== usual ? choice : undefined),
+  time: (at?: Date) => at?.getTime(),
+  operations: (ids?: UUID[]) => ids?.map(({ value }) => value),
+  scope: scopeFrom,
+};
+
 export function requestFrom(
-  wire: ScheduleMultiNodeMaintenanceRequest,
+  request: ScheduleMultiNodeMaintenanceRequest,
   drain?: DrainOptions,
   options?: RequestOptions,
 ): Request {
+  const parts: Record<string, object | undefined> = { request, drain, options };
+  const values = OPTIONS.map((option) => {
+    const [part = '', name = ''] = option.field.split('.');
+    const value = Reflect.get(parts[part] ?? {}, name) as never;
+    const convert = FROM_WIRE[option.form];
+    return [option.name, convert ? convert(value, option) : value];
+  });
   return parseOrRefuse(requestSchema, {
-    ...wire,
-    scope: scopeFrom(wire.scope),
-    extraSafeguardNodes: scopeFrom(wire.extraSafeguardNodes),
-    activities: wire.activities.map(activityFrom),
-    repairs: wire.repairs.map(({ value }) => value),
-    startTime: wire.startTime?.getTime(),
-    expireTime: wire.expireTime?.getTime(),
-    drain: drain?.mode || undefined,
-    finishBy: drain?.finishBy?.getTime(),
-    graceSeconds: drain?.graceSeconds,
-    onGraceExpiry: drain?.onGraceExpiry || undefined,
-    priority: options?.priority.replace(/^normal$/, '') || undefined,
-    ignoreWindows: options?.ignoreWindows || undefined,
-    where: options?.where,
-    exclude: options?.excludeNodeIds,
+    ...Object.fromEntries(values),
+    scope: scopeFrom(request.scope),
+    activities: request.activities.map(activityFrom),
   });
 }
 

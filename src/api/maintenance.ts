@@ -3,7 +3,7 @@ import { NO_OPERATION } from '../app/site-reads.js';
 import { LIMITS } from '../core/limits.js';
 import type { Order } from '../core/operation/orders.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { nameSchema, reasonSchema, setOf } from '../core/request/schema.js';
+import { nameSchema, reasonSchema, setOf } from '../core/request/values.js';
 import {
   ScheduleMultiNodeMaintenanceRequest,
   TakeNodesRequest,

@@ -10,9 +10,10 @@ import { FORMAT } from '../core/operation/input.js';
 import { promiseChecks } from '../core/operation/promised-checks.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { inFabricWork } from '../core/request/activities.js';
+import { optionsIn, valuesOf } from '../core/request/audit.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
-import { scopeSchema } from '../core/request/schema.js';
+import { scopeSchema } from '../core/request/values.js';
 import { activitiesOf } from '../core/request/work.js';
 import {
   ROLLOUT_LIMITS,
@@ -38,7 +39,7 @@ import type { Backend } from './backend.js';
 import { scopeFrom, termsFrom, tokenFrom } from './from-wire.js';
 import { findHolders } from './rollouts-going-back.js';
 import { traysToMendFirst } from './rollouts-out-first.js';
-import { requireBypassRole, traysLimit, valuesOf } from './schedule.js';
+import { requireBypassRole, traysLimit } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
@@ -83,11 +84,8 @@ export function rolloutFrom({ rollout, drain, options, ...more }: StartRolloutWi
   const isNamed = namesIn(own.scope).length > 0;
   if (own.allRacks ? isNamed : !isNamed && !request.where)
     throw new Refusal('INVALID_ARGUMENT', 'scope: either name some nodes or racks, or set all_racks');
-  const misfit = Object.entries({
-    extra_safeguard_nodes: namesIn(request.extraSafeguardNodes).length > 0,
-    danger_skip_conflict_exclusion: request.dangerSkipConflictExclusion,
-  }).find(([, isSet]) => isSet);
-  if (misfit) throw new Refusal('INVALID_ARGUMENT', `${misfit[0]}: it is for a single operation, not for a rollout`);
+  const [misfit] = Object.keys(optionsIn(request, ({ alsoFor }) => !alsoFor.includes('rollout')));
+  if (misfit) throw new Refusal('INVALID_ARGUMENT', `${misfit}: it is for a single operation, not for a rollout`);
   if (pauseAfterCanary && own.canary === 0)
     throw new Refusal('INVALID_ARGUMENT', 'pause_after_canary: it needs a canary, and canary is 0');
   const waits = {
@@ -160,7 +158,7 @@ export async function prepareRollout(
   if (inFabricWork(activitiesOf(work), named).length > 0) await inSlices(checkFabrics(topology, named));
 
   const values = {
-    ...valuesOf({ ...request, scope }, work, drain),
+    ...valuesOf({ ...request, scope }, work, drain.patience !== undefined),
     ...(byTray && { unit: 'tray' }),
     ...(allRacks && { scope: 'all racks' }),
     pace: `canary ${canary}, waves of ${waveSize}, max failures ${maxFailures}`,

@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import prettyMs from 'pretty-ms';
 import { statementQuery } from '../app/messages.js';
 import { findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
@@ -11,17 +10,17 @@ import { objectionToRepairing } from '../core/operation/orders.js';
 import { promiseChecks } from '../core/operation/promised-checks.js';
 import { Refusal } from '../core/refusal.js';
 import { inFabricWork } from '../core/request/activities.js';
+import { bypassesOf, valuesOf } from '../core/request/audit.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { refuseTooManyInstalls } from '../core/request/plan-image.js';
 import { fabricsOf, planWork } from '../core/request/plan-work.js';
-import { bypassesOf, namesIn, storedBytes, type Request } from '../core/request/request.js';
+import { storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
 import { chooseTargets } from '../core/request/targets.js';
-import { activitiesOf, describeWork, type Work } from '../core/request/work.js';
+import { activitiesOf, type Work } from '../core/request/work.js';
 import { budgetLimit } from '../core/site/budget.js';
-import { describeWhere } from '../core/site/labels.js';
 import type { Topology } from '../core/site/topology.js';
-import { count, someOf } from '../core/text.js';
+import { count } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { acceptOnce } from './accept.js';
@@ -89,7 +88,7 @@ export async function prepare(
     at,
     caller,
     action: work.take ? 'take' : 'schedule',
-    values: valuesOf(request, work, drain),
+    values: valuesOf(request, work, drain.patience !== undefined),
     reason: request.reason,
   };
   const promised = promiseChecks(backend.checks, at);
@@ -99,33 +98,6 @@ export async function prepare(
     'INVALID_ARGUMENT',
     `the request, its manifests and its impact together pass ${INPUT_BYTES_MAX} bytes; use a rollout`,
   );
-}
-
-type Drain = Pick<OperationInput, 'timings' | 'patience'>;
-
-/** What the audit keeps of a request. The whole of it is the workflow's input. */
-export function valuesOf(
-  request: Omit<Request, 'activities'>,
-  work: Work,
-  { patience }: Drain,
-): Record<string, string> {
-  const { scope, extraSafeguardNodes, startTime, expireTime, finishBy, graceSeconds } = request;
-  const extra = someOf(namesIn(extraSafeguardNodes), 10);
-  return {
-    scope: someOf(namesIn(scope), 10),
-    activities: describeWork(work),
-    ...(extra && { extra_safeguard_nodes: extra }),
-    ...(startTime !== undefined && { start_time: new Date(startTime).toISOString() }),
-    ...(expireTime !== undefined && { expire_time: new Date(expireTime).toISOString() }),
-    ...(patience && { drain: 'patient' }),
-    ...(finishBy !== undefined && { finish_by: new Date(finishBy).toISOString() }),
-    ...(graceSeconds !== undefined && { grace: prettyMs(graceSeconds * 1000) }),
-    ...(work.take && { for: prettyMs(work.take.forMs) }),
-    ...(request.priority && { priority: request.priority }),
-    ...(request.where && { where: describeWhere(request.where) }),
-    ...(request.exclude?.length && { exclude: someOf(request.exclude, 10) }),
-    ...bypassesOf(request),
-  };
 }
 
 const trayCounts = new WeakMap<Topology, number>();

@@ -5,7 +5,7 @@ import { TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import { describeRequest } from '../core/operation/details.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { summaryOf } from '../core/operation/record.js';
-import { bypassesOf } from '../core/request/request.js';
+import { bypassesOf } from '../core/request/audit.js';
 import { clip, markdown, messageOf } from '../core/text.js';
 import {
   BYPASSES_KEY,

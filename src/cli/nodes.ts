@@ -5,9 +5,9 @@ import { nodesWhere } from '../core/request/targets.js';
 import type { Where } from '../core/site/labels.js';
 import { NODE_KINDS, type SiteNode } from '../core/site/node.js';
 import { apiCommand, pages, withApi, type ApiFlags } from './client/api-command.js';
+import { whereOption } from './client/request-options.js';
 import { orRefused } from './exit.js';
 import { jsonText } from './json.js';
-import { whereOption } from './options.js';
 import { table } from './views/style.js';
 
 export function nodesCommand(): Command {

@@ -1,5 +1,5 @@
 // Parsers for values on the command line.
-import { InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import parseDuration from 'parse-duration';
 
 export function hostAndPort(text: string): { host: string; port: number } {
@@ -52,16 +52,10 @@ export function time(direction: 1 | -1): (text: string) => Date {
   };
 }
 
-export function whereOption(): Option {
-  const option = new Option(
-    '--where <column=value>',
-    'only nodes with this kind, rack, nvlink_domain or label (repeatable)',
-  );
-  return option.argParser((text, earlier: Record<string, string> = {}) => {
-    const [, column, value = ''] = /^\s*([^=]*[^=\s])\s*=(.*)$/s.exec(text) ?? [];
-    if (!column) throw new InvalidArgumentError('Expected COLUMN=VALUE, such as row=A.');
-    if (Object.hasOwn(earlier, column))
-      throw new InvalidArgumentError('A node has one value in a column, so name each once.');
-    return { ...earlier, [column]: value.trim() };
-  });
+export function where(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, column, value = ''] = /^\s*([^=]*[^=\s])\s*=(.*)$/s.exec(text) ?? [];
+  if (!column) throw new InvalidArgumentError('Expected COLUMN=VALUE, such as row=A.');
+  if (Object.hasOwn(earlier, column))
+    throw new InvalidArgumentError('A node has one value in a column, so name each once.');
+  return { ...earlier, [column]: value.trim() };
 }

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { snakeCase } from './text.js';
 
 export type RefusalCode =
   | 'INVALID_ARGUMENT'
@@ -33,8 +34,4 @@ export function problemsIn(error: z.ZodError, spell: (key: string) => string = S
     return place ? `${place.replace(/^\./, '')}: ${message}` : message;
   });
   return problems.join('; ');
-}
-
-function snakeCase(key: string): string {
-  return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }

@@ -66,3 +66,8 @@ export function markdown(text: string): string {
   // As prose, a command's "--" would be set as a dash, and a long id would run out of its box.
   return escaped.replace(/"(mnme [a-z\d .-]+)"|\b([a-z\d]{50,})\b/g, '`$1$2`');
 }
+
+/** A field's name as the API spells it. */
+export function snakeCase(key: string): string {
+  return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}

@@ -5,11 +5,12 @@ import { readManifest } from '../../config/read-manifest.js';
 import { BaselineStatus } from '../../gen/mnme/v1/drift.js';
 import { EXIT, ExitError, orRefused } from '../exit.js';
 import { jsonText } from '../json.js';
-import { nonEmpty, repeated, whereOption } from '../options.js';
+import { nonEmpty, repeated } from '../options.js';
 import { baselineView, driftView } from '../views/drift.js';
 import { screenOf, wordFor } from '../views/style.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
-import { scopeOf } from './request.js';
+import { scopeOf } from './names.js';
+import { whereOption } from './request-options.js';
 
 interface DriftFlags extends ApiFlags {
   rack?: string[];

@@ -4,7 +4,7 @@ import { repeated } from '../options.js';
 import { fleetView } from '../views/fleet.js';
 import { screenOf } from '../views/style.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
-import { scopeOf } from './request.js';
+import { scopeOf } from './names.js';
 
 export function fleetCommand(): Command {
   return apiCommand('fleet', 'draw the site, a row for each rack and a cell for each node')

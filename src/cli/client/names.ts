@@ -1,5 +1,5 @@
 // From what a person types to the nodes, racks and ids that the API takes.
-import type { MnmeClient, Node } from '../../client/index.js';
+import type { MaintenanceScope, MnmeClient, Node } from '../../client/index.js';
 import { LIMITS } from '../../core/limits.js';
 import { expandHostList } from '../../core/site/hostlist.js';
 import { someOf } from '../../core/text.js';
@@ -48,4 +48,19 @@ export async function completeId(api: MnmeClient, prefix: string): Promise<strin
 
 export function isNotFound(error: unknown): boolean {
   return error instanceof Error && 'code' in error && error.code === 5;
+}
+
+export async function scopeOf(
+  api: MnmeClient,
+  names: readonly string[],
+  racks: readonly string[] = [],
+): Promise<MaintenanceScope> {
+  const nodes = await findNodes(api, names);
+  const ids = (kind: Node['kind']): string[] => nodes.filter((node) => node.kind === kind).map(({ id }) => id);
+  return {
+    machineIds: ids('NODE_KIND_COMPUTE'),
+    switchIds: ids('NODE_KIND_SWITCH'),
+    powerShelfIds: ids('NODE_KIND_POWER_SHELF'),
+    racks: (await findRacks(api, racks)).map((id) => ({ id })),
+  };
 }

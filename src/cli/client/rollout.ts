@@ -4,14 +4,14 @@ import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
 import { clip } from '../../core/text.js';
 import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse } from '../../gen/mnme/v1/rollout.js';
-import { duration, repeated, wholeNumber } from '../options.js';
+import { duration, wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { completeId } from './names.js';
 import { refused } from '../exit.js';
-import { drainOf, optionsOf, wideRequestOf, withWorkOptions, type RequestFlags } from './request.js';
+import { wideRequestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { versionLines } from './versions.js';
 import { followOrHint, watchRollout } from './watch.js';
 
@@ -42,8 +42,7 @@ export function withRolloutOptions(command: Command): Command {
 }
 
 export function rolloutCommand(): Command {
-  const command = withWorkOptions(apiCommand('rollout', 'update many racks: a canary first, then waves'));
-  command.option('--repairs <id>', 'take over the nodes that an operation or a rollout holds (repeatable)', repeated);
+  const command = withRequestOptions(apiCommand('rollout', 'update many racks: a canary first, then waves'), 'rollout');
   withRolloutOptions(command)
     .option('-y, --yes', 'do not show the plan and ask')
     .option('--watch', 'follow it until it ends or is held; the exit code tells the outcome')
@@ -85,12 +84,12 @@ async function rolloutOf(api: MnmeClient, nodes: string[], flags: RolloutFlags):
   const isNamed = nodes.length + rack.length > 0 || flags.changedBy !== undefined;
   if (allRacks ? isNamed : !isNamed && !flags.where)
     throw refused('either name some nodes, a --rack or a --where, or give --all-racks');
-  const { request, kinds } = await wideRequestOf(api, nodes, { ...flags, rack });
+  const { request, drain, options, kinds } = await wideRequestOf(api, nodes, { ...flags, rack });
   return {
     rollout: { request, allRacks, canary, waveSize, maxFailures },
-    drain: drainOf(flags),
+    drain,
     unit: flags.unit,
-    options: await optionsOf(api, flags),
+    options,
     soakSeconds: soak,
     pauseAfterCanary,
     kinds: kinds?.join(),

@@ -7,7 +7,7 @@ import { planView } from '../views/plan.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
 import { refused } from '../exit.js';
-import { drainOf, optionsOf, requestOf, withRequestOptions, type RequestFlags } from './request.js';
+import { requestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { showRolloutPlan, withRolloutOptions, type RolloutFlags } from './rollout.js';
 import { versionLines } from './versions.js';
 import { followOrHint, watchOperation } from './watch.js';
@@ -15,6 +15,7 @@ import { followOrHint, watchOperation } from './watch.js';
 export function planCommand(): Command {
   const command = withRequestOptions(
     apiCommand('plan', 'show what a request would take out of service, and change nothing'),
+    'operation',
   ).option('--rollout', 'plan it as a rollout, in waves');
   return withRolloutOptions(command).action((nodes: string[], flags: ApiFlags & RolloutFlags & { rollout?: boolean }) =>
     withApi(flags, async (api) => {
@@ -23,9 +24,8 @@ export function planCommand(): Command {
         throw refused('--all-racks, --canary, --wave-size, --max-failures and --unit need --rollout');
       if ((flags.soak ?? flags.pauseAfterCanary) !== undefined)
         throw refused('--soak and --pause-after-canary need --rollout');
-      const request = await requestOf(api, nodes, flags);
-      const options = await optionsOf(api, flags);
-      const plan = await api.planMultiNodeMaintenance({ request, drain: drainOf(flags), options });
+      const { request, drain, options } = await requestOf(api, nodes, flags);
+      const plan = await api.planMultiNodeMaintenance({ request, drain, options });
       const versions = flags.json ? [] : await versionLines(api, request, options);
       print(flags, PlanMultiNodeMaintenanceResponse, plan, () => [...versions, planView(plan)].join('\n'));
     }),
@@ -33,13 +33,12 @@ export function planCommand(): Command {
 }
 
 export function scheduleCommand(): Command {
-  return withRequestOptions(apiCommand('schedule', 'ask for maintenance of some nodes, and print its id'))
+  return withRequestOptions(apiCommand('schedule', 'ask for maintenance of some nodes, and print its id'), 'operation')
     .option('-y, --yes', 'do not show the plan and ask')
     .option('--watch', 'follow it to its end; the exit code tells the outcome')
     .action((nodes: string[], flags: ApiFlags & RequestFlags & { yes?: boolean; watch?: boolean }) =>
       withApi(flags, async (api) => {
-        const request = await requestOf(api, nodes, flags);
-        const [drain, options] = [drainOf(flags), await optionsOf(api, flags)];
+        const { request, drain, options } = await requestOf(api, nodes, flags);
         await confirm(flags.yes, async () => planView(await api.planMultiNodeMaintenance({ request, drain, options })));
         const response = await ((drain ?? options)
           ? api.scheduleMaintenanceWithOptions({ request, drain, options })

@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import type { MnmeClient } from '../../client/index.js';
 import { isFinal } from '../../core/operation/record.js';
 import { ScheduleMultiNodeMaintenanceResponse } from '../../gen/mnme/v1/maintenance.js';
@@ -9,14 +9,11 @@ import { headline } from '../views/status.js';
 import { stateOf } from '../views/style.js';
 import { apiCommand, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
-import { completeId } from './names.js';
+import { scopeOf } from './names.js';
 import { orderCommand } from './operations.js';
-import { drainOf, optionsOf, scopeOf, withRequestOptions, type RequestFlags } from './request.js';
+import { optionsOf, withOptions } from './request-options.js';
+import { rackOption, tokenOption, type RequestFlags } from './request.js';
 import { persistently } from './watch.js';
-
-/** The flags of `schedule` that mean the same for a take. */
-const SHARED_FLAGS =
-  /^--(rack|where|exclude|also-safeguard|token|start|expire|priority|drain|finish-by|grace|on-grace-expiry|ignore-windows|repairs)$/;
 
 type TakeFlags = ApiFlags & RequestFlags & { for: number; yes?: boolean; wait?: boolean };
 
@@ -26,24 +23,19 @@ export function takeCommand(): Command {
     .requiredOption('--for <duration>', 'for how long, from when they are safe to touch', duration)
     .requiredOption('--reason <text>', 'why, for everyone who waits for them', nonEmpty)
     .option('-y, --yes', 'do not show the plan and ask')
-    .option('--wait', 'exit with 0 once they are safe to touch');
-  for (const option of withRequestOptions(new Command()).options)
-    if (SHARED_FLAGS.test(option.long ?? '')) command.addOption(option);
-  return command.action((nodes: string[], flags: TakeFlags) => withApi(flags, (api) => take(api, nodes, flags)));
+    .option('--wait', 'exit with 0 once they are safe to touch')
+    .addOption(rackOption())
+    .addOption(tokenOption());
+  return withOptions(command, 'take').action((nodes: string[], flags: TakeFlags) =>
+    withApi(flags, (api) => take(api, nodes, flags)),
+  );
 }
 
 async function take(api: MnmeClient, nodes: string[], flags: TakeFlags): Promise<void> {
   if (nodes.length === 0 && !flags.rack && !flags.where) throw refused('name some nodes, a --rack or a --where');
-  const request = {
-    scope: await scopeOf(api, nodes, flags.rack),
-    extraSafeguardNodes: await scopeOf(api, flags.alsoSafeguard ?? []),
-    reason: flags.reason,
-    idempotencyToken: flags.token,
-    startTime: flags.start,
-    expireTime: flags.expire,
-    repairs: await Promise.all((flags.repairs ?? []).map(async (id) => ({ value: await completeId(api, id) }))),
-  };
-  const wanted = { request, seconds: flags.for, drain: drainOf(flags), options: await optionsOf(api, flags) };
+  const { request, ...parts } = await optionsOf(api, flags);
+  const scope = await scopeOf(api, nodes, flags.rack);
+  const wanted = { request: { ...request, scope, idempotencyToken: flags.token }, seconds: flags.for, ...parts };
   await confirm(flags.yes, async () => planView(await api.planTake({ take: wanted })));
   const response = await api.takeNodes(wanted);
   const id = response.maintenanceId?.value ?? '';

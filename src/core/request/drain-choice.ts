@@ -2,7 +2,8 @@
 import type { Patience } from '../drain/patience.js';
 import type { Timings } from '../operation/input.js';
 import { Refusal } from '../refusal.js';
-import type { DrainMode, Request } from './request.js';
+import type { DrainMode } from './options.js';
+import type { Request } from './request.js';
 
 export interface SiteDrain {
   drain: DrainMode;

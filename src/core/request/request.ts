@@ -1,8 +1,5 @@
-import type { Where } from '../site/labels.js';
 import type { Activity } from './activities.js';
-
-export const DRAIN_MODES = ['now', 'patient'] as const;
-export type DrainMode = (typeof DRAIN_MODES)[number];
+import type { Options } from './options.js';
 
 export interface Scope {
   machineIds: string[];
@@ -24,30 +21,9 @@ export type ActivityRequest<Kind extends Activity = Activity> = {
 }[Kind];
 
 /** A request as it was sent: racks and defaults are not expanded yet. */
-export interface Request {
+export interface Request extends Options {
   scope: Scope;
   activities: ActivityRequest[];
-  extraSafeguardNodes: Scope;
-  dangerSkipSafeguarding: boolean;
-  ignoredHealthAlertClassifications: string[];
-  dangerSkipConflictExclusion: boolean;
-  reason: string;
-  /** Held operations whose nodes this one may take over. */
-  repairs: string[];
-  releaseOnFailure: boolean;
-  startTime?: number;
-  expireTime?: number;
-  /** These four are the site's, unless the request has its own. */
-  drain?: DrainMode;
-  finishBy?: number;
-  graceSeconds?: number;
-  onGraceExpiry?: 'fail' | 'evict';
-  /** Absent if it is normal. */
-  priority?: 'urgent' | 'low';
-  ignoreWindows?: boolean;
-  /** These two narrow the scope. */
-  where?: Where;
-  exclude?: string[];
   /** It is a take, for this long, and has no activities. */
   takeSeconds?: number;
 }
@@ -75,18 +51,4 @@ export function canonicalForm(request: object): string {
     if (typeof value !== 'object' || value === null) return value;
     return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
   });
-}
-
-/** The parts of a request that need the bypass role, by their field names, with their values. */
-export function bypassesOf(request: Omit<Request, 'activities' | 'scope'>): Record<string, string> {
-  const { ignoredHealthAlertClassifications: ignored, repairs } = request;
-  return {
-    ...(request.dangerSkipSafeguarding && { danger_skip_safeguarding: 'true' }),
-    ...(request.dangerSkipConflictExclusion && { danger_skip_conflict_exclusion: 'true' }),
-    ...(ignored.length > 0 && { ignored_health_alert_classifications: ignored.join(', ') }),
-    ...(repairs.length > 0 && { repairs: repairs.join(', ') }),
-    ...(request.releaseOnFailure && { release_on_failure: 'true' }),
-    ...(request.onGraceExpiry === 'evict' && { on_grace_expiry: 'evict' }),
-    ...(request.ignoreWindows && { ignore_windows: 'true' }),
-  };
 }
