@@ -5,7 +5,7 @@ import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
 import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections, guardsFor } from '../app/marks.js';
-import { inputQuery } from '../app/messages.js';
+import { inputQuery } from '../app/messages/operation.js';
 import { inputOfWork } from '../app/open-work.js';
 import { askGuards, downAmong, readHealth, readImpact } from '../app/site-reads.js';
 import { aimDrain, calendarOf, closedAt, missedOpening, type Emptying } from '../core/calendar/aim.js';
@@ -19,7 +19,7 @@ import { inFabricWork, type Activity } from '../core/request/activities.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import { impactedNodes, type ImpactedNode, type Selection } from '../core/request/scope.js';
 import { errorsIn, noteOn, reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js';
-import { baselineOf, blockingAlerts, describeAlert } from '../core/site/health.js';
+import { knownAlertsOf, blockingAlerts, describeAlert } from '../core/site/health.js';
 import { findStrangers } from '../core/site/strangers.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf, someOf } from '../core/text.js';
@@ -28,7 +28,7 @@ import { refuseIfReset } from './current-run.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface AssessmentRequest {
-  ticket: OperationRef;
+  ref: OperationRef;
   /** In the queue a topology of bounded age will do. Before a mutation only the impact is in question. */
   at: 'queue' | 'grant' | 'mutation';
   selection: Selection;
@@ -60,7 +60,7 @@ export interface AssessActivities {
 export function createAssessActivities(drivers: Drivers): AssessActivities {
   return {
     assess(question, polling) {
-      refuseIfReset(question.ticket);
+      refuseIfReset(question.ref);
       const { workflowId = '' } = Context.current().info.workflowExecution ?? {};
       let input: OperationInput | undefined;
       // A query would wait for the task that runs this step, so it is only for a recovery whose operation is deleted.
@@ -85,7 +85,7 @@ async function assess(
   question: AssessmentRequest,
   readInput: () => Promise<OperationInput>,
 ): Promise<Assessment> {
-  const { ticket, at, ignored } = question;
+  const { ref, at, ignored } = question;
   drivers.requireSiteFile();
   const { topology, impact: listed } = await findImpact(drivers, question);
   const impact = digestOf(listed) === question.known ? listed : ownImpact(await readInput(), listed, at);
@@ -98,31 +98,31 @@ async function assess(
   if (closed)
     return { kind: 'unready', unwell: [], closed: missedOpening(calendar, question.aimAt ?? now, now) ?? closed };
   const flashed = question.activities.includes('firmware') ? targets : [];
-  const [objection] = await findObjections(guardsFor(drivers, ticket), impact, flashed);
+  const [objection] = await findObjections(guardsFor(drivers, ref), impact, flashed);
   if (objection) return { kind: 'refused', reason: objection };
   // Work that skips safeguarding has no drain, in which it would see a stranger who came at the same moment.
-  if (at === 'mutation' && ticket.skipSafeguarding) {
-    const seen = await askGuards(drivers.guards, ticket.id, impact);
+  if (at === 'mutation' && ref.skipSafeguarding) {
+    const seen = await askGuards(drivers.guards, ref.id, impact);
     const [error] = errorsIn(seen);
     if (error) throw new Error(error);
     const problem = findStrangers(impact, seen);
     if (problem) return { kind: 'unready', unwell: [], problem, givesWay: true };
   }
   if (digestOf(impact) !== question.known) return { kind: 'changed', impact, fabrics };
-  if (at === 'mutation') return { kind: 'ready', baselines: [], fabrics };
+  if (at === 'mutation') return { kind: 'ready', knownAlerts: [], fabrics };
 
   const lacking = await findLeftCheck(drivers, question.promised);
   if (lacking) return { kind: 'unready', unwell: [], problem: describeLackingCheck(lacking.name) };
 
   // Better to learn now than after a drain that RMS is away or a password is missing.
   const [{ alerts, answers }] = await Promise.all([
-    readHealth(drivers, ticket.id, impact),
+    readHealth(drivers, ref.id, impact),
     question.activities.length > 0 && checkUpdater(drivers.updater, targets),
   ]);
   const [ambiguous] = impact.flatMap(({ id }) =>
     reportsOn(id, answers).flatMap(({ guard, ambiguity }) => (ambiguity ? `${guard}: ${ambiguity}` : [])),
   );
-  if (ambiguous && !ticket.skipSafeguarding) return { kind: 'refused', reason: ambiguous };
+  if (ambiguous && !ref.skipSafeguarding) return { kind: 'refused', reason: ambiguous };
   const usersEnd = question.drain?.graceMs === 0 ? [] : usersEndOn(impact, answers);
   const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, siteTime());
   if ('why' in aim) return { kind: 'unready', unwell: [], closed: aim };
@@ -143,12 +143,12 @@ async function assess(
     return { kind: 'unready', unwell: [], problem: 'the budget is spent, and its trays are no longer all down' };
 
   const strays = unknownToGuards(impact, answers);
-  if (strays.length > 0 && !ticket.skipSafeguarding) {
+  if (strays.length > 0 && !ref.skipSafeguarding) {
     const names = someOf(strays.map(({ id }) => id));
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
   }
-  const baselines = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: baselineOf(all) }] : []));
-  return { kind: 'ready', ...aim, baselines, fabrics, guards: guardsFor(drivers, ticket).map(({ name }) => name) };
+  const knownAlerts = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: knownAlertsOf(all) }] : []));
+  return { kind: 'ready', ...aim, knownAlerts, fabrics, guards: guardsFor(drivers, ref).map(({ name }) => name) };
 }
 
 /** With nodes drained, a change of machines sends the work back to the queue, where it is judged. */

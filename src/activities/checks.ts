@@ -15,7 +15,7 @@ export interface CheckActivities {
   /** The site file's checks, and those of the promised that it lacks, which this worker can pass no node on. */
   listChecks(promised?: PromisedChecks): Promise<CheckOutline[]>;
   /** Resolves to the nodes that have failed. */
-  runCheck(ticket: OperationRef, name: string, ids: string[]): Promise<Note[]>;
+  runCheck(ref: OperationRef, name: string, ids: string[]): Promise<Note[]>;
 }
 
 export function createCheckActivities(drivers: Drivers): CheckActivities {
@@ -26,21 +26,21 @@ export function createCheckActivities(drivers: Drivers): CheckActivities {
       return checksToRun(promised?.checks ?? [], checks, await findLackingChecks({ checks, temporal }, promised));
     },
 
-    async runCheck(ticket, name, ids) {
-      refuseIfReset(ticket);
+    async runCheck(ref, name, ids) {
+      refuseIfReset(ref);
       const check = drivers.checks.find((one) => one.name === name);
       // The next attempt may find a worker that has it.
       if (!check) throw new Error(`it is not in this worker's site file; ${WAYS_PAST_LACKING}`);
       // What was done to each node is read here, so that it is not copied into history for every check.
-      const run = await findRun(temporal, ticket.id);
+      const run = await findRun(temporal, ref.id);
       const record = run && (await readRecord(temporal, run));
-      if (!record) throw new Error(`operation ${ticket.id} does not answer`);
+      if (!record) throw new Error(`operation ${ref.id} does not answer`);
 
       // A burn-in must not start on nodes that have been given back meanwhile.
       await createWantedCheck(temporal)();
       const context = Context.current();
       context.cancellationSignal.throwIfAborted();
-      const failed = await check.run(ticket.id, checkedNodes(record, ids), context.cancellationSignal);
+      const failed = await check.run(ref.id, checkedNodes(record, ids), context.cancellationSignal);
       // This throws if the check was cut short, and then it is run again.
       await context.sleep(SHUTDOWN_NOTICED_MS);
       return failed;

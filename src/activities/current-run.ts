@@ -1,7 +1,7 @@
 // Whether an activity may still act. A reset run, a frozen worker and a lost task all bring steps that come too late.
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
-import { RUN_WAS_RESET, SENDING, type SentNodes } from '../app/messages.js';
+import { RUN_WAS_RESET, SENDING, type SentNodes } from '../app/messages/worker.js';
 import type { OperationRef } from '../core/operation/input.js';
 
 /** Temporal gives up on a step after 20 s of silence, so its word holds for much longer than this. */

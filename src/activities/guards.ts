@@ -37,7 +37,7 @@ const MAY_HAVE_FROZEN_MS = 10_000;
 const GIVE_WAY_MS_MAX = 4000;
 
 interface Subject<Node = NodeRef> {
-  ticket: OperationRef;
+  ref: OperationRef;
   nodes: Node[];
 }
 
@@ -51,15 +51,15 @@ export interface DrainSubject extends Subject {
 
 export interface GuardActivities {
   /** Resolves to the nodes that cannot be booked. */
-  bookNodes(ticket: OperationRef, nodes: NodeRef[], from: number): Promise<Note[]>;
-  guardNodes(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
-  evictUsers(ticket: OperationRef, nodes: NodeRef[]): Promise<void>;
+  bookNodes(ref: OperationRef, nodes: NodeRef[], from: number): Promise<Note[]>;
+  guardNodes(ref: OperationRef, nodes: NodeRef[]): Promise<void>;
+  evictUsers(ref: OperationRef, nodes: NodeRef[]): Promise<void>;
   /** Removes the marks of these operations, and nobody else's. */
-  releaseNodes(ticket: OperationRef, nodes: NodeRef[], owners: string[]): Promise<void>;
+  releaseNodes(ref: OperationRef, nodes: NodeRef[], owners: string[]): Promise<void>;
   lookAtGuards(subject: DrainSubject, polling?: PollOptions): Promise<GuardsSeen & WithDigest>;
   /** Finds the nodes with an alert that they lacked at the grant, or that are still to boot. */
   lookAtHealth(
-    subject: Subject<NodeRef & { baseline?: string; oldBoots?: string }>,
+    subject: Subject<NodeRef & { knownAlerts?: string; oldBoots?: string }>,
     polling?: PollOptions,
   ): Promise<HealthSeen & WithDigest>;
   lookAtMarks(subject: Subject, polling?: PollOptions): Promise<MarksSeen & WithDigest>;
@@ -67,61 +67,61 @@ export interface GuardActivities {
 
 export function createGuardActivities(drivers: Drivers): GuardActivities {
   // A predecessor may have used guards that this operation skips.
-  const guardsToClear = (ticket: OperationRef): readonly Guard[] =>
-    ticket.predecessors.length > 0 ? drivers.guards : guardsFor(drivers, ticket);
+  const guardsToClear = (ref: OperationRef): readonly Guard[] =>
+    ref.predecessors.length > 0 ? drivers.guards : guardsFor(drivers, ref);
 
   async function write(
-    ticket: OperationRef,
+    ref: OperationRef,
     guards: readonly Guard[],
     act: (guard: Guard, checkWanted: CheckWanted) => Promise<void>,
   ): Promise<void> {
-    refuseIfReset(ticket);
+    refuseIfReset(ref);
     const checkWanted = createWantedCheck(drivers.temporal);
     await checkWanted();
     await withEachGuard(guards, (guard) => act(guard, checkWanted));
   }
 
-  async function mark(ticket: OperationRef, nodes: NodeRef[], act: Parameters<typeof write>[2]): Promise<void> {
+  async function mark(ref: OperationRef, nodes: NodeRef[], act: Parameters<typeof write>[2]): Promise<void> {
     const startedAt = Date.now();
     try {
-      await write(ticket, guardsFor(drivers, ticket), act);
+      await write(ref, guardsFor(drivers, ref), act);
     } finally {
       // A worker may also freeze between its last check and the write.
-      if (Date.now() - startedAt > MAY_HAVE_FROZEN_MS) await removeLateMarks(drivers, ticket, nodes);
+      if (Date.now() - startedAt > MAY_HAVE_FROZEN_MS) await removeLateMarks(drivers, ref, nodes);
     }
   }
 
   return {
-    async guardNodes(ticket, nodes) {
-      if (ticket.skipSafeguarding)
-        await write(ticket, signersFor(drivers, ticket), async (guard, check) => guard.sign?.(ticket.id, nodes, check));
+    async guardNodes(ref, nodes) {
+      if (ref.skipSafeguarding)
+        await write(ref, signersFor(drivers, ref), async (guard, check) => guard.sign?.(ref.id, nodes, check));
       // A stranger may have come since the grant. The look that follows says so.
-      else if (findStrangers(nodes, await askGuards(drivers.guards, ticket.id, nodes))) return;
-      await mark(ticket, nodes, (guard, check) => guard.guard(ticket.id, nodes, check));
+      else if (findStrangers(nodes, await askGuards(drivers.guards, ref.id, nodes))) return;
+      await mark(ref, nodes, (guard, check) => guard.guard(ref.id, nodes, check));
     },
 
-    async bookNodes(ticket, nodes, from) {
+    async bookNodes(ref, nodes, from) {
       const refused: Note[] = [];
-      await mark(ticket, nodes, async (guard, check) => {
-        for (const { id, note } of (await guard.book?.(ticket.id, nodes, from, check)) ?? [])
+      await mark(ref, nodes, async (guard, check) => {
+        for (const { id, note } of (await guard.book?.(ref.id, nodes, from, check)) ?? [])
           refused.push(noteOn(id, [`${guard.name}: ${note}`]));
       });
       return refused;
     },
 
-    evictUsers: (ticket, nodes) =>
-      write(ticket, guardsFor(drivers, ticket), (guard, check) => guard.evict(ticket.id, nodes, check)),
+    evictUsers: (ref, nodes) =>
+      write(ref, guardsFor(drivers, ref), (guard, check) => guard.evict(ref.id, nodes, check)),
 
-    releaseNodes: (ticket, nodes, owners) =>
-      write(ticket, [...new Set([...guardsToClear(ticket), ...signersFor(drivers, ticket)])], async (guard, check) => {
+    releaseNodes: (ref, nodes, owners) =>
+      write(ref, [...new Set([...guardsToClear(ref), ...signersFor(drivers, ref)])], async (guard, check) => {
         for (const owner of owners) await guard.release(owner, nodes, check);
       }),
 
-    lookAtGuards({ ticket, nodes, namesUsers, patient, aimAt }, polling) {
-      refuseIfReset(ticket);
-      const missingGuard = findMissingGuard(drivers, ticket);
+    lookAtGuards({ ref, nodes, namesUsers, patient, aimAt }, polling) {
+      refuseIfReset(ref);
+      const missingGuard = findMissingGuard(drivers, ref);
       const look = async (): Promise<GuardsSeen> => {
-        const ask = (): Promise<GuardAnswer[]> => askGuards(guardsFor(drivers, ticket), ticket.id, nodes);
+        const ask = (): Promise<GuardAnswer[]> => askGuards(guardsFor(drivers, ref), ref.id, nodes);
         let answers = await ask();
         if (findStrangers(nodes, answers)) answers = await sleep(Math.random() * GIVE_WAY_MS_MAX).then(ask);
         const seen: GuardsSeen = {
@@ -150,15 +150,15 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       );
     },
 
-    lookAtHealth({ ticket, nodes }, polling) {
-      refuseIfReset(ticket);
-      const missingGuard = findMissingGuard(drivers, ticket);
+    lookAtHealth({ ref, nodes }, polling) {
+      refuseIfReset(ref);
+      const missingGuard = findMissingGuard(drivers, ref);
       const look = async (): Promise<HealthSeen> => {
         try {
-          const { alerts, answers } = await readHealth(healthSources(drivers), ticket.id, nodes);
-          const news = nodes.map(({ id, baseline, oldBoots }) =>
+          const { alerts, answers } = await readHealth(healthSources(drivers), ref.id, nodes);
+          const news = nodes.map(({ id, knownAlerts, oldBoots }) =>
             noteOn(id, [
-              ...alertsSince(baseline, alerts.get(id) ?? []).map(describeAlert),
+              ...alertsSince(knownAlerts, alerts.get(id) ?? []).map(describeAlert),
               ...notBootedSince(oldBoots, id, answers),
             ]),
           );
@@ -173,14 +173,14 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       return poll(polling, look, ({ unwell }) => unwell.length === 0 || missingGuard !== undefined);
     },
 
-    lookAtMarks({ ticket, nodes }, polling) {
-      refuseIfReset(ticket);
-      const missingGuard = findMissingGuard(drivers, ticket);
+    lookAtMarks({ ref, nodes }, polling) {
+      refuseIfReset(ref);
+      const missingGuard = findMissingGuard(drivers, ref);
       const look = async (): Promise<MarksSeen> => {
         const [own = [], ...theirs] = await Promise.all(
-          [ticket.id, ...ticket.predecessors].map((id) => askGuards(guardsToClear(ticket), id, nodes)),
+          [ref.id, ...ref.predecessors].map((id) => askGuards(guardsToClear(ref), id, nodes)),
         );
-        const marked = stillMarked(nodes, [...own, ...theirs.flat()], !ticket.skipSafeguarding);
+        const marked = stillMarked(nodes, [...own, ...theirs.flat()], !ref.skipSafeguarding);
         return { marked, others: markedByOthers(nodes, own), missingGuard };
       };
       return poll(polling, look, ({ marked }) => marked.length === 0 || missingGuard !== undefined);

@@ -4,14 +4,14 @@ import { observeNodes, prepareChange, type ChangeContext } from '../app/changes.
 import type { Drivers } from '../app/drivers.js';
 import { createJobFollower, type JobFollower } from '../app/follow-jobs.js';
 import { findMissingGuard } from '../app/marks.js';
-import { briefQuery, type ChangeDetails } from '../app/messages.js';
+import { detailsQuery, type ChangeDetails } from '../app/messages/operation.js';
 import { askGuards, healthSources } from '../app/site-reads.js';
-import { askedFor, baselinesOf, followSteps, planSteps, sendToEach } from '../app/steps.js';
+import { askedFor, snapshotsOf, followSteps, planSteps, sendToEach } from '../app/steps.js';
 import { bootsOf } from '../core/operation/boots.js';
 import { clipDetail, type ChangeProgress, type OpenChange } from '../core/operation/change-outcome.js';
 import type { Readings, Submitted } from '../core/operation/change.js';
 import type { OperationRef } from '../core/operation/input.js';
-import type { NodeStep, StepBaseline } from '../core/operation/steps.js';
+import type { NodeStep, StepSnapshot } from '../core/operation/steps.js';
 import type { Change } from '../core/request/activities.js';
 import { findMachines } from '../core/site/aliases.js';
 import { errorsIn, unguarded } from '../core/site/guarding.js';
@@ -19,14 +19,14 @@ import type { Reading, Submission } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
 import { callEachOnce, callOnce, createWantedCheck, refuseIfReset } from './current-run.js';
-import { stillAllowed } from './leave.js';
+import { stillAllowed } from './still-allowed.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface ChangeSubject {
-  ticket: OperationRef;
+  ref: OperationRef;
   change: Change;
   fabrics: string[][];
-  brief?: ChangeDetails;
+  details?: ChangeDetails;
   /** Nothing has begun yet, so the calendar must be open. */
   needsOpenCalendar?: boolean;
 }
@@ -40,7 +40,7 @@ interface Findings {
 export interface HardwareActivities {
   /** `mayRestart`: the nodes that RMS flashes must be seen to boot afterwards. */
   readNodes(subject: ChangeSubject & { ids: string[]; mayRestart?: true }): Promise<Readings>;
-  readBaselines(subject: ChangeSubject & { steps: NodeStep[] }): Promise<StepBaseline[]>;
+  readSnapshots(subject: ChangeSubject & { steps: NodeStep[] }): Promise<StepSnapshot[]>;
   /** These two alone change hardware, and they are never retried. */
   submitChange(subject: ChangeSubject & { ids: string[] }): Promise<Submitted>;
   /** For nodes that are not all served by one call. */
@@ -55,9 +55,9 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
   const { inventory, guards, updater, keyring, temporal } = drivers;
   let lastTopology: Topology | undefined;
 
-  async function detailsOf({ brief }: ChangeSubject): Promise<ChangeDetails> {
+  async function detailsOf({ details }: ChangeSubject): Promise<ChangeDetails> {
     const { workflowId = '', runId } = Context.current().info.workflowExecution ?? {};
-    return brief ?? temporal.workflow.getHandle(workflowId, runId).query(briefQuery);
+    return details ?? temporal.workflow.getHandle(workflowId, runId).query(detailsQuery);
   }
 
   async function prepare(subject: ChangeSubject): Promise<ChangeContext & ChangeDetails> {
@@ -68,11 +68,10 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     return { ...known, updater, keyring, topology, fabrics: subject.fabrics };
   }
 
-  async function isInUse({ ticket }: ChangeSubject, { guarded }: ChangeDetails): Promise<boolean> {
+  async function isInUse({ ref }: ChangeSubject, { guarded }: ChangeDetails): Promise<boolean> {
     if (guarded.length === 0) return false;
     return (
-      Boolean(findMissingGuard(drivers, ticket)) ||
-      unguarded(guarded, await askGuards(guards, ticket.id, guarded)).length > 0
+      Boolean(findMissingGuard(drivers, ref)) || unguarded(guarded, await askGuards(guards, ref.id, guarded)).length > 0
     );
   }
 
@@ -85,12 +84,12 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
 
   /** Without its present boot, a tray would be taken for booted as soon as its power was on. */
   async function readBoots(
-    { ticket }: ChangeSubject,
+    { ref }: ChangeSubject,
     context: ChangeContext,
     ids: readonly string[],
   ): Promise<(id: string) => string | undefined> {
     const trays = [...findMachines(context.topology, ids, context.aliases).values()];
-    const answers = trays.length > 0 ? await askGuards(healthSources(drivers).guards, ticket.id, trays) : [];
+    const answers = trays.length > 0 ? await askGuards(healthSources(drivers).guards, ref.id, trays) : [];
     const [error] = errorsIn(answers);
     if (error) throw new Error(error);
     return (id) => bootsOf(id, answers);
@@ -98,8 +97,8 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
 
   return {
     async readNodes(subject) {
-      const { ticket, change, ids } = subject;
-      refuseIfReset(ticket);
+      const { ref, change, ids } = subject;
+      refuseIfReset(ref);
       try {
         const context = await prepare(subject);
         const readings = await observeNodes(context, change, ids);
@@ -128,24 +127,24 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
       }
     },
 
-    async readBaselines(subject) {
-      const { ticket, steps } = subject;
-      refuseIfReset(ticket);
+    async readSnapshots(subject) {
+      const { ref, steps } = subject;
+      refuseIfReset(ref);
       const unread = (error: unknown): Reading<string> => ({ ok: false, error: clipDetail(messageOf(error)) });
       try {
         const context = await prepare(subject);
         const booting = steps.filter(({ step }) => step.boots).map(({ id }) => id);
         const bootsOn = await readBoots(subject, context, booting);
-        const baselines = await baselinesOf(context, steps);
-        return steps.map(({ id }, at) => ({ id, baseline: baselines[at] ?? unread('unread'), boots: bootsOn(id) }));
+        const snapshots = await snapshotsOf(context, steps);
+        return steps.map(({ id }, at) => ({ id, snapshot: snapshots[at] ?? unread('unread'), boots: bootsOn(id) }));
       } catch (error) {
-        return steps.map(({ id }) => ({ id, baseline: unread(error) }));
+        return steps.map(({ id }) => ({ id, snapshot: unread(error) }));
       }
     },
 
     submitChange(subject) {
-      const { ticket, change, ids } = subject;
-      refuseIfReset(ticket);
+      const { ref, change, ids } = subject;
+      refuseIfReset(ref);
       const prepareCall = async (): Promise<() => Promise<Submitted>> => {
         const context = await prepare(subject);
         const send = prepareChange(context, change, ids);
@@ -158,8 +157,8 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     },
 
     submitToEach(subject) {
-      const { ticket, change, ids, steps } = subject;
-      refuseIfReset(ticket);
+      const { ref, change, ids, steps } = subject;
+      refuseIfReset(ref);
       return callEachOnce(temporal, async (record) => {
         let context: ChangeContext & ChangeDetails;
         try {
@@ -185,14 +184,14 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     },
 
     lookAtChange(subject, polling) {
-      refuseIfReset(subject.ticket);
+      refuseIfReset(subject.ref);
       let details: ChangeDetails | undefined;
       // A single look is a local activity, of which Temporal cannot say whether it is still wanted.
       const followJobs = createJobFollower(subject.change, polling && createWantedCheck(temporal));
       const look = async (): Promise<Findings> => {
         try {
           details ??= await detailsOf(subject);
-          const context = await prepare({ ...subject, brief: details });
+          const context = await prepare({ ...subject, details });
           return await lookAtAll(context, subject.watches, followJobs);
         } catch (error) {
           return noFindings(error);

@@ -6,12 +6,13 @@ import { createCheckActivities, type CheckActivities } from './checks.js';
 import { HEARTBEAT_MS } from './current-run.js';
 import { createGuardActivities, type GuardActivities } from './guards.js';
 import { createHardwareActivities, type HardwareActivities } from './hardware.js';
-import { createLedgerActivities, type LedgerActivities } from './ledger.js';
+import { createLedgerActivities } from './ledger.js';
 import { createPatienceActivities, type PatienceActivities } from './patience.js';
-import { createRankActivities, type RankActivities } from './rank.js';
+import { createRankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
-import { createRoundActivities, type RoundActivities } from './rollout-round.js';
-import { createRolloutActivities, type RolloutActivities } from './rollout.js';
+import { createRoundActivities } from './rollout-round.js';
+import { createRolloutActivities } from './rollout.js';
+import { fromStored, INPUT_NAMES, RESULT_NAMES, storedActivityName, toStored } from '../core/stored-names.js';
 
 export type OperationActivities = AssessActivities &
   CheckActivities &
@@ -20,32 +21,44 @@ export type OperationActivities = AssessActivities &
   PatienceActivities &
   RecordActivities;
 
+type Activities = Record<string, (...args: unknown[]) => Promise<unknown>>;
+
 /** `clock` is the time at which drains are priced. */
-export function createActivities(
-  drivers: Drivers,
-  clock: () => number = siteTime,
-): OperationActivities & LedgerActivities & RankActivities & RolloutActivities & RoundActivities {
+export function createActivities(drivers: Drivers, clock: () => number = siteTime): object {
   const { submitChange, submitToEach, ...hardware } = createHardwareActivities(drivers);
-  const beating = withHeartbeats({
-    ...createAssessActivities(drivers),
-    ...createCheckActivities(drivers),
-    ...createGuardActivities(drivers),
-    ...hardware,
-    ...createPatienceActivities(drivers, clock),
-    ...createRecordActivities(drivers),
+  const ofOperations: OperationActivities = {
+    ...withHeartbeats({
+      ...createAssessActivities(drivers),
+      ...createCheckActivities(drivers),
+      ...createGuardActivities(drivers),
+      ...hardware,
+      ...createPatienceActivities(drivers, clock),
+      ...createRecordActivities(drivers),
+    }),
+    // Their heartbeats carry a record, so they send them themselves.
+    submitChange,
+    submitToEach,
+  };
+  const others = withHeartbeats({
     ...createLedgerActivities(drivers),
     ...createRolloutActivities(drivers),
     ...createRoundActivities(drivers, clock),
     ...createRankActivities(drivers.meshes),
   });
-  // Their heartbeats carry a record, so they send them themselves.
-  return { ...beating, submitChange, submitToEach };
+  return { ...underStoredNames(ofOperations), ...others };
+}
+
+function underStoredNames(activities: object): Activities {
+  const entries = Object.entries(activities as Activities).map(([name, activity]) => [
+    storedActivityName(name),
+    async (...args: unknown[]) => toStored(await activity(...fromStored(args, INPUT_NAMES)), RESULT_NAMES[name]),
+  ]);
+  return Object.fromEntries(entries) as Activities;
 }
 
 /** A heartbeat says only that the worker is alive, so that a dead one is noticed long before a step's deadline. */
-export function withHeartbeats<Activities extends object>(activities: Activities): Activities {
-  const entries = Object.entries(activities) as [string, (...args: unknown[]) => Promise<unknown>][];
-  const beating = entries.map(([name, activity]) => [
+export function withHeartbeats<Some extends object>(activities: Some): Some {
+  const beating = Object.entries(activities as Activities).map(([name, activity]) => [
     name,
     async (...args: unknown[]) => {
       const context = Context.current();
@@ -57,5 +70,5 @@ export function withHeartbeats<Activities extends object>(activities: Activities
       }
     },
   ]);
-  return Object.fromEntries(beating) as Activities;
+  return Object.fromEntries(beating) as Some;
 }

@@ -2,7 +2,9 @@ import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import type { Drivers } from '../app/drivers.js';
-import { claimSignal, claimsQuery, OPERATION_TYPES, STATE_KEY, statementQuery } from '../app/messages.js';
+import { claimSignal, claimsQuery } from '../app/messages/ledger.js';
+import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
+import { statementQuery } from '../app/messages/operation.js';
 import {
   describeRun,
   endedAbruptly,

@@ -17,7 +17,7 @@ import { refuseIfReset } from './current-run.js';
 import { lookingTwiceIf, poll, type PollOptions, type WithDigest } from './poll.js';
 
 export interface PatientSubject {
-  ticket: OperationRef;
+  ref: OperationRef;
   trays: NodeRef[];
   patience: Patience;
   mayBook: boolean;
@@ -34,8 +34,8 @@ export interface PatienceActivities {
 
 export function createPatienceActivities(drivers: Drivers, clock: () => number): PatienceActivities {
   async function read(subject: PatientSubject): Promise<{ use: Use; answers: GuardAnswer[]; problem?: string }> {
-    const { ticket, trays, patience, mayBook } = subject;
-    const answers = await askGuards(drivers.guards, ticket.id, trays);
+    const { ref, trays, patience, mayBook } = subject;
+    const answers = await askGuards(drivers.guards, ref.id, trays);
     const [error] = errorsIn(answers);
     if (error) return { use: { trays: [], canBook: false }, answers, problem: clip(error, LIMITS.detailLength) };
     const use = useOf(drivers.guards, answers, trays, patience.gpusPerTray, clock());
@@ -44,7 +44,7 @@ export function createPatienceActivities(drivers: Drivers, clock: () => number):
 
   return {
     lookAtPrice(subject, polling) {
-      refuseIfReset(subject.ticket);
+      refuseIfReset(subject.ref);
       const look = async (): Promise<PriceSeen> => {
         const { use, problem } = await read(subject);
         if (problem) return { kind: 'unknown', problem };
@@ -56,11 +56,11 @@ export function createPatienceActivities(drivers: Drivers, clock: () => number):
     },
 
     lookAtHold(subject, polling) {
-      refuseIfReset(subject.ticket);
-      const { ticket, trays, hold } = subject;
+      refuseIfReset(subject.ref);
+      const { ref, trays, hold } = subject;
       const look = async (): Promise<HoldSeen> => {
         // The drain says what is wrong, and how to mend it.
-        if (hold && findMissingGuard(drivers, ticket)) return { thought: weighBlindly(hold, Infinity) };
+        if (hold && findMissingGuard(drivers, ref)) return { thought: weighBlindly(hold, Infinity) };
         const { use, answers, problem } = await read(subject);
         if (hold && findStrangers(trays, answers)) return { thought: weighBlindly(hold, Infinity) };
         const closed = await findMissedOpening(drivers, subject.aim.nodes, subject.aim.at);

@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
-import { inputQuery, type StatusPage } from '../app/messages.js';
+import { inputQuery, type StatusPage } from '../app/messages/operation.js';
 import { findRun, inputOf, readRecord, readStatusPage } from '../app/runs.js';
 import { keyOf, unpack, type PackedNodes } from '../core/ledger/claim.js';
 import { workflowIdOf } from '../core/names.js';
@@ -45,7 +45,7 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
         ({ phase, causes }) => causes.length > 0 || ['held', 'moved', 'elsewhere'].includes(phase),
       );
       // Without what a repair has no use for, so that the largest hold fits in one payload.
-      const brief = nodes.map((node) => ({
+      const slim = nodes.map((node) => ({
         ...node,
         why: '',
         note: undefined,
@@ -54,7 +54,7 @@ export function createRecordActivities({ temporal, inventory }: Drivers): Record
         results: [],
       }));
       const { predecessors, unsettledUntil, guards } = record;
-      return { nodes: brief, predecessors, unsettledUntil, guards };
+      return { nodes: slim, predecessors, unsettledUntil, guards };
     },
 
     lookAtFaults({ ids, owners }, polling) {

@@ -1,7 +1,8 @@
 import { Context } from '@temporalio/activity';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import type { Drivers } from '../app/drivers.js';
-import { giveWaySignal, summaryQuery } from '../app/messages.js';
+import { summaryQuery } from '../app/messages/ledger.js';
+import { giveWaySignal } from '../app/messages/operation.js';
 import { inputOf } from '../app/runs.js';
 import { NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { operationIdFor } from '../app/start-operation.js';

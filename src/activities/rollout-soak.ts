@@ -2,7 +2,7 @@ import { Context } from '@temporalio/activity';
 import pMap from 'p-map';
 import { findSickNodes, readOperation } from '../app/changed-nodes.js';
 import type { Drivers } from '../app/drivers.js';
-import { progressQuery } from '../app/messages-rollout.js';
+import { progressQuery } from '../app/messages/rollout.js';
 import { inputOf } from '../app/runs.js';
 import { LIMITS } from '../core/limits.js';
 import { isFinal } from '../core/operation/record.js';

@@ -1,7 +1,7 @@
 // One token makes one operation or rollout, however often it is sent.
 import { WorkflowExecutionAlreadyStartedError, type Client } from '@temporalio/client';
 import { createHash } from 'node:crypto';
-import type { Memo } from '../app/messages.js';
+import type { Memo } from '../app/messages/listing.js';
 import { describeRun } from '../app/runs.js';
 import { Refusal } from '../core/refusal.js';
 import { canonicalForm } from '../core/request/request.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { readBaseline, readSchedule } from '../app/baseline.js';
 import { readDrift } from '../app/drift.js';
-import { BASELINE_ID, resumeSignal } from '../app/messages-baseline.js';
+import { BASELINE_ID, resumeSignal } from '../app/messages/baseline.js';
 import { readRefusals, tellOfAccepted } from '../app/refused-logins.js';
 import { sendOrder } from '../app/send-order.js';
 import { suspensionOf } from '../core/drift/baseline.js';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { findHeldRollouts } from '../app/held-rollouts.js';
-import { claimsQuery, OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
+import { claimsQuery } from '../app/messages/ledger.js';
+import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
 import { readReports } from '../app/processes.js';
 import { readStatusPage } from '../app/runs.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';

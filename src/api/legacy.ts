@@ -1,5 +1,5 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { ORIGIN_KEY, STATE_KEY } from '../app/messages.js';
+import { ORIGIN_KEY, STATE_KEY } from '../app/messages/listing.js';
 import { endedAbruptly, findRun, isRunning, type Run } from '../app/runs.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import { operationIdOf } from '../core/names.js';

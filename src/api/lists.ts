@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { SITE_ID } from '../app/binding.js';
-import { ANY_RACK, BYPASSES_KEY, OPERATION_TYPES, RACKS_KEY, STATE_KEY } from '../app/messages.js';
+import { ANY_RACK, BYPASSES_KEY, OPERATION_TYPES, RACKS_KEY, STATE_KEY } from '../app/messages/listing.js';
 import { readRecord } from '../app/runs.js';
 import { LEDGER_ID, operationIdOf } from '../core/names.js';
 import { isFinal, type State } from '../core/operation/record.js';

@@ -2,7 +2,8 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { calendarFor } from '../app/calendar.js';
-import { orderSignal, summaryQuery, type StatusPage } from '../app/messages.js';
+import { summaryQuery } from '../app/messages/ledger.js';
+import { orderSignal, type StatusPage } from '../app/messages/operation.js';
 import { inputOf, isRunning, readRecord, type Run } from '../app/runs.js';
 import { hasNoSignalsLeft, sendOrder } from '../app/send-order.js';
 import { startRecovery } from '../app/start-recovery.js';

@@ -1,6 +1,6 @@
 // Requests for a node keep their order, unless the older one steps aside. It may then run last, and undo the newer one.
 import pMap from 'p-map';
-import { ANY_RACK, STATE_KEY } from '../app/messages.js';
+import { ANY_RACK, STATE_KEY } from '../app/messages/listing.js';
 import { inputOf } from '../app/runs.js';
 import type { OperationInput } from '../core/operation/input.js';
 import { nameOf } from '../core/operation/record.js';

@@ -2,7 +2,7 @@ import { calendarFor } from '../app/calendar.js';
 import { observeNodes } from '../app/changes.js';
 import { checkUpdater } from '../app/check-updater.js';
 import { findObjections } from '../app/marks.js';
-import { previewQuery } from '../app/messages.js';
+import { previewQuery } from '../app/messages/ledger.js';
 import { findHeldNodes } from '../app/held-nodes.js';
 import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
 import { askedFor, planSteps } from '../app/steps.js';
@@ -27,6 +27,7 @@ import { estimateOf } from './estimate.js';
 import { findOverwrites } from './overwrites.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
 import { versionNotes } from './version-notes.js';
+import { TRAY_COUNT } from '../core/stored-names.js';
 
 const BLOCKERS_MAX = 10;
 export const EXPIRY_NOTE =
@@ -93,7 +94,7 @@ async function askLedger({ temporal }: Backend, input: OperationInput): Promise<
   const verdict = await temporal.workflow.getHandle(LEDGER_ID).query(previewQuery, terms, nodes);
   if (verdict.kind === 'denied') return [DENIALS[verdict.why]];
   // An idle ledger counts no trays, and would do so the moment this claim came.
-  if (verdict.kind === 'granted' || verdict.wait.for === 'survey') return [];
+  if (verdict.kind === 'granted' || verdict.wait.for === TRAY_COUNT) return [];
   return [explainQueueWait(verdict.wait, input.impact).reason];
 }
 

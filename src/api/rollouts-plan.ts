@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { nodesNeedingWork } from '../app/outdated.js';
+import { nodesNeedingWork } from '../app/needing-work.js';
 import { askGuards, NO_OPERATION } from '../app/site-reads.js';
 import { useOf } from '../app/use.js';
 import { costOf } from '../core/drain/cost.js';

@@ -1,5 +1,5 @@
 // A rollout's input and progress, from Temporal.
-import { progressQuery } from '../app/messages-rollout.js';
+import { progressQuery } from '../app/messages/rollout.js';
 import { describeRun, endedAbruptly, inputOf, neverRan } from '../app/runs.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';

@@ -1,6 +1,6 @@
 // Reading a rollout, and passing orders to it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { rolloutOrderSignal } from '../app/messages-rollout.js';
+import { rolloutOrderSignal } from '../app/messages/rollout.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor } from '../app/start-operation.js';
 import { isWorthAuditing, type Caller } from '../core/audit.js';

@@ -1,4 +1,4 @@
-import { STATE_KEY } from '../app/messages.js';
+import { STATE_KEY } from '../app/messages/listing.js';
 import { NO_OPERATION } from '../app/site-reads.js';
 import { isFinal } from '../core/operation/record.js';
 import { parseOrRefuse } from '../core/refusal.js';

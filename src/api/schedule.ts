@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { statementQuery } from '../app/messages.js';
+import { statementQuery } from '../app/messages/operation.js';
 import { findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';

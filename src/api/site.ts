@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { pauseSignal, summaryQuery, type PauseOrder } from '../app/messages.js';
+import { pauseSignal, summaryQuery, type PauseOrder } from '../app/messages/ledger.js';
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';

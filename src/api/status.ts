@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { STATE_KEY, summaryQuery, type Memo, type StatusPage } from '../app/messages.js';
+import { summaryQuery } from '../app/messages/ledger.js';
+import { STATE_KEY, type Memo } from '../app/messages/listing.js';
+import type { StatusPage } from '../app/messages/operation.js';
 import { endedAbruptly, findRun, inputOf, readRecord, readStatusPage, type Run } from '../app/runs.js';
 import { LEDGER_ID, workflowIdOf } from '../core/names.js';
 import { clipDetail } from '../core/operation/change-outcome.js';

@@ -1,4 +1,4 @@
-import type { StatusPage } from '../app/messages.js';
+import type { StatusPage } from '../app/messages/operation.js';
 import type { AuditEntry } from '../core/audit.js';
 import { describeOpening } from '../core/operation/reasons.js';
 import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';

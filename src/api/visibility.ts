@@ -1,6 +1,6 @@
 import { defaultPayloadConverter, mapFromPayloads } from '@temporalio/common';
 import { createHash } from 'node:crypto';
-import { BYPASSES_KEY, RACKS_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from '../app/messages.js';
+import { BYPASSES_KEY, RACKS_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from '../app/messages/listing.js';
 import { Refusal } from '../core/refusal.js';
 import type { Backend } from './backend.js';
 import { pageSizeFrom } from './from-wire.js';

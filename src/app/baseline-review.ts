@@ -22,8 +22,8 @@ import type { Topology } from '../core/site/topology.js';
 import { siteTime } from '../drivers/clock.js';
 import { readBaseline, tellBaseline } from './baseline.js';
 import { OPEN_ROLLOUTS } from './held-rollouts.js';
-import { progressQuery, rolloutOrderSignal } from './messages-rollout.js';
-import { OPERATION_TYPES, ORIGIN_KEY } from './messages.js';
+import { progressQuery, rolloutOrderSignal } from './messages/rollout.js';
+import { OPERATION_TYPES, ORIGIN_KEY } from './messages/listing.js';
 import { describeRun, findRun, inputOf, isRunning, listAll, neverRan, readRecord, type Run } from './runs.js';
 import { sendOrder } from './send-order.js';
 

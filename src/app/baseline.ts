@@ -3,7 +3,7 @@ import { ScheduleNotFoundError, type Client } from '@temporalio/client';
 import { newBaselineRecord, type BaselineRecord, type News } from '../core/drift/baseline.js';
 import { TASK_QUEUE } from '../core/names.js';
 import { siteTime } from '../drivers/clock.js';
-import { BASELINE_ID, newsSignal, recordQuery } from './messages-baseline.js';
+import { BASELINE_ID, newsSignal, recordQuery } from './messages/baseline.js';
 import { describeRun, isRunning } from './runs.js';
 
 export interface BaselineSchedule {

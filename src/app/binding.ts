@@ -8,7 +8,7 @@ import type { Binding } from '../core/site/binding.js';
 import { runsCheck } from '../core/site/processes.js';
 import { siteTime } from '../drivers/clock.js';
 import type { Drivers } from './drivers.js';
-import type { Memo } from './messages.js';
+import type { Memo } from './messages/listing.js';
 import { readReports } from './processes.js';
 import { describeRun, inputOf, isRunning } from './runs.js';
 

@@ -6,7 +6,7 @@ import { Refusal } from '../core/refusal.js';
 import type { ExposedNode } from '../core/rollout/changed.js';
 import { notBeingWorkedOn, sickAmong, type SickNode } from '../core/rollout/soak.js';
 import type { Drivers } from './drivers.js';
-import { claimsQuery } from './messages.js';
+import { claimsQuery } from './messages/ledger.js';
 import { findRun, readRecord } from './runs.js';
 import { healthSources, NO_OPERATION, readHealth } from './site-reads.js';
 

@@ -8,7 +8,7 @@ import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import type { Keyring } from '../drivers/keyring.js';
 import type { Firmware, Updater } from '../drivers/updaters/updater.js';
-import type { ChangeDetails } from './messages.js';
+import type { ChangeDetails } from './messages/operation.js';
 
 export interface ChangeContext {
   updater: Updater;

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { operationIdOf } from '../core/names.js';
-import { progressQuery } from './messages-rollout.js';
-import { STATE_KEY, type Memo } from './messages.js';
+import { progressQuery } from './messages/rollout.js';
+import { STATE_KEY, type Memo } from './messages/listing.js';
 import { listAll } from './runs.js';
 
 const LISTED = 20;

@@ -11,7 +11,8 @@ import { siteTime } from '../drivers/clock.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { log } from '../drivers/log.js';
 import type { Drivers } from './drivers.js';
-import { claimsQuery, nodesOutQuery, openedSignal, type NodesOut } from './messages.js';
+import { claimsQuery } from './messages/ledger.js';
+import { nodesOutQuery, openedSignal, type NodesOut } from './messages/operation.js';
 import { findRun } from './runs.js';
 import { askGuards } from './site-reads.js';
 

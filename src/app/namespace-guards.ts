@@ -7,7 +7,7 @@ import type { GuardReport } from '../core/site/guard-report.js';
 import { namespaceTag, ownerOf, parseOwner } from '../core/site/owners.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { readNodesOut } from './marks.js';
-import { claimsQuery } from './messages.js';
+import { claimsQuery } from './messages/ledger.js';
 import { findRun } from './runs.js';
 
 const OPERATIONS_AT_ONCE = 8;

@@ -5,7 +5,7 @@ import { operationIdOf, workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
 import type { RolloutInput } from '../core/rollout/input.js';
 import type { OpenWork } from '../core/site/binding.js';
-import { ORIGIN_KEY } from './messages.js';
+import { ORIGIN_KEY } from './messages/listing.js';
 import { describeRun, inputOf, listAll } from './runs.js';
 
 const OPEN_WORK = "WorkflowType IN ('maintenance', 'recovery', 'rollout') AND ExecutionStatus = 'Running'";

@@ -6,7 +6,8 @@ import { workflowIdOf } from '../core/names.js';
 import { isFinal, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { messageOf } from '../core/text.js';
-import { STATE_KEY, statusQuery, type StatusPage } from './messages.js';
+import { STATE_KEY } from './messages/listing.js';
+import { statusQuery, type StatusPage } from './messages/operation.js';
 
 /** The SDK's code for a history that differs from what the workflow does. */
 const CANNOT_REPLAY = 'TMPRL1100';

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Caller } from '../core/audit.js';
 import { pollAfterMs } from '../core/operation/pacing.js';
-import { answerQuery } from './messages.js';
+import { answerQuery } from './messages/common.js';
 import { describeRun, isRunning } from './runs.js';
 
 /** Gives a workflow an order, and waits for its answer. Returns nothing if the workflow ended before it could answer. */

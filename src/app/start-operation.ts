@@ -17,7 +17,7 @@ import {
   REQUESTER_KEY,
   STATE_KEY,
   type Memo,
-} from './messages.js';
+} from './messages/listing.js';
 
 export { idFromToken, operationIdFor } from '../core/ids.js';
 

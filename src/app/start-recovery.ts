@@ -1,7 +1,15 @@
 import type { Client } from '@temporalio/client';
 import { TASK_QUEUE, workflowIdOf } from '../core/names.js';
 import { log } from '../drivers/log.js';
-import { BYPASSES_KEY, NODES_KEY, ORIGIN_KEY, RACKS_KEY, REQUESTER_KEY, STATE_KEY, type Memo } from './messages.js';
+import {
+  BYPASSES_KEY,
+  NODES_KEY,
+  ORIGIN_KEY,
+  RACKS_KEY,
+  REQUESTER_KEY,
+  STATE_KEY,
+  type Memo,
+} from './messages/listing.js';
 import { describeRun } from './runs.js';
 
 /** For an operation whose workflow is dead. It does nothing if a recovery is running. */

@@ -42,9 +42,9 @@ export async function planSteps(
   );
 }
 
-export function baselinesOf(context: Context, steps: readonly NodeStep[]): Promise<Reading<string>[]> {
+export function snapshotsOf(context: Context, steps: readonly NodeStep[]): Promise<Reading<string>[]> {
   return forEach(context, steps, async ({ step }, node) => {
-    const reading = (node && (await context.updater.steps?.baseline(node, firmwareOf(context.work), step))) ?? {
+    const reading = (node && (await context.updater.steps?.snapshot(node, firmwareOf(context.work), step))) ?? {
       ok: false,
       error: UNLISTED,
     };

@@ -7,7 +7,7 @@ import type { GuardReport } from '../core/site/guard-report.js';
 import type { NodeRef } from '../core/site/node.js';
 import { parseOwner } from '../core/site/owners.js';
 import type { Guard } from '../drivers/guards/guard.js';
-import { claimsQuery, summaryQuery } from './messages.js';
+import { claimsQuery, summaryQuery } from './messages/ledger.js';
 import { inTime } from './namespace-guards.js';
 import { describeRun, findRun, isRunning } from './runs.js';
 import { NO_OPERATION } from './site-reads.js';

@@ -4,6 +4,7 @@ import type { Answer, QueueWait } from './ledger/messages.js';
 import { LIMITS } from './limits.js';
 import { problemsIn } from './refusal.js';
 import { clip } from './text.js';
+import { TRAY_COUNT } from './stored-names.js';
 
 const name = z.string().min(1).max(LIMITS.nameLength);
 const time = z.number();
@@ -34,7 +35,7 @@ const queueWait = z.discriminatedUnion('for', [
   z.object({ for: z.literal('start'), at: time.min(-8.64e15).max(8.64e15) }),
   z.object({ for: z.literal('resume'), cause: z.enum(['admin', 'breaker', 'rebuild']) }),
   z.object({ for: z.enum(['held', 'holder', 'turn']), on: name, node: name }),
-  z.object({ for: z.enum(['survey', 'rebuild', 'slot']) }),
+  z.object({ for: z.enum([TRAY_COUNT, 'rebuild', 'slot']) }),
   z.object({ for: z.literal('ride'), on: name }),
   z.object({ for: z.literal('budget'), limit: z.number() }),
 ]);
@@ -80,7 +81,7 @@ const PAYLOADS = {
   }),
   pause: z.object({ paused: z.boolean(), reason, givesBack: z.boolean().optional() }),
   reason: z.object({ reason }),
-  notice: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
+  reply: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
   openings: z.array(z.object({ id: name, guard: detail, user: detail.optional() })).max(LIMITS.nodes),
   order: z.discriminatedUnion('action', [
     z.object({ action: z.enum(['cancel', 'abort', 'retry', 'give-back']), reason }),

@@ -5,7 +5,7 @@ import type { Backend } from '../api/backend.js';
 import { startBaselineRollout } from '../api/baseline-rollout.js';
 import { abortBaselineRollouts, createReview } from '../app/baseline-review.js';
 import { readSchedule } from '../app/baseline.js';
-import { BASELINE_ID } from '../app/messages-baseline.js';
+import { BASELINE_ID } from '../app/messages/baseline.js';
 import type { SiteFile } from '../config/site-file.js';
 import { REVIEW_MS } from '../core/drift/baseline.js';
 import { wantedBy } from '../core/drift/wanted.js';

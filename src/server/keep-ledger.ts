@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { isDeepStrictEqual } from 'node:util';
-import { configureSignal, ledgerMemo, newLedgerInput } from '../app/messages.js';
+import { configureSignal, ledgerMemo, newLedgerInput } from '../app/messages/ledger.js';
 import { describeRun, isRunning } from '../app/runs.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';

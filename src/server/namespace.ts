@@ -3,7 +3,7 @@ import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
 import proto from '@temporalio/proto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NODES_KEY, SEARCH_KEYS } from '../app/messages.js';
+import { NODES_KEY, SEARCH_KEYS } from '../app/messages/listing.js';
 import { messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
 import { log } from '../drivers/log.js';

@@ -2,8 +2,8 @@
 import type { Client } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { BASELINE_ID } from '../app/messages-baseline.js';
-import { moveOnSignal } from '../app/messages.js';
+import { BASELINE_ID } from '../app/messages/baseline.js';
+import { moveOnSignal } from '../app/messages/common.js';
 import { describeRun, isRunning, listAll, type Run } from '../app/runs.js';
 import {
   EARLIER_QUEUES,
@@ -54,7 +54,7 @@ export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stop
     const ids = [BASELINE_ID, ...(sendsNotices ? [NOTIFIER_ID] : []), ...rollouts.map(({ workflowId }) => workflowId)];
     await pMap(ids, (id) => askToMove(temporal, id), { concurrency: 4, stopOnError: false });
   }
-  async function keepLooking(): Promise<void> {
+  async function keepMovingOn(): Promise<void> {
     for (let restMs = REST_MS.first; !stopped.aborted; restMs = Math.min(1.2 * restMs, REST_MS.last)) {
       await temporal
         .withDeadline(Date.now() + ANSWER_MS, look)
@@ -62,7 +62,7 @@ export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stop
       await sleep(restMs, undefined, { signal: stopped }).catch(() => undefined);
     }
   }
-  return Promise.race([ledgerHasMoved, keepLooking()]);
+  return Promise.race([ledgerHasMoved, keepMovingOn()]);
 }
 
 /** Returns whether it has yet to move. */

@@ -1,6 +1,6 @@
 // Operations as the page shows them.
 import type { Client } from '@temporalio/client';
-import type { Memo } from '../app/messages.js';
+import type { Memo } from '../app/messages/listing.js';
 import { endedAbruptly, findRun, readRecord } from '../app/runs.js';
 import type { ListedRun } from '../api/visibility.js';
 import type { AuditEntry } from '../core/audit.js';

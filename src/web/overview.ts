@@ -5,7 +5,7 @@ import type { Backend } from '../api/backend.js';
 import { openIn, type FleetMapper } from '../api/fleet.js';
 import { withTemporalDeadline } from '../api/service.js';
 import { listRuns, quote } from '../api/visibility.js';
-import { OPERATION_TYPES, STATE_KEY } from '../app/messages.js';
+import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
 import type { Fleet, Overview, Shelf } from '../core/fleet-page.js';
 import { clip, messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';

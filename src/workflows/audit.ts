@@ -1,5 +1,5 @@
 import { upsertMemo, workflowInfo } from '@temporalio/workflow';
-import type { Memo } from '../app/messages.js';
+import type { Memo } from '../app/messages/listing.js';
 import { canWaitToBeShown, type AuditEntry } from '../core/audit.js';
 import { hasFix } from './gates.js';
 

@@ -8,7 +8,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { BaselineActivities } from '../activities/baseline.js';
-import { newsSignal, recordQuery, resumeSignal } from '../app/messages-baseline.js';
+import { newsSignal, recordQuery, resumeSignal } from '../app/messages/baseline.js';
 import {
   addToAudit,
   applyNews,

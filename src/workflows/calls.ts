@@ -14,12 +14,13 @@ import {
 } from '@temporalio/workflow';
 import type { OperationActivities } from '../activities/index.js';
 import type { PollOptions, WithDigest } from '../activities/poll.js';
-import { RUN_WAS_RESET } from '../app/messages.js';
+import { RUN_WAS_RESET } from '../app/messages/worker.js';
 import { TASK_QUEUE } from '../core/names.js';
 import { HISTORY_LIMIT, quietMs, repeatAfterMs } from '../core/operation/pacing.js';
 import { messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
 import { shutOutEarlierWorkers } from './move-on.js';
+import { fromStored, INPUT_NAMES, RESULT_NAMES, storedActivityName, toStored } from '../core/stored-names.js';
 
 type Name = keyof OperationActivities;
 type Args<N extends Name> = Parameters<OperationActivities[N]>;
@@ -33,13 +34,17 @@ const CALL_MS = 10 * 60_000;
 export function call<N extends Name>(name: N, options: ActivityOptions, ...args: Args<N>): Promise<Result<N>> {
   shutOutEarlierWorkers();
   const defaults = { taskQueue: TASK_QUEUE, startToCloseTimeout: CALL_MS, heartbeatTimeout, cancellationType } as const;
-  return scheduleActivity(name, args.map(withoutLargeBrief), { ...defaults, ...options });
+  const input = toStored(args.map(withoutLargeDetails), INPUT_NAMES);
+  const result = scheduleActivity<Result<N>>(storedActivityName(name), input, { ...defaults, ...options });
+  const names = RESULT_NAMES[name];
+  return names ? result.then((stored) => fromStored(stored, names)) : result;
 }
 
-/** The activity fetches a large brief by query, or the manifest would be copied into history at every step. */
-function withoutLargeBrief(input: unknown): unknown {
-  const isLarge = typeof input === 'object' && input && 'brief' in input && JSON.stringify(input.brief).length > 16_000;
-  return isLarge ? { ...input, brief: undefined } : input;
+/** The activity fetches large details by query, or the manifest would be copied into history at every step. */
+function withoutLargeDetails(input: unknown): unknown {
+  const isLarge =
+    typeof input === 'object' && input && 'details' in input && JSON.stringify(input.details).length > 16_000;
+  return isLarge ? { ...input, details: undefined } : input;
 }
 
 /** For what there is no going on without, and which only Temporal can fail. */
@@ -65,11 +70,12 @@ export async function callGuards<N extends Name>(
 export async function callToRead<N extends Name>(name: N, summary: string, ...args: Args<N>): Promise<Result<N>> {
   shutOutEarlierWorkers();
   try {
-    return await scheduleLocalActivity<Result<N>>(name, args, {
+    const result = await scheduleLocalActivity<Result<N>>(storedActivityName(name), toStored(args, INPUT_NAMES), {
       summary,
       startToCloseTimeout: '3s',
       retry: { maximumAttempts: 1 },
     });
+    return fromStored(result, RESULT_NAMES[name]);
   } catch (error) {
     failureOf(error);
     return await callUntilDone(name, summary, ...args);

@@ -1,6 +1,6 @@
 // How a run that an earlier format began gets out of the reach of that format's workers.
 import { CancellationScope, setHandler, sleep, workflowInfo } from '@temporalio/workflow';
-import { moveOnSignal } from '../app/messages.js';
+import { moveOnSignal } from '../app/messages/common.js';
 import { TASK_QUEUE } from '../core/names.js';
 import { hasFix } from './gates.js';
 

@@ -1,5 +1,5 @@
 import { setHandler, type SignalDefinition } from '@temporalio/workflow';
-import { answerQuery } from '../app/messages.js';
+import { answerQuery } from '../app/messages/common.js';
 import { UNVERIFIED, type AuditEntry, type Caller } from '../core/audit.js';
 import { problemInPayload, type PayloadKind } from '../core/signals.js';
 import { hasFix } from './gates.js';

@@ -24,9 +24,12 @@ function grouped(names, per = {}) {
   return groupTrays(names.filter((name) => name[0] === 't').map((id) => ({ id, budgetGroups: groupsOf(id) })));
 }
 
-function surveyOf(limit, down, per = undefined) {
+function countOf(limit, down, per = undefined) {
   const groupLimits = per && Object.fromEntries(Object.entries(per).map(([by, most]) => [budgetKeyOf(by), most]));
-  return { kind: 'survey', survey: { limit, down: packed(down), unnamed: 0, groupLimits, groups: grouped(down, per) } };
+  return {
+    kind: 'counted',
+    trayCount: { limit, down: packed(down), unnamed: 0, groupLimits, groups: grouped(down, per) },
+  };
 }
 
 export function ledgerWith({
@@ -40,7 +43,7 @@ export function ledgerWith({
 } = {}) {
   const policy = { hasBudget: limit !== undefined, failuresInARow, livenessMs: 1000 };
   const ledger = emptyLedger({ rules, policy, capacityBytes, startingMax, rebuilding: false, failuresInARow: 0 });
-  if (limit !== undefined) decide(ledger, surveyOf(limit, down, per), 0);
+  if (limit !== undefined) decide(ledger, countOf(limit, down, per), 0);
   return ledger;
 }
 
@@ -117,14 +120,14 @@ export class Crowd {
   }
 
   event(event) {
-    const notices = decide(this.ledger, event, this.now);
-    // All of one decision's notices are heard before anyone acts on one.
-    for (const act of notices.map((notice) => this.hear(notice))) act?.();
-    return notices;
+    const replies = decide(this.ledger, event, this.now);
+    // All of one decision's replies are heard before anyone acts on one.
+    for (const act of replies.map((reply) => this.hear(reply))) act?.();
+    return replies;
   }
 
-  survey(limit, down) {
-    this.event(surveyOf(limit, down, this.per));
+  countTrays(limit, down) {
+    this.event(countOf(limit, down, this.per));
   }
 
   rollOver() {

@@ -25,7 +25,7 @@ const REQUESTS = [
   ],
 ];
 const ACTIONS =
-  'arrive arrive arrive arrive arrive mark touch touch touch finish finish finish cancel fail retry free pause resume resume survey rollOver wait';
+  'arrive arrive arrive arrive arrive mark touch touch touch finish finish finish cancel fail retry free pause resume resume countTrays rollOver wait';
 const step = fc.record({
   do: fc.constantFrom(...ACTIONS.split(' ')),
   request: fc.constantFrom(...REQUESTS),
@@ -59,10 +59,10 @@ function play(crowd, world, { do: action, request: [nodes, targets], priority, p
     free: () => one(['held'], (op) => crowd.end(op)),
     pause: () => pick % 3 || crowd.event({ kind: 'pause', pause: { cause: 'admin', givesBack: pick % 2 === 0 } }),
     resume: () => crowd.event({ kind: 'resume' }),
-    survey: () => world.limit && crowd.survey(world.limit, (world.down = pick % 2 ? [] : [TRAYS[pick % 8]])),
+    countTrays: () => world.limit && crowd.countTrays(world.limit, (world.down = pick % 2 ? [] : [TRAYS[pick % 8]])),
     wait: () => ((crowd.now += DAY / 2), crowd.event({ kind: 'tick' })),
     rollOver() {
-      for (const act of crowd.rollOver().map((notice) => crowd.hear(notice))) act?.();
+      for (const act of crowd.rollOver().map((reply) => crowd.hear(reply))) act?.();
     },
   };
   actions[action]();
@@ -90,7 +90,7 @@ function check({ onGrant = () => undefined, afterStep = () => undefined, atEnd =
 
 /** Mends the site, and lets every holder take one step. */
 function advance(crowd, world) {
-  if (world.limit) crowd.survey(world.limit, (world.down = []));
+  if (world.limit) crowd.countTrays(world.limit, (world.down = []));
   if (crowd.ledger.pause) crowd.event({ kind: 'resume' });
   for (const op of crowd.in('held')) crowd.end(op);
   for (const op of crowd.in('working')) crowd.finish(op);

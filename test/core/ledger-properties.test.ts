@@ -29,7 +29,7 @@ const step = fc.record({
       'pause',
       'resume',
       'resume',
-      'survey',
+      'countTrays',
       'repeat',
       'repeat',
       'rollOver',
@@ -71,7 +71,7 @@ function play(crowd, world, { do: action, nodes, pick }) {
     knock: () => one(['outside'], (op) => crowd.want(op)),
     pause: () => crowd.event({ kind: 'pause', pause: { cause: 'admin', by: 'a test', reason: '', at: crowd.now } }),
     resume: () => crowd.event({ kind: 'resume' }),
-    survey: () => world.limit && world.setDown(trays(nodes).slice(0, pick % 3)),
+    countTrays: () => world.limit && world.setDown(trays(nodes).slice(0, pick % 3)),
     wait: () => ((crowd.now += 15), crowd.event({ kind: 'tick' })),
     rollOver() {
       crowd.event({ kind: 'tick' });
@@ -98,7 +98,7 @@ function check({ onGrant = () => undefined, afterStep = () => undefined, atEnd =
       down: [],
       setDown(down) {
         world.down = down;
-        crowd.survey(options.limit, down);
+        crowd.countTrays(options.limit, down);
       },
     };
     crowd.onGrant = (op) => (grants++, onGrant(crowd, op, world));

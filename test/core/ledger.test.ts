@@ -43,7 +43,7 @@ test('the oldest claim short of budget blocks younger ones, unless held or down 
   crowd.arrive(['t0']);
   const [big, small] = [crowd.arrive(['t1', 't2', 't3']), crowd.arrive(['t4'])];
   expect(states(big, small, crowd.arrive(['s0']))).toEqual(['waiting', 'waiting', 'granted']);
-  crowd.survey(3, ['t7']);
+  crowd.countTrays(3, ['t7']);
   expect(states(big, small)).toEqual(['waiting', 'granted']);
   expect(crowd.arrive(['t7']).state).toBe('granted');
   expect(crowd.arrive(['t5', 't6', 't8', 't9']).answer).toEqual({ kind: 'denied', why: 'over-budget' });
@@ -114,7 +114,7 @@ test('the fullest ledger fits in one Temporal payload', () => {
   const crowd = new Crowd({ limit: 100_000 });
   const id = (at) => `${String(at).padStart(8, '0')}-0000-0000-0000-000000000000`;
   crowd.hear = () => undefined;
-  crowd.survey(
+  crowd.countTrays(
     100_000,
     Array.from({ length: 15_000 }, (_, at) => `t-down-${at}`),
   );
@@ -128,7 +128,7 @@ test('the fullest ledger fits in one Temporal payload', () => {
       crowd.event({ ...sender, seq: 100, kind: 'hold', terms, nodes, held: false, touched: true, round });
   }
   expect(crowd.ledger.claims.size).toBeLessThan(12_000);
-  // The rest is for repairs and unsent notices.
+  // The rest is for repairs and unsent replies.
   expect(JSON.stringify(storeLedger(crowd.ledger, 0)).length).toBeLessThan(1_700_000);
 });
 

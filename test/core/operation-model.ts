@@ -33,7 +33,7 @@ export function operationOn(targets, { phase = 'guarded', work = {}, request = {
     timings: { ...TIMINGS, ...timings },
     accepted: { at: 0 },
   });
-  start(op, { kind: 'ready', baselines: [], fabrics: [] });
+  start(op, { kind: 'ready', knownAlerts: [], fabrics: [] });
   setPhase(op, phase, op.record.nodes);
   return op;
 }

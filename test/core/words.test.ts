@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { nodesToIndex } from '../../src/app/messages.js';
+import { nodesToIndex } from '../../src/app/messages/listing.js';
 import { costOf } from '../../src/cli/views/cost.js';
 import { lastOrders } from '../../src/core/operation/details.js';
 import { takeOrder } from '../../src/core/operation/orders.js';

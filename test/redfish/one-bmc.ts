@@ -37,11 +37,11 @@ export async function oneBmc(shape, { durations = {}, ...options } = {}) {
   /** Sends a step. `look` then tells how it stands, and `end` looks until it has an outcome. */
   async function send(packages, step, force = false) {
     const firmware = firmwareOf(packages, force);
-    const baseline = (await updater.steps.baseline(node, firmware, step)).value;
+    const snapshot = (await updater.steps.snapshot(node, firmware, step)).value;
     const sent = await updater.steps.submit(node, firmware, step, async () => {});
     const open = {
       step,
-      baseline,
+      snapshot,
       sentAt: Date.now(),
       jobId: sent.jobId,
       stage: { started: 'job', done: 'verify', unknown: 'lost' }[sent.kind],

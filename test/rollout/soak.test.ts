@@ -14,7 +14,7 @@ import { rolloutDetails } from '../../src/core/rollout/details.js';
 import { goingBackFrom } from '../../src/core/rollout/going-back.js';
 import { newRolloutRecord, recordNews } from '../../src/core/rollout/record.js';
 import { acceptFinding, findingOf, sickAmong } from '../../src/core/rollout/soak.js';
-import { baselineOf } from '../../src/core/site/health.js';
+import { knownAlertsOf } from '../../src/core/site/health.js';
 import { idsOf, nodeOf, operationOn } from '../core/operation-model.js';
 
 const FIRMWARE = { name: '2', kinds: ['compute', 'switch'], components: [] };
@@ -95,7 +95,7 @@ describe('the soak', () => {
 
   const [FAN, XID] = ['Fan', 'Xid'].map((id) => ({ id, classifications: [] }));
   test.each([3, 5000])('a resume accepts the alerts of %i nodes, and no others, in a bounded record', (amount) => {
-    const nodes = Array.from({ length: amount }, (_, at) => ({ id: `t${at}`, baseline: baselineOf([FAN]) }));
+    const nodes = Array.from({ length: amount }, (_, at) => ({ id: `t${at}`, knownAlerts: knownAlertsOf([FAN]) }));
     const alerts = new Map(nodes.map(({ id }) => [id, [FAN, XID]]));
     const soak = { accepted: [], found: findingOf(sickAmong(nodes, alerts)) };
     expect(soak.found).toMatchObject({ total: amount, classifications: ['Unclassified'] });

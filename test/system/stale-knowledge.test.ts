@@ -1,7 +1,7 @@
 import { Client } from '@temporalio/client';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { readNodesOut, restoreMarks } from '../../src/app/marks.js';
-import { nodesOutQuery } from '../../src/app/messages.js';
+import { nodesOutQuery } from '../../src/app/messages/operation.js';
 import { LEDGER_ID } from '../../src/core/names.js';
 import { inNamespace } from '../../src/app/namespace-guards.js';
 import { createNicoGuard } from '../../src/drivers/guards/nico.js';

@@ -1,7 +1,7 @@
 // News of the site as a whole: its pause, its drift and its meshes.
 import { readBaseline } from '../../app/baseline.js';
 import type { Drivers } from '../../app/drivers.js';
-import { summaryQuery } from '../../app/messages.js';
+import { summaryQuery } from '../../app/messages/ledger.js';
 import { noticesOfBaseline } from '../../core/drift/surveys.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { noticeOfMesh, noticeOfPause } from '../../core/notices/events.js';

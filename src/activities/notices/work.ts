@@ -2,8 +2,8 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
 import type { Drivers } from '../../app/drivers.js';
-import { progressQuery } from '../../app/messages-rollout.js';
-import { ORIGIN_KEY, STATE_KEY, type Memo } from '../../app/messages.js';
+import { progressQuery } from '../../app/messages/rollout.js';
+import { ORIGIN_KEY, STATE_KEY, type Memo } from '../../app/messages/listing.js';
 import {
   describeRun,
   endedAbruptly,

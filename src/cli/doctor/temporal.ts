@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { findHeldRollouts } from '../../app/held-rollouts.js';
-import { NODES_KEY, summaryQuery } from '../../app/messages.js';
+import { summaryQuery } from '../../app/messages/ledger.js';
+import { NODES_KEY } from '../../app/messages/listing.js';
 import { describeRun, isRunning } from '../../app/runs.js';
 import type { WrittenSiteFile } from '../../config/site-file.js';
 import { LEDGER_ID } from '../../core/names.js';

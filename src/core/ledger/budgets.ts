@@ -3,6 +3,7 @@ import { traysOf, type Claim } from './claim.js';
 import { limitOfGroup, traysByGroup } from './groups.js';
 import { placeInLine, type Ledger } from './ledger.js';
 import type { TrayCount, Verdict } from './messages.js';
+import { TRAY_COUNT } from '../stored-names.js';
 
 /** One budget, as one claim meets it. The site's has no `group`. */
 export interface Allowance {
@@ -20,12 +21,12 @@ export interface Allowance {
 const NONE = new Set<string>();
 
 /** The groups come first, so that a claim which is short in one row does not stand in the whole site's line. */
-export function allowancesFor(ledger: Ledger, survey: TrayCount, claim: Claim): Allowance[] {
+export function allowancesFor(ledger: Ledger, trayCount: TrayCount, claim: Claim): Allowance[] {
   const groups = [...traysByGroup(claim)].map(([group, trays]): Allowance => {
     const { out = NONE, stuck = NONE } = ledger.groups.counts.get(group) ?? {};
     return {
       group,
-      limit: limitOfGroup(survey, group),
+      limit: limitOfGroup(trayCount, group),
       out,
       stuck,
       unnamed: 0,
@@ -34,7 +35,7 @@ export function allowancesFor(ledger: Ledger, survey: TrayCount, claim: Claim): 
     };
   });
   const { out, stuck, budgetLine: line } = ledger;
-  return [...groups, { limit: survey.limit, out, stuck, unnamed: survey.unnamed, line, trays: traysOf(claim) }];
+  return [...groups, { limit: trayCount.limit, out, stuck, unnamed: trayCount.unnamed, line, trays: traysOf(claim) }];
 }
 
 /** By how many trays the claim would pass the limit, if just these were out already. */
@@ -45,9 +46,9 @@ export function excessOver({ limit, unnamed, trays }: Allowance, out: ReadonlySe
 export function judgeBudgets(ledger: Ledger, claim: Claim): Verdict {
   const trays = ledger.policy.hasBudget ? traysOf(claim) : [];
   if (trays.length === 0) return { kind: 'granted' };
-  if (!ledger.survey) return { kind: 'waiting', wait: { for: 'survey' } };
+  if (!ledger.trayCount) return { kind: 'waiting', wait: { for: TRAY_COUNT } };
 
-  const all = allowancesFor(ledger, ledger.survey, claim);
+  const all = allowancesFor(ledger, ledger.trayCount, claim);
   const isShort = (one: Allowance): boolean => excessOver(one, one.out) > 0;
   if (trays.every((tray) => ledger.out.has(tray)))
     return all.some(isShort) ? { kind: 'granted', ifDown: true } : { kind: 'granted' };

@@ -3,34 +3,34 @@ import { groupsByTray } from './groups.js';
 import { handleMessage } from './handle-message.js';
 import { judgeClaim } from './judge.js';
 import { addClaim, markForReview, recountTray, rememberEnded, removeClaim, setWait, type Ledger } from './ledger.js';
-import { noticeTo, type LedgerEvent, type Notice, type TrayCount, type Verdict } from './messages.js';
+import { replyTo, type LedgerEvent, type Reply, type TrayCount, type Verdict } from './messages.js';
 import { makeOverdue, notePassing, overdueAt } from './priority.js';
 import { makeWayFor, recallForPause, sendRecalls } from './recall.js';
-import { endRideUnlessDue, lendingNotice, markRiders } from './shared-drain.js';
+import { endRideUnlessDue, lendingReply, markRiders } from './shared-drain.js';
 
 /**
  * Applies one event to the ledger, and returns what to tell whom. The outcome depends on nothing but the arguments.
  * The ledger is changed in place, since a copy would cost as much as the queue is long.
  */
-export function decide(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
+export function decide(ledger: Ledger, event: LedgerEvent, now: number): Reply[] {
   if (now >= ledger.nextDueAt) markDueClaims(ledger, now);
   const lender = event.kind === 'hold' && event.lends ? event.id : undefined;
   return [...apply(ledger, event, now), ...settle(ledger, now, lender)];
 }
 
 /** Follows a change through to all that it affects. `lender` has just asked which of its nodes are needed. */
-export function settle(ledger: Ledger, now: number, lender?: string): Notice[] {
-  let notices: Notice[] = [];
+export function settle(ledger: Ledger, now: number, lender?: string): Reply[] {
+  let replies: Reply[] = [];
   const hosts = new Set<string>();
   do {
     for (const host of markRiders(ledger)) hosts.add(host);
-    notices = notices.concat(reviewClaims(ledger, now), sendRecalls(ledger, now));
+    replies = replies.concat(reviewClaims(ledger, now), sendRecalls(ledger, now));
   } while (ledger.hostsToReview.size + ledger.toReview.size > 0);
-  const lending = [...hosts].flatMap((host) => lendingNotice(ledger, host, host === lender));
-  return [...notices, ...lending];
+  const lending = [...hosts].flatMap((host) => lendingReply(ledger, host, host === lender));
+  return [...replies, ...lending];
 }
 
-function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
+function apply(ledger: Ledger, event: LedgerEvent, now: number): Reply[] {
   switch (event.kind) {
     case 'want':
     case 'hold':
@@ -45,20 +45,20 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
     }
     case 'was-reset': {
       const claim = ledger.claims.get(event.id);
-      return claim?.run === event.run ? [noticeTo(claim, { kind: 'superseded' })] : [];
+      return claim?.run === event.run ? [replyTo(claim, { kind: 'superseded' })] : [];
     }
     case 'bounced': {
       // An operation that never heard of its grant has done nothing with it.
-      const { to, seq, answer } = event.notice;
+      const { to, seq, answer } = event.reply;
       const claim = ledger.claims.get(to);
       if (claim?.seq === seq && (answer.kind === 'granted' || claim.standing === 'waiting')) removeClaim(ledger, claim);
       return [];
     }
     case 'tick':
       return [];
-    case 'survey':
-      if (JSON.stringify(event.survey) === JSON.stringify(ledger.survey)) return [];
-      setTrayCount(ledger, event.survey);
+    case 'counted':
+      if (JSON.stringify(event.trayCount) === JSON.stringify(ledger.trayCount)) return [];
+      setTrayCount(ledger, event.trayCount);
       break;
     case 'pause':
       ledger.pause = event.pause;
@@ -82,12 +82,12 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Notice[] {
   return [];
 }
 
-export function setTrayCount(ledger: Ledger, survey: TrayCount | undefined): void {
-  const before = [...ledger.down, ...ledger.groups.surveyed.keys()];
-  ledger.survey = survey;
-  ledger.down = new Set(unpack(survey?.down ?? '').keys());
-  ledger.groups.surveyed = groupsByTray(survey?.groups);
-  for (const tray of [...before, ...ledger.down, ...ledger.groups.surveyed.keys()]) recountTray(ledger, tray);
+export function setTrayCount(ledger: Ledger, trayCount: TrayCount | undefined): void {
+  const before = [...ledger.down, ...ledger.groups.counted.keys()];
+  ledger.trayCount = trayCount;
+  ledger.down = new Set(unpack(trayCount?.down ?? '').keys());
+  ledger.groups.counted = groupsByTray(trayCount?.groups);
+  for (const tray of [...before, ...ledger.down, ...ledger.groups.counted.keys()]) recountTray(ledger, tray);
 }
 
 function markDueClaims(ledger: Ledger, now: number): void {
@@ -105,8 +105,8 @@ function dueAt(claim: Claim, waitsForStart: boolean): number {
 }
 
 /** Judges the claims that are marked for review, oldest first, until nothing more can move. */
-function reviewClaims(ledger: Ledger, now: number): Notice[] {
-  const notices: Notice[] = [];
+function reviewClaims(ledger: Ledger, now: number): Reply[] {
+  const replies: Reply[] = [];
   markForReview(ledger, [...ledger.budgetLine.slice(0, 1), ...ledger.startLine.slice(0, 1)]);
   let batch: Claim[] = [];
   while (ledger.toReview.size + batch.length > 0) {
@@ -133,9 +133,9 @@ function reviewClaims(ledger: Ledger, now: number): Notice[] {
       if (verdict.kind === 'granted') addClaim(ledger, { ...claim, standing: 'running', starting: true });
       else rememberEnded(ledger, claim);
     }
-    notices.push(noticeTo(claim, verdict));
+    replies.push(replyTo(claim, verdict));
   }
-  return notices;
+  return replies;
 }
 
 function judgeMakingWay(ledger: Ledger, claim: Claim, now: number): Verdict {

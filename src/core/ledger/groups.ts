@@ -13,7 +13,7 @@ export interface Groups {
   /** For the trays that are out. */
   ofTray: Map<string, string[]>;
   /** What the last count said, which also covers trays that no claim has. */
-  surveyed: Map<string, string[]>;
+  counted: Map<string, string[]>;
   counts: Map<string, { out: Set<string>; stuck: Set<string> }>;
 }
 
@@ -62,7 +62,7 @@ export function limitOfGroup({ groupLimits = {} }: TrayCount, group: string): nu
 
 /** Returns the groups that the tray was counted in until now. */
 export function recountInGroups(
-  { ofTray, surveyed, counts }: Groups,
+  { ofTray, counted, counts }: Groups,
   tray: string,
   holders: readonly Claim[],
   standing: 'serving' | 'out' | 'stuck',
@@ -76,7 +76,7 @@ export function recountInGroups(
   const claimed = holders.flatMap(({ groups = {} }) =>
     Object.keys(groups).filter((keys) => groups[keys]?.includes(tray)),
   );
-  const groups = standing === 'serving' ? undefined : (surveyed.get(tray) ?? claimed[0]?.split(' '));
+  const groups = standing === 'serving' ? undefined : (counted.get(tray) ?? claimed[0]?.split(' '));
   if (groups) ofTray.set(tray, groups);
   else ofTray.delete(tray);
   for (const group of groups ?? []) {

@@ -2,7 +2,7 @@
 import { bytesOf, CUTTING, FLASHING, pack, UNKNOWN, unpack, type Claim, type NodeSet, type Sender } from './claim.js';
 import { judgeHardwareWork } from './judge.js';
 import { addClaim, markForReview, rememberEnded, removeClaim, type Ledger } from './ledger.js';
-import { noticeTo, type Message, type Notice, type Round } from './messages.js';
+import { replyTo, type Message, type Reply, type Round } from './messages.js';
 import { addInOrder } from './priority.js';
 import { termsUnder } from './rules.js';
 import { startLending, takeRiders } from './shared-drain.js';
@@ -11,22 +11,22 @@ const REPAIR_HEADROOM_BYTES = 100_000;
 /** An operation that was turned away asks again well within this. */
 const ROOM_KEPT_MS = 15 * 60_000;
 
-export function handleMessage(ledger: Ledger, message: Message, now: number): Notice[] {
+export function handleMessage(ledger: Ledger, message: Message, now: number): Reply[] {
   const known = ledger.claims.get(message.id);
   if (message.kind === 'adopt') return [adopt(ledger, message, known)];
-  if (message.reset || (known && known.run !== message.run)) return [noticeTo(message, { kind: 'superseded' })];
+  if (message.reset || (known && known.run !== message.run)) return [replyTo(message, { kind: 'superseded' })];
   if (message.seq <= (known?.seq ?? ledger.ended.get(message.id) ?? 0)) return [];
 
   if (known) removeClaim(ledger, known);
   if (message.kind === 'want') return want(ledger, message, known, now);
   if (known) countRound(ledger, known, message.round, now);
   if (message.kind === 'hold') return hold(ledger, message, known);
-  if (ledger.doorstep?.id === message.id) ledger.doorstep = undefined;
+  if (ledger.turnedAway?.id === message.id) ledger.turnedAway = undefined;
   rememberEnded(ledger, message);
   return [];
 }
 
-function want(ledger: Ledger, message: Message & { kind: 'want' }, known: Claim | undefined, now: number): Notice[] {
+function want(ledger: Ledger, message: Message & { kind: 'want' }, known: Claim | undefined, now: number): Reply[] {
   const terms = termsUnder(ledger.rules, message.terms);
   const claim: Claim = { ...senderOf(message), ...terms, nodes: unpack(message.nodes), standing: 'waiting' };
   if (known?.passedAt !== undefined) claim.passedAt = known.passedAt;
@@ -35,7 +35,7 @@ function want(ledger: Ledger, message: Message & { kind: 'want' }, known: Claim 
     return [];
   }
   rememberEnded(ledger, message);
-  return [noticeTo(claim, { kind: 'full', claims: ledger.claims.size })];
+  return [replyTo(claim, { kind: 'full', claims: ledger.claims.size })];
 }
 
 function makeRoom(ledger: Ledger, claim: Claim, now: number): boolean {
@@ -46,17 +46,17 @@ function makeRoom(ledger: Ledger, claim: Claim, now: number): boolean {
   // Next week's work must not crowd out today's.
   if (now < (claim.startAt ?? 0)) return bytes <= free - ledger.capacityBytes / 2;
 
-  const { doorstep } = ledger;
-  if (doorstep && doorstep.id !== claim.id && doorstep.since <= claim.since && now < doorstep.until) {
-    return bytes + doorstep.bytes <= free;
+  const { turnedAway } = ledger;
+  if (turnedAway && turnedAway.id !== claim.id && turnedAway.since <= claim.since && now < turnedAway.until) {
+    return bytes + turnedAway.bytes <= free;
   }
   const fits = bytes <= free || ledger.claims.size === 0;
-  if (!fits) ledger.doorstep = { id: claim.id, since: claim.since, bytes, until: now + ROOM_KEPT_MS };
-  else if (doorstep?.id === claim.id) ledger.doorstep = undefined;
+  if (!fits) ledger.turnedAway = { id: claim.id, since: claim.since, bytes, until: now + ROOM_KEPT_MS };
+  else if (turnedAway?.id === claim.id) ledger.turnedAway = undefined;
   return fits;
 }
 
-function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim | undefined): Notice[] {
+function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim | undefined): Reply[] {
   // A holder's set only shrinks. One that this ledger never granted was granted by its predecessor, and is a fact.
   const granted = known?.standing === 'waiting' ? undefined : known;
   const claim: Claim = {
@@ -78,20 +78,20 @@ function hold(ledger: Ledger, message: Message & { kind: 'hold' }, known: Claim 
   }
   addClaim(ledger, claim);
   if (message.lends) startLending(ledger, claim);
-  if (answer?.kind !== 'go') return answer ? [noticeTo(claim, answer)] : [];
+  if (answer?.kind !== 'go') return answer ? [replyTo(claim, answer)] : [];
   const hasRiders =
     ((!claim.touched || message.touch === 'retry') && takeRiders(ledger, claim)) || ledger.riders.has(claim.id);
   claim.touched = true;
   if (message.touch === 'first' && claim.repairs) return takeOver(ledger, claim);
-  return [noticeTo(claim, hasRiders ? { ...answer, hasRiders } : answer)];
+  return [replyTo(claim, hasRiders ? { ...answer, hasRiders } : answer)];
 }
 
 /**
  * Held nodes move to a repair at its first touch. Until then they are only lent, so a repair that is cancelled, killed
  * or sent back to the queue leaves them exactly as they were.
  */
-function takeOver(ledger: Ledger, repair: Claim): Notice[] {
-  const notices: Notice[] = [];
+function takeOver(ledger: Ledger, repair: Claim): Reply[] {
+  const replies: Reply[] = [];
   const inherited: NodeSet = new Map();
   for (const id of repair.repairs ?? []) {
     const lender = ledger.claims.get(id);
@@ -103,19 +103,19 @@ function takeOver(ledger: Ledger, repair: Claim): Notice[] {
     const smaller = { ...lender, nodes: left, movedTo: repair.id };
     removeClaim(ledger, lender);
     addClaim(ledger, smaller);
-    notices.push(noticeTo(smaller, { kind: 'moved' }));
+    replies.push(replyTo(smaller, { kind: 'moved' }));
   }
-  return [...notices, noticeTo(repair, { kind: 'go', inherited: pack(inherited) })];
+  return [...replies, replyTo(repair, { kind: 'go', inherited: pack(inherited) })];
 }
 
-function adopt(ledger: Ledger, message: Message, known: Claim | undefined): Notice {
+function adopt(ledger: Ledger, message: Message, known: Claim | undefined): Reply {
   if (known) removeClaim(ledger, known);
   ledger.ended.delete(message.id);
-  if (!known || known.standing === 'waiting') return noticeTo(message, { kind: 'adopted', nodes: '', touched: false });
+  if (!known || known.standing === 'waiting') return replyTo(message, { kind: 'adopted', nodes: '', touched: false });
   const seq = known.run === message.run ? Math.max(known.seq, message.seq) : message.seq;
   const claim = { ...known, ...senderOf(message), seq };
   addClaim(ledger, claim);
-  return noticeTo(
+  return replyTo(
     { ...claim, seq: message.seq },
     { kind: 'adopted', nodes: pack(known.nodes), touched: known.touched ?? false },
   );

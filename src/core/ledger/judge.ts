@@ -2,7 +2,7 @@ import { judgeBudgets } from './budgets.js';
 import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, type Claim } from './claim.js';
 import { placeInLine, type Ledger } from './ledger.js';
 import type { Answer, QueueWait, Verdict } from './messages.js';
-import { recallNotice } from './recall.js';
+import { recallAnswer } from './recall.js';
 import { judgeRide } from './shared-drain.js';
 
 const GRANTED: Verdict = { kind: 'granted' };
@@ -65,7 +65,7 @@ function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
 /** May this holder do the work that its flags describe? */
 export function judgeHardwareWork(ledger: Ledger, claim: Claim, touch: 'first' | 'retry' | 'next'): Answer {
   const mending = touch === 'retry' || claim.repairs !== undefined;
-  if (claim.recalledBy) return recallNotice(claim);
+  if (claim.recalledBy) return recallAnswer(claim);
   if (touch !== 'next' && isPausedFor(ledger, mending)) return { kind: 'paused' };
   if (ledger.rebuilding) return { kind: 'busy' };
 

@@ -2,7 +2,7 @@ import { bySeniority, bytesOf, TRAY, type Claim, type Sender } from './claim.js'
 import { groupsOf, recountInGroups, type Groups } from './groups.js';
 import type { Pause, Policy, QueueWait, TrayCount } from './messages.js';
 
-/** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the survey and unsent notices. */
+/** Claims may fill this much. The rest of Temporal's 2 MiB is for repairs, the count of trays and unsent replies. */
 export const CAPACITY_BYTES = 1_400_000;
 
 /**
@@ -24,9 +24,9 @@ export interface LedgerSettings {
   /** A new ledger grants nothing until it has heard from every open operation. */
   rebuilding: boolean;
   failuresInARow: number;
-  survey?: TrayCount;
+  trayCount?: TrayCount;
   /** The oldest claim turned away for lack of room. Room is kept for it, so that small ones cannot starve it. */
-  doorstep?: { id: string; since: number; bytes: number; until: number };
+  turnedAway?: { id: string; since: number; bytes: number; until: number };
 }
 
 /** The settings, and indexes by node, so that a decision costs the same however long the queue is. */
@@ -89,7 +89,7 @@ export function emptyLedger(settings: LedgerSettings): Ledger {
     down: new Set(),
     out: new Set(),
     stuck: new Set(),
-    groups: { ofTray: new Map(), surveyed: new Map(), counts: new Map() },
+    groups: { ofTray: new Map(), counted: new Map(), counts: new Map() },
     groupLines: new Map(),
     riders: new Map(),
     hostsToReview: new Set(),

@@ -1,4 +1,5 @@
 import { pack, type Claim, type ClaimTerms, type GroupedTrays, type PackedNodes, type Sender } from './claim.js';
+import type { TRAY_COUNT } from '../stored-names.js';
 
 /** How a round of hardware work went. Rounds are numbered, so that the breaker counts each once. */
 export interface Round {
@@ -36,7 +37,7 @@ export type QueueWait =
   | { for: 'start'; at: number }
   | { for: 'resume'; cause: PauseCause }
   | { for: 'held' | 'holder' | 'turn'; on: string; node: string }
-  | { for: 'survey' | 'rebuild' | 'slot' }
+  | { for: typeof TRAY_COUNT | 'rebuild' | 'slot' }
   | { for: 'ride'; on: string }
   /**
    * `stuck`: held or down trays alone keep it out, so it blocks nobody. With a `group`, it is that group's budget, and
@@ -70,13 +71,13 @@ export type Answer =
   | { kind: 'superseded' }
   | { kind: 'adopted'; nodes: PackedNodes; touched: boolean };
 
-export interface Notice {
+export interface Reply {
   to: string;
   recovery?: boolean;
   /** The message that this answers. */
   seq: number;
   answer: Answer;
-  /** Once a repair has taken nodes, every notice says what is left. */
+  /** Once a repair has taken nodes, every reply says what is left. */
   moved?: { to: string; left: PackedNodes };
   /** It comes from a ledger that was reset and does not know it yet, and may contradict what was really decided. */
   void?: boolean;
@@ -116,17 +117,17 @@ export type LedgerEvent =
   | { kind: 'pause'; pause: Pause }
   | { kind: 'resume' }
   | { kind: 'configure'; policy: Policy }
-  /** Without a survey, nothing that needs budget is granted. */
-  | { kind: 'survey'; survey?: TrayCount }
+  /** Without a count, nothing that needs budget is granted. */
+  | { kind: 'counted'; trayCount?: TrayCount }
   /** Every operation's latest statement has been collected. */
   | { kind: 'rebuilt'; pause?: Pause }
   /** The run is over. `clean`: it gave everything back first. */
   | { kind: 'gone'; id: string; run: string; clean: boolean }
   | { kind: 'was-reset'; id: string; run: string }
-  | { kind: 'bounced'; notice: Notice }
+  | { kind: 'bounced'; reply: Reply }
   | { kind: 'tick' };
 
-export function noticeTo(to: Claim | Message, answer: Answer): Notice {
+export function replyTo(to: Claim | Message, answer: Answer): Reply {
   const moved = 'movedTo' in to && to.movedTo ? { to: to.movedTo, left: pack(to.nodes) } : undefined;
   return { to: to.id, recovery: to.recovery, seq: to.seq, answer, moved };
 }

@@ -2,7 +2,7 @@
 import { allowancesFor, excessOver, type Allowance } from './budgets.js';
 import { bySeniority, traysOf, type Claim } from './claim.js';
 import { markForReview, parkingLot, placeInLine, type Ledger } from './ledger.js';
-import { noticeTo, type Answer, type Notice, type QueueWait } from './messages.js';
+import { replyTo, type Answer, type Reply, type QueueWait } from './messages.js';
 import { overdueAt } from './priority.js';
 
 const PAUSE = 'pause';
@@ -24,7 +24,7 @@ export function makeWayFor(ledger: Ledger, urgent: Claim, wait: QueueWait, now: 
 
 /** Held and down trays alone leave it too little budget. It would step aside, and what it recalled would come back. */
 function isKeptOutForGood(ledger: Ledger, urgent: Claim): boolean {
-  const budgets = ledger.survey && ledger.policy.hasBudget ? allowancesFor(ledger, ledger.survey, urgent) : [];
+  const budgets = ledger.trayCount && ledger.policy.hasBudget ? allowancesFor(ledger, ledger.trayCount, urgent) : [];
   const lasting = ({ out, stuck }: Allowance): Set<string> =>
     new Set([...out].filter((tray) => stuck.has(tray) || ledger.down.has(tray)));
   return budgets.some((budget) => budget.trays.length > 0 && excessOver(budget, lasting(budget)) > 0);
@@ -56,7 +56,7 @@ function inItsBudget(
   group: string | undefined,
   mayGo: (claim: Claim) => boolean,
 ): Claim[] {
-  const budget = ledger.survey && allowancesFor(ledger, ledger.survey, urgent).find((one) => one.group === group);
+  const budget = ledger.trayCount && allowancesFor(ledger, ledger.trayCount, urgent).find((one) => one.group === group);
   if (!budget || placeInLine(budget.line, urgent) > 0) return [];
   const freedBy = (claim: Claim): number =>
     traysOf(claim).filter((tray) => budget.out.has(tray) && !urgent.nodes.has(tray) && !ledger.down.has(tray)).length;
@@ -78,7 +78,7 @@ function inItsBudget(
  * A recalled claim is told only once the urgent one has placed its own marks, so that no job gets in between them. If
  * the urgent one has left or stepped aside by then, as for a sick node, the recall is off.
  */
-export function sendRecalls(ledger: Ledger, now: number): Notice[] {
+export function sendRecalls(ledger: Ledger, now: number): Reply[] {
   return [...ledger.recallsToSend].flatMap((id) => {
     const claim = ledger.claims.get(id);
     const caller = ledger.claims.get(claim?.recalledBy ?? '');
@@ -87,13 +87,13 @@ export function sendRecalls(ledger: Ledger, now: number): Notice[] {
     ledger.recallsToSend.delete(id);
     if (!claim?.recalledBy) return [];
     if (urgent) claim.passedAt ??= now;
-    if (urgent ?? (claim.recalledBy === PAUSE && ledger.pause)) return [noticeTo(claim, recallNotice(claim))];
+    if (urgent ?? (claim.recalledBy === PAUSE && ledger.pause)) return [replyTo(claim, recallAnswer(claim))];
     delete claim.recalledBy;
     for (const key of claim.nodes.keys()) markForReview(ledger, ledger.queues.get(key)?.slice(0, 1));
     return [];
   });
 }
 
-export function recallNotice({ recalledBy, passedAt }: Claim): Answer {
+export function recallAnswer({ recalledBy, passedAt }: Claim): Answer {
   return { kind: 'recalled', by: recalledBy === PAUSE ? undefined : recalledBy, passedAt };
 }

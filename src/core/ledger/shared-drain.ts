@@ -2,7 +2,7 @@
 // host does its own work, and then keeps each node marked until the last rider that needs it has placed its own mark.
 import { pack, RANK, rankOf, updates, type Claim } from './claim.js';
 import { addRider, markForReview, placeInLine, removeRider, type Ledger } from './ledger.js';
-import { noticeTo, type Notice, type Verdict } from './messages.js';
+import { replyTo, type Reply, type Verdict } from './messages.js';
 
 /** Returns whether it has any. A rider takes none, so nodes return however much work keeps arriving. */
 export function takeRiders(ledger: Ledger, host: Claim, mayRide: (claim: Claim) => boolean = () => true): boolean {
@@ -68,7 +68,7 @@ export function markRiders(ledger: Ledger): string[] {
 }
 
 /** Tells a lending host which nodes are still needed, if it has just asked or if it can give some back. */
-export function lendingNotice(ledger: Ledger, id: string, hasAsked: boolean): Notice[] {
+export function lendingReply(ledger: Ledger, id: string, hasAsked: boolean): Reply[] {
   const host = ledger.claims.get(id);
   if (!host?.isLending) return [];
   const unmarked = [...(ledger.riders.get(id) ?? [])].filter(
@@ -76,5 +76,5 @@ export function lendingNotice(ledger: Ledger, id: string, hasAsked: boolean): No
   );
   const needed = new Set(unmarked.flatMap(({ nodes }) => [...nodes.keys()]));
   if (needed.size === host.nodes.size && !hasAsked) return [];
-  return [noticeTo(host, { kind: 'lending', nodes: pack([...needed].map((key) => [key, 0])) })];
+  return [replyTo(host, { kind: 'lending', nodes: pack([...needed].map((key) => [key, 0])) })];
 }

@@ -2,6 +2,7 @@ import { pack, unpack, type Claim, type PackedNodes } from './claim.js';
 import { setTrayCount, settle } from './decide.js';
 import { addClaim, emptyLedger, type Ledger, type LedgerSettings } from './ledger.js';
 import { NEWEST_RULES } from './rules.js';
+import { fromStored, LEDGER_NAMES, toStored } from '../stored-names.js';
 
 type Rest = Omit<Claim, 'id' | 'run' | 'seq' | 'since' | 'standing' | 'nodes'>;
 type StoredClaim = [id: string, run: string, seq: number, since: number, Claim['standing'], PackedNodes, Rest];
@@ -19,7 +20,7 @@ export interface StoredLedger extends Omit<LedgerSettings, 'rules'> {
 }
 
 export function storeLedger(ledger: Ledger, at: number, rules: number = ledger.rules): StoredLedger {
-  const { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, survey, doorstep } = ledger;
+  const { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, trayCount, turnedAway } = ledger;
   const claims = [...ledger.claims.values()].map(({ id, run, seq, since, standing, nodes, ...rest }): StoredClaim => [
     id,
     run,
@@ -29,8 +30,14 @@ export function storeLedger(ledger: Ledger, at: number, rules: number = ledger.r
     pack(nodes),
     rest,
   ]);
-  const settings = { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, survey, doorstep };
-  return { ...(rules > 1 ? { version: 2, rules } : { version: 1 }), at, ...settings, claims, ended: [...ledger.ended] };
+  const settings = { policy, capacityBytes, startingMax, pause, rebuilding, failuresInARow, trayCount, turnedAway };
+  return {
+    ...(rules > 1 ? { version: 2, rules } : { version: 1 }),
+    at,
+    ...toStored(settings, LEDGER_NAMES),
+    claims,
+    ended: [...ledger.ended],
+  };
 }
 
 /**
@@ -38,7 +45,7 @@ export function storeLedger(ledger: Ledger, at: number, rules: number = ledger.r
  * and for the `untold`, which have yet to hear why they wait.
  */
 export function openLedger(
-  { version, rules = 1, at, claims, ended, ...settings }: StoredLedger,
+  { version, rules = 1, at, claims, ended, ...stored }: StoredLedger,
   untold: readonly string[] = [],
 ): {
   ledger: Ledger;
@@ -46,11 +53,12 @@ export function openLedger(
 } {
   if (version > 2 || rules > NEWEST_RULES)
     throw new Error(`the ledger was stored by a later release of mnme, with rules ${rules}`);
+  const settings = fromStored(stored, LEDGER_NAMES);
   const ledger = { ...emptyLedger({ rules, ...settings }), ended: new Map(ended) };
   for (const [id, run, seq, since, standing, nodes, rest] of claims) {
     addClaim(ledger, { id, run, seq, since, standing, nodes: unpack(nodes), ...rest });
   }
-  setTrayCount(ledger, settings.survey);
+  setTrayCount(ledger, settings.trayCount);
   const owed = new Set(untold);
   return { ledger, verdicts: settle(ledger, at).filter(({ to, answer }) => answer.kind !== 'waiting' || owed.has(to)) };
 }

@@ -31,7 +31,7 @@ export interface ClaimView extends Pick<Claim, 'id' | 'run' | 'recovery' | 'stan
 }
 
 export function summarise(ledger: Ledger): LedgerSummary {
-  const { pause, rebuilding, failuresInARow, bytes, capacityBytes, survey } = ledger;
+  const { pause, rebuilding, failuresInARow, bytes, capacityBytes, trayCount } = ledger;
   const held = [...ledger.claims.values()].filter(({ standing }) => standing === 'held');
   return {
     rules: ledger.rules,
@@ -42,8 +42,8 @@ export function summarise(ledger: Ledger): LedgerSummary {
     running: ledger.claims.size - ledger.waits.size - held.length,
     held: held.length,
     heldNodes: held.flatMap(({ nodes }) => [...nodes.keys()].filter((key) => !isAlias(key))).length,
-    traysOut: ledger.out.size + (survey?.unnamed ?? 0),
-    traysLimit: survey?.limit,
+    traysOut: ledger.out.size + (trayCount?.unnamed ?? 0),
+    traysLimit: trayCount?.limit,
     bytes,
     capacityBytes,
   };

@@ -14,7 +14,7 @@ import { newNodeRecord, setNotes } from './record.js';
 
 /** What a look at the inventory, the guards and the updater has found. */
 export type Assessment =
-  | { kind: 'ready'; baselines: Note[]; fabrics: string[][]; guards?: string[]; aimAt?: number }
+  | { kind: 'ready'; knownAlerts: Note[]; fabrics: string[][]; guards?: string[]; aimAt?: number }
   | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
   /** Time may mend it: sick nodes, the calendar, or a service that cannot be reached. `givesWay`: it must not keep its marks meanwhile. */
   | { kind: 'unready'; unwell: Note[]; problem?: string; closed?: Closed; givesWay?: true }
@@ -47,9 +47,9 @@ export function expireIfDue(op: Operation): void {
   if (op.now >= (op.input.request.expireTime ?? Infinity)) requestStop(op, 'failed', DENIALS.expired);
 }
 
-export function start(op: Operation, { baselines, fabrics, guards, aimAt }: Assessment & { kind: 'ready' }): void {
-  const baselineOf = new Map(baselines.map(({ id, note }) => [id, note]));
-  for (const node of op.record.nodes) node.baseline = baselineOf.get(node.id);
+export function start(op: Operation, { knownAlerts, fabrics, guards, aimAt }: Assessment & { kind: 'ready' }): void {
+  const knownAlertsOf = new Map(knownAlerts.map(({ id, note }) => [id, note]));
+  for (const node of op.record.nodes) node.knownAlerts = knownAlertsOf.get(node.id);
   op.fabrics = fabrics;
   op.record.guards = guards;
   op.aim.at = op.input.version > 1 ? aimAt : undefined;

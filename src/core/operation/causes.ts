@@ -133,7 +133,11 @@ export function inheritCauses(
       record.nodes.push({ ...old, target: false, phase: 'elsewhere', timeline: [], results: [], causes: lasting });
     } else if (moved(old.id)) {
       // Alerts that the failure raised must not pass for alerts that the node always had.
-      Object.assign(node, { baseline: old.baseline, oldBoots: old.oldBoots, causes: [...node.causes, ...causes] });
+      Object.assign(node, {
+        knownAlerts: old.knownAlerts,
+        oldBoots: old.oldBoots,
+        causes: [...node.causes, ...causes],
+      });
       dropCausesToRecheck([node]);
     }
   }

@@ -6,7 +6,7 @@ import { isMeantToBeOff, isUpToDate, recordResult } from './causes.js';
 import { clipDetail, giveUpOn, type ChangeProgress, type Observed, type OpenChange } from './change-outcome.js';
 import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { resultOf, type NodeRecord, type Result } from './record.js';
-import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepBaseline } from './steps.js';
+import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepSnapshot } from './steps.js';
 import { auditUnordered } from './unordered.js';
 
 export interface ChangeTask {
@@ -129,14 +129,14 @@ function takeReading(op: Operation, task: ChangeTask, node: NodeRecord, reading:
   else if (matches && activityOf(change) === 'power') endChange(op, task, node, { outcome: 'succeeded', after });
 }
 
-export function takeBaselines(op: Operation, task: ChangeTask, found: readonly StepBaseline[]): void {
+export function takeSnapshots(op: Operation, task: ChangeTask, found: readonly StepSnapshot[]): void {
   const byId = new Map(found.map((one) => [one.id, one]));
   for (const [node, course] of task.courses) {
-    const { baseline, boots } = byId.get(node.id) ?? {};
-    if (baseline?.ok) course.baseline = baseline.value;
-    else if (baseline?.loginRefused) endChange(op, task, node, { outcome: 'failed', detail: baseline.error });
-    else if (baseline) sitOut(task, node, baseline.error);
-    if (baseline?.ok && course.left[0]?.boots) node.oldBoots = boots;
+    const { snapshot, boots } = byId.get(node.id) ?? {};
+    if (snapshot?.ok) course.snapshot = snapshot.value;
+    else if (snapshot?.loginRefused) endChange(op, task, node, { outcome: 'failed', detail: snapshot.error });
+    else if (snapshot) sitOut(task, node, snapshot.error);
+    if (snapshot?.ok && course.left[0]?.boots) node.oldBoots = boots;
   }
 }
 
@@ -175,8 +175,8 @@ function takeSubmission(op: Operation, task: ChangeTask, node: NodeRecord, submi
   const { kind } = submission;
   const follow = (stage: OpenChange['stage'], jobId?: string): void => {
     const { observed, by } = task.before.get(node.id) ?? {};
-    const { left: [step] = [], baseline = '' } = task.courses.get(node) ?? {};
-    const trail = step && { step, baseline, sentAt: op.now };
+    const { left: [step] = [], snapshot = '' } = task.courses.get(node) ?? {};
+    const trail = step && { step, snapshot, sentAt: op.now };
     const differed = observed?.matches === 'no' || activityOf(change) === 'power';
     const before = change === 'nvos' ? observed?.version : undefined;
     task.unsent.delete(node);

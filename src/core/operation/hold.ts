@@ -1,7 +1,7 @@
 // The ways out for held nodes: a retry, a repair, and a forced release.
 import type { Closed } from '../calendar/closed.js';
 import { keyOf, unpack, type NodeSet } from '../ledger/claim.js';
-import type { Answer, Notice } from '../ledger/messages.js';
+import type { Answer, Reply } from '../ledger/messages.js';
 import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
 import { dependentsOf, dropCausesToRecheck, inheritCauses, isUnfinished } from './causes.js';
@@ -98,7 +98,7 @@ export function takeOverHeld({ record }: Operation, from: string, held: HeldNode
 }
 
 /** Lets go of the nodes that a repair has taken. Their marks are the repair's to remove. */
-export function handOverToRepair(op: Operation, { to, left }: NonNullable<Notice['moved']>): void {
+export function handOverToRepair(op: Operation, { to, left }: NonNullable<Reply['moved']>): void {
   const kept = unpack(left);
   const gone = inPhase(op.record, 'held').filter(({ id }) => !kept.has(keyOf(id)));
   setPhase(op, 'moved', gone);

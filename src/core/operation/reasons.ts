@@ -13,6 +13,7 @@ import { dependentsOf, faultyNodes, isOfActivity } from './causes.js';
 import type { OpenChange } from './change-outcome.js';
 import type { OperationInput } from './input.js';
 import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, type Wait } from './record.js';
+import { TRAY_COUNT } from '../stored-names.js';
 
 export type Reason =
   | { kind: 'admission' | 'ledger-full' | 'ledger-away' | 'starting' | 'held' | 'retrying' | 'mended' | 'given-back' }
@@ -217,7 +218,7 @@ export function explainQueueWait(wait: QueueWait, nodes: readonly ImpactedNode[]
       return waiting('ledger', 'its turn to start, as many operations are starting at once');
     case 'rebuild':
       return waiting('ledger', 'for the ledger to start');
-    case 'survey':
+    case TRAY_COUNT:
       return waiting(
         'tray-count',
         'for a count of the trays that are down, which the budget needs; if this lasts, run "mnme doctor"',

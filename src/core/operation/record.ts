@@ -64,7 +64,7 @@ export interface NodeRecord extends ImpactedNode {
   /** What had gone wrong before its last retries, which a success would otherwise erase. */
   earlierFaults?: string[];
   /** Its alerts at the grant. */
-  baseline?: string;
+  knownAlerts?: string;
   /** The boots that the guards knew of while it was off. It is back when they have seen another. */
   oldBoots?: string;
   /** It is safe, and a guard will not release it. */

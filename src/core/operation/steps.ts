@@ -9,7 +9,7 @@ export interface Course {
   /** A step has ended, so the node is no longer as it was and the plan stands. */
   hasAdvanced: boolean;
   /** How the node stood before the step in hand. */
-  baseline?: string;
+  snapshot?: string;
 }
 
 export interface NodeStep {
@@ -17,9 +17,9 @@ export interface NodeStep {
   step: Step;
 }
 
-export interface StepBaseline {
+export interface StepSnapshot {
   id: string;
-  baseline: Reading<string>;
+  snapshot: Reading<string>;
   boots?: string;
 }
 

@@ -29,14 +29,14 @@ function mayHaveChanged({ causes }: NodeRecord, result: Result, touched: boolean
 }
 
 /** A node on which a bad image would show, with its alerts from before the work. */
-export type ExposedNode = Pick<NodeRecord, 'id' | 'kind' | 'hostname' | 'baseline'>;
+export type ExposedNode = Pick<NodeRecord, 'id' | 'kind' | 'hostname' | 'knownAlerts'>;
 
 /** Those that depend on a changed node are among them, since Slurm and Kubernetes see a bad switch only in its trays. */
 export function exposedNodes(record: OperationRecord): ExposedNode[] {
   const exposed = dependentsOf(record, changedNodes(record));
   return record.nodes
     .filter(({ id, phase }) => phase === 'returned' && exposed.has(id))
-    .map(({ id, kind, hostname, baseline }) => ({ id, kind, hostname, baseline }));
+    .map(({ id, kind, hostname, knownAlerts }) => ({ id, kind, hostname, knownAlerts }));
 }
 
 export interface UnitOperation {

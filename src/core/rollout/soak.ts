@@ -57,8 +57,8 @@ export function sickAmong(
   accepted: readonly string[] = [],
 ): SickNode[] {
   const known = new Set(accepted);
-  return nodes.flatMap(({ id, kind, hostname, baseline }) => {
-    const gained = alertsSince(baseline, alerts.get(id) ?? []).filter(
+  return nodes.flatMap(({ id, kind, hostname, knownAlerts }) => {
+    const gained = alertsSince(knownAlerts, alerts.get(id) ?? []).filter(
       (alert) => !known.has(keyOf(alert, id)) && !known.has(keyOf(alert)),
     );
     return gained.length > 0 ? [{ id, kind, hostname, alerts: gained }] : [];

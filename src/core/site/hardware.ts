@@ -66,7 +66,7 @@ export interface Plan {
 export interface Trail {
   step: Step;
   /** How the node stood beforehand, in its updater's own notes. */
-  baseline: string;
+  snapshot: string;
   sentAt: number;
 }
 

@@ -22,13 +22,13 @@ export function describeAlert(alert: Alert): string {
   return alert.id === UNKNOWN_HEALTH.id ? alert.id : `${alert.id} (${classificationsOf(alert).toSorted().join(', ')})`;
 }
 
-const BASELINE_ALERTS = 32;
+const MOST_KNOWN_ALERTS = 32;
 
 /** A node's alerts at the grant, in a form small enough to keep for every node. */
-export function baselineOf(alerts: readonly Alert[]): string {
-  return [...new Set(alerts.map((alert) => shortHash(describeAlert(alert))))].slice(0, BASELINE_ALERTS).join(' ');
+export function knownAlertsOf(alerts: readonly Alert[]): string {
+  return [...new Set(alerts.map((alert) => shortHash(describeAlert(alert))))].slice(0, MOST_KNOWN_ALERTS).join(' ');
 }
 
-export function alertsSince(baseline: string | undefined, alerts: readonly Alert[]): Alert[] {
-  return alerts.filter((alert) => !baseline?.includes(shortHash(describeAlert(alert))));
+export function alertsSince(knownAlerts: string | undefined, alerts: readonly Alert[]): Alert[] {
+  return alerts.filter((alert) => !knownAlerts?.includes(shortHash(describeAlert(alert))));
 }

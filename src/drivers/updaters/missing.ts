@@ -20,7 +20,7 @@ export function missingUpdater(error: string): Updater & ServerUpdater {
     configureFabric: async () => refused,
     steps: {
       plan: forEach(unread),
-      baseline: async () => unread,
+      snapshot: async () => unread,
       submit: async () => refused,
       follow: async (_node, _firmware, { stage }) => ({ stage, detail: error }),
     },

@@ -37,7 +37,7 @@ export interface Steps {
   /** Checks all that could stop the change, and lists its steps. A node that is left out has one: `applyFirmware`. */
   plan(nodes: readonly SiteNode[], firmware: Firmware): Promise<Map<string, Reading<Plan>>>;
   /** How the node stands before the step. Record it before submitting: it tells the step's effect if the reply is lost. */
-  baseline(node: SiteNode, firmware: Firmware, step: Step): Promise<Reading<string>>;
+  snapshot(node: SiteNode, firmware: Firmware, step: Step): Promise<Reading<string>>;
   submit(node: SiteNode, firmware: Firmware, step: Step, leave: Leave): Promise<Submission>;
   follow(node: SiteNode, firmware: Firmware, open: OpenStep): Promise<StepProgress>;
 }

@@ -1,5 +1,5 @@
 import { allHandlersFinished, condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
-import { ledgerMemo, newLedgerInput, type AdmissionInput } from '../../app/messages.js';
+import { ledgerMemo, newLedgerInput, type AdmissionInput } from '../../app/messages/ledger.js';
 import { NEWEST_RULES } from '../../core/ledger/rules.js';
 import { storeLedger } from '../../core/ledger/stored.js';
 import { LEDGER_TASK_QUEUE } from '../../core/names.js';
@@ -17,13 +17,13 @@ export async function admission(input: AdmissionInput): Promise<never> {
   const run = openLedgerRun(input);
   takeLedgerSignals(run);
   const mustMove = hearMoveOn();
-  const { ledger, outbox } = run;
+  const { ledger, replyQueue } = run;
   let wasReset = false;
 
   const chores = [
     ledger.rebuilding ? rebuild(run, input.successor === false) : undefined,
-    outbox.deliver((notice) => run.handle({ kind: 'bounced', notice })),
-    outbox.pace(),
+    replyQueue.deliver((reply) => run.handle({ kind: 'bounced', reply })),
+    replyQueue.pace(),
     wakeWhenDue(run),
     keepTrayCount(run),
     watchForTerminated(run).then(() => (wasReset = true)),
@@ -35,15 +35,15 @@ export async function admission(input: AdmissionInput): Promise<never> {
   const failed = Promise.all(chores).then(() => undefined);
   const isDue = (): boolean => mustMove() || ((isLong() || run.nextRules > ledger.rules) && !ledger.rebuilding);
   await Promise.race([failed, condition(() => wasReset || isDue())]);
-  if (!wasReset && !outbox.isSmall) {
+  if (!wasReset && !replyQueue.isSmall) {
     // On a busy site the backlog may never shrink by itself, and Temporal terminates a run that grows too long.
-    if (hasFix('roll-over-with-a-backlog')) outbox.hurry();
-    await Promise.race([failed, condition(() => wasReset || outbox.isSmall)]);
+    if (hasFix('roll-over-with-a-backlog')) replyQueue.hurry();
+    await Promise.race([failed, condition(() => wasReset || replyQueue.isSmall)]);
   }
 
   // A signal that is still on its way would be lost with this run.
-  outbox.close();
-  await condition(() => outbox.isIdle && allHandlersFinished());
+  replyQueue.close();
+  await condition(() => replyQueue.isIdle && allHandlersFinished());
   const [rules, taskQueue] = mustMove() ? [NEWEST_RULES, LEDGER_TASK_QUEUE] : [run.nextRules, undefined];
   const next = makeContinueAsNewFunc<typeof admission>({ taskQueue, memo: { ...ledgerMemo(rules) } });
   // A reset run may come to its end before any patrol has noticed, and what it knows must not be carried on.
@@ -51,7 +51,7 @@ export async function admission(input: AdmissionInput): Promise<never> {
   if (runId !== originalExecutionRunId) return next(newLedgerInput(ledger.policy, rules, true));
   return next({
     stored: storeLedger(ledger, run.decidedAt, rules),
-    ...outbox.leftOver(),
+    ...replyQueue.leftOver(),
     rolloverEvents: input.rolloverEvents,
     successor: ledger.rebuilding ? input.successor : undefined,
   });

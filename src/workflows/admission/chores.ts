@@ -39,15 +39,15 @@ export async function keepTrayCount(run: LedgerRun): Promise<never> {
   const { ledger, handle } = run;
   const isNeeded = (): boolean => ledger.policy.hasBudget && ledger.claims.size > 0;
   for (;;) {
-    if (!isNeeded()) handle({ kind: 'survey' });
+    if (!isNeeded()) handle({ kind: 'counted' });
     await condition(isNeeded);
     const startedAt = Date.now();
-    const survey = await activities('Count the trays that are down')
+    const trayCount = await activities('Count the trays that are down')
       .surveyTrays()
       .catch((error: Error) => void (run.trayCountProblem = clip(messageOf(error.cause ?? error), 500)));
-    if (survey) run.trayCountProblem = undefined;
-    handle({ kind: 'survey', survey: survey ?? undefined });
-    const count = { tookMs: Date.now() - startedAt, failed: survey === undefined };
+    if (trayCount) run.trayCountProblem = undefined;
+    handle({ kind: 'counted', trayCount: trayCount ?? undefined });
+    const count = { tookMs: Date.now() - startedAt, failed: trayCount === undefined };
     await sleep(restAfterCountMs(ledger.policy.livenessMs, count), { summary: 'Next count' });
   }
 }

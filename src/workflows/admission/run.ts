@@ -1,5 +1,5 @@
 import { setCurrentDetails } from '@temporalio/workflow';
-import type { AdmissionInput } from '../../app/messages.js';
+import type { AdmissionInput } from '../../app/messages/ledger.js';
 import { withEntry, type AuditEntry } from '../../core/audit.js';
 import { decide } from '../../core/ledger/decide.js';
 import { newLedger, type Ledger } from '../../core/ledger/ledger.js';
@@ -7,12 +7,12 @@ import type { LedgerEvent } from '../../core/ledger/messages.js';
 import { openLedger } from '../../core/ledger/stored.js';
 import { markdown } from '../../core/text.js';
 import { showAudit } from '../audit.js';
-import { Outbox } from './outbox.js';
+import { ReplyQueue } from './reply-queue.js';
 
 /** One run of the ledger's workflow. */
 export interface LedgerRun {
   ledger: Ledger;
-  outbox: Outbox;
+  replyQueue: ReplyQueue;
   handle(event: LedgerEvent): void;
   addToAudit(entry: Omit<AuditEntry, 'at' | 'values'>): void;
   /** The time of the latest decision. */
@@ -27,12 +27,12 @@ export function openLedgerRun(input: AdmissionInput): LedgerRun {
     'stored' in input
       ? openLedger(input.stored, input.untold)
       : { ledger: newLedger(input.policy, 1, input.capacityBytes), verdicts: [] };
-  const outbox = new Outbox([...('unsent' in input ? input.unsent : []), ...verdicts], ledger.rules > 1);
+  const replyQueue = new ReplyQueue([...('unsent' in input ? input.unsent : []), ...verdicts], ledger.rules > 1);
   let audit: AuditEntry[] = [];
 
   const run: LedgerRun = {
     ledger,
-    outbox,
+    replyQueue,
     decidedAt: 'stored' in input ? input.stored.at : Date.now(),
     nextRules: ledger.rules,
     addToAudit(entry) {
@@ -43,7 +43,7 @@ export function openLedgerRun(input: AdmissionInput): LedgerRun {
       const before = ledger.pause;
       run.decidedAt = Date.now();
       // Thousands may wait for a rebuild, and each will be told why it waits when that is over.
-      outbox.post(
+      replyQueue.post(
         decide(ledger, event, run.decidedAt).filter(({ answer }) => !ledger.rebuilding || answer.kind !== 'waiting'),
       );
       const { pause } = ledger;

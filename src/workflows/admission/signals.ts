@@ -8,7 +8,7 @@ import {
   raiseRulesSignal,
   summaryQuery,
   type PauseOrder,
-} from '../../app/messages.js';
+} from '../../app/messages/ledger.js';
 import type { Caller } from '../../core/audit.js';
 import type { Policy } from '../../core/ledger/messages.js';
 import { preview, summarise, viewClaims } from '../../core/ledger/views.js';

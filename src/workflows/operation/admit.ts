@@ -91,7 +91,7 @@ export function assessmentRequestOf(
     dangerSkipSafeguarding,
   } = request;
   return {
-    ticket: ref,
+    ref,
     at,
     selection: { scope, extraSafeguardNodes },
     racks: racksOf(op.record.nodes),

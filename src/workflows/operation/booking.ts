@@ -66,5 +66,5 @@ async function book(run: OperationRun, booking: Booking): Promise<void> {
 
 export function toWeigh({ op, ref }: OperationRun, patience: Patience): PatientSubject {
   const trays = refsOf(nodesToEmpty(op).filter(({ kind }) => kind === 'compute'));
-  return { ticket: ref, trays, patience, mayBook: op.patient.mayBook };
+  return { ref, trays, patience, mayBook: op.patient.mayBook };
 }

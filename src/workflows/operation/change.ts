@@ -1,6 +1,7 @@
 import { ActivityFailure, TimeoutFailure } from '@temporalio/workflow';
 import type { ChangeSubject } from '../../activities/hardware.js';
-import { SENDING, type ChangeDetails, type SentNodes } from '../../app/messages.js';
+import type { ChangeDetails } from '../../app/messages/operation.js';
+import { SENDING, type SentNodes } from '../../app/messages/worker.js';
 import { clipDetail, type OpenChange } from '../../core/operation/change-outcome.js';
 import {
   backOff,
@@ -12,7 +13,7 @@ import {
   nodesToSend,
   recordIntent,
   stepsInHand,
-  takeBaselines,
+  takeSnapshots,
   recordProgress,
   recordReadings,
   recordSubmitted,
@@ -76,9 +77,9 @@ async function prepareRound(run: OperationRun, task: ChangeTask): Promise<void> 
   const steps = stepsInHand(task, nodesToSend(run.op, task));
   if (steps.length > 0)
     run.apply(
-      takeBaselines,
+      takeSnapshots,
       task,
-      await callToRead('readBaselines', 'Note how the nodes stand', { ...subject, steps }),
+      await callToRead('readSnapshots', 'Note how the nodes stand', { ...subject, steps }),
     );
 }
 
@@ -95,7 +96,7 @@ async function submit(run: OperationRun, task: ChangeTask): Promise<Submitted> {
   // The permission for a first change must not grow old in a queue.
   const queueing = run.op.hasBegun ? {} : { scheduleToStartTimeout: 30_000 };
   const options = { summary, retry: { maximumAttempts: 1 }, startToCloseTimeout, ...queueing };
-  const subject = { ...subjectOf(run, task.change), ids, brief: detailsOf(run.op) };
+  const subject = { ...subjectOf(run, task.change), ids, details: detailsOf(run.op) };
   const calling = ids.some((id) => task.before.get(id)?.by)
     ? call('submitToEach', options, { ...subject, steps, hasBegun: run.op.hasBegun })
     : call('submitChange', options, subject);
@@ -144,7 +145,7 @@ async function follow(run: OperationRun, task: ChangeTask): Promise<void> {
 
 export function subjectOf({ op, ref }: OperationRun, change: Change): ChangeSubject {
   const needsOpenCalendar = (op.input.version > 1 && !op.hasBegun && !op.input.request.ignoreWindows) || undefined;
-  return { ticket: ref, change, needsOpenCalendar, fabrics: op.fabrics, brief: { ...detailsOf(op), guarded: [] } };
+  return { ref, change, needsOpenCalendar, fabrics: op.fabrics, details: { ...detailsOf(op), guarded: [] } };
 }
 
 export function detailsOf({ input, record }: Operation): ChangeDetails {

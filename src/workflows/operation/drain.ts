@@ -35,7 +35,7 @@ export async function waitUntilGuarded(
   const looks = keepLooking('lookAtGuards', {
     summary: `Wait for users to leave ${count(wait.nodes.length, 'node')}`,
     input: () => ({
-      ticket: run.ref,
+      ref: run.ref,
       nodes: refsOf(wait.nodes),
       aimAt: aimOf(run.op),
       namesUsers: (version > 1 && timings.onGraceExpiry === 'evict') || undefined,

@@ -16,12 +16,12 @@ export async function waitForHealth(
   const looks = keepLooking('lookAtHealth', {
     summary: 'Wait for the nodes to be healthy',
     input: () => ({
-      ticket: run.ref,
-      nodes: expectedHealthy(op).map(({ id, kind, hostname, baseline, oldBoots }) => ({
+      ref: run.ref,
+      nodes: expectedHealthy(op).map(({ id, kind, hostname, knownAlerts, oldBoots }) => ({
         id,
         kind,
         hostname,
-        baseline,
+        knownAlerts,
         oldBoots,
       })),
     }),

@@ -1,6 +1,6 @@
 import { ApplicationFailure, condition, getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
-import { claimSignal } from '../../app/messages.js';
-import type { Answer, Message, Notice, Statement } from '../../core/ledger/messages.js';
+import { claimSignal } from '../../app/messages/ledger.js';
+import type { Answer, Message, Reply, Statement } from '../../core/ledger/messages.js';
 import { LEDGER_ID, shortRunId } from '../../core/names.js';
 import { recordPermission } from '../../core/operation/apply.js';
 import { handOverToRepair } from '../../core/operation/hold.js';
@@ -36,12 +36,12 @@ export class LedgerClient {
     private readonly isRecovery: boolean,
   ) {}
 
-  handleNotice(notice: Notice | undefined): void {
-    if (!notice?.answer || notice.void) return;
-    if (notice.moved) this.run.apply(handOverToRepair, notice.moved);
-    if (notice.answer.kind === 'superseded') this.isSuperseded ||= this.last?.kind !== 'adopt';
-    else if (notice.seq === this.last?.seq && notice.answer.kind !== 'moved') this.answer = notice.answer;
-    if (notice.seq === this.last?.seq && notice.answer.kind === 'recalled') this.run.apply(obeyRecall, notice.answer);
+  handleReply(reply: Reply | undefined): void {
+    if (!reply?.answer || reply.void) return;
+    if (reply.moved) this.run.apply(handOverToRepair, reply.moved);
+    if (reply.answer.kind === 'superseded') this.isSuperseded ||= this.last?.kind !== 'adopt';
+    else if (reply.seq === this.last?.seq && reply.answer.kind !== 'moved') this.answer = reply.answer;
+    if (reply.seq === this.last?.seq && reply.answer.kind === 'recalled') this.run.apply(obeyRecall, reply.answer);
   }
 
   want(): Promise<unknown> {

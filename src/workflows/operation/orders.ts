@@ -1,5 +1,11 @@
 import { CancellationScope, condition, setHandler } from '@temporalio/workflow';
-import { cancelSignal, forceReleaseSignal, giveBackSignal, orderSignal, retrySignal } from '../../app/messages.js';
+import {
+  cancelSignal,
+  forceReleaseSignal,
+  giveBackSignal,
+  orderSignal,
+  retrySignal,
+} from '../../app/messages/operation.js';
 import { UNVERIFIED, type Caller } from '../../core/audit.js';
 import {
   answerRetry,

@@ -1,5 +1,6 @@
 import { setHandler } from '@temporalio/workflow';
-import { answerQuery, nodesOutQuery, statusQuery } from '../../app/messages.js';
+import { answerQuery } from '../../app/messages/common.js';
+import { nodesOutQuery, statusQuery } from '../../app/messages/operation.js';
 import { newOperation } from '../../core/operation/operation.js';
 import type { OperationRecord } from '../../core/operation/record.js';
 import type { Ending } from '../../core/operation/release.js';

@@ -61,7 +61,7 @@ export async function waitUntilReturned(run: OperationRun): Promise<void> {
 
   const looks = keepLooking('lookAtMarks', {
     summary: 'Wait for the nodes to be back in service',
-    input: () => ({ ticket: run.ref, nodes: refsOf(returning()) }),
+    input: () => ({ ref: run.ref, nodes: refsOf(returning()) }),
     pollMs: op.input.timings.guardPollMs,
     deadline: () => deadline,
     repeats: () => true,
@@ -80,7 +80,7 @@ export async function releaseAgain(run: OperationRun, nodes: readonly NodeRecord
   if (nodes.length === 0) return;
   const error = await removeMarks(run, nodes);
   const seen = await callToRead('lookAtMarks', 'See whether the nodes are back', {
-    ticket: run.ref,
+    ref: run.ref,
     nodes: refsOf(nodes),
   });
   run.apply(recordMarksSeen, nodes, seen, 0, error);

@@ -6,8 +6,8 @@ import {
   RACKS_KEY,
   racksToIndex,
   STATE_KEY,
-  type MetricSinks,
-} from '../../app/messages.js';
+} from '../../app/messages/listing.js';
+import type { MetricSinks } from '../../app/messages/worker.js';
 import { describeNodes, operationDetails } from '../../core/operation/details.js';
 import type { OperationRef } from '../../core/operation/input.js';
 import type { Effect, Operation } from '../../core/operation/operation.js';

@@ -1,17 +1,17 @@
 import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
 import {
-  briefQuery,
+  detailsQuery,
   giveWaySignal,
   inputQuery,
   nodesOutQuery,
-  noticeSignal,
+  replySignal,
   openedSignal,
   statementQuery,
   STATUS_PAGE_NODES,
   statusQuery,
   stopQuery,
-} from '../../app/messages.js';
-import type { Notice } from '../../core/ledger/messages.js';
+} from '../../app/messages/operation.js';
+import type { Reply } from '../../core/ledger/messages.js';
 import { nextOpeningReportAt, nodesToKeepClosed, recordOpenings } from '../../core/operation/openings.js';
 import { addToAudit, setStatus } from '../../core/operation/operation.js';
 import { giveWay } from '../../core/operation/patience.js';
@@ -29,16 +29,16 @@ import { adoptLostRun } from './take-over.js';
 export async function supervise(run: OperationRun, steps: () => Promise<void>): Promise<void> {
   const { op, ledger } = run;
   const drop: Drop = (entry) => run.apply(addToAudit, entry);
-  const takeNotice = (notice: Notice): void => {
+  const takeReply = (reply: Reply): void => {
     // It answers the run before this one.
     if (run.isJustReset()) return;
-    if (accepts(noticeSignal, problemInPayload('notice', notice), drop)) ledger.handleNotice(notice);
+    if (accepts(replySignal, problemInPayload('reply', reply), drop)) ledger.handleReply(reply);
   };
   const takeOpenings = (openings: MissingMark[]): void => {
     if (run.has('report-openings') && accepts(openedSignal, problemInPayload('openings', openings), drop))
       run.apply(recordOpenings, openings);
   };
-  setHandler(noticeSignal, takeNotice, { description: 'Only the ledger sends this' });
+  setHandler(replySignal, takeReply, { description: 'Only the ledger sends this' });
   setHandler(openedSignal, takeOpenings, { description: 'Only the watch on the marks sends this' });
   setHandler(giveWaySignal, (why) => run.apply(giveWay, why === 'pause'), {
     description: 'Only its rollout sends this',
@@ -52,7 +52,7 @@ export async function supervise(run: OperationRun, steps: () => Promise<void>): 
     nextReportAt: nextOpeningReportAt(op),
   }));
   setHandler(statementQuery, () => ledger.statement());
-  setHandler(briefQuery, () => detailsOf(op));
+  setHandler(detailsQuery, () => detailsOf(op));
   setHandler(stopQuery, () => op.stop?.kind ?? null);
   setHandler(statusQuery, (page) => {
     const from = page?.from ?? 0;

@@ -21,7 +21,7 @@ async function waitUntilSafeToTouch(run: OperationRun): Promise<boolean> {
   let graceEnd: number | undefined;
   while ((await checkImpact(run)) && (await waitForPermission(run, 'first', 'take', () => TAKEN))) {
     const nodes = input.request.dangerSkipSafeguarding ? [] : refsOf(nodesOut(record));
-    const seen = await callToRead('lookAtGuards', 'See that no user has come back', { ticket: run.ref, nodes });
+    const seen = await callToRead('lookAtGuards', 'See that no user has come back', { ref: run.ref, nodes });
     const jobEnd = run.apply(unsettledUntil);
     if (seen.unguarded.length === 0 && !jobEnd) return !run.isStopped();
     await run.ledger.keep(false);

@@ -9,8 +9,8 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages-rollout.js';
-import { STATE_KEY } from '../../app/messages.js';
+import { progressQuery, rolloutOrderSignal, rolloutSignals } from '../../app/messages/rollout.js';
+import { STATE_KEY } from '../../app/messages/listing.js';
 import { UNVERIFIED, withEntry, type Caller } from '../../core/audit.js';
 import { TASK_QUEUE } from '../../core/names.js';
 import { FROM_BEFORE_RESET } from '../../core/operation/orders.js';

@@ -42,7 +42,7 @@ import { BmcError } from './transport.js';
 import { Upload } from './upload.js';
 
 /** How the BMC stood before a step, by which its effect is known even if its reply is lost. */
-interface Baseline {
+interface Snapshot {
   at: number;
   tasks?: string[];
   serviceState?: string;
@@ -115,26 +115,26 @@ export class Installer {
     return { steps, restore: restoreStep(this.#packages, power) };
   }
 
-  async baseline(step: Step): Promise<string> {
+  async snapshot(step: Step): Promise<string> {
     const { bmc, layout } = this;
     const move = moveOf(step);
     const { action, index } = move;
-    const baseline: Baseline = { at: 0 };
+    const snapshot: Snapshot = { at: 0 };
     if (action === 'upload') {
-      baseline.tasks = (await listRecentTasks(bmc, layout)).map(markOf);
-      baseline.serviceState = (await readServiceState(bmc, layout)) || undefined;
-      baseline.force = await this.#uploadOf(move).forceToUndo();
+      snapshot.tasks = (await listRecentTasks(bmc, layout)).map(markOf);
+      snapshot.serviceState = (await readServiceState(bmc, layout)) || undefined;
+      snapshot.force = await this.#uploadOf(move).forceToUndo();
     } else if (action === 'bmc-reset' || action === 'aux-cycle') {
-      baseline.lastReset = await readLastReset(bmc, layout);
+      snapshot.lastReset = await readLastReset(bmc, layout);
       // A host that is off may hide its versions, which then prove nothing of the restart.
-      baseline.showsEarly = (await this.#versions([index]).then(allMatch, () => true)) || undefined;
+      snapshot.showsEarly = (await this.#versions([index]).then(allMatch, () => true)) || undefined;
     } else if (action === 'on' && this.#uploadOf(move).waitsForRestart) {
-      baseline.parked = (await listRecentTasks(bmc, layout))
+      snapshot.parked = (await listRecentTasks(bmc, layout))
         .filter(isUnfinished)
         .slice(-MOST_PARKED)
         .map(({ path }) => path);
     }
-    return JSON.stringify({ ...baseline, at: siteTime() });
+    return JSON.stringify({ ...snapshot, at: siteTime() });
   }
 
   /** It throws only if it has sent nothing. */
@@ -154,7 +154,7 @@ export class Installer {
 
   async follow(open: OpenStep): Promise<StepProgress> {
     const { bmc, layout } = this;
-    const before = JSON.parse(open.baseline) as Baseline;
+    const before = JSON.parse(open.snapshot) as Snapshot;
     const move = { ...moveOf(open.step), ...(before.showsEarly && { differs: false }) };
     const isOverdue = siteTime() - open.sentAt >= this.workshop.settleMs;
     let versions: Promise<ComponentVersion[]> | undefined;
@@ -178,7 +178,7 @@ export class Installer {
   async #uploadTask(
     move: Move,
     { jobId }: OpenStep,
-    before: Baseline,
+    before: Snapshot,
     isOverdue: boolean,
   ): Promise<TaskVerdict | undefined> {
     const { bmc, layout } = this;
@@ -198,7 +198,7 @@ export class Installer {
   }
 
   /** How an image stands that waited for the host to start. */
-  async #parkedTask(move: Move, { parked = [] }: Baseline): Promise<TaskVerdict | undefined> {
+  async #parkedTask(move: Move, { parked = [] }: Snapshot): Promise<TaskVerdict | undefined> {
     const { bmc, layout } = this;
     if (!this.#uploadOf(move).waitsForRestart) return undefined;
     const running = await findRunningUpdate(bmc, layout);

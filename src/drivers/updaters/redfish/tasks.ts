@@ -33,7 +33,7 @@ export async function listUpdateTasks(bmc: Bmc, { taskService, vendor }: Layout,
   return tasks;
 }
 
-/** Those whose marks a step's baseline has room for. */
+/** Those whose marks a step's snapshot has room for. */
 export function listRecentTasks(bmc: Bmc, layout: Layout): Promise<BmcTask[]> {
   return listUpdateTasks(bmc, layout, MOST_TASKS);
 }

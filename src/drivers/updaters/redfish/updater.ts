@@ -93,10 +93,10 @@ export function createRedfishUpdater(options: RedfishOptions): ServerUpdater {
     steps: {
       plan: (nodes, firmware) =>
         readEach(nodes, async (node) => (await installerFor(node, firmware, { mayReuse: true })).plan()),
-      baseline: (node, firmware, step) =>
+      snapshot: (node, firmware, step) =>
         attempt(async () => {
           const restarting = moveOf(step).isLater;
-          return (await installerFor(node, firmware, { mayReuse: true, restarting })).baseline(step);
+          return (await installerFor(node, firmware, { mayReuse: true, restarting })).snapshot(step);
         }),
       submit,
       follow: (node, firmware, open) =>

@@ -1,7 +1,7 @@
 // What a rollout can be told and asked.
 import { defineQuery, defineSignal } from '@temporalio/workflow';
-import type { Caller } from '../core/audit.js';
-import type { RolloutOrder, RolloutRecord } from '../core/rollout/record.js';
+import type { Caller } from '../../core/audit.js';
+import type { RolloutOrder, RolloutRecord } from '../../core/rollout/record.js';
 
 /** For people, from the Web UI. The payload is an optional reason. */
 export const rolloutSignals = {

@@ -1,7 +1,7 @@
 // What the baseline's workflow can be told and asked.
 import { defineQuery, defineSignal } from '@temporalio/workflow';
-import type { Caller } from '../core/audit.js';
-import type { BaselineRecord, News } from '../core/drift/baseline.js';
+import type { Caller } from '../../core/audit.js';
+import type { BaselineRecord, News } from '../../core/drift/baseline.js';
 
 /** Of the workflow that remembers, and of the Schedule. It is stored, so it can never change. */
 export const BASELINE_ID = 'baseline';

@@ -1,7 +1,8 @@
 // The last checks before a call that is made long after its activity began, such as an upload that had to queue.
 import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
-import { stopQuery, summaryQuery } from '../app/messages.js';
+import { summaryQuery } from '../app/messages/ledger.js';
+import { stopQuery } from '../app/messages/operation.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { Step } from '../core/site/hardware.js';
 import { CONFIRMED_FOR_MS } from './current-run.js';
