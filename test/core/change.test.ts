@@ -59,9 +59,9 @@ test.for([
   ['firmware', { stage: 'blocked' }, completed, undefined, 'again'],
   ['firmware', { stage: 'blocked' }, lost, undefined, 'unknown'],
   ['nmx', { stage: 'lost' }, undefined, undefined, 'again'],
-  ['nvos', { stage: 'job', before: '1' }, completed, reads('no'), 'succeeded'],
-  ['nvos', { stage: 'job', before: '2' }, completed, reads('no'), 'failed'],
-  ['nvos', { stage: 'job' }, completed, reads('no'), 'unknown'],
+  ['nvos', { stage: 'job', kind: 'switch', before: '1' }, completed, reads('no'), 'succeeded'],
+  ['nvos', { stage: 'job', kind: 'switch', before: '2' }, completed, reads('no'), 'failed'],
+  ['nvos', { stage: 'job', kind: 'switch' }, completed, reads('no'), 'unknown'],
 ])('%s at %j, with the job %j and the reading %j: %s', ([change, open, job, reading, expected]) => {
   const progress = judgeChange(change, { id: 't1', kind: 'compute', ...open }, job, reading);
   expect(progress.outcome ?? progress.stage).toBe(expected);
