@@ -12,19 +12,20 @@ const mayImport = {
   core: [],
   sim: ['gen'],
   drivers: ['core', 'gen'],
+  store: ['core'],
   client: ['core', 'gen', 'drivers'],
   config: ['core', 'drivers'],
   mesh: ['core', 'gen', 'drivers'],
   rehearsal: ['core', 'drivers'],
-  app: ['core', 'drivers', 'mesh'],
-  activities: ['core', 'drivers', 'mesh', 'app'],
+  app: ['core', 'drivers', 'store', 'mesh'],
+  activities: ['core', 'drivers', 'store', 'mesh', 'app'],
   // Workflows run in a sandbox. They take only their messages from `app`, and only types from `activities`.
   workflows: ['core'],
-  api: ['core', 'gen', 'drivers', 'mesh', 'app'],
-  web: ['core', 'gen', 'drivers', 'mesh', 'app', 'api'],
+  api: ['core', 'gen', 'drivers', 'store', 'mesh', 'app'],
+  web: ['core', 'gen', 'drivers', 'store', 'mesh', 'app', 'api'],
   // It runs in a browser.
   page: ['core'],
-  server: ['core', 'sim', 'drivers', 'config', 'mesh', 'app', 'activities', 'workflows', 'api', 'web'],
+  server: ['core', 'sim', 'drivers', 'store', 'config', 'mesh', 'app', 'activities', 'workflows', 'api', 'web'],
   cli: ['core', 'gen', 'sim', 'drivers', 'client', 'config', 'mesh', 'rehearsal', 'app', 'server'],
 };
 

@@ -67,6 +67,7 @@ test('what is left out, or left empty, has its default', () => {
     secrets: { keys: [] },
     api: { viewers: [], admins: [], bypass: [] },
     temporal: {},
+    store: {},
     secretVariables: [],
   });
 });

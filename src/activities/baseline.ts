@@ -42,10 +42,8 @@ export interface BaselineActivities {
   recordSurvey(survey: Survey, reviewedAt: number): Promise<void>;
 }
 
-export function createBaselineActivities(
-  { inventory, updater, temporal }: Drivers,
-  site: BaselineSite,
-): BaselineActivities {
+export function createBaselineActivities(drivers: Drivers, site: BaselineSite): BaselineActivities {
+  const { inventory, updater, temporal } = drivers;
   function settings(): BaselineSettings {
     const found = site.settings();
     if (!found) throw new Error("this worker's site file has no baseline");
@@ -91,8 +89,8 @@ export function createBaselineActivities(
 
       // In this order, work that ends meanwhile is seen either with its nodes or with its failures.
       const spokenFor =
-        drifted.length + refusers.length > 0 ? await findSpokenFor(temporal, topology) : new Set<string>();
-      const record = await learnFailures(temporal, await site.review(wanted));
+        drifted.length + refusers.length > 0 ? await findSpokenFor(drivers, topology) : new Set<string>();
+      const record = await learnFailures(drivers, await site.review(wanted));
       const failed = failedNodes(record);
       const mended = current.map((id) => keyOf(id)).filter((key) => failed.has(key));
       if (mended.length > 0) await tellBaseline(temporal, { kind: 'mended', nodes: mended });
@@ -123,7 +121,7 @@ export function createBaselineActivities(
       await read(wanted, listed, (drift) => {
         if (drift.state === 'drifted' && !objectionTo(drift, replaces)) old.push(drift);
       });
-      const spokenFor = await findSpokenFor(temporal, topology);
+      const spokenFor = await findSpokenFor(drivers, topology);
       const drifted = old.filter(({ node }) => !spokenFor.has(node.id));
       if (!repair || drifted.length === 0 || suspensionOf(await site.review(wanted))) return { started: 0, refused: 0 };
 

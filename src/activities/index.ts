@@ -1,5 +1,6 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
+import { fromStored, INPUT_NAMES, RESULT_NAMES, storedActivityName, toStored } from '../core/stored-names.js';
 import { siteTime } from '../drivers/clock.js';
 import { createAssessActivities, type AssessActivities } from './assess.js';
 import { createCheckActivities, type CheckActivities } from './checks.js';
@@ -12,7 +13,6 @@ import { createRankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
 import { createRoundActivities } from './rollout-round.js';
 import { createRolloutActivities } from './rollout.js';
-import { fromStored, INPUT_NAMES, RESULT_NAMES, storedActivityName, toStored } from '../core/stored-names.js';
 
 export type OperationActivities = AssessActivities &
   CheckActivities &
@@ -71,4 +71,13 @@ export function withHeartbeats<Some extends object>(activities: Some): Some {
     },
   ]);
   return Object.fromEntries(beating) as Some;
+}
+
+/** The wait must not throw: only a step that timed out in silence counts as never sent. */
+export function onlyAfter(wait: () => Promise<void>, activities: object): object {
+  const waiting = Object.entries(activities as Activities).map(([name, activity]) => [
+    name,
+    (...args: unknown[]) => wait().then(() => activity(...args)),
+  ]);
+  return Object.fromEntries(waiting);
 }

@@ -1,11 +1,11 @@
 import { Context } from '@temporalio/activity';
 import pMap from 'p-map';
-import { findSickNodes, readOperation } from '../app/changed-nodes.js';
 import type { Drivers } from '../app/drivers.js';
 import { progressQuery } from '../app/messages/rollout.js';
+import { requireCaughtUp } from '../app/record/follower.js';
 import { inputOf } from '../app/runs.js';
+import { findSickNodes } from '../app/sick-nodes.js';
 import { LIMITS } from '../core/limits.js';
-import { isFinal } from '../core/operation/record.js';
 import {
   exposedNodes,
   operationsToSoak,
@@ -13,7 +13,7 @@ import {
   withForgotten,
   type ExposedNode,
 } from '../core/rollout/changed.js';
-import { ROLLOUT_LIMITS, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { UnitNews } from '../core/rollout/record.js';
 import { findingOf, type SoakSight } from '../core/rollout/soak.js';
 import { clip, messageOf } from '../core/text.js';
@@ -29,21 +29,12 @@ const ANSWER_MS = 30_000;
 export function createSoakWatch(
   drivers: Drivers,
 ): (id: string, forMs: number, readNews: () => Promise<UnitNews[]>) => Promise<SoakSeen> {
-  const { temporal } = drivers;
-  /** An ended operation is replayed to answer, and every later wave would ask it again. */
-  const ended = new Map<string, ExposedNode[]>();
+  const { temporal, follower } = drivers;
 
-  /** Nothing if Temporal has no record of it. */
+  /** Nothing if it ended before the record begins. */
   async function exposedBy(id: string): Promise<ExposedNode[] | undefined> {
-    const known = ended.get(id);
-    if (known) return known;
-    const record = await temporal.withDeadline(Date.now() + ANSWER_MS, () => readOperation(temporal, id));
-    if (!record) return undefined;
-    const nodes = exposedNodes(record);
-    if (isFinal(record.state)) ended.set(id, nodes);
-    const [oldest = ''] = ended.keys();
-    if (ended.size > ROLLOUT_LIMITS.units) ended.delete(oldest);
-    return nodes;
+    const story = await temporal.withDeadline(Date.now() + ANSWER_MS, () => follower.readOperation(id));
+    return story && exposedNodes(story.record);
   }
 
   return async (id, forMs, readNews) => {
@@ -57,6 +48,7 @@ export function createSoakWatch(
 
     const look = async (): Promise<SoakSight> => {
       try {
+        requireCaughtUp(follower);
         const exposed = await pMap(operations, exposedBy, { concurrency: 8 });
         const forgotten = operations.filter((_, at) => !exposed[at]);
         const recalled = exposed.flatMap((some) => some ?? []);

@@ -43,6 +43,7 @@ export function driftRpcs(backend: Backend): Rpcs<wire.DriftService> {
         const heard = await sendOrder(backend.temporal, BASELINE_ID, resumeSignal, order, caller);
         if (!heard) throw new Refusal('FAILED_PRECONDITION', 'the site has no baseline, or it has not started yet');
         if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
+        await backend.follower.noteSiteAudit(BASELINE_ID);
         log.info({ caller: caller.name, ...order }, 'resume the baseline');
         return baselineStatus(backend);
       },

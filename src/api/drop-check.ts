@@ -1,4 +1,4 @@
-import { readBinding, replaceBinding } from '../app/binding.js';
+import { readBinding, replaceBinding, SITE_ID } from '../app/binding.js';
 import { inputOfWork, listOpenWork } from '../app/open-work.js';
 import type { Caller } from '../core/audit.js';
 import { Refusal } from '../core/refusal.js';
@@ -25,6 +25,7 @@ export async function dropCheck(backend: Backend, name: string, reason: string, 
     const entry = { at, caller, action: 'drop-check', values: { check: name }, reason };
     isStored = await replaceBinding(temporal, stored, binding, entry);
   }
+  await backend.follower.noteSiteAudit(SITE_ID);
   log.warn({ caller: caller.name, check: name, reason }, 'drop-check');
 }
 

@@ -1,18 +1,13 @@
 import { z } from 'zod';
-import { findHeldRollouts } from '../app/held-rollouts.js';
 import { claimsQuery } from '../app/messages/ledger.js';
-import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
 import { readReports } from '../app/processes.js';
-import { readStatusPage } from '../app/runs.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { keyOf } from '../core/ledger/claim.js';
-import type { ClaimView } from '../core/ledger/views.js';
 import { LIMITS } from '../core/limits.js';
-import { LEDGER_ID, operationIdOf, workflowIdOf } from '../core/names.js';
-import type { State } from '../core/operation/record.js';
+import { LEDGER_ID } from '../core/names.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { nameSchema, setOf } from '../core/request/values.js';
-import { CELLS, healthCondition, reservedConditions, takesIn, type Condition } from '../core/site/fleet.js';
+import { CELLS, healthCondition, reservedConditions, type Condition } from '../core/site/fleet.js';
 import { markedByOthers } from '../core/site/guarding.js';
 import { describeAlert, type Alert } from '../core/site/health.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
@@ -21,12 +16,11 @@ import { messageOf, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
+import { readWork } from './fleet-work.js';
 import { siteStatus } from './site.js';
 import { nodeToWire } from './to-wire.js';
 
 const UNHEALTHY_LISTED = 100;
-const OPERATIONS_LISTED = 4;
-const TAKES_LISTED = 20;
 /** How long a map waits for the site. The reading goes on, and serves the next map. */
 const READING_WAIT_MS = 8000;
 /** A reading is used for this many times as long as it took, so that looking at a large site cannot load it. */
@@ -58,13 +52,12 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
     const unknown = wanted.filter((rack) => racks.size > 0 && !racks.has(rack));
     if (unknown.length > 0) throw new Refusal('NOT_FOUND', `racks: there is no rack ${someOf(unknown, 50)}`);
 
-    const [site, claims, queuedOperations, heldRollouts, reports] = await Promise.all([
+    const [site, claims, reports] = await Promise.all([
       siteStatus(backend),
       backend.temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true }),
-      countOperations(backend, 'Scheduled'),
-      findHeldRollouts(backend.temporal),
       readReports(backend.temporal),
     ]);
+    const work = await readWork(backend, claims);
     const reserved = reservedConditions(claims);
     const conditionOf = ({ id }: SiteNode): Condition =>
       reserved.get(keyOf(id)) ?? healthCondition(alerts.get(id), closures.has(id));
@@ -93,57 +86,15 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
       unhealthyNodes: unhealthy
         .slice(0, UNHEALTHY_LISTED)
         .map((node) => ({ node: nodeToWire(node), alerts: alerts.get(node.id)?.map(describeAlert) ?? [] })),
-      operations: await someOperations(backend, claims),
-      heldRollouts: heldRollouts.map(({ id, summary, reason }) => ({
-        id: { value: id },
-        state: 'Held',
-        summary,
-        reason,
-      })),
-      // Temporal's lists lag a moment behind the ledger.
-      queuedOperations: Math.max(queuedOperations, site.waitingOperations),
-      problems,
+      operations: work.operations,
+      heldRollouts: work.heldRollouts,
+      // The record lags a moment behind the ledger.
+      queuedOperations: Math.max(work.queued, site.waitingOperations),
+      problems: [...problems, ...work.problems],
       warnings: troublesOf(reports).map(({ detail, fix }) => `${detail}; ${fix}`),
       healthTime,
     };
   };
-}
-
-export function openIn(state: State): string {
-  return `${OPERATION_TYPES} AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = '${state}'`;
-}
-
-/** From Temporal's lists, which need no worker and also know the operations that wait outside the ledger. */
-export async function countOperations({ temporal }: Backend, state: State): Promise<number> {
-  return (await temporal.workflow.count(openIn(state))).count;
-}
-
-async function someOperations({ temporal }: Backend, claims: readonly ClaimView[]): Promise<wire.FleetOperation[]> {
-  const standing = (wanted: ClaimView['standing']): string[] =>
-    claims.filter((claim) => claim.standing === wanted).map(({ id, recovery }) => workflowIdOf(id, recovery));
-  const { executions } = await temporal.workflowService.listWorkflowExecutions({
-    namespace: temporal.options.namespace,
-    query: openIn('Scheduled'),
-    pageSize: OPERATIONS_LISTED,
-  });
-  const queued = [
-    ...new Set([...standing('waiting'), ...executions.flatMap((run) => run.execution?.workflowId ?? [])]),
-  ];
-  const takes = takesIn(claims).map(({ id, recovery }) => workflowIdOf(id, recovery));
-  const chosen = new Set([
-    ...takes.slice(0, TAKES_LISTED),
-    ...[standing('held'), standing('running'), queued].flatMap((ids) => ids.slice(0, OPERATIONS_LISTED)),
-  ]);
-
-  const heads = [...chosen].map(async (workflowId): Promise<wire.FleetOperation> => {
-    // A page past the last node has only the head.
-    const read = (): ReturnType<typeof readStatusPage> =>
-      readStatusPage(temporal, { workflowId, runId: '' }, Number.MAX_SAFE_INTEGER);
-    const head = await temporal.withDeadline(Date.now() + 3000, read).catch(() => undefined);
-    const { state = 'Unknown', summary = '', reason = 'its workflow does not answer' } = head ?? {};
-    return { id: { value: operationIdOf(workflowId) }, state, summary, reason };
-  });
-  return Promise.all(heads);
 }
 
 /** Callers share one reading at a time. If it is slow they get the one before, or as much of it as there is. */

@@ -119,3 +119,8 @@ export function stateFrom({ state }: { state?: string }): State | undefined {
 }
 
 export const anyReason: z.ZodType<{ reason: string }> = z.object({ reason: reasonSchema });
+
+export function sinceFrom({ since }: { since?: Date }): number | undefined {
+  if (Number.isNaN(since?.getTime())) throw new Refusal('INVALID_ARGUMENT', 'since: must be a valid time');
+  return since?.getTime();
+}

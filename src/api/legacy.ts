@@ -1,9 +1,10 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { ORIGIN_KEY, STATE_KEY } from '../app/messages/listing.js';
+import { STATE_KEY } from '../app/messages/listing.js';
+import { requireCaughtUp } from '../app/record/follower.js';
 import { endedAbruptly, findRun, isRunning, type Run } from '../app/runs.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
-import { operationIdOf } from '../core/names.js';
 import { isFinal } from '../core/operation/record.js';
+import { asAccepted } from '../core/record/sights.js';
 import { Refusal } from '../core/refusal.js';
 import { planWork } from '../core/request/plan-work.js';
 import { namesIn, type ActivityRequest, type Request } from '../core/request/request.js';
@@ -14,9 +15,9 @@ import { ScheduleMultiNodeMaintenanceRequest } from '../gen/mnme/v1/maintenance.
 import { ForgeService, RackMaintenanceScope, type RackMaintenanceOnDemandRequest } from '../gen/nico/forge.js';
 import type { Backend } from './backend.js';
 import { requestFrom } from './from-wire.js';
+import { FRESH_MS } from './lists.js';
 import { prepare } from './schedule.js';
 import { orUnavailable, type Rpcs } from './service.js';
-import { listRuns, quote } from './visibility.js';
 
 export const LEGACY_SERVICE: Pick<ForgeService, 'onDemandRackMaintenance'> = {
   onDemandRackMaintenance: ForgeService.onDemandRackMaintenance,
@@ -32,11 +33,11 @@ export function legacyRpcs(backend: Backend): Rpcs<typeof LEGACY_SERVICE> {
         const request = await requestFor(backend, rack, wire);
         const origin = `rack ${rack}`;
         const id = await nextId(backend, origin);
-        await startOperation(backend.temporal, await prepare(backend, id, request, caller), { origin }).catch(
-          (error: unknown) => {
-            throw error instanceof WorkflowExecutionAlreadyStartedError ? stillOpen(id) : error;
-          },
-        );
+        const input = await prepare(backend, id, request, caller);
+        await startOperation(backend.temporal, input, { origin }).catch((error: unknown) => {
+          throw error instanceof WorkflowExecutionAlreadyStartedError ? stillOpen(id) : error;
+        });
+        await backend.follower.noteAccepted(asAccepted(input, { origin }));
         log.info({ operationId: id, caller: caller.name }, 'accepted');
         return {};
       },
@@ -82,15 +83,19 @@ async function requestFor(
 
 /**
  * A rack's calls form a chain, each id derived from the one before. Two calls that race derive the same id, and
- * Temporal starts one. The list, which can lag, only says where to join the chain.
+ * Temporal starts one. The record, which can lag, only says where to join the chain.
  */
-async function nextId(backend: Backend, origin: string): Promise<string> {
+async function nextId({ store, follower, temporal }: Backend, origin: string): Promise<string> {
   const after = (previous: string): string => idFromToken('legacy', `${origin} ${previous}`);
-  const { runs } = await listRuns(backend, `${ORIGIN_KEY.name} = ${quote(origin)}`, { pageSize: 1, pageToken: '' });
-  for (let id = runs[0] ? operationIdOf(runs[0].workflowId) : after(''); ; id = after(id)) {
-    const run = await findRun(backend.temporal, id);
-    if (!run) return id;
-    if (isOpen(run)) throw stillOpen(id);
+  // A new record does not know yet where the chain is.
+  if (follower.whyBehind()) await follower.catchUp(FRESH_MS);
+  requireCaughtUp(follower);
+  const [last] = await store.list({ origin }, { limit: 1 });
+  for (let id = last?.id ?? after(''); ; id = after(id)) {
+    // In this order, an id that another call takes meanwhile is found open.
+    const [isUsed, run] = [await follower.isUsed(id), await findRun(temporal, id)];
+    if (run && isOpen(run)) throw stillOpen(id);
+    if (!run && !isUsed) return id;
   }
 }
 

@@ -1,56 +1,98 @@
-import pMap from 'p-map';
-import { SITE_ID } from '../app/binding.js';
-import { ANY_RACK, BYPASSES_KEY, OPERATION_TYPES, RACKS_KEY, STATE_KEY } from '../app/messages/listing.js';
-import { readRecord } from '../app/runs.js';
-import { LEDGER_ID, operationIdOf } from '../core/names.js';
-import { isFinal, type State } from '../core/operation/record.js';
+// The lists, which come from the record.
+
+import type { Listing } from '../core/record/listing.js';
 import { Refusal } from '../core/refusal.js';
 import type { SiteNode } from '../core/site/node.js';
 import { someOf } from '../core/text.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
+import type { ListRolloutsRequest, ListRolloutsResponse } from '../gen/mnme/v1/rollout.js';
+import type { Cursor, Filter, Page } from '../store/lists.js';
 import type { Backend } from './backend.js';
-import { stateFrom } from './from-wire.js';
+import { pageSizeFrom, sinceFrom, stateFrom } from './from-wire.js';
 import { orUnavailable } from './service.js';
 import { auditToWire } from './to-wire.js';
-import { listRuns, quote, type ListedRun } from './visibility.js';
+
+/** A list waits this long for the follower to look, and then shows what the record has. */
+export const FRESH_MS = 3000;
+
+interface Paging {
+  pageSize: number;
+  pageToken: string;
+}
 
 export async function findOperations(
   backend: Backend,
-  filter: wire.FindMultiNodeMaintenanceOperationIdsRequest,
+  request: wire.FindMultiNodeMaintenanceOperationIdsRequest,
 ): Promise<wire.FindMultiNodeMaintenanceOperationIdsResponse> {
-  const node = filter.nodeId ? await nodeNamed(backend, filter.nodeId) : undefined;
-  const rack = node && (node.rack ?? ANY_RACK);
-  const conditions = [
-    OPERATION_TYPES,
-    stateCondition(stateFrom(filter)),
-    ...(filter.hasOverride === undefined ? [] : [`${BYPASSES_KEY.name} IS ${filter.hasOverride ? 'NOT ' : ''}NULL`]),
-    ...(rack === undefined ? [] : [rackCondition(rack)]),
-    ...(filter.since ? [openSince(filter.since)] : []),
-  ];
-  const { runs, nextPageToken } = await listRuns(backend, conditions.join(' AND '), filter);
-
-  // Only racks are indexed, as a search attribute has room for 32 node ids.
-  const impacts = async (run: ListedRun): Promise<boolean> => {
-    if (rack === undefined) return true;
-    if (!run.racks.includes(rack) && !run.racks.includes(ANY_RACK)) return false;
-    const record = await readRecord(backend.temporal, run);
-    return Boolean(record?.nodes.some(({ id, phase }) => id === node?.id && phase !== 'elsewhere'));
+  const filter: Filter = {
+    subject: request.withRollouts ? undefined : 'operation',
+    state: stateFrom(request),
+    since: sinceFrom(request),
+    isBypassed: request.hasOverride,
+    nodeIds: request.nodeId ? [(await nodeNamed(backend, request.nodeId)).id] : undefined,
   };
-  const matches = await pMap(runs, impacts, { concurrency: 8 });
-  // A run that was reset is listed after the one that replaced it.
-  const found = runs.filter((_, at) => matches[at]).map(summaryOf);
-  const summaries = found.filter(({ id }, at) => found.findIndex((other) => other.id?.value === id?.value) === at);
-  return { maintenanceOperationIds: summaries.flatMap(({ id }) => id ?? []), nextPageToken, summaries };
+  const { rows, ...rest } = await readPage(backend, request, (page) => backend.store.list(filter, page));
+  return { maintenanceOperationIds: rows.map(({ id }) => ({ value: id })), summaries: rows.map(summaryOf), ...rest };
 }
 
-/** A terminated run keeps its last state. If it had started, its recovery is listed in its place; if not, it has failed. */
-function stateCondition(state: State | undefined): string {
-  const key = STATE_KEY.name;
-  const neverStarted = `(${key} = 'Scheduled' AND ExecutionStatus != 'Running')`;
-  if (state === undefined)
-    return `(ExecutionStatus = 'Running' OR ${key} IN ('Scheduled', 'Completed', 'Failed', 'Cancelled'))`;
-  if (state === 'Failed') return `(${key} = 'Failed' OR ${neverStarted})`;
-  return `${key} = ${quote(state)}${isFinal(state) ? '' : " AND ExecutionStatus = 'Running'"}`;
+export async function listRollouts(backend: Backend, request: ListRolloutsRequest): Promise<ListRolloutsResponse> {
+  const filter: Filter = { subject: 'rollout', state: stateFrom(request) };
+  const { rows, ...rest } = await readPage(backend, request, (page) => backend.store.list(filter, page));
+  return { rollouts: rows.map(summaryOf), ...rest };
+}
+
+export async function listAudit(
+  backend: Backend,
+  request: wire.ListAuditEntriesRequest,
+): Promise<wire.ListAuditEntriesResponse> {
+  const since = sinceFrom(request) ?? 0;
+  const { rows, ...rest } = await readPage(backend, request, (page) => backend.store.listAudit(since, page));
+  return { entries: rows.reverse().map(({ entry, subjectId }) => auditToWire(entry, subjectId)), ...rest };
+}
+
+export async function completeId(
+  { store, follower }: Backend,
+  { prefix }: wire.CompleteIdRequest,
+): Promise<wire.CompleteIdResponse> {
+  if (!/^[\da-f-]{4,36}$/i.test(prefix))
+    throw new Refusal('INVALID_ARGUMENT', 'an id must be a UUID, or at least the first four characters of one');
+  const find = (): Promise<string[]> => store.listIds(prefix.toLowerCase());
+  const known = await find();
+  const ids = known.length > 0 ? known : await follower.catchUp(FRESH_MS).then(find);
+  if (ids.length > 1)
+    throw new Refusal('INVALID_ARGUMENT', `several ids begin with ${prefix}: ${someOf(ids.sort(), 5)}`);
+  // Another id may begin alike.
+  const why = follower.whyBehind();
+  if (why) throw new Refusal('UNAVAILABLE', `give the whole id, because the record is behind: ${why}`);
+  if (!ids[0]) throw new Refusal('NOT_FOUND', `no operation or rollout has an id that begins with ${prefix}`);
+  return { id: { value: ids[0] } };
+}
+
+/** What the record may lack. */
+export async function readCoverage({ store, follower }: Backend): Promise<wire.Coverage> {
+  const listed = await store.bookmark('listed');
+  return { since: listed && new Date(listed.since), behind: follower.whyBehind() ?? '' };
+}
+
+async function readPage<Row extends { cursor: Cursor }>(
+  backend: Backend,
+  paging: Paging,
+  read: (page: Page) => Promise<Row[]>,
+): Promise<{ rows: Row[]; nextPageToken: string; coverage: wire.Coverage }> {
+  const [size, after] = [pageSizeFrom(paging), cursorFrom(paging)];
+  if (!after) await backend.follower.catchUp(FRESH_MS);
+  const coverage = await readCoverage(backend);
+  const found = await read({ limit: size + 1, after });
+  const last = found.length > size ? found[size - 1] : undefined;
+  const nextPageToken = last ? Buffer.from(last.cursor.join(':')).toString('base64url') : '';
+  return { rows: found.slice(0, size), nextPageToken, coverage };
+}
+
+function cursorFrom({ pageToken }: Paging): Cursor | undefined {
+  if (pageToken === '') return undefined;
+  const [, position, id] = /^(\d{1,16}):([\w -]{1,100})$/.exec(Buffer.from(pageToken, 'base64url').toString()) ?? [];
+  if (!id) throw new Refusal('INVALID_ARGUMENT', 'page_token: it is not one that this list gave out');
+  return [Number(position), id];
 }
 
 async function nodeNamed({ inventory }: Backend, name: string): Promise<SiteNode> {
@@ -61,71 +103,24 @@ async function nodeNamed({ inventory }: Backend, name: string): Promise<SiteNode
   return node;
 }
 
-function openSince(since: Date): string {
-  if (Number.isNaN(since.getTime())) throw new Refusal('INVALID_ARGUMENT', 'since: must be a valid time');
-  return `(ExecutionStatus = 'Running' OR CloseTime >= ${quote(since.toISOString())})`;
-}
-
-function rackCondition(rack: string): string {
-  // A rack name that SQLite's text search would misread only makes the search wider.
-  if (!/^[\w.:/ -]+$/.test(rack)) return `${RACKS_KEY.name} IS NOT NULL`;
-  return `${RACKS_KEY.name} IN (${quote(rack)}, ${quote(ANY_RACK)})`;
-}
-
-export function summaryOf({
-  workflowId,
-  isRunning,
+function summaryOf({
+  id,
+  subject,
   state,
+  summary,
   requester,
+  acceptedAt,
   bypasses,
-  memo,
-  startTime,
-}: ListedRun): wire.OperationSummary {
+  reason,
+}: Listing): wire.OperationSummary {
   return {
-    id: { value: operationIdOf(workflowId) },
-    state: isRunning || isFinal(state) ? state : 'Failed',
-    summary: memo.summary ?? '',
+    id: { value: id },
+    state,
+    summary,
     requester,
-    createTime: startTime,
+    createTime: new Date(acceptedAt),
     overrides: bypasses,
-    reason: memo.audit?.[0]?.reason ?? '',
+    reason,
+    isRollout: subject === 'rollout',
   };
-}
-
-/** Each workflow keeps its entries in its memo, so the audit needs no worker and replays no history. */
-export async function listAudit(
-  backend: Backend,
-  request: wire.ListAuditEntriesRequest,
-): Promise<wire.ListAuditEntriesResponse> {
-  const since = request.since ?? new Date(0);
-  const kinds = "WorkflowType IN ('maintenance', 'recovery', 'admission', 'rollout', 'baseline', 'site')";
-  const { runs, nextPageToken } = await listRuns(backend, `${kinds} AND ${openSince(since)}`, request);
-
-  const entries = runs.flatMap(({ workflowId, memo }) => {
-    const audit = memo.audit?.filter(({ at }) => at >= since.getTime()) ?? [];
-    return audit.map((entry) =>
-      auditToWire(entry, [LEDGER_ID, SITE_ID].includes(workflowId) ? '' : operationIdOf(workflowId)),
-    );
-  });
-  // A recovery, or a reset run, repeats the entries of the run before it.
-  const distinct = [...new Map(entries.map((entry) => [JSON.stringify(entry), entry])).values()];
-  return { entries: distinct.sort((a, b) => Number(a.time) - Number(b.time)), nextPageToken };
-}
-
-export async function completeId(
-  backend: Backend,
-  { prefix }: wire.CompleteIdRequest,
-): Promise<wire.CompleteIdResponse> {
-  if (!/^[\da-f-]{4,36}$/i.test(prefix))
-    throw new Refusal('INVALID_ARGUMENT', 'an id must be a UUID, or at least the first four characters of one');
-  const begins = ['maintenance', 'recovery', 'rollout'].map(
-    (type) => `WorkflowId STARTS_WITH ${quote(`${type}-${prefix.toLowerCase()}`)}`,
-  );
-  const query = `(${begins.join(' OR ')}) AND ExecutionStatus != 'ContinuedAsNew'`;
-  const { runs } = await listRuns(backend, query, { pageSize: 100, pageToken: '' });
-  const ids = [...new Set(runs.map(({ workflowId }) => operationIdOf(workflowId)))];
-  if (ids.length > 1)
-    throw new Refusal('INVALID_ARGUMENT', `several ids begin with ${prefix}: ${someOf(ids.sort(), 5)}`);
-  if (!ids[0]) throw new Refusal('NOT_FOUND', `no operation or rollout has an id that begins with ${prefix}`);
-  return { id: { value: ids[0] } };
 }

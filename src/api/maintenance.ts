@@ -13,6 +13,7 @@ import {
 import type { UUID } from '../gen/nico/common.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
+import { reportCost } from './cost.js';
 import { dropCheck } from './drop-check.js';
 import { createFleetMapper } from './fleet.js';
 import { anyReason, idFrom, requestFrom, secondsFrom, takeFrom, tokenFrom } from './from-wire.js';
@@ -140,5 +141,6 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     },
     completeId: { role: 'viewer', answer: (request) => completeId(backend, request) },
     listAuditEntries: { role: 'viewer', answer: (request) => listAudit(backend, request) },
+    getCostReport: { role: 'viewer', answer: (request) => reportCost(backend, request) },
   };
 }

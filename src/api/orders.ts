@@ -1,10 +1,10 @@
 // Giving an operation an order. Temporal takes 10,000 signals for a run, so none is spent on what is sure to do nothing.
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError } from '@temporalio/client';
 import { calendarFor } from '../app/calendar.js';
 import { summaryQuery } from '../app/messages/ledger.js';
-import { orderSignal, type StatusPage } from '../app/messages/operation.js';
-import { inputOf, isRunning, readRecord, type Run } from '../app/runs.js';
+import { orderSignal } from '../app/messages/operation.js';
+import { findRun, inputOf, isRunning, readRecord, type Run } from '../app/runs.js';
 import { hasNoSignalsLeft, sendOrder } from '../app/send-order.js';
 import { startRecovery } from '../app/start-recovery.js';
 import { isWorthAuditing, type Caller, type NoEffect } from '../core/audit.js';
@@ -22,17 +22,17 @@ import { impactedNodes, scopeOf } from '../core/request/scope.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type { Backend } from './backend.js';
-import { requireRun, statusOf } from './status.js';
+import { statusOf, type Status } from './status.js';
 
 /** With no answer by then the order is sent unjudged, so that one given while no worker runs is obeyed later. */
 const FORESIGHT_MS = 8000;
 
 /** Passes an order on and returns the status after it. The workflow records the order before it acts. */
-export async function giveOrder(backend: Backend, id: string, order: Order, caller: Caller): Promise<StatusPage> {
-  const run = await requireRun(backend, id);
-  const heard = await deliver(backend, id, run, order, caller);
+export async function giveOrder(backend: Backend, id: string, order: Order, caller: Caller): Promise<Status> {
+  const run = await findRun(backend.temporal, id);
+  const heard = run && (await deliver(backend, id, run, order, caller));
 
-  const status = await statusOf(backend, id, await requireRun(backend, id));
+  const status = await statusOf(backend, id);
   if (!heard && !isFinal(status.state))
     throw new Refusal('UNAVAILABLE', `operation ${id} is being recovered; try again shortly`);
   const objection = heard ? heard.objection : objectionTo(order, status, siteTime());
@@ -108,8 +108,8 @@ async function handToRecovery(
   caller: Caller,
 ): Promise<NoEffect | undefined> {
   const { temporal } = backend;
-  const isAtRest = (status: StatusPage): boolean => status.state === 'Held' || isTaken(status);
-  const status = await statusOf(backend, id, run);
+  const isAtRest = (status: Status): boolean => status.state === 'Held' || isTaken(status);
+  const status = await statusOf(backend, id);
   const noEffect = foreseeOrder(order, status, siteTime());
   if (noEffect) return noEffect;
   // Work on hardware is not cut off for less than a forced release.
@@ -123,9 +123,10 @@ async function handToRecovery(
     .terminate(`it has had too many signals, so a recovery takes the ${order.action} of ${caller.name}`)
     .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
   await startRecovery(temporal, id);
-  for (; ; await sleep(100)) {
-    const now = await statusOf(backend, id, await requireRun(backend, id));
+  for (const giveUpAt = Date.now() + FORESIGHT_MS; Date.now() < giveUpAt; await sleep(100)) {
+    const now = await statusOf(backend, id);
     if (isFinal(now.state) || (isAtRest(now) && now.wait?.kind !== 'ledger'))
       return sendOrder(temporal, workflowIdOf(id, true), orderSignal, order, caller);
   }
+  return undefined;
 }

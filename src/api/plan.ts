@@ -1,9 +1,9 @@
 import { calendarFor } from '../app/calendar.js';
 import { observeNodes } from '../app/changes.js';
 import { checkUpdater } from '../app/check-updater.js';
+import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections } from '../app/marks.js';
 import { previewQuery } from '../app/messages/ledger.js';
-import { findHeldNodes } from '../app/held-nodes.js';
 import { NO_OPERATION, readHealth, type SiteHealth } from '../app/site-reads.js';
 import { askedFor, planSteps } from '../app/steps.js';
 import { aimDrain, closedAt } from '../core/calendar/aim.js';
@@ -19,6 +19,7 @@ import { reportsOn, unknownToGuards, usersEndOn } from '../core/site/guarding.js
 import { blockingAlerts, describeAlert } from '../core/site/health.js';
 import { gpusIn } from '../core/site/node.js';
 import { findStrangers } from '../core/site/strangers.js';
+import { TRAY_COUNT } from '../core/stored-names.js';
 import { count, messageOf, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import type { PlanMultiNodeMaintenanceResponse } from '../gen/mnme/v1/maintenance.js';
@@ -27,7 +28,6 @@ import { estimateOf } from './estimate.js';
 import { findOverwrites } from './overwrites.js';
 import { activityToWire, nodeToWire, skippedToWire } from './to-wire.js';
 import { versionNotes } from './version-notes.js';
-import { TRAY_COUNT } from '../core/stored-names.js';
 
 const BLOCKERS_MAX = 10;
 export const EXPIRY_NOTE =
@@ -45,7 +45,9 @@ export async function plan(
   const [health, queue, warnings, { unfit = [], notes = [] } = {}, objections = []] = await Promise.all([
     readHealth(backend, NO_OPERATION, impact).catch(unreadable),
     askLedger(backend, input),
-    findOverwrites(backend, input),
+    findOverwrites(backend, input).catch((error: unknown) => [
+      `whether waiting work would overwrite this is not known: ${messageOf(error)}`,
+    ]),
     askUpdater(backend, input, readsVersions).catch(unreadable),
     askForObjections(backend, input).catch(unreadable),
   ]);

@@ -23,8 +23,8 @@ import {
   type RolloutInput,
   type Unit,
 } from '../core/rollout/input.js';
-import { machinesOfUnits } from '../core/rollout/own-machines.js';
 import { asOutAlready, splitByCost } from '../core/rollout/out-first.js';
+import { machinesOfUnits } from '../core/rollout/own-machines.js';
 import { checkFabrics, findTargets, findWork } from '../core/rollout/scope.js';
 import type { Steps } from '../core/rollout/steps.js';
 import { planUnits, withRepairs, type UnitLimits } from '../core/rollout/units.js';
@@ -105,9 +105,11 @@ export async function startRollout(
   const token = tokenFrom({ idempotencyToken: wire.rollout?.request?.idempotencyToken ?? '' });
   requireBypassRole(request, visitor);
   const id = idFromToken('rollout', token || randomUUID());
-  await acceptOnce(backend.temporal, { workflowId: rolloutWorkflowId(id), token, request }, async (fingerprint) => {
-    await startWorkflow(backend, await prepareRollout(backend, id, request, visitor.caller), fingerprint);
+  await acceptOnce(backend, { id, workflowId: rolloutWorkflowId(id), token, request }, async (fingerprint) => {
+    const input = await prepareRollout(backend, id, request, visitor.caller);
+    await startWorkflow(backend, input, fingerprint);
     log.info({ rolloutId: id, caller: visitor.caller.name }, 'accepted');
+    return input;
   });
   return id;
 }

@@ -3,17 +3,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rolloutOrderSignal } from '../app/messages/rollout.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor } from '../app/start-operation.js';
-import { isWorthAuditing, type Caller } from '../core/audit.js';
+import { isWorthAuditing, latestOf, type Caller } from '../core/audit.js';
 import { isFinal } from '../core/operation/record.js';
+import type { RolloutStory } from '../core/record/story.js';
 import { Refusal } from '../core/refusal.js';
-import { rolloutSummary, rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
+import { rolloutWorkflowId } from '../core/rollout/input.js';
 import {
   foreseeRolloutOrder,
   isPending,
   objectionToRollout,
   wavesOf,
   type RolloutOrder,
-  type RolloutRecord,
 } from '../core/rollout/record.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
@@ -22,7 +22,6 @@ import type { Backend } from './backend.js';
 import { withForesight } from './orders.js';
 import { readGoingBack } from './rollouts-going-back.js';
 import { paceToWire } from './rollouts-plan.js';
-import { readInput, readProgress } from './rollouts-read.js';
 import { withTemporalDeadline } from './service.js';
 import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';
 
@@ -30,18 +29,24 @@ const WATCH_MS = 500;
 const EARLIER_OPERATIONS = 20;
 
 export async function getRollout(backend: Backend, id: string): Promise<RolloutStatus> {
-  const input = await readInput(backend, id);
-  return statusOf(backend, input, await readProgress(backend, input));
+  return statusOf(backend, await requireRollout(backend, id));
 }
 
 export async function* watchRollout(backend: Backend, id: string, signal: AbortSignal): AsyncGenerator<RolloutStatus> {
-  const input = await withTemporalDeadline(backend, () => readInput(backend, id));
-  for (let last: RolloutRecord | undefined; ; await sleep(WATCH_MS, undefined, { signal })) {
-    const record = await withTemporalDeadline(backend, () => readProgress(backend, input, last));
-    if (record !== last) yield await withTemporalDeadline(backend, () => statusOf(backend, input, record));
-    if (isFinal(record.state)) return;
-    last = record;
+  for (let sent = ''; ; await sleep(WATCH_MS, undefined, { signal })) {
+    const story = await withTemporalDeadline(backend, () => requireRollout(backend, id));
+    const { state, changedAt, revision, audit } = story.record;
+    const stamp = `${state} ${changedAt} ${revision} ${audit.length}`;
+    if (stamp !== sent) yield await withTemporalDeadline(backend, () => statusOf(backend, story));
+    if (isFinal(state)) return;
+    sent = stamp;
   }
+}
+
+async function requireRollout({ follower }: Backend, id: string): Promise<RolloutStory> {
+  const story = await follower.readRollout(id);
+  if (!story) throw new Refusal('NOT_FOUND', `rollout_id: there is no rollout ${id}`);
+  return story;
 }
 
 /** Passes an order on and returns the status after it. The workflow records the order before it acts. */
@@ -51,24 +56,24 @@ export async function orderRollout(
   order: RolloutOrder,
   caller: Caller,
 ): Promise<RolloutStatus> {
-  const input = await readInput(backend, id);
-  const before = await withForesight(backend, () => readProgress(backend, input));
+  const before = (await withForesight(backend, () => requireRollout(backend, id)))?.record;
   const noEffect = before && foreseeRolloutOrder(order, before);
   const entry = { at: siteTime(), caller, action: order.action, dropped: noEffect?.objection };
   const heard =
-    noEffect && !isWorthAuditing(before.audit, entry)
+    noEffect && !isWorthAuditing(latestOf(before.audit), entry)
       ? noEffect
       : await sendOrder(backend.temporal, rolloutWorkflowId(id), rolloutOrderSignal, order, caller);
 
-  const record = await readProgress(backend, input);
+  const story = await requireRollout(backend, id);
+  const { record } = story;
   if (!heard && !isFinal(record.state)) throw new Refusal('UNAVAILABLE', `rollout ${id} did not answer; try again`);
   const objection = heard ? heard.objection : objectionToRollout(order, record);
   log.info({ rolloutId: id, caller: caller.name, reason: order.reason, refused: objection }, order.action);
   if (objection) throw new Refusal('FAILED_PRECONDITION', `cannot ${order.action} ${id}: ${objection}`);
-  return statusOf(backend, input, record);
+  return statusOf(backend, story);
 }
 
-async function statusOf(backend: Backend, input: RolloutInput, record: RolloutRecord): Promise<RolloutStatus> {
+async function statusOf(backend: Backend, { input, record, summary }: RolloutStory): Promise<RolloutStatus> {
   const { id, pace, accepted } = input;
   const { soak } = record;
   const hasEnded = isFinal(record.state);
@@ -96,10 +101,10 @@ async function statusOf(backend: Backend, input: RolloutInput, record: RolloutRe
     id: { value: id },
     status: lifecycleToWire(record),
     units,
-    summary: rolloutSummary(input),
+    summary,
     createTime: new Date(accepted.at),
     updateTime: new Date(record.changedAt),
-    audit: record.audit.map((entry) => auditToWire(entry, id)),
+    audit: latestOf(record.audit).map((entry) => auditToWire(entry, id)),
     ...paceToWire(pace),
     paused: record.stop?.kind === 'paused' && !hasEnded,
     skippedActivities: skippedToWire(input.work.skipped),

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { statementQuery } from '../app/messages/operation.js';
-import { findRun, isRunning, readRecord } from '../app/runs.js';
 import { findDown } from '../app/site-reads.js';
 import { idFromToken, startOperation } from '../app/start-operation.js';
 import type { Caller } from '../core/audit.js';
@@ -8,6 +7,7 @@ import { workflowIdOf } from '../core/names.js';
 import { FORMAT, type OperationInput } from '../core/operation/input.js';
 import { objectionToRepairing } from '../core/operation/orders.js';
 import { promiseChecks } from '../core/operation/promised-checks.js';
+import { inPhase } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
 import { inFabricWork } from '../core/request/activities.js';
 import { bypassesOf, valuesOf } from '../core/request/audit.js';
@@ -36,13 +36,14 @@ const INPUT_BYTES_MAX = 1_900_000;
 export async function schedule(backend: Backend, request: Request, token: string, visitor: Access): Promise<string> {
   requireBypassRole(request, visitor);
   const id = idFromToken('token', token || randomUUID());
-  await acceptOnce(backend.temporal, { workflowId: workflowIdOf(id), token, request }, async (fingerprint) => {
+  await acceptOnce(backend, { id, workflowId: workflowIdOf(id), token, request }, async (fingerprint) => {
     const input = await prepare(backend, id, request, visitor.caller);
     await backend.intake.admit(
       () => startOperation(backend.temporal, input, { fingerprint }),
       () => takenUp(backend, id),
     );
     log.info({ operationId: id, caller: visitor.caller.name }, 'accepted');
+    return input;
   });
   return id;
 }
@@ -134,19 +135,18 @@ async function checkBudget(
 
 /** Returns the nodes that these operations hold. */
 async function checkRepairs(
-  { temporal }: Backend,
+  { follower }: Backend,
   ids: readonly string[],
   impact: readonly ImpactedNode[],
 ): Promise<Set<string>> {
   const impacted = new Set(impact.map(({ id }) => id));
   const held = new Set<string>();
   for (const id of ids) {
-    const run = await findRun(temporal, id);
-    if (!run) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
-    const record = isRunning(run) ? await readRecord(temporal, run) : undefined;
+    const record = (await follower.readOperation(id))?.record;
+    if (!record) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
     const objection = objectionToRepairing(id, record);
     if (objection) throw new Refusal('FAILED_PRECONDITION', `repairs: ${objection}`);
-    const own = record?.nodes.filter((node) => node.phase === 'held' && impacted.has(node.id)) ?? [];
+    const own = inPhase(record, 'held').filter((node) => impacted.has(node.id));
     if (own.length === 0)
       throw new Refusal('FAILED_PRECONDITION', `repairs: this request impacts none of the nodes that ${id} holds`);
     for (const node of own) held.add(node.id);

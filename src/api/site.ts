@@ -55,6 +55,7 @@ export async function setPaused(backend: Backend, order: PauseOrder, caller: Cal
   const heard = await sendOrder(backend.temporal, LEDGER_ID, pauseSignal, order, caller);
   if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
   if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
+  await backend.follower.noteSiteAudit(LEDGER_ID);
   log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
   return siteStatus(backend);
 }

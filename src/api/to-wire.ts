@@ -1,14 +1,14 @@
-import type { StatusPage } from '../app/messages/operation.js';
-import type { AuditEntry } from '../core/audit.js';
+import { latestOf, type AuditEntry } from '../core/audit.js';
 import { describeOpening } from '../core/operation/reasons.js';
 import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';
+import type { OperationStory, Story } from '../core/record/story.js';
 import type { Activity } from '../core/request/activities.js';
 import type { Work } from '../core/request/work.js';
 import type { NodeKind, SiteNode } from '../core/site/node.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { ControllerStateOutcome, LifecycleStatus } from '../gen/nico/forge.js';
 
-export function statusToWire(record: StatusPage): wire.MultiNodeMaintenanceStatus {
+export function statusToWire(record: OperationStory['record']): wire.MultiNodeMaintenanceStatus {
   const { id, changedAt, audit } = record;
   return {
     id: { value: id },
@@ -17,7 +17,7 @@ export function statusToWire(record: StatusPage): wire.MultiNodeMaintenanceStatu
     summary: record.summary,
     createTime: new Date(audit[0]?.at ?? changedAt),
     updateTime: new Date(changedAt),
-    audit: audit.map((entry) => auditToWire(entry, id)),
+    audit: latestOf(audit).map((entry) => auditToWire(entry, id)),
     skippedActivities: skippedToWire(record.skipped),
     wait: record.wait && waitToWire(record.wait),
   };
@@ -37,7 +37,7 @@ export function lifecycleToWire({
   reason,
   revision,
   changedAt,
-}: Pick<StatusPage, 'state' | 'reason' | 'revision' | 'changedAt'>): LifecycleStatus {
+}: Pick<Story['record'], 'state' | 'reason' | 'revision' | 'changedAt'>): LifecycleStatus {
   return {
     state,
     version: `V${revision}-T${changedAt}000`,

@@ -14,24 +14,29 @@ import { askedBy, nodesToCome, overtakenBy, rivalsOf, type Asked } from '../core
 import { keysOf, type Wanted } from '../core/drift/wanted.js';
 import { operationIdFor } from '../core/ids.js';
 import { keyOf } from '../core/ledger/claim.js';
-import { operationIdOf, workflowIdOf } from '../core/names.js';
+import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
+import { isFinal } from '../core/operation/record.js';
+import { isUnit, type Listing } from '../core/record/listing.js';
+import { nodesOf } from '../core/record/story.js';
+import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
-import { newRolloutRecord, type RolloutRecord } from '../core/rollout/record.js';
 import type { Topology } from '../core/site/topology.js';
 import { siteTime } from '../drivers/clock.js';
+import type { Filter } from '../store/lists.js';
 import { readBaseline, tellBaseline } from './baseline.js';
-import { OPEN_ROLLOUTS } from './held-rollouts.js';
-import { progressQuery, rolloutOrderSignal } from './messages/rollout.js';
-import { OPERATION_TYPES, ORIGIN_KEY } from './messages/listing.js';
-import { describeRun, findRun, inputOf, isRunning, listAll, neverRan, readRecord, type Run } from './runs.js';
+import type { Drivers } from './drivers.js';
+import { rolloutOrderSignal } from './messages/rollout.js';
+import { requireCaughtUp } from './record/follower.js';
+import { describeRun, inputOf } from './runs.js';
 import { sendOrder } from './send-order.js';
 
 const AT_ONCE = { concurrency: 8 };
 const ANSWER_MS = 20_000;
 
-/** A rollout speaks for its operations. */
-const REQUESTS = `WorkflowType IN ('maintenance', 'rollout') AND ExecutionStatus != 'ContinuedAsNew' AND (${ORIGIN_KEY.name} IS NULL OR ${ORIGIN_KEY.name} STARTS_WITH 'rack')`;
+const CATCH_UP_MS = 20_000;
+
+type Sources = Pick<Drivers, 'temporal' | 'store' | 'follower'>;
 
 /**
  * Tells the baseline of the site's manifests and of requests that take nodes back, stops those of its rollouts that
@@ -40,7 +45,8 @@ const REQUESTS = `WorkflowType IN ('maintenance', 'rollout') AND ExecutionStatus
  */
 export type Review = (wanted: Wanted, how?: { defers: boolean }) => Promise<BaselineRecord>;
 
-export function createReview(temporal: Client, channel: string | undefined): Review {
+export function createReview(sources: Sources, channel: string | undefined): Review {
+  const { temporal } = sources;
   /** Only to save calls: the requests that have been read, under which manifests, and when. */
   let last = { keys: '', at: 0, read: new Set<string>() };
 
@@ -53,18 +59,22 @@ export function createReview(temporal: Client, channel: string | undefined): Rev
     if (!record || !hasManifests(record, manifests))
       record = await tellBaseline(temporal, { kind: 'manifests', at, manifests });
 
-    const since = new Date(Math.max(record.since, known.at) - LAG_MS).toISOString();
-    const ids = (await listAll(temporal, `${REQUESTS} AND StartTime >= '${since}'`)).map((run) => run.workflowId);
-    const unread = ids.filter((id) => !known.read.has(id));
-    const read = async (id: string): Promise<Asked[]> => {
-      const input = await inputOf<OperationInput | RolloutInput>(temporal, id);
-      return input.accepted.caller.name === BASELINE_CALLER.name ? [] : [askedBy(input, wanted, channel)];
+    const since = Math.max(record.since, known.at) - LAG_MS;
+    // A rollout speaks for its operations.
+    const asked = (await listCaughtUp(sources, { since })).filter((work) => work.acceptedAt >= since && !isUnit(work));
+    const ids = asked.map(({ id }) => id);
+    const unread = asked.filter(({ id, requester }) => !known.read.has(id) && requester !== BASELINE_CALLER.name);
+    const read = async ({ id, subject }: Listing): Promise<Asked[]> => {
+      const workflowId = subject === 'rollout' ? rolloutWorkflowId(id) : workflowIdOf(id);
+      // The record keeps no operation's manifests. What Temporal has deleted was reviewed long ago.
+      if (!(await describeRun(temporal, workflowId))) return [];
+      return [askedBy(await inputOf<OperationInput | RolloutInput>(temporal, workflowId), wanted, channel)];
     };
     const requests = (await pMap(unread, read, AT_ONCE)).flat().sort((a, b) => a.at - b.at);
     for (const { at: acceptedAt, takesBack } of requests) {
       if (takesBack && acceptedAt > record.since) record = await tellBaseline(temporal, takesBack);
     }
-    await stopRollouts(temporal, record, requests);
+    await stopRollouts(sources, record, requests);
     last = { keys, at, read: new Set(ids) };
     return record;
   };
@@ -77,54 +87,67 @@ export async function abortBaselineRollouts(temporal: Client): Promise<void> {
     await sendOrder(temporal, rolloutWorkflowId(id), rolloutOrderSignal, order, BASELINE_CALLER);
 }
 
-async function stopRollouts(temporal: Client, record: BaselineRecord, requests: readonly Asked[]): Promise<void> {
+async function stopRollouts(
+  { temporal, follower }: Sources,
+  record: BaselineRecord,
+  requests: readonly Asked[],
+): Promise<void> {
   for (const { id, manifests } of record.rollouts) {
     const workflowId = rolloutWorkflowId(id);
     const objection = objectionToGoingOn(record, manifests);
     const rivals = rivalsOf(manifests, requests);
-    if ((!objection && rivals.length === 0) || !isRunning(await describeRun(temporal, workflowId))) continue;
-    const { input, record: progress } = await readRollout(temporal, workflowId);
-    const reason = objection ?? overtakenBy(rivals, input, progress);
-    if (reason && progress.stop?.kind !== 'aborted')
+    const rollout = objection || rivals.length > 0 ? await follower.readRollout(id) : undefined;
+    if (!rollout || isFinal(rollout.record.state)) continue;
+    const reason = objection ?? overtakenBy(rivals, rollout.input, rollout.record);
+    if (reason && rollout.record.stop?.kind !== 'aborted')
       await sendOrder(temporal, workflowId, rolloutOrderSignal, { action: 'abort', reason }, BASELINE_CALLER);
   }
 }
 
 /** The nodes that open operations have or wait for, and those that open rollouts have still to come to. */
-export async function findSpokenFor(temporal: Client, topology: Topology): Promise<Set<string>> {
+export async function findSpokenFor(sources: Sources, topology: Topology): Promise<Set<string>> {
   const spokenFor = new Set<string>();
   // Rollouts first: a unit that begins meanwhile is then in one list or in both.
-  for (const { workflowId } of await listAll(temporal, OPEN_ROLLOUTS)) {
-    const { input, record } = await readRollout(temporal, workflowId);
-    for (const id of nodesToCome(topology, input, record)) spokenFor.add(id);
+  for (const { id } of await listCaughtUp(sources, { subject: 'rollout', isOpen: true })) {
+    const rollout = await sources.follower.readRollout(id);
+    for (const node of rollout ? nodesToCome(topology, rollout.input, rollout.record) : []) spokenFor.add(node);
   }
-  const operations = await listAll(temporal, `${OPERATION_TYPES} AND ExecutionStatus = 'Running'`);
-  for (const nodes of await pMap(operations, (run) => nodesOf(temporal, run), AT_ONCE))
+  const operations = await listCaughtUp(sources, { subject: 'operation', isOpen: true });
+  for (const nodes of await pMap(operations, ({ id }) => nodesKeptBy(sources, id), AT_ONCE))
     for (const { id } of nodes) spokenFor.add(id);
   return spokenFor;
 }
 
-/** One that does not answer must not stop the survey, and is taken to have all that it asked for. */
-async function nodesOf(temporal: Client, run: Run): Promise<{ id: string }[]> {
-  const record = await temporal
-    .withDeadline(Date.now() + ANSWER_MS, () => readRecord(temporal, run))
-    .catch(() => undefined);
-  if (record) return record.nodes.filter(({ phase }) => phase !== 'returned');
-  return (await inputOf<OperationInput>(temporal, workflowIdOf(operationIdOf(run.workflowId)))).impact;
+async function listCaughtUp({ store, follower }: Sources, filter: Filter): Promise<Listing[]> {
+  const hasLooked = await follower.catchUp(CATCH_UP_MS);
+  requireCaughtUp(follower);
+  if (!hasLooked) throw new Refusal('UNAVAILABLE', 'the record is behind: it is still catching up with Temporal');
+  return store.list(filter);
+}
+
+/** One that does not answer must not stop the survey, and is taken to have all that it had. */
+async function nodesKeptBy({ temporal, store, follower }: Sources, id: string): Promise<{ id: string }[]> {
+  try {
+    const record = (await temporal.withDeadline(Date.now() + ANSWER_MS, () => follower.readOperation(id)))?.record;
+    return record && !isFinal(record.state) ? record.nodes.filter(({ phase }) => phase !== 'returned') : [];
+  } catch (error) {
+    const kept = await store.load(id);
+    if (!kept) throw error;
+    return nodesOf(kept.story);
+  }
 }
 
 /** Tells the baseline where its rollouts have failed and which of them are over, and returns its record. */
-export async function learnFailures(temporal: Client, known: BaselineRecord): Promise<BaselineRecord> {
+export async function learnFailures({ temporal, follower }: Sources, known: BaselineRecord): Promise<BaselineRecord> {
   let record = known;
   for (const { id, manifests } of known.rollouts) {
-    const run = await describeRun(temporal, rolloutWorkflowId(id));
-    const rollout = run && (await readRollout(temporal, run.workflowId));
-    const how = { hasNvos: manifests.nvos !== undefined, isOver: !isRunning(run) };
+    const rollout = await follower.readRollout(id);
+    const isOver = !rollout || isFinal(rollout.record.state);
     const operations = await pMap(
-      rollout ? unitsInDoubt(rollout.record, how) : [],
+      rollout ? unitsInDoubt(rollout.record, { hasNvos: manifests.nvos !== undefined, isOver }) : [],
       async (unit) => {
-        const found = await findRun(temporal, operationIdFor(id, unit));
-        return { isOpen: isRunning(found), nodes: (found && (await readRecord(temporal, found))?.nodes) ?? [] };
+        const found = (await follower.readOperation(operationIdFor(id, unit)))?.record;
+        return { isOpen: found !== undefined && !isFinal(found.state), nodes: found?.nodes ?? [] };
       },
       AT_ONCE,
     );
@@ -137,20 +160,8 @@ export async function learnFailures(temporal: Client, known: BaselineRecord): Pr
       if (manifest && nodes.length > 0)
         record = await tellBaseline(temporal, { kind: 'failed', at: siteTime(), manifest, nodes });
     }
-    if (!isRunning(run) && !operations.some(({ isOpen }) => isOpen))
+    if (isOver && !operations.some(({ isOpen }) => isOpen))
       record = await tellBaseline(temporal, { kind: 'rollout-over', id });
   }
   return record;
-}
-
-async function readRollout(
-  temporal: Client,
-  workflowId: string,
-): Promise<{ input: RolloutInput; record: RolloutRecord }> {
-  const input = await inputOf<RolloutInput>(temporal, workflowId);
-  const record = await temporal.workflow
-    .getHandle(workflowId)
-    .query(progressQuery)
-    .catch((error: unknown) => (neverRan(error) ? null : Promise.reject(error)));
-  return { input, record: record ?? newRolloutRecord(input) };
 }

@@ -8,6 +8,8 @@ import type { Inventory } from '../drivers/inventory/inventory.js';
 import type { Keyring } from '../drivers/keyring.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
+import type { Store } from '../store/store.js';
+import type { Follower } from './record/follower.js';
 
 /** The outside world, as the activities and the API reach it. */
 export interface Drivers {
@@ -27,4 +29,7 @@ export interface Drivers {
   /** How long ago this process read the site file as it is now. */
   siteFileAgeMs(): number;
   temporal: Client;
+  /** The record. Work that holds nodes never waits for it. */
+  store: Store;
+  follower: Follower;
 }

@@ -8,6 +8,7 @@ import { namespaceTag, ownerOf, parseOwner } from '../core/site/owners.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { readNodesOut } from './marks.js';
 import { claimsQuery } from './messages/ledger.js';
+import { readNamespace } from './namespace.js';
 import { findRun } from './runs.js';
 
 const OPERATIONS_AT_ONCE = 8;
@@ -60,10 +61,8 @@ export function inNamespace(guards: readonly Guard[], temporal: Client): Guard[]
   }));
 }
 
-async function readNamespaceTag({ workflowService, options: { namespace } }: Client): Promise<string> {
-  const { namespaceInfo } = await workflowService.describeNamespace({ namespace });
-  if (!namespaceInfo?.id) throw new Error(`Temporal gives no id for the namespace ${namespace}`);
-  return namespaceTag(namespace, namespaceInfo.id);
+async function readNamespaceTag(temporal: Client): Promise<string> {
+  return namespaceTag(temporal.options.namespace, (await readNamespace(temporal)).id);
 }
 
 /** Whether this namespace accounts for an operation whose mark is on a node. */

@@ -1,24 +1,45 @@
 // Finding an operation in Temporal, which activities and the API both do.
 import { status } from '@grpc/grpc-js';
-import { isGrpcServiceError, WorkflowNotFoundError, type Client, type WorkflowExecutionInfo } from '@temporalio/client';
+import {
+  isGrpcServiceError,
+  WorkflowNotFoundError,
+  type Client,
+  type WorkflowExecutionInfo,
+  type WorkflowHandle,
+} from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { workflowIdOf } from '../core/names.js';
 import { isFinal, type OperationRecord } from '../core/operation/record.js';
 import { Refusal } from '../core/refusal.js';
+import type { RolloutRecord } from '../core/rollout/record.js';
 import { messageOf } from '../core/text.js';
 import { STATE_KEY } from './messages/listing.js';
 import { statusQuery, type StatusPage } from './messages/operation.js';
+import { progressQuery } from './messages/rollout.js';
 
 /** The SDK's code for a history that differs from what the workflow does. */
 const CANNOT_REPLAY = 'TMPRL1100';
 
-export type Run = Omit<WorkflowExecutionInfo, 'raw'>;
+export interface Run extends Pick<WorkflowExecutionInfo, 'type' | 'workflowId' | 'runId' | 'taskQueue' | 'status'> {
+  historyLength: number;
+  startTime: Date;
+  closeTime?: Date;
+  memo?: Record<string, unknown>;
+  typedSearchAttributes: WorkflowExecutionInfo['typedSearchAttributes'];
+  /** Of the run that was started, where this one was reset from it or goes on from it. */
+  firstRunId?: string;
+}
 
-export function describeRun(temporal: Client, workflowId: string): Promise<Run | undefined> {
-  const handle = temporal.workflow.getHandle(workflowId);
-  return handle
+type RunRef = Pick<Run, 'workflowId' | 'runId'>;
+
+export function describeRun(temporal: Client, workflowId: string, runId?: string): Promise<Run | undefined> {
+  return temporal.workflow
+    .getHandle(workflowId, runId)
     .describe()
-    .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
+    .then(
+      (run) => Object.assign(run, { firstRunId: run.raw.workflowExecutionInfo?.firstRunId || undefined }),
+      (error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)),
+    );
 }
 
 export function isRunning(run: Run | undefined): boolean {
@@ -40,12 +61,8 @@ export async function findRun(temporal: Client, id: string): Promise<Run | undef
 }
 
 /** All pages of an operation's status. Nothing if it will never answer, or is a recovery that is still loading. */
-export async function readRecord(
-  temporal: Client,
-  run: Pick<Run, 'workflowId' | 'runId'>,
-  first?: StatusPage,
-): Promise<(OperationRecord & StatusPage) | undefined> {
-  const record = first ?? (await readStatusPage(temporal, run, 0));
+export async function readRecord(temporal: Client, run: RunRef): Promise<(OperationRecord & StatusPage) | undefined> {
+  const record = await readStatusPage(temporal, run, 0);
   while (record && record.nodes.length < record.nodeCount) {
     const page = await readStatusPage(temporal, run, record.nodes.length);
     if (!page?.nodes.length) break;
@@ -54,21 +71,28 @@ export async function readRecord(
   return record;
 }
 
-export async function readStatusPage(
+export function readStatusPage(temporal: Client, run: RunRef, from: number): Promise<StatusPage | undefined> {
+  return ask(temporal, run, (handle) => handle.query(statusQuery, { from }));
+}
+
+/** Of a rollout. Nothing if it will never answer. */
+export function readProgress(temporal: Client, run: RunRef): Promise<RolloutRecord | undefined> {
+  return ask(temporal, run, (handle) => handle.query(progressQuery));
+}
+
+async function ask<T>(
   temporal: Client,
-  run: Pick<Run, 'workflowId' | 'runId'>,
-  from: number,
-): Promise<StatusPage | undefined> {
+  { workflowId, runId }: RunRef,
+  query: (handle: WorkflowHandle) => Promise<T | null>,
+): Promise<T | undefined> {
+  const handle = temporal.workflow.getHandle(workflowId, runId);
   try {
-    return (await temporal.workflow.getHandle(run.workflowId, run.runId).query(statusQuery, { from })) ?? undefined;
+    return (await query(handle)) ?? undefined;
   } catch (error) {
     if (neverRan(error)) return undefined;
     if (!hasFailingTasks(error)) throw error;
-    if (!isRunning(await temporal.workflow.getHandle(run.workflowId, run.runId).describe())) return undefined;
-    throw new Refusal(
-      'UNAVAILABLE',
-      `the tasks of ${run.workflowId} keep failing; see "A stuck workflow" in the runbook`,
-    );
+    if (!isRunning(await handle.describe())) return undefined;
+    throw new Refusal('UNAVAILABLE', `the tasks of ${workflowId} keep failing; see "A stuck workflow" in the runbook`);
   }
 }
 
@@ -95,7 +119,7 @@ export async function inputOf<Input>(temporal: Client, workflowId: string): Prom
     maximumPageSize: 1,
   });
   const payload = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[0];
-  if (!payload) throw new Error(`${workflowId} has no input`);
+  if (!payload) throw new TypeError(`${workflowId} has no input`);
   return defaultPayloadConverter.fromPayload(payload);
 }
 

@@ -1,5 +1,5 @@
-import { Command, InvalidArgumentError, Option } from 'commander';
 import { setFlagsFromString } from 'node:v8';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_API } from '../config/defaults.js';
 import { address, hostAndPort } from './options.js';
 import { FOREVER, stayUp } from './stay-up.js';
@@ -8,6 +8,7 @@ interface ServeFlags {
   site: string;
   temporal: string;
   namespace: string;
+  data?: string;
   listen: { host: string; port: number };
   metrics?: { host: string; port: number };
   web?: { host: string; port: number };
@@ -22,6 +23,10 @@ export function serveCommand(): Command {
     .requiredOption('--site <file>', 'the site file')
     .option('--temporal <host:port>', "Temporal's address", address, '127.0.0.1:7233')
     .option('--namespace <name>', "Temporal's namespace", 'default')
+    .option(
+      '--data <folder>',
+      "where the record is kept, unless the site file has store (default: the user's state folder)",
+    )
     .addOption(
       new Option('--listen <host:port>', "the API's address")
         .argParser(hostAndPort)

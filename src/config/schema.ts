@@ -21,6 +21,7 @@ import {
   variableName,
   wholeNumber,
   type Path,
+  type Secret,
 } from './values.js';
 
 // Each message completes "expected ...".
@@ -54,6 +55,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     notify: notifySchema(variable, path),
     api: section(apiSchema(path)),
     temporal: section(temporal(variable, path)),
+    store: section(store(variable, path)),
   })
     .superRefine(requireSources)
     .transform((site) => ({ ...site, folder, secretVariables }))
@@ -100,6 +102,22 @@ function temporal(variable: Path, path: Path): z.ZodType<SiteFile['temporal']> {
       tls,
       apiKey: apiKeyEnv || apiKeyFile ? secret("Temporal's API key", apiKeyEnv, apiKeyFile) : undefined,
     }));
+}
+
+function store(variable: Path, path: Path): z.ZodType<SiteFile['store']> {
+  return keys({ urlEnv: variable.optional(), urlFile: path.optional() })
+    .refine(({ urlEnv, urlFile }) => !(urlEnv && urlFile), 'urlEnv or urlFile, not both')
+    .transform(({ urlEnv, urlFile }) => ({
+      url: urlEnv || urlFile ? postgresUrl(secret("the record's database address", urlEnv, urlFile)) : undefined,
+    }));
+}
+
+function postgresUrl(read: Secret): Secret {
+  return () => {
+    // The driver would take anything else for the name of a database on some default host.
+    if (/^postgres(ql)?:\/\//.test(read())) return read();
+    throw new Error("the record's database address must begin with postgres://");
+  };
 }
 
 function checkNicoGuard(site: SiteFile, context: z.RefinementCtx): SiteFile {

@@ -47,6 +47,8 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   /** The roles hold certificates' common names, and users of the host as `user:NAME`. */
   api: { tls?: Omit<TlsFiles, 'serverName'>; viewers: string[]; admins: string[]; bypass: string[] };
   temporal: { tls?: Partial<TlsFiles>; apiKey?: Secret };
+  /** Without an address, the record is a file. */
+  store: { url?: Secret };
   /** The environment variables that hold this site's secrets, which no program that mnme runs should see. */
   secretVariables: string[];
 }

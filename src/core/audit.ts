@@ -26,6 +26,12 @@ export function withEntry(audit: readonly AuditEntry[], entry: AuditEntry): Audi
   return [...audit.filter((old) => old !== evicted), entry];
 }
 
+/** The record has every entry. A status has those that its workflow lists. */
+export function latestOf(audit: readonly AuditEntry[]): AuditEntry[] {
+  const left = new Set(audit.filter(isDropped).slice(0, -DROPPED_KEPT));
+  return audit.filter((entry) => !left.has(entry));
+}
+
 /**
  * Whether the newest entry can wait for the next copy of the audit. Each copy goes whole into a history, and Temporal
  * terminates a workflow whose history grows too large. So a run of refused orders is copied once an hour.

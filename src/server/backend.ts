@@ -9,11 +9,17 @@ import { updaterTimings } from '../config/updaters.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { Refusal } from '../core/refusal.js';
 import { createKeyring } from '../drivers/keyring.js';
+import type { OpenRecord } from './open-record.js';
 import type { OpenSite } from './open-site.js';
 import { workDefaultsOf } from './work-defaults.js';
 
 /** Roles, keys, the calendar, budgets, checks and default manifests follow the file as it is edited. Everything else is as it was at the start. */
-export function backendOf(latest: () => LatestSiteFile, site: OpenSite, temporal: Client): Backend {
+export function backendOf(
+  latest: () => LatestSiteFile,
+  site: OpenSite,
+  temporal: Client,
+  { store, follower }: OpenRecord,
+): Backend {
   const { safeguard, gpusPerTray, guards } = latest();
   const keyring = createKeyring(() => latest().secrets.keys);
   const { pollIntervalMs: guardPollMs, drain, ...guarding } = safeguard;
@@ -21,6 +27,8 @@ export function backendOf(latest: () => LatestSiteFile, site: OpenSite, temporal
     ...site,
     guards: inNamespace(site.guards, temporal),
     temporal,
+    store,
+    follower,
     keyring,
     intake: new Intake(),
     get checks() {

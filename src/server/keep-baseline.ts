@@ -1,5 +1,5 @@
-import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client } from '@temporalio/client';
 import type { BaselineSite } from '../activities/baseline.js';
 import type { Backend } from '../api/backend.js';
 import { startBaselineRollout } from '../api/baseline-rollout.js';
@@ -23,7 +23,7 @@ export function baselineSiteOf(backend: Backend, latest: () => SiteFile): Baseli
     loginHint: (node) => loginHint(credentials, node),
     settings: () => latest().baseline,
     wanted: () => wantedBy([], backend.workDefaults),
-    review: createReview(backend.temporal, backend.workDefaults.channel),
+    review: createReview(backend, backend.workDefaults.channel),
     startRollout: (...request) => startBaselineRollout(backend, ...request),
   };
 }

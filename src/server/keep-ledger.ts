@@ -1,11 +1,12 @@
-import type { Client } from '@temporalio/client';
 import { isDeepStrictEqual } from 'node:util';
-import { configureSignal, ledgerMemo, newLedgerInput } from '../app/messages/ledger.js';
+import type { Client } from '@temporalio/client';
+import { claimSignal, configureSignal, ledgerMemo, newLedgerInput } from '../app/messages/ledger.js';
 import { describeRun, isRunning } from '../app/runs.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';
 import { LEDGER_ID, LEDGER_TASK_QUEUE } from '../core/names.js';
 import { messageOf } from '../core/text.js';
+import { HOUR } from '../core/time.js';
 import { log } from '../drivers/log.js';
 import type { admission } from '../workflows/admission/admission.js';
 
@@ -52,5 +53,16 @@ export async function keepLedger(
       .finally(() => (checkedAt = performance.now()));
   };
   const timer = setInterval(check, LOOK_MS);
+  return () => clearInterval(timer);
+}
+
+/** Gives the ledger an empty task each hour, so that its history tells when a worker last ran. Returns how to stop. */
+export function keepLedgerAwake(temporal: Client): () => void {
+  const wake = (): void => {
+    temporal
+      .withDeadline(Date.now() + 10_000, () => temporal.workflow.getHandle(LEDGER_ID).signal(claimSignal))
+      .catch((error: unknown) => log.warn(`cannot reach the ledger: ${messageOf(error)}`));
+  };
+  const timer = setInterval(wake, HOUR);
   return () => clearInterval(timer);
 }

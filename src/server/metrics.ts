@@ -1,18 +1,18 @@
 // Prometheus metrics. Every label comes from a fixed list or from the site file, and never from a request.
-import type { InjectedSinks } from '@temporalio/worker';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Client } from '@temporalio/client';
+import type { InjectedSinks } from '@temporalio/worker';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
-import { countOperations } from '../api/fleet.js';
 import { traysLimit } from '../api/schedule.js';
 import { readBaseline, readSchedule } from '../app/baseline.js';
-import { OPEN_ROLLOUTS } from '../app/held-rollouts.js';
 import { summaryQuery } from '../app/messages/ledger.js';
-import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
 import type { MetricSinks } from '../app/messages/worker.js';
+import { readNamespace } from '../app/namespace.js';
 import { readReports } from '../app/processes.js';
+import { requireCaughtUp } from '../app/record/follower.js';
 import { suspensionOf } from '../core/drift/baseline.js';
 import { DRIFT_STATES } from '../core/drift/compare.js';
 import { LEFT } from '../core/drift/repairs.js';
@@ -21,12 +21,15 @@ import { OPEN_STATES } from '../core/operation/record.js';
 import { TRAY_USES } from '../core/operation/tray-time.js';
 import { bySettings } from '../core/site/processes.js';
 import { messageOf } from '../core/text.js';
+import { HOUR } from '../core/time.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { meshStatus } from '../mesh/protocol/status.js';
 
 /** Half of Prometheus's default scrape timeout, so that a source that hangs is reported and the scrape is not lost. */
 const SOURCE_MS = 5000;
+/** A count is one of the few list calls that Temporal allows. */
+const COUNT_KEPT_MS = 10_000;
 
 const phaseSeconds = new Histogram({
   name: 'mnme_node_phase_duration_seconds',
@@ -104,8 +107,9 @@ async function scrape(backend: Backend): Promise<string> {
       (error: unknown) => (log.warn(`metrics: cannot read ${source}: ${messageOf(error)}`), false),
     );
 
-  const [temporal, ledger, meshes] = await Promise.all([
-    answers('Temporal', reportOperations),
+  const [temporal, record, ledger, meshes] = await Promise.all([
+    answers('Temporal', reportNotices),
+    answers('the record', reportWork),
     answers('the ledger', reportLedger),
     answers('a mesh', reportMeshes),
     answers('the inventory', reportBudget),
@@ -113,24 +117,32 @@ async function scrape(backend: Backend): Promise<string> {
     answers('the processes', reportProcesses),
   ]);
   report('mnme_temporal_up', 'Whether Temporal answered', temporal);
+  report('mnme_record_up', 'Whether the record answered, and has caught up with Temporal', record);
   report('mnme_ledger_up', 'Whether the ledger answered a query. A wedged one still shows as running', ledger);
   if (backend.meshes.length > 0) report('mnme_meshes_up', 'Whether every mesh could be polled', meshes);
   return registry.metrics();
 }
 
-async function reportOperations(backend: Backend, report: Report): Promise<void> {
+async function reportWork({ store, follower }: Backend, report: Report): Promise<void> {
+  requireCaughtUp(follower);
   for (const state of OPEN_STATES)
-    report('mnme_operations', 'Open operations', await countOperations(backend, state), { state });
-  const count = async (query: string): Promise<number> => (await backend.temporal.workflow.count(query)).count;
+    report('mnme_operations', 'Open operations', await store.count({ subject: 'operation', state }), { state });
   for (const state of OPEN_STATES)
-    report('mnme_rollouts', 'Open rollouts', await count(`${OPEN_ROLLOUTS} AND ${STATE_KEY.name} = '${state}'`), {
-      state,
-    });
-  const lastHour = `CloseTime >= '${new Date(siteTime() - 3_600_000).toISOString()}'`;
-  const failed = await count(`${OPERATION_TYPES} AND ${STATE_KEY.name} = 'Failed' AND ${lastHour}`);
+    report('mnme_rollouts', 'Open rollouts', await store.count({ subject: 'rollout', state }), { state });
+  const failed = await store.count({ subject: 'operation', state: 'Failed', since: siteTime() - HOUR });
   report('mnme_operations_failed_last_hour', 'Operations that ended as Failed in the last hour', failed);
-  const waiting = await count("WorkflowType = 'delivery' AND ExecutionStatus = 'Running'");
-  report('mnme_notices_waiting', 'Notices that their receiver has not taken yet', waiting);
+}
+
+const noticeCounts = new WeakMap<Client, { waiting: number; at: number }>();
+
+async function reportNotices({ temporal }: Backend, report: Report): Promise<void> {
+  let known = noticeCounts.get(temporal);
+  if (known && performance.now() - known.at < COUNT_KEPT_MS) await readNamespace(temporal);
+  else {
+    const { count } = await temporal.workflow.count("WorkflowType = 'delivery' AND ExecutionStatus = 'Running'");
+    noticeCounts.set(temporal, (known = { waiting: count, at: performance.now() }));
+  }
+  report('mnme_notices_waiting', 'Notices that their receiver has not taken yet', known.waiting);
 }
 
 async function reportLedger(backend: Backend, report: Report): Promise<void> {

@@ -1,14 +1,15 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { status } from '@grpc/grpc-js';
 import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
 import proto from '@temporalio/proto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { NODES_KEY, SEARCH_KEYS } from '../app/messages/listing.js';
+import { readNamespace } from '../app/namespace.js';
 import { messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
 import { log } from '../drivers/log.js';
 
-/** Tokens, status and audit last as long as the namespace keeps closed workflows. */
+/** A record that is lost is filled again from this much of the past. */
 export const RETENTION_DAYS = 90;
 /** Temporal caches a namespace's search attributes for up to a minute, on each of its hosts. */
 const ATTRIBUTES_APPEAR_MS = 150_000;
@@ -51,10 +52,9 @@ export async function setUpNamespace(temporal: Client): Promise<void> {
   }
 }
 
-export async function retentionDays({ workflowService, options }: Client): Promise<number | undefined> {
+export async function retentionDays(temporal: Client): Promise<number | undefined> {
   try {
-    const { config } = await workflowService.describeNamespace({ namespace: options.namespace });
-    return (Number(config?.workflowExecutionRetentionTtl?.seconds) * 1000) / DAY;
+    return (await readNamespace(temporal)).retentionMs / DAY;
   } catch (error) {
     if (hasCode(error, status.NOT_FOUND)) return undefined;
     throw error;
@@ -95,7 +95,7 @@ async function addSearchAttributes({ connection, options: { namespace } }: Clien
 
 function shortRetention(namespace: string, days: number): string {
   const fix = `temporal operator namespace update --namespace ${namespace} --retention ${RETENTION_DAYS}d`;
-  return `namespace ${namespace} forgets tokens, status and audit after ${Number(days.toFixed(2))} d; raise that with "${fix}"`;
+  return `namespace ${namespace} keeps ended work for only ${Number(days.toFixed(2))} d, and a lost record gets back no more; raise that with "${fix}"`;
 }
 
 export function missingAttributes(namespace: string): string {

@@ -1,10 +1,11 @@
 import { createBaselineActivities } from '../activities/baseline.js';
-import { createActivities, withHeartbeats } from '../activities/index.js';
+import { createActivities, onlyAfter, withHeartbeats } from '../activities/index.js';
 import { createNoticeActivities } from '../activities/notices/index.js';
 import { createOutbox } from '../activities/notices/outbox.js';
 import type { Roles } from '../api/access.js';
 import { checkListen, startApi, type Listen } from '../api/server.js';
 import { readClock } from '../app/processes.js';
+import { pauseIfAbandoned } from '../app/record/restore-hold.js';
 import { liveSiteFile } from '../config/live-site-file.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
@@ -14,11 +15,12 @@ import { backendOf, policyOf } from './backend.js';
 import { Closers } from './closers.js';
 import { baselineSiteOf, keepBaseline } from './keep-baseline.js';
 import { keepBinding } from './keep-binding.js';
-import { keepLedger } from './keep-ledger.js';
+import { keepLedger, keepLedgerAwake } from './keep-ledger.js';
 import { keepNotifier } from './keep-notifier.js';
 import { keepReporting } from './keep-reporting.js';
 import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
+import { openRecord } from './open-record.js';
 import { onceVerified, openSite, type OpenSite } from './open-site.js';
 import { watchMarks } from './watch-marks.js';
 import { startWorkers } from './workers.js';
@@ -27,6 +29,8 @@ export interface ServiceOptions {
   site: string;
   temporal: string;
   namespace: string;
+  /** Where the record is kept, unless the site file names a database. By default, the user's state folder. */
+  data?: string;
   /** Without it, no API. */
   listen?: Omit<Listen, 'tls'>;
   worker: boolean;
@@ -77,12 +81,18 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const bound = await keepBinding(temporal, file, site.inventory, options.adoptSite);
     closers.add(bound.stop);
     const { isVerified } = bound;
-    const backend = backendOf(latest, onceVerified(site, bound), temporal);
+    const record = await openRecord(temporal, file, options.data);
+    closers.add(record.close);
+    if (options.worker) await pauseIfAbandoned(temporal);
+    const backend = backendOf(latest, onceVerified(site, bound), temporal, record);
     const outbox = createOutbox(backend, file.notify);
     const reporting = { path: options.site, atStart: file, latest, isWorker: options.worker, isVerified, outbox };
     closers.add(await keepReporting(temporal, reporting));
     const baseline = baselineSiteOf(backend, latest);
-    const activities = { ...createActivities(backend), ...withHeartbeats(createBaselineActivities(backend, baseline)) };
+    const activities = onlyAfter(record.restores.whenClear, {
+      ...createActivities(backend),
+      ...withHeartbeats(createBaselineActivities(backend, baseline)),
+    });
 
     const notices =
       file.notify.length > 0 ? createNoticeActivities(backend, file.notify, file.safeguard.pollIntervalMs) : undefined;
@@ -90,6 +100,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     if (workers) closers.add(workers.stop);
     if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
     closers.add(await keepLedger(temporal, () => policyOf(latest()), isVerified));
+    if (workers) closers.add(keepLedgerAwake(temporal));
     if (notices) closers.add(await keepNotifier(temporal));
     closers.add(
       await keepBaseline(temporal, baseline, {

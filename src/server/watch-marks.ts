@@ -1,8 +1,9 @@
 // Other tools resume and uncordon nodes. This watch runs in every worker and outside any workflow, so that it covers an
 // operation in any state, of any release, for weeks, and adds nothing to a history until there is something to say.
-import type { Client } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
+import { createAttempts } from '../app/attempts.js';
 import type { Drivers } from '../app/drivers.js';
 import { guardsFor, readNodesOut, restoreMarks } from '../app/marks.js';
 import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
@@ -24,23 +25,12 @@ const AT_ONCE = { concurrency: 8 };
 /** Returns how to stop. */
 export function watchMarks(drivers: Drivers, pollMs: number): () => void {
   const roundMs = Math.max(pollMs, ROUND_MS_MIN);
-  const stopping = new AbortController();
-  const { signal } = stopping;
+  const attempts = createAttempts(drivers.temporal, ANSWER_MS);
+  const signal = attempts.stopped;
   const complain = (error: unknown): void => {
     if (!signal.aborted) log.warn(`cannot watch the marks: ${messageOf(error)}`);
   };
-  // The SDK never removes its listeners from a signal, so each attempt has one of its own.
-  const underWay = new Set<AbortController>();
-  async function attempt<T>(work: () => Promise<T>): Promise<T | void> {
-    const own = new AbortController();
-    const { temporal } = drivers;
-    if (signal.aborted) return undefined;
-    underWay.add(own);
-    return temporal
-      .withAbortSignal(own.signal, () => temporal.withDeadline(Date.now() + ANSWER_MS, work))
-      .catch(complain)
-      .finally(() => underWay.delete(own));
-  }
+  const attempt = <T>(work: () => Promise<T>): Promise<T | void> => attempts.make(work).catch(complain);
 
   /** An operation that is slow to answer is left to finish by itself, so that it delays the watch on no other. */
   async function forEach(operations: readonly Watched[], work: (one: Watched) => Promise<unknown>): Promise<void> {
@@ -82,7 +72,7 @@ export function watchMarks(drivers: Drivers, pollMs: number): () => void {
   }
 
   keepWatch().catch(complain);
-  return () => [stopping, ...underWay].forEach((controller) => controller.abort());
+  return attempts.stop;
 }
 
 interface Watched {

@@ -1,26 +1,20 @@
 // What the page asks for by name: a rack's nodes, a search, and a node's history.
-import pMap from 'p-map';
 import type { Backend } from '../api/backend.js';
 import type { FleetMapper } from '../api/fleet.js';
-import { findOperations } from '../api/lists.js';
 import { orUnavailable, withTemporalDeadline } from '../api/service.js';
-import { findStatuses } from '../api/status.js';
-import { findRun } from '../app/runs.js';
 import type { Lookup, NodeView, NodeVisit } from '../core/fleet-page.js';
-import { workflowIdOf } from '../core/names.js';
 import type { Result } from '../core/operation/record.js';
 import { spansIn } from '../core/operation/spans.js';
+import { nodesOf } from '../core/record/story.js';
 import type { Condition } from '../core/site/fleet.js';
 import type { SiteNode } from '../core/site/node.js';
 import { shortenIds } from '../core/text.js';
 import type { MappedNode } from '../gen/mnme/v1/maintenance.js';
-import { cardOf } from './cards.js';
+import { cardOf, loadStories } from './cards.js';
 
 const MATCHES = 50;
 const RACK_NODES = 1000;
 const VISITS = 10;
-/** Temporal lists a rack's operations, and each must be asked whether it had the node. */
-const SEARCHED = { pages: 5, each: 20 };
 const REUSE = { leastMs: 2000, times: 4 };
 
 export type Lookups = Record<'rack' | 'node', (name: string) => Promise<Lookup>>;
@@ -83,29 +77,27 @@ const KINDS: Record<string, string> = {
   NODE_KIND_POWER_SHELF: 'power shelf',
 };
 
-async function historyOf(backend: Backend, nodeId: string): Promise<{ visits: NodeVisit[]; hasMore: boolean }> {
-  const ids = new Set<string>();
-  let pageToken = '';
-  for (let page = 0; page < SEARCHED.pages && ids.size < VISITS; page++) {
-    const found = await findOperations(backend, { nodeId, pageSize: SEARCHED.each, pageToken, since: undefined });
-    for (const { value } of found.maintenanceOperationIds) ids.add(value);
-    pageToken = found.nextPageToken;
-    if (!pageToken) break;
-  }
-  const records = await findStatuses(backend, [...ids].slice(0, VISITS));
-  const visits = await pMap(records, async (record): Promise<NodeVisit> => {
-    const run = await findRun(backend.temporal, record.id);
-    const card = cardOf(record, run?.workflowId ?? workflowIdOf(record.id), backend.gpusPerTray);
-    const node = record.nodes.find(({ id }) => id === nodeId);
-    return {
-      ...card,
-      lane: spansIn(node?.timeline ?? [], card.lane.at(-1)?.to ?? 0),
-      phase: node?.phase ?? 'unknown',
-      note: shortenIds(node?.note ?? node?.why ?? ''),
-      results: node?.results.map(describeResult) ?? [],
-    };
+async function historyOf(
+  { store, gpusPerTray }: Backend,
+  nodeId: string,
+): Promise<{ visits: NodeVisit[]; hasMore: boolean }> {
+  const found = await store.list({ nodeIds: [nodeId] }, { limit: VISITS + 1 });
+  const visits = (await loadStories(store, found.slice(0, VISITS))).flatMap((story): NodeVisit[] => {
+    const node = nodesOf(story).find(({ id }) => id === nodeId);
+    if (!node || story.subject !== 'operation') return [];
+    const card = cardOf(story, gpusPerTray);
+    const lane = spansIn(node.timeline, card.lane.at(-1)?.to ?? 0);
+    return [
+      {
+        ...card,
+        lane,
+        phase: node.phase,
+        note: shortenIds(node.note ?? node.why),
+        results: node.results.map(describeResult),
+      },
+    ];
   });
-  return { visits, hasMore: pageToken !== '' || ids.size > VISITS };
+  return { visits, hasMore: found.length > VISITS };
 }
 
 function describeResult({ activity, outcome, before, after, detail }: Result): NodeVisit['results'][number] {

@@ -1,19 +1,17 @@
 // One reading of the fleet serves every open page, and none is made while no page is open.
 import { setTimeout as sleep } from 'node:timers/promises';
-import pMap from 'p-map';
 import type { Backend } from '../api/backend.js';
-import { openIn, type FleetMapper } from '../api/fleet.js';
+import type { FleetMapper } from '../api/fleet.js';
 import { withTemporalDeadline } from '../api/service.js';
-import { listRuns, quote } from '../api/visibility.js';
-import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
 import type { Fleet, Overview, Shelf } from '../core/fleet-page.js';
 import { clip, messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
 import { siteTime } from '../drivers/clock.js';
 import { meshStatus } from '../mesh/protocol/status.js';
-import { Cards } from './cards.js';
+import type { Filter } from '../store/lists.js';
+import { readCards } from './cards.js';
 import { viewOf } from './lookup.js';
-import { createRolloutReader } from './rollout-cards.js';
+import { readRolloutCards } from './rollout-cards.js';
 
 const REST_MS = 1500;
 /** Reading goes on for so long after a page last asked. */
@@ -26,7 +24,6 @@ export interface OverviewFeed {
 }
 
 export function createOverviewFeed(backend: Backend, map: FleetMapper, workflowsUrl?: string): OverviewFeed {
-  const readFleet = createFleetReader(backend, map);
   let overview: Overview = { readAt: siteTime(), workflowsUrl };
   let askedAt = 0;
   let isStopped = false;
@@ -34,7 +31,7 @@ export function createOverviewFeed(backend: Backend, map: FleetMapper, workflows
   let first: Promise<void> | undefined;
 
   async function read(): Promise<void> {
-    overview = await withTemporalDeadline(backend, readFleet).then(
+    overview = await withTemporalDeadline(backend, () => readFleet(backend, map)).then(
       (fleet) => ({ readAt: siteTime(), workflowsUrl, fleet }),
       (error: unknown) => ({ ...overview, error: clip(messageOf(error), 300) }),
     );
@@ -64,46 +61,40 @@ export function createOverviewFeed(backend: Backend, map: FleetMapper, workflows
   };
 }
 
-function createFleetReader(backend: Backend, map: FleetMapper): () => Promise<Fleet> {
-  const cards = new Cards(backend.temporal, backend.gpusPerTray);
-  const readRollouts = createRolloutReader(backend, cards);
-
-  async function shelf(query: string): Promise<Shelf> {
-    const { runs, nextPageToken } = await listRuns(backend, query, { pageSize: CARDS, pageToken: '' });
-    return {
-      total: nextPageToken ? (await backend.temporal.workflow.count(query)).count : runs.length,
-      cards: await pMap(runs, (run) => cards.readListed(run), { concurrency: 4 }),
-    };
-  }
-
-  return async () => {
-    cards.newRound();
-    const since = new Date(siteTime() - DAY);
-    const [{ site, racks, unhealthyNodes, problems, warnings }, held, running, queued, failed, rollouts, meshes] =
-      await Promise.all([
-        map({ racks: [], withNodes: false }),
-        shelf(openIn('Held')),
-        shelf(openIn('In Progress')),
-        shelf(openIn('Scheduled')),
-        shelf(`${OPERATION_TYPES} AND ${STATE_KEY.name} = 'Failed' AND CloseTime >= ${quote(since.toISOString())}`),
-        readRollouts(since).catch((error: unknown) => `rollouts: ${clip(messageOf(error), 200)}`),
-        troubledMeshes(backend),
-      ]);
-    return {
-      pause: site?.pause && { by: site.pause.by, reason: site.pause.reason, at: Number(site.pause.time) },
-      traysOut: site?.traysOut ?? 0,
-      traysLimit: site?.traysLimit,
-      problems: typeof rollouts === 'string' ? [...problems, rollouts] : problems,
-      warnings,
-      racks: racks.map(({ nodes, ...cells }) => cells),
-      unhealthy: unhealthyNodes.flatMap(({ node, alerts }) => viewOf({ node, condition: 'unhealthy', notes: alerts })),
-      meshes,
-      held,
-      running,
-      queued,
-      failed,
-      rollouts: typeof rollouts === 'string' ? [] : rollouts,
-    };
+async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
+  const { store, gpusPerTray } = backend;
+  const since = siteTime() - DAY;
+  const shelf = async (filter: Filter): Promise<Shelf> => {
+    const operations = { ...filter, subject: 'operation' } as const;
+    const first = await store.list(operations, { limit: CARDS });
+    return { total: await store.count(operations), cards: await readCards(store, first, gpusPerTray) };
+  };
+  const readShelves = async (): Promise<Pick<Fleet, 'held' | 'running' | 'queued' | 'failed' | 'rollouts'>> => ({
+    held: await shelf({ state: 'Held' }),
+    running: await shelf({ state: 'In Progress' }),
+    queued: await shelf({ state: 'Scheduled' }),
+    failed: await shelf({ state: 'Failed', since }),
+    rollouts: await readRolloutCards(backend, since),
+  });
+  const [{ site, racks, unhealthyNodes, problems, warnings }, meshes] = await Promise.all([
+    map({ racks: [], withNodes: false }),
+    troubledMeshes(backend),
+  ]);
+  const none = { total: 0, cards: [] };
+  const shelves = await readShelves().catch((error: unknown) => {
+    problems.push(`operations and rollouts are not shown: ${clip(messageOf(error), 200)}`);
+    return { held: none, running: none, queued: none, failed: none, rollouts: [] };
+  });
+  return {
+    pause: site?.pause && { by: site.pause.by, reason: site.pause.reason, at: Number(site.pause.time) },
+    traysOut: site?.traysOut ?? 0,
+    traysLimit: site?.traysLimit,
+    problems,
+    warnings,
+    racks: racks.map(({ nodes, ...cells }) => cells),
+    unhealthy: unhealthyNodes.flatMap(({ node, alerts }) => viewOf({ node, condition: 'unhealthy', notes: alerts })),
+    meshes,
+    ...shelves,
   };
 }
 

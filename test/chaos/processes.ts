@@ -5,6 +5,7 @@ import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
+import '../support/state-folder.js';
 
 const STARTS_MAX = 30;
 const START_TIMEOUT_MS = 90_000;

@@ -14,6 +14,8 @@ test.for(readdirSync(FIXTURES).filter((name) => name.startsWith('database-')))(
     const { trays, switches } = site.nextRack();
     const [held, queued] = ['held', 'queued'].map((token) => idFromToken('token', token));
 
+    // It starts paused, since its work is open and no worker has run for more than a day.
+    await site.api.resumeSite();
     await site.until(held, 'Held');
     await site.until(queued, /which is held/);
     // The manifest that was stored gives its locations no type, which only a lenient RMS would flash.

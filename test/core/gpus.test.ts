@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { useOf } from '../../src/app/use.js';
-import { costOf } from '../../src/cli/views/cost.js';
 import { gpuHoursOf, splitOf } from '../../src/cli/views/report/figures.js';
 import { refsOf } from '../../src/core/operation/record.js';
+import { CostSum, staysOf } from '../../src/core/record/cost.js';
 import { impactedNodes, scopeOf } from '../../src/core/request/scope.js';
 import { indexTopology } from '../../src/core/site/topology.js';
 import { setStage } from '../../src/rehearsal/rehearse.js';
@@ -35,12 +35,15 @@ test('so are the report, the costs and the fleet page', () => {
     causes: [],
   }));
   const record = { id: 'a', state: 'Completed', summary: '', reason: '', audit: [], changedAt: HOUR, nodes };
+  const story = { id: 'a', subject: 'operation', record };
+  const cost = new CostSum({ since: 0, until: HOUR, gpusPerTray: 4 });
+  cost.add({ ...record, stays: staysOf(story) });
 
   expect([
     gpuHoursOf(report),
     splitOf(report).updating,
-    costOf([operation], { since: new Date(0), now: HOUR, gpusPerTray: 4 }).total.gpuHours,
-    cardOf(record, 'a', 4).gpuHours,
+    cost.result().total.gpuHours,
+    cardOf(story, 4).gpuHours,
   ]).toEqual([20, 20, 20, 20]);
 });
 

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { byNeedToTell } from '../../src/core/notices/backlog.js';
 import { slackBody } from '../../src/core/notices/bodies.js';
 import { dueOf, noticeOfMesh, noticeOfRollout, noticesOfOperation } from '../../src/core/notices/events.js';
 import { expandHostList, foldHostList } from '../../src/core/site/hostlist.js';
@@ -127,13 +126,4 @@ test.for([
   ['ready', 'The take ends at'],
 ])('in Slack, the time of a %s notice is "%s"', ([type, words]) => {
   expect(slackBody({ type, summary: '', nodes: [], until: 0 }).text).toContain(`${words} 1970`);
-});
-
-test.each([
-  ['a failure before what went well', ['Completed', 'Cancelled', 'Failed'], ['Failed', 'Completed', 'Cancelled']],
-  ['terminated work, whose state stood still', ['Completed', 'In Progress'], ['In Progress', 'Completed']],
-  ['what was unreadable last, in turn', ['Failed@2', 'Failed@1', 'Completed'], ['Completed', 'Failed@1', 'Failed@2']],
-])('a backlog tells %s', (_, listed, told) => {
-  const ended = (text) => ({ state: text.split('@')[0], unreadableAt: Number(text.split('@')[1]) || undefined });
-  expect(listed.toSorted((a, b) => byNeedToTell(ended(a), ended(b)))).toEqual(told);
 });

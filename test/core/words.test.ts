@@ -1,13 +1,11 @@
 import { expect, test } from 'vitest';
 import { nodesToIndex } from '../../src/app/messages/listing.js';
-import { costOf } from '../../src/cli/views/cost.js';
 import { lastOrders } from '../../src/core/operation/details.js';
 import { takeOrder } from '../../src/core/operation/orders.js';
 import { describeCauses } from '../../src/core/operation/reasons.js';
 import { parseSignal } from '../../src/core/operation/signalled.js';
 import { healthCondition } from '../../src/core/site/fleet.js';
 import { clipWords } from '../../src/core/text.js';
-import { MultiNodeMaintenanceStatus } from '../../src/gen/mnme/v1/maintenance.js';
 import { idsOf, nodeOf, operationOn } from './operation-model.js';
 
 const times = (length, make) => Array.from({ length }, (_, at) => make(at));
@@ -73,27 +71,4 @@ test('a tray that someone else has closed is not drawn as serving', () => {
     'closed',
     'unhealthy',
   ]);
-});
-
-test("a period's cost counts only trays, and only their time inside it", () => {
-  const hour = (at) => new Date(at * 3_600_000);
-  const node = (nodeId, kind, ...steps) => ({
-    nodeId,
-    kind,
-    timeline: steps.map(([phase, at]) => ({ phase: `NODE_PHASE_${phase}`, time: hour(at) })),
-  });
-  const results = [
-    node('a', 'NODE_KIND_COMPUTE', ['WAITING', 0], ['DRAINING', 1], ['HELD', 5]),
-    node('b', 'NODE_KIND_COMPUTE', ['DRAINING', 1], ['RETURNED', 4]),
-    node('s', 'NODE_KIND_SWITCH', ['HELD', 0]),
-  ];
-  const operation = MultiNodeMaintenanceStatus.create({ status: { state: 'Held' }, createTime: hour(0), results });
-  const by = { name: 'rack', groupOf: (id) => (id === 'a' ? 'r1' : '') };
-  expect(costOf([operation], { since: hour(3), now: Number(hour(10)), gpusPerTray: 4, by })).toMatchObject({
-    total: { operations: 1, trays: 2, gpuHours: 32, heldGpuHours: 20 },
-    groups: [
-      { name: 'r1', gpuHours: 28 },
-      { name: '(none)', gpuHours: 4 },
-    ],
-  });
 });

@@ -1,6 +1,4 @@
-// From --changed-by to an accepted rollout, at a size that no test could flash. Only Temporal is a stand-in.
-import { WorkflowNotFoundError } from '@temporalio/client';
-import { defaultPayloadConverter } from '@temporalio/common';
+// From --changed-by to an accepted rollout, at a size that no test could flash. Only the record is a stand-in.
 import { randomUUID } from 'node:crypto';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { listChangedNodes } from '../../src/api/rollouts-going-back.js';
@@ -28,32 +26,19 @@ test('the nodes that 3,000 units changed fit in one rollout, which has no others
   const id = randomUUID();
   const answers = new Map<string, object>(
     changed.map((nodes, unit) => [
-      `maintenance-${operationIdFor(id, { unit })}`,
+      operationIdFor(id, { unit }),
       { nodes: nodes.map((node) => ({ ...node, results: [{ activity: 'firmware', outcome: 'succeeded' }] })) },
     ]),
-  ).set(`rollout-${id}`, { state: 'Held', units: racks.map(() => ({ state: 'Completed', wave: 1 })) });
-  const started = { input: { payloads: [defaultPayloadConverter.toPayload({ id })] } };
-  const temporal = {
-    options: {},
-    workflowService: {
-      getWorkflowExecutionHistory: () => ({
-        history: { events: [{ workflowExecutionStartedEventAttributes: started }] },
-      }),
-    },
-    workflow: {
-      getHandle: (workflowId) => ({
-        query: async () => answers.get(workflowId),
-        describe: async () =>
-          answers.has(workflowId)
-            ? { workflowId, status: { name: 'RUNNING' } }
-            : Promise.reject(new WorkflowNotFoundError('', workflowId, undefined)),
-      }),
-    },
+  );
+  const record = { state: 'Held', units: racks.map(() => ({ state: 'Completed', wave: 1 })) };
+  const follower = {
+    readRollout: async () => ({ input: { id }, record }),
+    readOperation: async (operation) => ({ record: answers.get(operation) }),
   };
   const topology = indexTopology(racks.flat());
   const site = { drain: 'now', timings: {}, workDefaults: {}, groupBudgets: [], checks: [], requireSiteFile() {} };
   const calendar = () => ({ windows: [], freezes: [] });
-  const backend = { ...site, calendar, temporal, inventory: { topology: async () => topology } };
+  const backend = { ...site, calendar, follower, inventory: { topology: async () => topology } };
 
   const { scope, kinds } = await findChangedScope({ listChangedNodes: (page) => listChangedNodes(backend, page) }, id);
   const request = { scope, activities: [firmware('1.0.0', { forceUpdate: true })] };

@@ -3,6 +3,7 @@ import { readSiteFile } from '../../src/config/site-file.js';
 import { backendOf } from '../../src/server/backend.js';
 import { openSite } from '../../src/server/open-site.js';
 import { startWorkers } from '../../src/server/workers.js';
+import { openRecord } from '../../src/server/open-record.js';
 
 /** A guard that keeps its jobs, marks and bookings in memory, for a site and a span of time that no real one could have. */
 export function modelScheduler(onStatus) {
@@ -33,13 +34,14 @@ export function modelScheduler(onStatus) {
 }
 
 /** A worker for a stack that has none. It has this one guard, and prices drains by this clock. */
-export async function startWorkerWith({ siteFile, server, temporal }, guard, clock) {
+export async function startWorkerWith({ dir, siteFile, server, temporal }, guard, clock) {
   const file = readSiteFile(siteFile);
   const site = openSite(file);
-  const drivers = { ...backendOf(() => file, site, temporal), guards: [guard] };
+  const record = await openRecord(temporal, file, dir);
+  const drivers = { ...backendOf(() => file, site, temporal, record), guards: [guard] };
   const workers = await startWorkers(
     { address: server.address, namespace: 'default' },
     createActivities(drivers, clock),
   );
-  return { stop: () => workers.stop().then(site.close) };
+  return { stop: () => workers.stop().then(site.close).then(record.close) };
 }

@@ -37,6 +37,6 @@ export async function otherUsers(dir) {
     ],
     program: join(checkout, 'dist/cli/main.js'),
     cwd: dir,
-    env: { HOME: dir, MNME_TEMPORAL_CLI: temporal },
+    env: { HOME: dir, XDG_STATE_HOME: dir, MNME_TEMPORAL_CLI: temporal },
   });
 }

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { MNME } from './cli.js';
+import './state-folder.js';
 
 /** Starts a command of the built `mnme` that stays up, and waits until it prints something that matches `ready`. */
 export async function launch(

@@ -10,6 +10,7 @@ import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js
 import { startService } from '../../src/server/service.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from './operator.js';
+import './state-folder.js';
 
 /** Small racks keep tests quick. Tenants are on trays 0 and 2 of each. */
 export const SMALL_RACK = { trays: 4, switches: 2, shelves: 2 };
@@ -73,6 +74,7 @@ export function startStack({
     const options = { site: siteFile, temporal: server.address, namespace: 'default' };
     const service = await startService({
       ...options,
+      data: join(dir, 'record'),
       listen: { host: '127.0.0.1', port: 0 },
       worker,
       ...(web && { web: { host: '127.0.0.1', port: 0 }, temporalUi: server.uiUrl }),

@@ -1,7 +1,6 @@
 // Soaking, the pause after the canary, and going back.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createSoakWatch } from '../../src/activities/rollout-soak.js';
-import { findRun } from '../../src/app/runs.js';
 import { createNicoInventory } from '../../src/drivers/inventory/nico.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { drainsOf, flashedTo, goBackFrom, rolloutsOf, statesOf, versionsIn } from '../rollout/support.js';
@@ -86,20 +85,15 @@ test.concurrent('a soak outlasts its run, and after a resume it stops only for o
   expect((await workflow.describe()).runId).not.toBe(runId);
 });
 
-test.concurrent('a soak still watches the nodes of an operation that Temporal has forgotten', async () => {
+test.concurrent('a soak still watches the nodes of an operation that neither Temporal nor the record has', async () => {
   const [rack] = racks(1);
   const id = await rollouts.start(rack.switches, { soakSeconds: HOUR });
-  const [{ operationId }] = (await rollouts.until(id, soaking)).units;
+  await rollouts.until(id, soaking);
   sim.raiseAlert(rack.trays[0].id, { id: 'Xid' });
 
-  // As a worker does that has started since. Temporal takes up to a minute to delete a workflow, so it is only hidden.
-  const getHandle = (workflowId, ...rest) =>
-    site.temporal.workflow.getHandle(workflowId.replace(operationId.value, 'forgotten'), ...rest);
-  const workflow = Object.assign(Object.create(site.temporal.workflow), { getHandle });
-  const temporal = Object.assign(Object.create(site.temporal), { workflow });
-  expect(await findRun(temporal, operationId.value)).toBeUndefined();
+  const follower = { readOperation: async () => undefined, whyBehind: () => undefined };
   const inventory = createNicoInventory({ address: sim.nicoAddress, types: TYPES, maxAgeMs: 0 });
-  const watch = createSoakWatch({ temporal, inventory, guards: [] } as never);
+  const watch = createSoakWatch({ temporal: site.temporal, follower, inventory, guards: [] } as never);
   const { found } = await watch(id, 0, async () => []).finally(inventory.close);
   expect(found?.nodes).toMatchObject([{ id: rack.trays[0].id }]);
 });

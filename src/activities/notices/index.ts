@@ -6,7 +6,7 @@ import { siteTime } from '../../drivers/clock.js';
 import { log } from '../../drivers/log.js';
 import { sendNotice, type Receiver } from '../../drivers/webhook.js';
 import { createOutbox } from './outbox.js';
-import { createMeshWatch, tellOfDrift, tellOfPause } from './site.js';
+import { createMeshWatch, createRecordWatch, tellOfDrift, tellOfPause } from './site.js';
 import { createWorkWatch } from './work.js';
 
 const ROUND_MS_MIN = 500;
@@ -24,13 +24,6 @@ export interface Bookmark {
   meshes: Record<string, number>;
 }
 
-/** It only saves the next attempt from reading work again, so it may be cut short or lost. */
-interface Progress {
-  since: number;
-  toldToTheEnd: string[];
-}
-const RUNS_CARRIED = 5000;
-
 export interface NoticeActivities {
   lookForNews(bookmark: Bookmark): Promise<Bookmark>;
   deliver(receiver: string, notice: Notice): Promise<void>;
@@ -42,8 +35,8 @@ export function createNoticeActivities(
   pollMs: number,
 ): NoticeActivities {
   const outbox = createOutbox(drivers, receivers);
-  const toldToTheEnd = new Set<string>();
-  const tellOfWork = createWorkWatch(drivers, outbox, toldToTheEnd);
+  const tellOfWork = createWorkWatch(drivers, outbox);
+  const tellOfRecord = createRecordWatch(drivers, outbox);
   const tellOfMeshes = createMeshWatch(drivers, outbox);
   const complain = (error: unknown): undefined => void log.warn(`cannot look for notices: ${messageOf(error)}`);
 
@@ -51,14 +44,15 @@ export function createNoticeActivities(
   async function keepLooking(bookmark: Bookmark): Promise<Bookmark> {
     const { meshes } = bookmark;
     for (const spellEnd = siteTime() + SPELL_MS; siteTime() < spellEnd;) {
-      const startedAt = siteTime();
+      const [startedAt, listedUntil] = [siteTime(), drivers.follower.listedUntil()];
       const [isWhole, troubles = meshes] = await Promise.all([
         tellOfWork(Math.max(bookmark.since, startedAt - KEPT_MS)).catch(complain),
         tellOfMeshes(meshes).catch(complain),
         tellOfPause(drivers, outbox).catch(complain),
         tellOfDrift(drivers, outbox).catch(complain),
+        tellOfRecord().catch(complain),
       ]);
-      if (isWhole) bookmark.since = Math.max(bookmark.since, startedAt - LAG_MS);
+      if (isWhole && !drivers.follower.whyBehind()) bookmark.since = Math.max(bookmark.since, listedUntil - LAG_MS);
       // A mesh's notice is named after the start of its trouble, which must be stored before it is sent.
       if (Object.keys(troubles).join() !== Object.keys(meshes).join()) return { ...bookmark, meshes: troubles };
       await Context.current().sleep(Math.max(ROUND_MS_MIN, pollMs, Math.min(siteTime() - startedAt, REST_MS_MAX)));
@@ -69,16 +63,11 @@ export function createNoticeActivities(
   return {
     lookForNews(stored) {
       const context = Context.current();
-      const earlier = context.info.heartbeatDetails as Progress | null | undefined;
-      for (const run of earlier?.toldToTheEnd ?? []) toldToTheEnd.add(run);
+      const earlier = context.info.heartbeatDetails as Pick<Bookmark, 'since'> | null | undefined;
       const bookmark = { ...stored, since: earlier?.since ?? stored.since };
       // Only a wrong clock can have left it in the future.
       if (bookmark.since > siteTime()) bookmark.since = siteTime() - LAG_MS;
-      const progress = (): Progress => ({
-        since: bookmark.since,
-        toldToTheEnd: [...toldToTheEnd].slice(-RUNS_CARRIED),
-      });
-      const pulse = setInterval(() => context.heartbeat(progress()), 1000);
+      const pulse = setInterval(() => context.heartbeat({ since: bookmark.since }), 1000);
       return Promise.race([keepLooking(bookmark), context.cancelled]).finally(() => clearInterval(pulse));
     },
     async deliver(name, notice) {

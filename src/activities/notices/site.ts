@@ -1,12 +1,13 @@
-// News of the site as a whole: its pause, its drift and its meshes.
+// News of the site as a whole: its pause, its drift, its record and its meshes.
 import { readBaseline } from '../../app/baseline.js';
 import type { Drivers } from '../../app/drivers.js';
 import { summaryQuery } from '../../app/messages/ledger.js';
 import { noticesOfBaseline } from '../../core/drift/surveys.js';
 import { LEDGER_ID } from '../../core/names.js';
-import { noticeOfMesh, noticeOfPause } from '../../core/notices/events.js';
-import { siteTime } from '../../drivers/clock.js';
+import { noticeOfMesh, noticeOfPause, noticeOfRecord } from '../../core/notices/events.js';
 import { messageOf } from '../../core/text.js';
+import { MINUTE } from '../../core/time.js';
+import { siteTime } from '../../drivers/clock.js';
 import { meshStatus } from '../../mesh/protocol/status.js';
 import type { Outbox } from './outbox.js';
 
@@ -20,6 +21,19 @@ export async function tellOfDrift({ temporal }: Drivers, outbox: Outbox): Promis
   if (!outbox.wants('drift')) return;
   const record = await outbox.inTime(() => readBaseline(temporal));
   for (const notice of record ? noticesOfBaseline(record, siteTime()) : []) await outbox.post(notice);
+}
+
+/** A database may be restarted without waking anyone. */
+const RECORD_BEHIND_MS = 10 * MINUTE;
+
+/** Every notice of work waits for the record, so silence must not pass for good news. */
+export function createRecordWatch({ follower }: Drivers, outbox: Outbox): () => Promise<void> {
+  let since: number | undefined;
+  return async () => {
+    const why = follower.whyBehind();
+    since = why === undefined ? undefined : (since ?? siteTime());
+    if (why && since && siteTime() - since > RECORD_BEHIND_MS) await outbox.post(noticeOfRecord(why, since));
+  };
 }
 
 const PASSING_MS = 2000;

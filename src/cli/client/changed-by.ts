@@ -1,9 +1,9 @@
 // `--changed-by`: the nodes that an operation or a rollout has changed, as a request's scope.
 import type { MaintenanceScope, MnmeClient, Node } from '../../client/index.js';
 import { LIMITS } from '../../core/limits.js';
+import { scopeOf } from '../../core/request/scope.js';
 import { foldIntoRacks } from '../../core/rollout/changed.js';
 import type { NodeKind } from '../../core/site/node.js';
-import { scopeOf } from '../../core/request/scope.js';
 import { count, printable, someOf } from '../../core/text.js';
 import { refused } from '../exit.js';
 import { pages } from './api-command.js';
@@ -23,9 +23,7 @@ export interface ChangedScope {
 export async function findChangedScope(api: MnmeClient, written: string): Promise<ChangedScope> {
   const id = { value: await completeId(api, written) };
   const read = [];
-  for await (const page of pages((pageToken) => api.listChangedNodes({ id, pageToken }))) {
-    if (read.push(page) === 1 && page.nextPageToken) console.error('Reading its operations, which may take minutes...');
-  }
+  for await (const page of pages((pageToken) => api.listChangedNodes({ id, pageToken }))) read.push(page);
 
   const warn = (text: string): void => console.error(printable(`Warning: ${text}`));
   const [unlisted, forgotten] = [
@@ -34,7 +32,7 @@ export async function findChangedScope(api: MnmeClient, written: string): Promis
   ];
   if (read.some(({ isAtWork }) => isAtWork)) warn(`${id.value} is still at work, and may yet change other nodes`);
   if (unlisted.length > 0) warn(`it changed ${someOf(unlisted, 10)}, which the inventory no longer has`);
-  if (forgotten.length > 0) warn(`Temporal no longer has what it did to ${someOf(forgotten, 10)}`);
+  if (forgotten.length > 0) warn(`the record does not have what it did to ${someOf(forgotten, 10)}`);
 
   const byId = new Map(read.flatMap((page) => page.nodes).map((node) => [node.id, node]));
   const nodes = [...byId.values()].map(({ id, kind, rack }) => ({ id, kind: KINDS[kind] ?? 'compute', rack }));

@@ -1,10 +1,11 @@
 import { Option, type Command } from 'commander';
-import type { MnmeClient, OperationSummary } from '../../client/index.js';
+import type { MnmeClient } from '../../client/index.js';
 import { STATES } from '../../core/operation/record.js';
 import { clip } from '../../core/text.js';
 import {
   FindMultiNodeMaintenanceOperationIdsResponse,
   MultiNodeMaintenanceStatus,
+  OperationSummary,
 } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import { refused } from '../exit.js';
@@ -13,11 +14,12 @@ import { rolloutView } from '../views/rollout.js';
 import { headline, statusView } from '../views/status.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+import { warnOfGaps } from './coverage.js';
 import { completeId, findNodes } from './names.js';
 import { findSubject } from './subject.js';
 
 export function listCommand(): Command {
-  return apiCommand('list', 'list operations, open ones first')
+  return apiCommand('list', 'list operations and rollouts, open ones first')
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
     .option('--node <node>', 'only those that impact this node')
     .option('--bypassed', 'only those that used a bypass or a forced release')
@@ -30,18 +32,19 @@ export function listCommand(): Command {
           state: flags.state,
           nodeId: nodes[0]?.id,
           hasOverride: flags.bypassed,
+          withRollouts: true,
           pageSize: flags.limit,
         };
         const found = new Map<string | undefined, OperationSummary>();
         for await (const page of pages((pageToken) =>
           api.findMultiNodeMaintenanceOperationIds({ ...filter, pageToken }),
         )) {
+          if (found.size === 0) warnOfGaps(page.coverage);
           for (const summary of page.summaries)
             if (!found.has(summary.id?.value)) found.set(summary.id?.value, summary);
           if (found.size >= flags.limit) break;
         }
         const summaries = [...found.values()].slice(0, flags.limit);
-        const list = { summaries, maintenanceOperationIds: summaries.flatMap(({ id }) => id ?? []), nextPageToken: '' };
         const rows = summaries.map((op) => [
           op.id?.value,
           op.state,
@@ -51,11 +54,24 @@ export function listCommand(): Command {
           op.overrides.join(', '),
           clip(op.reason, 60),
         ]);
-        print(flags, FindMultiNodeMaintenanceOperationIdsResponse, list, () =>
+        print(flags, { toJSON: listToJson }, summaries, () =>
           table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'BYPASSES', 'REASON'], rows),
         );
       }),
     );
+}
+
+/** Rollouts go apart, since a script may give an operation's order to each id. */
+function listToJson(all: OperationSummary[]): object {
+  const [summaries, rollouts] = [all.filter((one) => !one.isRollout), all.filter((one) => one.isRollout)];
+  const list = FindMultiNodeMaintenanceOperationIdsResponse.create({
+    summaries,
+    maintenanceOperationIds: summaries.flatMap(({ id }) => id ?? []),
+  });
+  return {
+    ...(FindMultiNodeMaintenanceOperationIdsResponse.toJSON(list) as object),
+    ...(rollouts.length > 0 && { rollouts: rollouts.map((rollout) => OperationSummary.toJSON(rollout)) }),
+  };
 }
 
 export function statusCommand(): Command {

@@ -1,33 +1,36 @@
-import type { Command } from 'commander';
 import { writeFile } from 'node:fs/promises';
+import type { Command } from 'commander';
 import type { MnmeClient } from '../../client/index.js';
 import { messageOf } from '../../core/text.js';
 import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
+import { refused } from '../exit.js';
 import { jsonText } from '../json.js';
 import { nonEmpty, time } from '../options.js';
-import { costView } from '../views/cost.js';
+import { costToJson, costView } from '../views/cost.js';
 import { gpuHoursOf, splitOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
 import { apiCommand, withApi, type ApiFlags } from './api-command.js';
-import { gatherCost } from './cost.js';
-import { refused } from '../exit.js';
+import { warnOfGaps } from './coverage.js';
 import { findOperations, findSubject } from './subject.js';
 
 export function reportCommand(): Command {
   return apiCommand('report', 'write an operation or a rollout as one HTML page, for a change ticket')
     .argument('[id]', 'the operation or rollout')
     .option('--since <time>', 'in place of an id, print the cost of all work since then, such as 30d', time(-1))
+    .option('--until <time>', 'end that period at this time, or this long ago', time(-1))
     .option('--by <label>', 'split that cost by rack, nvlink_domain or a label', nonEmpty)
     .option('-o, --output <file>', 'where to write it (default: standard output, or mnme-ID.html at a terminal)')
-    .action((id: string | undefined, flags: ApiFlags & { output?: string; since?: Date; by?: string }) =>
+    .action((id: string | undefined, flags: ApiFlags & { output?: string; since?: Date; until?: Date; by?: string }) =>
       withApi(flags, async (api) => {
         if (flags.since && id === undefined && flags.output === undefined) {
-          const cost = await gatherCost(api, flags.since, flags.by);
-          return console.log(flags.json ? jsonText(cost, 2) : costView(cost));
+          const { since, until, by } = flags;
+          const cost = await api.getCostReport({ since, until, by });
+          warnOfGaps(cost.coverage, since);
+          return console.log(flags.json ? jsonText(costToJson(cost, by), 2) : costView(cost, by));
         }
-        if (id === undefined || flags.since || flags.by)
-          throw refused('give either an id, perhaps with --output, or --since, perhaps with --by');
+        if (id === undefined || flags.since || flags.until || flags.by)
+          throw refused('give either an id, perhaps with --output, or --since, perhaps with --until and --by');
         const report = await gather(api, id);
         const text = flags.json ? jsonText(toJson(report), 2) : reportPage(report);
         const file = flags.output ?? (process.stdout.isTTY && !flags.json ? `mnme-${id}.html` : undefined);

@@ -4,13 +4,14 @@ import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
 import { clip } from '../../core/text.js';
 import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse } from '../../gen/mnme/v1/rollout.js';
+import { refused } from '../exit.js';
 import { duration, wholeNumber } from '../options.js';
 import { rolloutHeadline, rolloutPlanView, rolloutView } from '../views/rollout.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { confirm } from './confirm.js';
+import { warnOfGaps } from './coverage.js';
 import { completeId } from './names.js';
-import { refused } from '../exit.js';
 import { wideRequestOf, withRequestOptions, type RequestFlags } from './request.js';
 import { versionLines } from './versions.js';
 import { followOrHint, watchRollout } from './watch.js';
@@ -114,6 +115,7 @@ function listCommand(): Command {
     return withApi(flags, async (api) => {
       const found: OperationSummary[] = [];
       for await (const page of pages((pageToken) => api.listRollouts({ state, pageSize: limit, pageToken }))) {
+        if (found.length === 0) warnOfGaps(page.coverage);
         if (found.push(...page.rollouts) >= limit) break;
       }
       const rollouts = found.slice(0, limit);
@@ -125,7 +127,7 @@ function listCommand(): Command {
         one.summary,
         clip(one.reason, 60),
       ]);
-      print(flags, ListRolloutsResponse, { rollouts, nextPageToken: '' }, () =>
+      print(flags, ListRolloutsResponse, ListRolloutsResponse.create({ rollouts }), () =>
         table(['ID', 'STATE', 'CREATED', 'BY', 'WHAT', 'REASON'], rows),
       );
     });

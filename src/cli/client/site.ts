@@ -1,11 +1,13 @@
 import type { Command } from 'commander';
 import colors from 'picocolors';
+import { LIMITS } from '../../core/limits.js';
 import { printable } from '../../core/text.js';
 import { AuditEntry, SiteStatus } from '../../gen/mnme/v1/maintenance.js';
 import { jsonText } from '../json.js';
 import { time } from '../options.js';
 import { table, timeOf } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
+import { warnOfGaps } from './coverage.js';
 
 export function pauseCommand(): Command {
   return apiCommand('pause', 'let no work start on the whole site; what has begun on hardware goes on')
@@ -64,22 +66,15 @@ export function auditCommand(): Command {
     .option('--since <time>', 'from this time, or this long ago', time(-1))
     .action((flags: ApiFlags & { since?: Date }) =>
       withApi(flags, async (api) => {
-        // A recovery repeats its operation's entries, perhaps on another page.
-        const byLine = new Map<string, AuditEntry>();
+        const read = [];
         for await (const page of pages((pageToken) =>
-          api.listAuditEntries({ since: flags.since, pageToken, pageSize: 500 }),
-        )) {
-          for (const entry of page.entries) byLine.set(jsonText(AuditEntry.toJSON(entry)), entry);
-        }
-        const sorted = [...byLine].sort(([, a], [, b]) => Number(a.time) - Number(b.time));
-        if (flags.json) for (const [line] of sorted) console.log(line);
-        else
-          console.log(
-            table(
-              ['TIME', 'CALLER', 'ACTION', 'SUBJECT', 'REASON', 'VALUES'],
-              sorted.map(([, entry]) => auditRow(entry)),
-            ),
-          );
+          api.listAuditEntries({ since: flags.since, pageToken, pageSize: LIMITS.pageSize }),
+        ))
+          read.unshift(page);
+        warnOfGaps(read[0]?.coverage, flags.since);
+        const entries = read.flatMap((page) => page.entries);
+        if (flags.json) for (const entry of entries) console.log(jsonText(AuditEntry.toJSON(entry)));
+        else console.log(table(['TIME', 'CALLER', 'ACTION', 'SUBJECT', 'REASON', 'VALUES'], entries.map(auditRow)));
       }),
     );
 }

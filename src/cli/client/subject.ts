@@ -4,7 +4,7 @@ import type { UUID } from '../../gen/nico/common.js';
 import { refused } from '../exit.js';
 import { completeId, isNotFound } from './names.js';
 
-/** A closed operation is replayed to answer, so a full call of a hundred could pass its deadline. */
+/** An operation that the record has yet to read is replayed, so a full call of a hundred could pass its deadline. */
 const IDS_PER_CALL = 20;
 
 /** The operation or the rollout that has this id, or an id that begins with it. */
@@ -22,7 +22,7 @@ export async function findSubject(
   );
 }
 
-/** By id. Those that Temporal no longer keeps are left out. */
+/** By id. Those that ended before the record begins are left out. */
 export async function findOperations(
   api: MnmeClient,
   ids: readonly UUID[],

@@ -1,7 +1,7 @@
-import { Command } from 'commander';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { Command } from 'commander';
 import type { DevOptions } from '../../server/dev/dev.js';
 import { EXIT } from '../exit.js';
 import { hostAndPort, wholeNumber } from '../options.js';
@@ -47,7 +47,7 @@ export function demoCommand(): Command {
     process.once('exit', () => rmSync(data, { recursive: true, force: true, maxRetries: 3 }));
     const [{ startDev }, { tellStory }] = await Promise.all([import('../../server/dev/dev.js'), import('./story.js')]);
     await stayUp(
-      () => startDev({ ...ports, data }),
+      () => startDev({ ...ports, data, record: data }),
       async (dev) => {
         // An interrupted story has not held.
         process.exitCode = EXIT.failed;

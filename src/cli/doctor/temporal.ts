@@ -1,16 +1,19 @@
 import type { Client } from '@temporalio/client';
-import { findHeldRollouts } from '../../app/held-rollouts.js';
+import pMap from 'p-map';
 import { summaryQuery } from '../../app/messages/ledger.js';
-import { NODES_KEY } from '../../app/messages/listing.js';
-import { describeRun, isRunning } from '../../app/runs.js';
+import { NODES_KEY, STATE_KEY } from '../../app/messages/listing.js';
+import { readReports } from '../../app/processes.js';
+import { describeRun, isRunning, listAll, readProgress } from '../../app/runs.js';
 import type { WrittenSiteFile } from '../../config/site-file.js';
-import { LEDGER_ID } from '../../core/names.js';
+import { LEDGER_ID, operationIdOf } from '../../core/names.js';
 import { withoutCommands } from '../../core/operation/next-commands.js';
 import type { SiteSeen } from '../../core/site/binding.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
 import { connectTemporal } from '../../drivers/temporal.js';
 import { hasSearchAttributes, missingAttributes, RETENTION_DAYS, retentionDays } from '../../server/namespace.js';
+import { openStoreOf } from '../../server/open-record.js';
 import { findEarlierWorkers } from '../../server/upgrade.js';
+import { timeOf } from '../views/style.js';
 import { examine, failure, ok, warning, type Finding, type Verdict } from './finding.js';
 import { checkProcesses, judgeBinding } from './processes.js';
 
@@ -48,6 +51,9 @@ async function checkNamespace(temporal: Client, file: WrittenSiteFile, seen: Sit
   return [
     existence,
     { check: 'retention', ...judgeRetention(namespace, days) },
+    await examine('record', 'check store in the site file, and that its user may create a schema', () =>
+      judgeRecord(temporal, file),
+    ),
     await examine('search attributes', RIGHTS, () => judgeAttributes(temporal)),
     await examine("namespace's site", RIGHTS, () => judgeBinding(temporal, seen)),
     ...(await checkProcesses(temporal, file).catch((error: unknown) => [
@@ -59,6 +65,20 @@ async function checkNamespace(temporal: Client, file: WrittenSiteFile, seen: Sit
     await examine('rollouts', RIGHTS, () => judgeRollouts(temporal)),
     ...(await findForgottenWorkers(temporal)),
   ];
+}
+
+async function judgeRecord(temporal: Client, file: WrittenSiteFile): Promise<Verdict> {
+  if (!file.store.url) {
+    const hosts = new Set((await readReports(temporal)).map(({ name }) => name.split(' on ').at(-1)));
+    if (hosts.size <= 1) return ok('a file on the host that runs mnme');
+    return warning(
+      `each of ${hosts.size} hosts keeps a file of its own, and one that is replaced gets back only what Temporal still has`,
+      'give them one PostgreSQL database, with store in the site file',
+    );
+  }
+  const store = await openStoreOf(temporal, file);
+  const listed = await store.bookmark('listed').finally(store.close);
+  return ok(listed ? `in PostgreSQL, from ${timeOf(new Date(listed.since))} on` : 'in PostgreSQL, and not filled yet');
 }
 
 async function judgeAttributes(temporal: Client): Promise<Verdict> {
@@ -74,9 +94,12 @@ async function judgeAttributes(temporal: Client): Promise<Verdict> {
 
 async function judgeRollouts(temporal: Client): Promise<Verdict> {
   if (!(await hasSearchAttributes(temporal))) return { status: 'skipped', detail: 'they need the search attributes' };
-  const held = (await findHeldRollouts(temporal)).map(
-    ({ id, reason }) => `${id}: ${clip(withoutCommands(reason), 200)}`,
-  );
+  const query = `WorkflowType = 'rollout' AND ExecutionStatus = 'Running' AND ${STATE_KEY.name} = 'Held'`;
+  // It may run where the record is not, so it asks Temporal.
+  const held = await pMap(await listAll(temporal, query), async (run, at) => {
+    const reason = at < 3 ? (await readProgress(temporal, run).catch(() => undefined))?.reason : undefined;
+    return `${operationIdOf(run.workflowId)}: ${clip(withoutCommands(reason ?? 'its workflow does not answer'), 200)}`;
+  });
   if (held.length === 0) return ok('none waits for a person');
   return warning(`held: ${someOf(held, 3, '; ')}`, 'see "mnme rollout status ID", and then resume or abort it');
 }
@@ -96,7 +119,7 @@ async function findForgottenWorkers(temporal: Client): Promise<Finding[]> {
 function judgeRetention(namespace: string, days: number): Verdict {
   if (days >= RETENTION_DAYS) return ok(`${days} d`);
   return warning(
-    `tokens, status and audit are forgotten after ${Number(days.toFixed(2))} d`,
+    `a record that is lost gets back only the last ${Number(days.toFixed(2))} d`,
     `temporal operator namespace update --namespace ${namespace} --retention ${RETENTION_DAYS}d`,
   );
 }

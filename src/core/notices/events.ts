@@ -178,6 +178,19 @@ export function noticeOfPause({ by, reason, at }: { by: string; reason: string; 
   };
 }
 
+export function noticeOfRecord(why: string, since: number): Notice {
+  return {
+    key: `paused-record-${since}`,
+    type: 'paused',
+    subject: 'site',
+    summary: 'the record is behind, so notices, soaks and the baseline are waiting',
+    reason: why,
+    nodes: [],
+    command: 'mnme doctor --site SITE_FILE',
+    at: since,
+  };
+}
+
 export interface MeshTrouble {
   mesh: string;
   since: number;

@@ -17,11 +17,12 @@ export function spansIn(timeline: readonly (readonly [phase: string, at: number]
 }
 
 /** A node is out of service from its mark, when new work can no longer land on it, to its return. */
+export function isOutOfService({ phase }: Span): boolean {
+  return phase !== 'waiting' && phase !== 'booked';
+}
+
 export function outOfServiceMs(spans: readonly Span[]): number {
-  return spans.reduce(
-    (sum, { phase, from, to }) => (phase === 'waiting' || phase === 'booked' ? sum : sum + to - from),
-    0,
-  );
+  return spans.filter(isOutOfService).reduce((sum, { from, to }) => sum + to - from, 0);
 }
 
 const URGENCY = ['held', 'taken', 'updating', 'draining', 'guarded', 'returning', 'booked', 'waiting'];

@@ -75,7 +75,7 @@ export function unitsThatRan(id: string, record: RolloutRecord, operations: read
 }
 
 /**
- * A long rollout outlives the records of its first operations. All that those units reach is then watched, and every
+ * A record that was lost may not have got back a long rollout's first operations. All that those units reach is then watched, and every
  * alert there counts, as nobody knows which it had before.
  */
 export function withForgotten(

@@ -1,7 +1,7 @@
-import { clearLockedPorts } from 'get-port';
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { clearLockedPorts } from 'get-port';
 import type { Roles } from '../../api/access.js';
 import { DEFAULT_API } from '../../config/defaults.js';
 import { readSiteFile } from '../../config/site-file.js';
@@ -18,6 +18,8 @@ import { moveSimulatedDatabase } from './simulated-database.js';
 export interface DevOptions {
   site?: string;
   data: string;
+  /** Where the record is kept. It must not go back in time with `data`, so by default it is in the user's state folder. */
+  record?: string;
   adoptSite?: boolean;
   /** Leaves the embedded Temporal open to every user of the host. */
   trustLocalUsers?: boolean;
@@ -76,6 +78,7 @@ export function startDev(options: DevOptions): Promise<Dev> {
       site: siteFile,
       temporal: target.address,
       namespace: target.namespace,
+      data: options.record,
       listen,
       worker: true,
       adoptSite: options.adoptSite,

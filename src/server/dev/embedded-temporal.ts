@@ -1,8 +1,8 @@
-import { Connection } from '@temporalio/client';
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Connection } from '@temporalio/client';
 import type { Roles } from '../../api/access.js';
 import { freePort } from '../../drivers/free-port.js';
 import { dialThrough, type OwnNetwork } from './own-network.js';
@@ -17,6 +17,8 @@ const TUNING = [
   ['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=1000'],
   ['--dynamic-config-value', 'matching.numTaskqueueReadPartitions=1'],
   ['--dynamic-config-value', 'matching.numTaskqueueWritePartitions=1'],
+  // As a production server has it. The development server's own limit is a hundred times that.
+  ['--dynamic-config-value', 'frontend.namespaceRPS.visibility=10'],
   ['--sqlite-pragma', 'journal_mode=WAL'],
   ['--sqlite-pragma', 'synchronous=NORMAL'],
 ].flat();

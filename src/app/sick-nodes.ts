@@ -1,25 +1,11 @@
-// Reading what an operation has changed, for a soak and for going back.
-import type { Client } from '@temporalio/client';
 import { LEDGER_ID } from '../core/names.js';
-import type { OperationRecord } from '../core/operation/record.js';
-import { Refusal } from '../core/refusal.js';
 import type { ExposedNode } from '../core/rollout/changed.js';
 import { notBeingWorkedOn, sickAmong, type SickNode } from '../core/rollout/soak.js';
 import type { Drivers } from './drivers.js';
 import { claimsQuery } from './messages/ledger.js';
-import { findRun, readRecord } from './runs.js';
 import { healthSources, NO_OPERATION, readHealth } from './site-reads.js';
 
 const LEDGER_MS = 15_000;
-
-/** Nothing if Temporal does not have it, or it never ran. */
-export async function readOperation(temporal: Client, id: string): Promise<OperationRecord | undefined> {
-  const run = await findRun(temporal, id);
-  const record = run && (await readRecord(temporal, run));
-  if (!record && run?.type === 'recovery')
-    throw new Refusal('UNAVAILABLE', `operation ${id} is being recovered; try again in a moment`);
-  return record;
-}
 
 /** The nodes that have gained an alert, apart from those that an operation is working on. It throws if it cannot tell. */
 export async function findSickNodes(

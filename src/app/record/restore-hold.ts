@@ -1,0 +1,89 @@
+// What is done with open work when Temporal has gone back in time. Any number of processes may do it at once.
+
+import { randomUUID } from 'node:crypto';
+import { WorkflowNotFoundError, type Client } from '@temporalio/client';
+import pMap from 'p-map';
+import { idFromToken } from '../../core/ids.js';
+import { LEDGER_ID, operationIdOf, TASK_QUEUE } from '../../core/names.js';
+import { rolloutWorkflowId } from '../../core/rollout/input.js';
+import { DAY } from '../../core/time.js';
+import { siteTime } from '../../drivers/clock.js';
+import { log } from '../../drivers/log.js';
+import { BASELINE_ID } from '../messages/baseline.js';
+import { pauseSignal } from '../messages/ledger.js';
+import { listOpenWork } from '../open-work.js';
+import { describeRun, findRun, isRunning, listAll, type Run } from '../runs.js';
+import { findLastEvent } from './history.js';
+
+/** Its start is when the last restore was dealt with. It is stored, so it can never change. */
+const RESTORE_ID = 'restore';
+const WHY = 'Temporal was restored from a backup';
+
+export async function lastRestoreAt(temporal: Client): Promise<number> {
+  return Number((await describeRun(temporal, RESTORE_ID))?.startTime ?? 0);
+}
+
+/** `ids`: work that may be open although Temporal's list, which is restored apart, does not say so. */
+export async function holdAfterRestore(temporal: Client, ids: readonly string[]): Promise<void> {
+  log.error(`${WHY}: the site is paused and its open work is held; see "A restored Temporal" in the runbook`);
+  await pause(temporal, `${WHY}, so what it says of open work may be out of date`);
+  // The baseline may have forgotten that an image was taken back. Its successor repairs nothing until it is resumed.
+  const surveys = await listAll(temporal, "WorkflowType = 'survey' AND ExecutionStatus = 'Running'");
+  for (const run of [...surveys, await describeRun(temporal, BASELINE_ID)]) await terminate(temporal, run);
+
+  const work = new Set([...ids, ...(await listOpenWork(temporal)).map(operationIdOf)]);
+  // Rollouts first, so that none starts an operation behind us.
+  await pMap(work, async (id) => terminate(temporal, await describeRun(temporal, rolloutWorkflowId(id))), AT_ONCE);
+  await pMap(work, async (id) => reset(temporal, await findRun(temporal, id)), AT_ONCE);
+
+  await temporal.workflow.start('site', {
+    workflowId: RESTORE_ID,
+    workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+    taskQueue: TASK_QUEUE,
+    staticSummary: 'When Temporal was last found to have been restored',
+  });
+}
+
+const AT_ONCE = { concurrency: 8 };
+
+/** A site that has lost Temporal's database may have lost the record too, and then nothing shows the restore. */
+export async function pauseIfAbandoned(temporal: Client): Promise<void> {
+  const ledger = await describeRun(temporal, LEDGER_ID);
+  if (!ledger || !isRunning(ledger)) return;
+  const worked = await findLastEvent(temporal, ledger, ({ isTaskCompleted }) => isTaskCompleted);
+  if (siteTime() - (worked?.at ?? Number(ledger.startTime)) < DAY || (await listOpenWork(temporal)).length === 0)
+    return;
+  await pause(temporal, 'work is open and no worker has run for a day, so Temporal may be an old backup');
+}
+
+/** A ledger that is not running has a successor that starts paused. */
+async function pause(temporal: Client, reason: string): Promise<void> {
+  await temporal.workflow
+    .getHandle(LEDGER_ID)
+    .signal(pauseSignal, randomUUID(), { paused: true, reason }, { name: 'mnme', verified: true })
+    .catch(unlessEnded);
+}
+
+async function terminate(temporal: Client, run: Run | undefined): Promise<void> {
+  if (run && isRunning(run))
+    await temporal.workflow.getHandle(run.workflowId, run.runId).terminate(WHY).catch(unlessEnded);
+}
+
+/** A reset run does no further step, and holds what the ledger has for it. */
+async function reset(temporal: Client, run: Run | undefined): Promise<void> {
+  if (!run || !isRunning(run)) return;
+  const last = await findLastEvent(temporal, run, ({ isTaskCompleted }) => isTaskCompleted);
+  if (!last) return terminate(temporal, run);
+  await temporal.workflowService.resetWorkflowExecution({
+    namespace: temporal.options.namespace,
+    workflowExecution: { workflowId: run.workflowId, runId: run.runId },
+    workflowTaskFinishEventId: last.id as never,
+    reason: WHY,
+    // Temporal does nothing if the present run was made by this request.
+    requestId: idFromToken('restore', `${run.workflowId} ${run.firstRunId}`),
+  });
+}
+
+function unlessEnded(error: unknown): void {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
