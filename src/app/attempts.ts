@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 
 export interface Attempts {
@@ -18,6 +19,7 @@ export function createAttempts(temporal: Client, answerMs: number): Attempts {
     async make(work) {
       stopping.signal.throwIfAborted();
       const own = new AbortController();
+      setMaxListeners(0, own.signal);
       underWay.add(own);
       return temporal
         .withAbortSignal(own.signal, () => temporal.withDeadline(Date.now() + answerMs, work))

@@ -50,7 +50,7 @@ export interface Service {
   metricsUrl?: string;
   /** As the site file has them now. */
   roles(): Roles;
-  /** Rejects if a worker dies, or the namespace turns out to be another site's. */
+  /** Rejects if a worker dies, the namespace turns out to be another site's, or Temporal is restored under a worker. */
   running: Promise<unknown>;
   stop(): Promise<void>;
 }
@@ -97,7 +97,9 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const notices =
       file.notify.length > 0 ? createNoticeActivities(backend, file.notify, file.safeguard.pollIntervalMs) : undefined;
     const workers = options.worker ? await startWorkers(target, activities, notices) : undefined;
-    if (workers) closers.add(workers.stop);
+    const restored = workers ? [record.restores.failOnRestore()] : [];
+    // After a restore its steps wait for ever, and must not be reported as cancelled.
+    if (workers) closers.add(() => Promise.race([...restored, null]).then(workers.stop, () => undefined));
     if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
     closers.add(await keepLedger(temporal, () => policyOf(latest()), isVerified));
     if (workers) closers.add(keepLedgerAwake(temporal));
@@ -117,7 +119,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     if (page) closers.add(page.close);
 
     warnOfOutages(site);
-    const running = Promise.race([bound.lost, ...(workers ? [workers.running] : [])]);
+    const running = Promise.race([bound.lost, ...restored, ...(workers ? [workers.running] : [])]);
     return {
       apiAddress: api?.address,
       webUrl: page?.url,

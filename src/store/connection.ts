@@ -1,7 +1,7 @@
 // The database behind the record. It may be down, full or deleted at any time, and is opened again at the next use.
 
 import { closeSync, mkdirSync, openSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { Kysely, Migrator, PostgresDialect, SqliteDialect, type SqliteDatabase } from 'kysely';
 import { Refusal } from '../core/refusal.js';
 import { messageOf } from '../core/text.js';
@@ -30,6 +30,9 @@ interface Opened {
 export function connectTo(place: Place): Connection {
   let current: Promise<Opened> | undefined;
   let refusal = { until: 0, why: '' };
+  // An address may hold a password.
+  const name = 'url' in place ? 'in PostgreSQL' : pathOf(place);
+  const unavailable = (why: string): Refusal => new Refusal('UNAVAILABLE', `the record ${name} cannot be used: ${why}`);
 
   async function drop(which: Promise<Opened> | undefined): Promise<void> {
     if (current !== which) return;
@@ -63,13 +66,9 @@ export function connectTo(place: Place): Connection {
   };
 }
 
-function unavailable(why: string): Refusal {
-  return new Refusal('UNAVAILABLE', `the record's database cannot be used: ${why}`);
-}
-
 async function open(place: Place): Promise<Opened> {
   const schema = 'url' in place ? schemaOf(place.namespaceId) : undefined;
-  const opened = 'url' in place ? await openPostgres(place.url) : await openFile(join(place.folder, place.namespaceId));
+  const opened = 'url' in place ? await openPostgres(place.url) : await openFile(pathOf(place));
   const db = schema ? opened.db.withSchema(schema) : opened.db;
   const provider = { getMigrations: async () => MIGRATIONS };
   const { error } = await new Migrator({ db, provider, migrationTableSchema: schema }).migrateToLatest();
@@ -78,15 +77,18 @@ async function open(place: Place): Promise<Opened> {
   throw error;
 }
 
-export function schemaOf(namespaceId: string): string {
+function pathOf({ folder, namespaceId }: { folder: string; namespaceId: string }): string {
+  return join(folder, namespaceId, 'record.db');
+}
+
+function schemaOf(namespaceId: string): string {
   return `mnme_${namespaceId.replace(/\W/g, '_')}`;
 }
 
-async function openFile(folder: string): Promise<Opened> {
+async function openFile(path: string): Promise<Opened> {
   const { default: Sqlite } = await import('libsql');
-  const path = join(folder, 'record.db');
   const inode = (): number | undefined => statSync(path, { throwIfNoEntry: false })?.ino;
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   // Closing a descriptor of a file that SQLite has open would drop its locks.
   if (inode() === undefined) closeSync(openSync(path, 'a', 0o600));
   const database = new Sqlite(path);

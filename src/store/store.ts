@@ -9,8 +9,8 @@ import type { Database } from './tables.js';
 export interface Bookmarks {
   /** All work that began or ended before `until` is in the record, if it was still open at `since` or came later. */
   listed: { since: number; until: number };
-  /** The latest event that was seen in the ledger's history. `isLost`: a restore is being dealt with. */
-  ledger: { runId: string; startedAt: number; eventId: number; at: number; isLost?: true };
+  /** The latest event that was seen in the ledger's history. `lostAt`: a restore has yet to be dealt with. */
+  ledger: { runId: string; startedAt: number; eventId: number; at: number; lostAt?: number };
 }
 
 export interface Store extends Bound<typeof QUERIES> {

@@ -19,7 +19,15 @@ function node(id, steps, outcome = 'pending', more = {}) {
 }
 
 function operation(state, changedAt, nodes, more = {}) {
-  const record = { id: 'a', state, reason: state, changedAt, revision: changedAt, audit: [entry(0, 'schedule')], nodes };
+  const record = {
+    id: 'a',
+    state,
+    reason: state,
+    changedAt,
+    revision: changedAt,
+    audit: [entry(0, 'schedule')],
+    nodes,
+  };
   return { id: 'a', subject: 'operation', summary: '', bypasses: [], record: { ...record, ...more } };
 }
 
@@ -149,7 +157,12 @@ test("a period's cost counts only trays, only their time inside it, and each ope
     node('s', 'held 0', 'pending', { kind: 'switch' }),
   ];
   const stays = JSON.parse(JSON.stringify(staysOf(operation('Held', 5 * HOUR, nodes))));
-  const sum = new CostSum({ since: 3 * HOUR, until: 10 * HOUR, gpusPerTray: 4, groupOf: (id) => (id === 'a' ? 'r1' : '') });
+  const sum = new CostSum({
+    since: 3 * HOUR,
+    until: 10 * HOUR,
+    gpusPerTray: 4,
+    groupOf: (id) => (id === 'a' ? 'r1' : ''),
+  });
   for (const id of ['a', 'a']) sum.add({ id, state: 'Held', stays });
   expect(sum.result()).toMatchObject({
     total: { operations: 1, trays: 2, gpuHours: 32, heldGpuHours: 20 },

@@ -18,7 +18,7 @@ test('a node that was given back while the ledger kept the watch waiting is not 
     return [];
   };
   const getHandle = (workflowId) => ({
-    describe: async () => ({ workflowId, status: { name: 'RUNNING' } }),
+    describe: async () => ({ workflowId, status: { name: 'RUNNING' }, raw: {} }),
     query: workflowId === 'admission' ? slowLedger : async () => ({ ref: { id: 'op' }, keptClosed, beingMarked: [] }),
   });
   await restoreMarks({ guards: [guard], temporal: { withDeadline: (_, ask) => ask(), workflow: { getHandle } } }, 'op');

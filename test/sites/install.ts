@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir, hostname } from 'node:os';
 import { delimiter, join } from 'node:path';
 import which from 'which';
@@ -19,15 +19,18 @@ const REDFISH_CLIENTS = ['redfishtool', 'python3-sushy'];
 /** Debian 13's Slurm, in a root folder of its own. vitest.config.ts chooses it for some files. */
 const NEWER_SLURM = { root: join(cache, 'slurm-24.11/root'), bin: join(cache, 'slurm-24.11/bin') };
 export const isNewerSlurm = process.env.TEST_SLURM === '24.11';
-const path = [
-  ...(isNewerSlurm ? [NEWER_SLURM.bin] : []),
-  ...CONDA.map(({ prefix }) => join(prefix, 'bin')),
-  process.env.PATH,
-  '/usr/sbin',
-].join(delimiter);
+const POSTGRES = '/usr/lib/postgresql';
+const path = () =>
+  [
+    ...(isNewerSlurm ? [NEWER_SLURM.bin] : []),
+    ...CONDA.map(({ prefix }) => join(prefix, 'bin')),
+    process.env.PATH,
+    '/usr/sbin',
+    ...(existsSync(POSTGRES) ? readdirSync(POSTGRES).map((version) => join(POSTGRES, version, 'bin')) : []),
+  ].join(delimiter);
 
-export const program = (name: string) => which.sync(name, { path });
-const present = (...names: string[]) => names.every((name) => which.sync(name, { path, nothrow: true }));
+export const program = (name: string) => which.sync(name, { path: path() });
+const present = (...names: string[]) => names.every((name) => which.sync(name, { path: path(), nothrow: true }));
 
 const run = (name: string, ...args: string[]) =>
   execFileSync(name, args, { stdio: ['ignore', 2, 2], env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } });
@@ -43,6 +46,7 @@ export default function install() {
   const missing = [
     ...(present('slurmctld', 'slurmd', 'scontrol', 'munged') ? [] : SLURM),
     ...(present('redfishtool') && existsSync('/usr/lib/python3/dist-packages/sushy') ? [] : REDFISH_CLIENTS),
+    ...(present('initdb', 'postgres') ? [] : ['postgresql']),
     ...(present('debootstrap') ? [] : ['debootstrap']),
   ];
   if (missing.length > 0) {

@@ -23,6 +23,9 @@ export async function otherUsers(dir) {
   chmodSync(dir, 0o755);
   const [checkout, node, temporal] = ['checkout', 'node', 'cli'].map((name) => join(dir, name));
   mkdirSync(checkout);
+  const states = join(dir, 'states');
+  mkdirSync(states);
+  chmodSync(states, 0o1777);
   for (const file of [node, temporal]) writeFileSync(file, '');
   const mounts = [
     [fileURLToPath(new URL('../..', import.meta.url)), checkout],
@@ -37,6 +40,6 @@ export async function otherUsers(dir) {
     ],
     program: join(checkout, 'dist/cli/main.js'),
     cwd: dir,
-    env: { HOME: dir, XDG_STATE_HOME: dir, MNME_TEMPORAL_CLI: temporal },
+    env: { HOME: dir, XDG_STATE_HOME: join(states, String(uid)), MNME_TEMPORAL_CLI: temporal },
   });
 }

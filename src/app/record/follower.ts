@@ -6,30 +6,26 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { status } from '@grpc/grpc-js';
 import { isGrpcServiceError, ServiceError, type Client } from '@temporalio/client';
 import pMap from 'p-map';
-import PQueue from 'p-queue';
 import { isOver } from '../../core/record/news.js';
-import type { OperationStory, RolloutStory, Story, Subject } from '../../core/record/story.js';
+import type { OperationStory, RolloutStory, Story } from '../../core/record/story.js';
 import { Refusal } from '../../core/refusal.js';
 import { messageOf } from '../../core/text.js';
 import { MINUTE } from '../../core/time.js';
 import { siteTime } from '../../drivers/clock.js';
 import { log } from '../../drivers/log.js';
 import type { Store } from '../../store/store.js';
-import type { Attention } from '../../store/tables.js';
 import { createAttempts } from '../attempts.js';
 import { STATE_KEY } from '../messages/listing.js';
 import { readNamespace } from '../namespace.js';
 import { describeRun, isRunning, type Run } from '../runs.js';
 import { createChangeList, SITE_WORKFLOWS } from './changes.js';
+import { createReadQueue } from './read-queue.js';
 import { auditOf, createReader } from './reader.js';
 
 const ROUND_MS = 1000;
 /** Temporal's lists may be this far behind: as a rule, and at the worst. */
 const LAG_MS = { usual: 15_000, worst: 5 * MINUTE };
 const SWEEP_MS = MINUTE;
-/** How many workflows of each kind a round looks at, beside those that the list shows to have changed. */
-const LOOKS: Record<Attention, number> = { busy: 25, resting: 10, unread: 50 };
-const READS_AT_ONCE = 4;
 const READS_AWAITED_MS = 1500;
 const ANSWER_MS = 20_000;
 /** With no whole round for so long, nothing is decided from the store. */
@@ -59,10 +55,8 @@ export function startFollower(temporal: Client, store: Store, onShrunk: (id: str
   const strict = createReader(temporal, store, { onShrunk, onStoreError: rethrow });
   const lenient = createReader(temporal, store, { onShrunk, onStoreError: () => undefined });
   const listChanges = createChangeList(temporal, attempts);
-  const reads = new PQueue({ concurrency: READS_AT_ONCE });
-  const [queued, reading] = [new Map<string, Promise<unknown>>(), new Set<string>()];
+  const reads = createReadQueue((subject, id) => attempts.make(() => strict.read(subject, id, { anotherRun: true })));
   const rounds = new EventEmitter().setMaxListeners(0);
-  const lastLooked: Partial<Record<Attention, string>> = {};
   /** How each run stood in the last list. */
   let stamps = new Map<string, string>();
   /** For tokens, while the store is down. */
@@ -70,23 +64,6 @@ export function startFollower(temporal: Client, store: Store, onShrunk: (id: str
   let [listedUntil, sweptUntil] = [0, 0];
   let problem: string | undefined = 'it is still being filled from Temporal';
   let isWanted = false;
-
-  function queueRead(subject: Subject, id: string, { isNews, priority }: { isNews: boolean; priority: number }): void {
-    if (queued.has(id) || (reading.has(id) && !isNews)) return;
-    const read = async (): Promise<void> => {
-      queued.delete(id);
-      reading.add(id);
-      await attempts
-        .make(() => strict.read(subject, id, { anotherRun: true }))
-        .catch((error: unknown) => log.debug(`cannot read ${id} for the record: ${messageOf(error)}`))
-        .finally(() => reading.delete(id));
-    };
-    // It starts no sooner than the next tick, when it is in `queued`.
-    queued.set(
-      id,
-      reads.add(() => Promise.resolve().then(read), { priority }),
-    );
-  }
 
   /** Returns the id if its workflow must be read. */
   async function takeIn(run: Run): Promise<string | undefined> {
@@ -100,11 +77,7 @@ export function startFollower(temporal: Client, store: Store, onShrunk: (id: str
       runId === run.runId && state === story.record.state && (historyLength > 0 || state === 'Scheduled');
     if (isCurrent && !isUnread) return undefined;
     if (isUnread) await store.markUnread(story.id);
-    // What asks nothing of anyone goes last, so that a backlog delays no bad news.
-    queueRead(story.subject, story.id, {
-      isNews: true,
-      priority: state === 'Completed' || state === 'Cancelled' ? 0 : 1,
-    });
+    reads.addChanged(story, state);
     return story.id;
   }
 
@@ -144,25 +117,11 @@ export function startFollower(temporal: Client, store: Store, onShrunk: (id: str
     return changed;
   }
 
-  /** Returns the ids of the work that is under way. */
-  async function lookRound(): Promise<string[]> {
-    const busy: string[] = [];
-    for (const [attention, most] of Object.entries(LOOKS) as [Attention, number][]) {
-      if (reads.sizeBy({ priority: 1 }) > 2 * most || (attention === 'unread' && reads.size > 2 * most)) continue;
-      const next = await store.findToRead(attention, lastLooked[attention] ?? '', most);
-      lastLooked[attention] = next.length === most ? next.at(-1)?.id : undefined;
-      for (const { subject, id } of next)
-        queueRead(subject, id, { isNews: false, priority: attention === 'unread' ? 0 : 1 });
-      if (attention === 'busy') busy.push(...next.map(({ id }) => id));
-    }
-    return busy;
-  }
-
   async function makeRound(): Promise<unknown[]> {
     try {
-      const ids = [...(await list()), ...(await lookRound())];
+      const ids = [...(await list()), ...(await reads.goRound(store))];
       problem = undefined;
-      return ids.flatMap((id) => queued.get(id) ?? []);
+      return ids.map(reads.whenRead);
     } catch (error) {
       if (messageOf(error) !== problem && !stopped.aborted) log.warn(`the record is behind: ${messageOf(error)}`);
       problem = messageOf(error);

@@ -17,14 +17,19 @@ import { findLastEvent } from './history.js';
 
 /** Its start is when the last restore was dealt with. It is stored, so it can never change. */
 const RESTORE_ID = 'restore';
+const AT_ONCE = { concurrency: 8 };
 const WHY = 'Temporal was restored from a backup';
 
 export async function lastRestoreAt(temporal: Client): Promise<number> {
   return Number((await describeRun(temporal, RESTORE_ID))?.startTime ?? 0);
 }
 
-/** `ids`: work that may be open although Temporal's list, which is restored apart, does not say so. */
-export async function holdAfterRestore(temporal: Client, ids: readonly string[]): Promise<void> {
+/**
+ * `lostAt`: the time of something that the backup lacks. `ids`: work that may be open although Temporal's list, which
+ * is restored apart, does not say so.
+ */
+export async function holdAfterRestore(temporal: Client, lostAt: number, ids: readonly string[]): Promise<void> {
+  if (lostAt < (await lastRestoreAt(temporal))) return;
   log.error(`${WHY}: the site is paused and its open work is held; see "A restored Temporal" in the runbook`);
   await pause(temporal, `${WHY}, so what it says of open work may be out of date`);
   // The baseline may have forgotten that an image was taken back. Its successor repairs nothing until it is resumed.
@@ -34,7 +39,7 @@ export async function holdAfterRestore(temporal: Client, ids: readonly string[])
   const work = new Set([...ids, ...(await listOpenWork(temporal)).map(operationIdOf)]);
   // Rollouts first, so that none starts an operation behind us.
   await pMap(work, async (id) => terminate(temporal, await describeRun(temporal, rolloutWorkflowId(id))), AT_ONCE);
-  await pMap(work, async (id) => reset(temporal, await findRun(temporal, id)), AT_ONCE);
+  await pMap(work, async (id) => reset(temporal, await findRun(temporal, id), lostAt), AT_ONCE);
 
   await temporal.workflow.start('site', {
     workflowId: RESTORE_ID,
@@ -43,8 +48,6 @@ export async function holdAfterRestore(temporal: Client, ids: readonly string[])
     staticSummary: 'When Temporal was last found to have been restored',
   });
 }
-
-const AT_ONCE = { concurrency: 8 };
 
 /** A site that has lost Temporal's database may have lost the record too, and then nothing shows the restore. */
 export async function pauseIfAbandoned(temporal: Client): Promise<void> {
@@ -70,9 +73,10 @@ async function terminate(temporal: Client, run: Run | undefined): Promise<void> 
 }
 
 /** A reset run does no further step, and holds what the ledger has for it. */
-async function reset(temporal: Client, run: Run | undefined): Promise<void> {
+async function reset(temporal: Client, run: Run | undefined, lostAt: number): Promise<void> {
   if (!run || !isRunning(run)) return;
-  const last = await findLastEvent(temporal, run, ({ isTaskCompleted }) => isTaskCompleted);
+  // A task since the restore may be that of a worker which remembered too much.
+  const last = await findLastEvent(temporal, run, ({ isTaskCompleted, at }) => isTaskCompleted && at <= lostAt);
   if (!last) return terminate(temporal, run);
   await temporal.workflowService.resetWorkflowExecution({
     namespace: temporal.options.namespace,

@@ -9,14 +9,16 @@ import { messageOf } from '../../core/text.js';
 import { log } from '../../drivers/log.js';
 import type { Bookmarks, Store } from '../../store/store.js';
 import { createAttempts } from '../attempts.js';
-import { describeRun, type Run } from '../runs.js';
+import { describeRun, isRunning, type Run } from '../runs.js';
 import { findLastEvent } from './history.js';
 import { holdAfterRestore, lastRestoreAt } from './restore-hold.js';
 
 const LOOK_MS = 1000;
 /** Nobody restores a database in less time, so a look stays good for this long. */
 const GOOD_FOR_MS = 2500;
-const ANSWER_MS = 60_000;
+/** By then every worker that was left running has noticed too, and has gone. */
+const OTHERS_STOP_MS = 5000;
+const ANSWER_MS = 5 * 60_000;
 
 type Mark = Bookmarks['ledger'];
 
@@ -25,6 +27,11 @@ export interface RestoreWatch {
   whenClear(): Promise<void>;
   /** This work's history is shorter than it was. */
   suspect(id: string): void;
+  /**
+   * For a process whose workers are about to start. They remember what a restore takes back, and would pass over what
+   * they are told next. So from now on a restore only rejects this, and the process's successor deals with it.
+   */
+  failOnRestore(): Promise<never>;
   stop(): void;
 }
 
@@ -37,12 +44,12 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
   let isStoreBehind = true;
   /** By the host's own clock, which goes on while the host is suspended. */
   let clearAt = 0;
+  let fail: ((error: Error) => void) | undefined;
   let looking: Promise<void> | undefined;
   const isClear = (): boolean => Math.abs(Date.now() - clearAt) < GOOD_FOR_MS;
 
   /** The ledger hears of all work, so its history is the first to lack something. Its length would not do: it grows again. */
   async function hasLost(known: Mark, ledger: Run | undefined): Promise<boolean> {
-    if (known.isLost) return true;
     const run = ledger?.runId === known.runId ? ledger : await describeRun(temporal, LEDGER_ID, known.runId);
     // Retention deletes a run too, but only one that a later run has followed.
     if (!run) return ledger !== undefined && Number(ledger.startTime) < known.startedAt;
@@ -50,11 +57,25 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
     return event?.id !== known.eventId || event.at !== known.at;
   }
 
-  /** Between two words with the ledger, an operation may have done much. */
-  async function hasShrunk(id: string): Promise<boolean> {
+  /** Between two words with the ledger, an operation may have done much. Returns when it last changed, if that is lost. */
+  async function shrunkAt(id: string): Promise<number[]> {
     const kept = await store.load(id).catch(() => undefined);
     const run = kept?.runId ? await describeRun(temporal, workflowOf(kept.story)) : undefined;
-    return run?.status.name === 'RUNNING' && run.runId === kept?.runId && run.historyLength < kept.historyLength;
+    const isShorter =
+      kept && isRunning(run) && run?.runId === kept.runId && (run?.historyLength ?? 0) < kept.historyLength;
+    return isShorter ? [Math.max(kept.story.record.changedAt, await lastRestoreAt(temporal))] : [];
+  }
+
+  /** The time of something that Temporal has lost. */
+  async function findLoss(marks: (Mark | undefined)[], ids: readonly string[]): Promise<number | undefined> {
+    const times = (await pMap(ids, shrunkAt, { concurrency: 8 })).flat();
+    const ledger = await describeRun(temporal, LEDGER_ID);
+    for (const known of marks) {
+      const at = known && (known.lostAt ?? ((await hasLost(known, ledger)) ? known.at : undefined));
+      // Another process may have dealt with this restore, and a person may have resumed the site since.
+      if (at !== undefined && (at >= (await lastRestoreAt(temporal)) || (fail && known === mark))) times.push(at);
+    }
+    return times.length > 0 ? Math.max(...times) : undefined;
   }
 
   async function look(): Promise<void> {
@@ -62,27 +83,38 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
     const stored = isStoreBehind ? await store.bookmark('ledger').catch(() => undefined) : undefined;
     const busy = wasAway ? await store.list({ state: 'In Progress' }).catch(() => []) : [];
     const ids = [...new Set([...suspects, ...busy.map(({ id }) => id)])];
-    const shrunk = (await pMap(ids, async (id) => ((await hasShrunk(id)) ? [id] : []), { concurrency: 8 })).flat();
-
     // The next mark is taken first, or a restore between the two would lose the evidence unseen.
     let next = await takeMark();
-    const ledger = await describeRun(temporal, LEDGER_ID);
-    let lost: Mark | undefined;
-    for (const known of [stored, mark]) if (known && (await hasLost(known, ledger))) lost = known;
-    // Another process may have dealt with this restore, and a person may have resumed the site since.
-    if (shrunk.length > 0 || (lost && lost.at >= (await lastRestoreAt(temporal)))) {
-      mark = (lost ?? next) && { ...((lost ?? next) as Mark), isLost: true };
-      if (mark) await store.setBookmark('ledger', mark).catch(() => undefined);
-      const open = await store.list({ isOpen: true }).catch(() => []);
-      await holdAfterRestore(temporal, [...shrunk, ...open.map(({ id }) => id)]);
+    const lostAt = await findLoss([stored, mark], ids);
+    if (lostAt !== undefined) {
+      clearAt = 0;
+      await dealWith(lostAt, ids, mark ?? stored ?? next);
       next = await takeMark();
     }
 
-    const isNew = next?.at !== mark?.at || next?.eventId !== mark?.eventId || mark?.isLost;
+    const isNew = lostAt !== undefined || next?.at !== mark?.at || next?.eventId !== mark?.eventId;
     mark = next;
     for (const id of ids) suspects.delete(id);
     if (next && (isNew || isStoreBehind)) await keep(next, stored);
-    clearAt = wasAway ? Date.now() : startedAt;
+    clearAt = wasAway || lostAt !== undefined ? Date.now() : startedAt;
+  }
+
+  async function dealWith(lostAt: number, ids: readonly string[], last: Mark | undefined): Promise<void> {
+    mark = last && { ...last, lostAt };
+    const isKept =
+      mark &&
+      (await store.setBookmark('ledger', mark).then(
+        () => true,
+        () => false,
+      ));
+    if (!fail || !isKept) {
+      await sleep(OTHERS_STOP_MS);
+      const open = await store.list({ isOpen: true }).catch(() => []);
+      await holdAfterRestore(temporal, lostAt, [...ids, ...open.map(({ id }) => id)]);
+    }
+    if (!fail) return;
+    fail(new Error('Temporal was restored from a backup while this worker ran; start it again'));
+    await new Promise(() => undefined);
   }
 
   /** A mark that the store had while it was down must be judged before it is replaced. */
@@ -118,6 +150,7 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
     async whenClear() {
       while (!stopped.aborted && (!isClear() || suspects.size > 0)) await lookOnce();
     },
+    failOnRestore: () => new Promise((_, reject) => (fail = reject)),
     suspect: (id) => void suspects.add(id),
     stop() {
       clearInterval(timer);
