@@ -17,6 +17,7 @@ import { notices } from './notices.js';
 import { overhead } from './overhead.js';
 import { pause } from './pause.js';
 import { siteSize } from './site-size.js';
+import { record } from './record.js';
 
 const BENCHES = {
   decision,
@@ -26,6 +27,7 @@ const BENCHES = {
   notices,
   'site-size': siteSize,
   accept,
+  record,
   drift,
   burst,
   pause,

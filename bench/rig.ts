@@ -18,14 +18,15 @@ import { writeSiteFile } from '../test/support/stack.js';
  * The embedded Temporal on disk and `mnme serve`, each in its own process. The simulated site, which answers at once
  * and has no tenants, shares this process with the load.
  */
-export async function withRig({ sim: simOptions, site = {} }, work) {
+export async function withRig({ sim: simOptions, site = {}, web = false }, work) {
   const closers = new Closers();
   try {
     const dir = mkdtempSync(join(tmpdir(), 'mnme-bench-'));
     closers.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
     const sim = await startSimulatedSite({ tenancy: 0, maxJobs: Infinity, ...simOptions });
     closers.add(sim.close);
-    const server = await startEmbeddedTemporal({ dataDir: dir });
+    const metricsPort = web ? await freePort() : undefined;
+    const server = await startEmbeddedTemporal({ dataDir: dir, metricsPort });
     closers.add(() => (server.process.kill('SIGKILL'), server.stop()));
     const temporal = await connectTemporal({ address: server.address, namespace: 'default' });
     closers.add(() => temporal.connection.close());
@@ -42,7 +43,15 @@ export async function withRig({ sim: simOptions, site = {} }, work) {
     };
     const siteFile = writeSiteFile(dir, sim, { admission: { livenessInterval: '30s' }, ...site });
     const address = `127.0.0.1:${await freePort()}`;
-    const serve = launch([MNME, 'serve', '--site', siteFile, '--temporal', server.address, '--listen', address]);
+    const [page, metrics] = [await freePort(), await freePort()].map((port) => `127.0.0.1:${port}`);
+    const flags = [
+      '--temporal',
+      server.address,
+      '--listen',
+      address,
+      ...(web ? ['--web', page, '--metrics', metrics] : []),
+    ];
+    const serve = launch([MNME, 'serve', '--site', siteFile, ...flags]);
     const api = connect({ address });
     closers.add(api.close);
     const isUp = async () => !(await api.getSiteStatus()).pause && api.listNodes({ pageSize: 1 });
@@ -58,6 +67,18 @@ export async function withRig({ sim: simOptions, site = {} }, work) {
       serve,
       temporal,
       api,
+      address,
+      webUrl: `http://${page}`,
+      metricsUrl: `http://${metrics}/metrics`,
+      /** By Temporal's own count. */
+      async countListCalls() {
+        const text = await (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
+        const counts = [
+          ...text.matchAll(/^service_requests\{.*operation="(?:List|Count)WorkflowExecutions".*\} (\d+)/gm),
+        ];
+        if (counts.length === 0) throw new Error('Temporal has counted no list calls');
+        return counts.reduce((sum, [, amount]) => sum + Number(amount), 0);
+      },
       launch,
       schedule: (...request) => persist(() => schedule(...request)),
       async completed(id) {

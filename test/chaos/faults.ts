@@ -7,6 +7,7 @@ import { restartStale, restartWithWrongClock, startStranger } from './one-site.j
 import { editInventory, reopenNode } from './outsiders.js';
 import { nodesOf, type Request } from './requests.js';
 import { insist, terminate, type Rig } from './rig.js';
+import { deleteEnded } from './record.js';
 
 /** A fault strikes as a request is sent, and has ended when its promise resolves. */
 interface Fault {
@@ -49,6 +50,7 @@ export const FAULTS: Fault[] = [
   },
   { name: 'terminate the ledger', every: 300, strike: (rig) => terminate(rig, LEDGER_ID) },
   { name: 'terminate an operation', every: 30, strike: terminateOperation },
+  { name: 'delete an ended workflow', every: 10, strike: deleteEnded },
   { name: 'restart RMS', every: 40, strike: restartRms },
   {
     name: 'take NICo away',

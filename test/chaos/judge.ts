@@ -13,6 +13,7 @@ import { activitiesFor, nodesOf, type Request } from './requests.js';
 import { insist, type Rig } from './rig.js';
 import { judgeRollouts, requestBehind } from './rollouts.js';
 import { judgeSecrets } from './secrets.js';
+import { judgeRecord } from './record.js';
 
 /** An operation that Temporal has, with the request that made it. */
 export type Operation = Request & { id: string; status: Status };
@@ -52,6 +53,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...(await judgeRollouts(rig, requests, operations)),
     ...judgeBaseline(rig),
     ...judgeOtherSite(rig),
+    ...(await judgeRecord(rig, operations)),
     ...(await judgeNotices(rig, operations)),
     ...judgeSecrets(
       rig,
@@ -68,9 +70,9 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
 }
 
 async function findOperations(rig: Rig, requests: Request[]): Promise<Operation[]> {
-  const ids = [];
+  const ids = new Set<string>(rig.deleted.keys());
   for await (const { workflowId } of rig.temporal.workflow.list({ query: "WorkflowType = 'maintenance'" }))
-    ids.push(operationIdOf(workflowId));
+    ids.add(operationIdOf(workflowId));
   const find = async (id: string) => {
     const status = await insist(() => rig.operator.status(id));
     return { ...requestBehind(rig, requests, status), id, status };

@@ -11,6 +11,7 @@ import { judge } from './judge.js';
 import type { Request } from './requests.js';
 import { copyProduct, countOpen, insist, progress, startRig, type Layout, type Rig } from './rig.js';
 import { layoutFor, storm } from './storm.js';
+import { restoreAndJudge } from './record.js';
 
 /** A healed site on which nothing has happened for this long is stuck. A dead worker costs 20 s. */
 const STILL_MAX_MS = 90_000;
@@ -44,7 +45,14 @@ async function run({ layout, prepare, story, passes }: Trial): Promise<boolean> 
   await admin;
 
   progress('judging');
-  const verdict = await judge(rig, requests, layout.budget).finally(rig.stop);
+  const judgeAll = async () => {
+    const found = await judge(rig, requests, layout.budget);
+    // A product that was broken on purpose is not expected to come to rest.
+    if (!prepare && found.violations.length === 0)
+      found.violations.push(...(await restoreAndJudge(rig, found.operations)));
+    return found;
+  };
+  const verdict = await judgeAll().finally(rig.stop);
   report(rig, layout, verdict, Date.now() - startedAt);
   const passed = passes(verdict.violations.map(({ rule }) => rule));
   if (passed) rmSync(dir, { recursive: true, force: true, maxRetries: 3 });

@@ -47,10 +47,11 @@ export async function keepRunning(
   let turn = launch();
   await turn;
   return {
-    killFor: (downMs: number) =>
+    killFor: (downMs: number, meanwhile?: () => unknown) =>
       (turn = turn.then(async () => {
         await kill();
         await sleep(downMs);
+        await meanwhile?.();
         await launch();
       })),
     /** Restarts it with the mishap, and again without once `meanwhile` is done. */
@@ -62,11 +63,12 @@ export async function keepRunning(
         await kill();
         await launch();
       })),
-    freezeFor: (frozenMs: number) =>
+    freezeFor: (frozenMs: number, meanwhile?: () => unknown) =>
       (turn = turn.then(async () => {
         // Not through `kill`, which would make a later crash look like our doing.
         process.kill(child.pid, 'SIGSTOP');
         await sleep(frozenMs);
+        await meanwhile?.();
         process.kill(child.pid, 'SIGCONT');
       })),
     async stop() {

@@ -129,6 +129,8 @@ export function startRig(dir: string, layout: Layout) {
       receiver,
       mesh,
       swaps: [] as { node: string; at: number }[],
+      /** The operations whose workflows have been deleted, each with its status from before. */
+      deleted: new Map(),
       servers,
       versionsSeen,
       temporal,

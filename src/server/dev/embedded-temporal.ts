@@ -35,6 +35,8 @@ export interface EmbeddedOptions {
   /** Wanted ports. One that is taken, or not given, is replaced by a free one. */
   port?: number;
   uiPort?: number;
+  /** Where the server's own metrics are. Without it, the server chooses. */
+  metricsPort?: number;
   /** Puts the server where only the host's admins can reach it. Without this, every user of the host can. */
   guard?: { network: OwnNetwork; roles(): Roles };
 }
@@ -56,6 +58,7 @@ export async function startEmbeddedTemporal(options: EmbeddedOptions): Promise<E
   const args = [
     ...['server', 'start-dev', '--ip', HOST, '--port', `${port}`, '--ui-port', `${uiPort}`],
     ...['--db-filename', join(options.dataDir, 'temporal.db'), '--log-level', 'error', ...TUNING],
+    ...(options.metricsPort ? ['--metrics-port', `${options.metricsPort}`] : []),
   ];
   const { guard } = options;
   // In a group of its own, so that Ctrl-C reaches us first and the workers stop before their server does.
