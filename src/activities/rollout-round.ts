@@ -16,7 +16,7 @@ import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { Rounds, UnitNews } from '../core/rollout/record.js';
 import { decideRound, type RoundMoves, type RoundRequest, type UnitSeen } from '../core/rollout/rounds.js';
 import { targetsOf } from '../core/rollout/units.js';
-import { budgetLimit } from '../core/site/budget.js';
+import { traysLimit } from '../core/site/budget.js';
 import { reportsOn } from '../core/site/guarding.js';
 import { blockingAlerts } from '../core/site/health.js';
 import { impactOf } from '../core/site/impact.js';
@@ -148,14 +148,12 @@ async function readRound(
   }
 }
 
-async function readBudget({ budget, temporal }: Drivers, { nodes }: Topology): Promise<{ limit: number; out: number }> {
-  if (!budget) return { limit: Infinity, out: 0 };
+async function readBudget({ budget, temporal }: Drivers, topology: Topology): Promise<{ limit: number; out: number }> {
+  const limit = traysLimit(budget, topology);
+  if (limit === undefined) return { limit: Infinity, out: 0 };
   const ledger = temporal.workflow.getHandle(LEDGER_ID);
   const { traysOut } = await temporal.withDeadline(Date.now() + 30_000, () => ledger.query(summaryQuery));
-  return {
-    limit: budgetLimit(budget, [...nodes.values()].filter(({ kind }) => kind === 'compute').length),
-    out: traysOut,
-  };
+  return { limit, out: traysOut };
 }
 
 const knownImpacts = new WeakMap<Topology, { id: string; impacts: SiteNode[][] }>();

@@ -12,12 +12,12 @@ import { impactOf } from '../core/site/impact.js';
 import { gpusIn, type SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
+import { traysLimit } from '../core/site/budget.js';
 import { siteTime } from '../drivers/clock.js';
 import { PlannedUnit, type RolloutPlan } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { estimateOf } from './estimate.js';
 import { EXPIRY_NOTE, impactToWire, plan } from './plan.js';
-import { traysLimit } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { skippedToWire } from './to-wire.js';
 
@@ -48,7 +48,7 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
   ]);
   const isRead = answers !== undefined && errorsIn(answers).length === 0;
   const drained = planned.map(({ nodes }) => nodes.flatMap(({ node }) => topology.nodes.get(node?.id ?? '') ?? []));
-  const atOnce = { trays: traysLimit(backend, topology) ?? Infinity, units: rollout.pace.waveSize };
+  const atOnce = { trays: traysLimit(backend.budget, topology) ?? Infinity, units: rollout.pace.waveSize };
   const units = isRead && rollout.patience ? cheapestFirst(backend, planned, drained, answers) : planned;
 
   const progress = units.map(({ skipped }): UnitProgress => ({
@@ -62,7 +62,7 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
     units: units.map((unit, at) => ({ ...unit, wave: waves[at] ?? 0 })),
     trays,
     gpus: gpusIn(drained.flat(), backend.gpusPerTray),
-    traysLimit: traysLimit(backend, topology),
+    traysLimit: traysLimit(backend.budget, topology),
     ...paceToWire(rollout.pace),
     skippedActivities: skippedToWire(rollout.work.skipped),
     estimate: isRead

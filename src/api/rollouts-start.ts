@@ -30,6 +30,7 @@ import type { Steps } from '../core/rollout/steps.js';
 import { planUnits, withRepairs, type UnitLimits } from '../core/rollout/units.js';
 import { NODE_KINDS, type NodeKind, type SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
+import { traysLimit } from '../core/site/budget.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { StartRolloutRequest, type StartRolloutWithOptionsRequest } from '../gen/mnme/v1/rollout.js';
@@ -39,7 +40,7 @@ import type { Backend } from './backend.js';
 import { scopeFrom, termsFrom, tokenFrom } from './from-wire.js';
 import { findHolders } from './rollouts-going-back.js';
 import { traysToMendFirst } from './rollouts-out-first.js';
-import { requireBypassRole, traysLimit } from './schedule.js';
+import { requireBypassRole } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { checkCalendar, groupMisfit, smallestGroupLimit } from './site-limits.js';
 
@@ -150,7 +151,7 @@ export async function prepareRollout(
   const holders = await findHolders(backend, request.repairs);
   const unitsOf = async (targets: readonly SiteNode[]): Promise<Unit[]> => {
     const plain = await inSlices(
-      planUnits(topology, targets, wholeRacks, work, traysLimit(backend, topology), byTray, limits),
+      planUnits(topology, targets, wholeRacks, work, traysLimit(backend.budget, topology), byTray, limits),
     );
     return holders.size > 0 ? inSlices(withRepairs(plain, topology, work, holders)) : plain;
   };

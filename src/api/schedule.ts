@@ -18,9 +18,8 @@ import { storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
 import { chooseTargets } from '../core/request/targets.js';
 import { activitiesOf, type Work } from '../core/request/work.js';
-import { budgetLimit } from '../core/site/budget.js';
+import { describeOverBudget, traysLimit } from '../core/site/budget.js';
 import type { Topology } from '../core/site/topology.js';
-import { count } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { acceptOnce } from './accept.js';
@@ -101,16 +100,6 @@ export async function prepare(
   );
 }
 
-const trayCounts = new WeakMap<Topology, number>();
-
-export function traysLimit({ budget }: Backend, topology: Topology): number | undefined {
-  if (!budget) return undefined;
-  const trays =
-    trayCounts.get(topology) ?? [...topology.nodes.values()].filter(({ kind }) => kind === 'compute').length;
-  trayCounts.set(topology, trays);
-  return budgetLimit(budget, trays);
-}
-
 async function checkBudget(
   backend: Backend,
   topology: Topology,
@@ -118,15 +107,9 @@ async function checkBudget(
   held: ReadonlySet<string>,
 ): Promise<void> {
   const trays = impact.filter(({ kind }) => kind === 'compute');
-  const limit = traysLimit(backend, topology) ?? Infinity;
+  const described = trays.flatMap(({ id }) => topology.nodes.get(id) ?? []);
   const misfit =
-    trays.length > limit
-      ? `takes out ${count(trays.length, 'tray')}, and budget.maxUnavailable allows ${limit}`
-      : groupMisfit(
-          backend,
-          topology,
-          trays.flatMap(({ id }) => topology.nodes.get(id) ?? []),
-        );
+    describeOverBudget(trays.length, traysLimit(backend.budget, topology)) ?? groupMisfit(backend, topology, described);
   // Work on trays that are all held or down already takes nothing more out of service.
   const others = trays.filter(({ id }) => !held.has(id));
   if (misfit && (await orUnavailable(findDown(backend, others))).length < others.length)

@@ -11,12 +11,12 @@ import { whereSchema } from '../core/request/values.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { someOf } from '../core/text.js';
+import { traysLimit } from '../core/site/budget.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { pageSizeFrom } from './from-wire.js';
-import { traysLimit } from './schedule.js';
 import { orUnavailable } from './service.js';
 import { nodeToWire } from './to-wire.js';
 
@@ -30,7 +30,7 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
   // A broken inventory must not hide the pause or the queue.
   const limitNow = (): Promise<number | undefined> =>
     backend.inventory.topology().then(
-      (topology) => traysLimit(backend, topology),
+      (topology) => traysLimit(backend.budget, topology),
       () => undefined,
     );
   return {

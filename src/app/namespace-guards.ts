@@ -1,5 +1,6 @@
 // The guards as one namespace uses them. Its marks name it, and each report says which marks are a stranger's.
 import type { Client } from '@temporalio/client';
+import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
 import { keyOf, unpack } from '../core/ledger/claim.js';
 import { LEDGER_ID } from '../core/names.js';
@@ -67,15 +68,14 @@ async function readNamespaceTag(temporal: Client): Promise<string> {
 
 /** Whether this namespace accounts for an operation whose mark is on a node. */
 function createMemory(temporal: Client): (operationId: string, nodeId: string) => Promise<boolean> {
-  const verdicts = new Map<string, { isHeardOf: boolean; until: number }>();
+  const verdicts = new LRUCache<string, boolean>({ max: REMEMBERED_MAX });
   return async (operationId, nodeId) => {
     const verdict = verdicts.get(operationId);
-    if (verdict && performance.now() < verdict.until) return verdict.isHeardOf;
+    if (verdict !== undefined) return verdict;
     const isHeardOf =
       (await inTime(temporal, () => findRun(temporal, operationId))) !== undefined ||
       (await inTime(temporal, () => isInherited(temporal, operationId, nodeId)).catch(() => false));
-    if (verdicts.size >= REMEMBERED_MAX) verdicts.clear();
-    verdicts.set(operationId, { isHeardOf, until: isHeardOf ? Infinity : performance.now() + UNKNOWN_FOR_MS });
+    verdicts.set(operationId, isHeardOf, isHeardOf ? {} : { ttl: UNKNOWN_FOR_MS });
     return isHeardOf;
   };
 }

@@ -1,6 +1,6 @@
 // Reads of the site that activities and the API have in common.
 import { impactedNodes, stillListed, type ImpactedNode, type Selection } from '../core/request/scope.js';
-import { errorsIn, markedByOthers, reportsOn, type GuardAnswer } from '../core/site/guarding.js';
+import { downAmong, errorsIn, reportsOn, type GuardAnswer, type SiteHealth } from '../core/site/guarding.js';
 import { UNKNOWN_HEALTH, type Alert } from '../core/site/health.js';
 import { racksOf } from '../core/site/impact.js';
 import type { NodeRef, SiteNode } from '../core/site/node.js';
@@ -29,11 +29,6 @@ export function askGuards(
   return Promise.all(guards.map(ask));
 }
 
-export interface SiteHealth {
-  alerts: Map<string, Alert[]>;
-  answers: GuardAnswer[];
-}
-
 /** The union of what the inventory and the guards report. It throws if any of them cannot be read. */
 export async function readHealth(
   { inventory, guards }: { inventory: Inventory; guards: readonly Guard[] },
@@ -55,12 +50,6 @@ export async function readHealth(
     ];
   };
   return { alerts: new Map(nodes.map((node) => [node.id, alertsOn(node)])), answers };
-}
-
-/** The trays that have an alert, or that someone else has cordoned or drained. */
-export function downAmong<Tray extends NodeRef>(trays: readonly Tray[], { alerts, answers }: SiteHealth): Tray[] {
-  const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
-  return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
 }
 
 /** Guards whose mark is an alert in the inventory report no health that the inventory does not. */

@@ -6,7 +6,6 @@ import type { Client } from '@temporalio/client';
 import type { InjectedSinks } from '@temporalio/worker';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
-import { traysLimit } from '../api/schedule.js';
 import { readBaseline, readSchedule } from '../app/baseline.js';
 import { summaryQuery } from '../app/messages/ledger.js';
 import type { MetricSinks } from '../app/messages/worker.js';
@@ -22,6 +21,7 @@ import { TRAY_USES } from '../core/operation/tray-time.js';
 import { bySettings } from '../core/site/processes.js';
 import { messageOf } from '../core/text.js';
 import { HOUR } from '../core/time.js';
+import { traysLimit } from '../core/site/budget.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
 import { meshStatus } from '../mesh/protocol/status.js';
@@ -161,7 +161,7 @@ async function reportLedger(backend: Backend, report: Report): Promise<void> {
 
 /** Apart from the ledger, so that a slow inventory does not make that look wedged. */
 async function reportBudget(backend: Backend, report: Report): Promise<void> {
-  const limit = backend.budget && traysLimit(backend, await backend.inventory.topology());
+  const limit = backend.budget && traysLimit(backend.budget, await backend.inventory.topology());
   if (limit !== undefined) report('mnme_trays_budget', 'Compute trays that may be out of service', limit);
 }
 

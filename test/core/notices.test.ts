@@ -84,12 +84,12 @@ test.each([
 
 test.each([
   [{}, 'Scheduled', '1970-01-02'],
-  [{ start_time: '1970-02-01' }, 'Scheduled', '1970-02-02'],
+  [{ from: Date.parse('1970-02-01') }, 'Scheduled', '1970-02-02'],
   [{}, 'In Progress', undefined],
-  [{ drain: 'patient' }, 'Scheduled', undefined],
-  [{ drain: 'patient', finish_by: '1970-03-01' }, 'In Progress', '1970-03-01'],
-])('work with %j that is %s is overdue on %s', (values, state, day) => {
-  expect(dueOf({ at: 0, values } as never, state)?.at).toBe(day && Date.parse(day));
+  [{ isPatient: true }, 'Scheduled', undefined],
+  [{ isPatient: true, finishBy: Date.parse('1970-03-01') }, 'In Progress', '1970-03-01'],
+])('work with %j that is %s is overdue on %s', (timing, state, day) => {
+  expect(dueOf({ from: 0, ...timing } as never, state)?.at).toBe(day && Date.parse(day));
 });
 
 test("a mesh's trouble is told again when recovery gives up", () => {

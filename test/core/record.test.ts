@@ -28,12 +28,19 @@ function operation(state, changedAt, nodes, more = {}) {
     audit: [entry(0, 'schedule')],
     nodes,
   };
-  return { id: 'a', subject: 'operation', summary: '', bypasses: [], record: { ...record, ...more } };
+  return {
+    id: 'a',
+    subject: 'operation',
+    summary: '',
+    bypasses: [],
+    timing: { from: 0, isPatient: false },
+    record: { ...record, ...more },
+  };
 }
 
 function rollout(state, changedAt, units) {
   const record = { state, reason: state, changedAt, revision: changedAt, audit: [entry(0, 'rollout')], units };
-  return { id: 'r', subject: 'rollout', summary: '', bypasses: [], record };
+  return { id: 'r', subject: 'rollout', summary: '', bypasses: [], timing: { from: 0, isPatient: false }, record };
 }
 
 /** As the follower does it, through JSON as the store does. */

@@ -25,7 +25,15 @@ export function operation(id, at, { nodes = ['t1'], reason = '', ...head } = {})
     audit: [entry(at, reason)],
     nodes: nodes.map(tray),
   };
-  return { id, subject: 'operation', summary: id, bypasses: [], record, ...head };
+  return {
+    id,
+    subject: 'operation',
+    summary: id,
+    bypasses: [],
+    timing: { from: 0, isPatient: false },
+    record,
+    ...head,
+  };
 }
 
 /** Returns whether it was saved. */

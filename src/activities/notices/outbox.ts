@@ -1,4 +1,5 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { LRUCache } from 'lru-cache';
 import type { Drivers } from '../../app/drivers.js';
 import { shortHash } from '../../core/hash.js';
 import { NOTICE_TASK_QUEUE } from '../../core/names.js';
@@ -19,7 +20,7 @@ export interface Outbox {
 }
 
 export function createOutbox({ temporal }: Drivers, receivers: readonly Receiver[]): Outbox {
-  const posted = new Set<string>();
+  const posted = new LRUCache<string, true>({ max: KEYS_REMEMBERED });
   const inTime: Outbox['inTime'] = (work) => temporal.withDeadline(Date.now() + ANSWER_MS, work);
 
   async function start({ name }: Receiver, notice: Notice): Promise<void> {
@@ -44,8 +45,7 @@ export function createOutbox({ temporal }: Drivers, receivers: readonly Receiver
       if (wanting.length === 0 || posted.has(outline.key)) return;
       const notice = { ...outline, ...(await complete?.()) };
       await inTime(() => Promise.all(wanting.map((receiver) => start(receiver, notice))));
-      if (posted.size >= KEYS_REMEMBERED) posted.clear();
-      posted.add(notice.key);
+      posted.set(notice.key, true);
     },
   };
 }

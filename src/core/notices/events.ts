@@ -8,8 +8,9 @@ import {
   SEE_MESH,
   withoutCommands,
 } from '../operation/next-commands.js';
-import { isTaken, type NodeRecord, type OperationRecord } from '../operation/record.js';
-import type { RolloutRecord } from '../rollout/record.js';
+import { isTaken, type NodeRecord, type OperationRecord, type State } from '../operation/record.js';
+import type { Timing } from '../record/story.js';
+import { isPausedByPerson, type RolloutRecord } from '../rollout/record.js';
 import { DAY } from '../time.js';
 import type { Notice, NoticeType } from './notice.js';
 import { noticesOfStartBooking } from './start-booking.js';
@@ -115,11 +116,9 @@ function answersIn(audit: readonly AuditEntry[], actions: readonly string[]): Au
 }
 
 /** When open work becomes overdue, and why. Patient work that has no time to finish by is never late. */
-export function dueOf({ at, values }: AuditEntry, state: string): { at: number; why: string } | undefined {
-  if (values.finish_by) return { at: Date.parse(values.finish_by), why: `it was to finish by ${values.finish_by}` };
-  if (state !== 'Scheduled' || values.drain === 'patient') return undefined;
-  const from = values.start_time ? Math.max(at, Date.parse(values.start_time)) : at;
-  return { at: from + DAY, why: 'it has waited a day to start' };
+export function dueOf({ from, finishBy, isPatient }: Timing, state: State): { at: number; why: string } | undefined {
+  if (finishBy !== undefined) return { at: finishBy, why: `it was to finish by ${new Date(finishBy).toISOString()}` };
+  return state === 'Scheduled' && !isPatient ? { at: from + DAY, why: 'it has waited a day to start' } : undefined;
 }
 
 export function overdueNotice(
@@ -141,9 +140,8 @@ export function overdueNotice(
 export function noticeOfRollout(id: string, summary: string, record: RolloutRecord): Notice | undefined {
   const { state, stop, audit, changedAt: at } = record;
   const isPaused = stop?.kind === 'paused';
-  const isByPerson = isPaused && stop.caller.name !== `rollout ${id}`;
   const types: Partial<Record<typeof state, NoticeType>> = {
-    Held: isByPerson ? 'paused' : 'held',
+    Held: isPausedByPerson(id, record) ? 'paused' : 'held',
     Failed: 'failed',
     Completed: 'completed',
   };

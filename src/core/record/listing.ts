@@ -43,8 +43,8 @@ export function listingOf(story: Story): Listing {
 }
 
 /** A rollout is late for all its units. */
-export function dueIn({ origin, record: { state, audit } }: Story): ReturnType<typeof dueOf> {
-  return audit[0] && !isFinal(state) && !isUnit({ origin }) ? dueOf(audit[0], state) : undefined;
+export function dueIn({ origin, timing, record: { state } }: Story): ReturnType<typeof dueOf> {
+  return isFinal(state) || isUnit({ origin }) ? undefined : dueOf(timing, state);
 }
 
 export function isUnit({ origin }: Pick<Story, 'origin'>): boolean {

@@ -12,7 +12,10 @@ import type { Story } from './story.js';
 const NOT_KEPT = 'not kept';
 
 export function asAccepted(input: OperationInput | RolloutInput, more: Pick<Story, 'fingerprint' | 'origin'>): Story {
-  const head = { id: input.id, bypasses: Object.keys(bypassesOf(input.request)), ...more };
+  const { id, request, accepted, patience } = input;
+  const { startTime = 0, finishBy } = request;
+  const timing = { from: Math.max(accepted.at, startTime), finishBy, isPatient: patience !== undefined };
+  const head = { id, bypasses: Object.keys(bypassesOf(request)), timing, ...more };
   if ('impact' in input) {
     const record = { ...newRecord(input), revision: 0 };
     return { ...head, subject: 'operation', summary: record.summary, record };

@@ -5,6 +5,13 @@ import type { NodeRecord, OperationRecord, Phase, State } from '../operation/rec
 import type { RolloutInput } from '../rollout/input.js';
 import type { RolloutRecord, UnitProgress } from '../rollout/record.js';
 
+export interface Timing {
+  /** Its acceptance, or its start time if that is later. */
+  from: number;
+  finishBy?: number;
+  isPatient: boolean;
+}
+
 interface Head {
   id: string;
   summary: string;
@@ -14,6 +21,7 @@ interface Head {
   origin?: string;
   /** Those that the request asked for. */
   bypasses: string[];
+  timing: Timing;
   /** How it first ended. */
   ending?: { state: State; reason: string; changedAt: number };
   /** A recovery has taken the place of its workflow. */

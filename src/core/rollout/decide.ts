@@ -7,8 +7,10 @@ import {
   isBusy,
   isFailing,
   isOpen,
+  isPausedByPerson,
   isPending,
   isQueued,
+  ownCaller,
   provesImage,
   recordNews,
   unitsThat,
@@ -35,7 +37,7 @@ export interface RolloutState {
 export function automaticStop(input: RolloutInput, record: RolloutRecord, now: number): RolloutStop | undefined {
   const { stop, units } = record;
   if ((stop && stop.kind !== 'paused') || !units.some((unit) => isPending(unit) || isQueued(unit))) return undefined;
-  const caller = { name: `rollout ${input.id}`, verified: true };
+  const caller = ownCaller(input.id);
   if (now >= (input.request.expireTime ?? Infinity)) return { kind: 'expired', caller, reason: 'it expired' };
   if (stop) return undefined;
 
@@ -61,8 +63,7 @@ export function recordSoak(
   news: readonly UnitNews[],
 ): void {
   record.soak &&= { ...record.soak, isDue: !hasPassed, found, problem };
-  if (found)
-    record.stop = { kind: 'paused', caller: { name: `rollout ${id}`, verified: true }, reason: describeFinding(found) };
+  if (found) record.stop = { kind: 'paused', caller: ownCaller(id), reason: describeFinding(found) };
   recordNews(record, news);
 }
 
@@ -109,7 +110,7 @@ export function rolloutStateOf(input: RolloutInput, record: RolloutRecord): Roll
   }
   const waiting = busy && `Waiting for ${busy}`;
   // A person's pause reads the same from its first moment. In format 1 it did not, and the state is in history.
-  const isPaused = input.version > 1 && stop?.caller.name !== `rollout ${input.id}`;
+  const isPaused = input.version > 1 && isPausedByPerson(input.id, record);
   if (stop?.kind === 'paused' && (isPaused || (step === 'wait' && (units.some(isPending) || soak?.isDue))))
     return standing('Held', stop.reason, trouble, waiting, `To go on: mnme rollout resume ${input.id}`);
   if (stop && step !== 'wait') return standing('In Progress', stop.reason, 'Stopping its operations');

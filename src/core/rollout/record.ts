@@ -221,7 +221,16 @@ export function applyRolloutOrder(
 /** It cannot know what it has been told since the point that it was reset to, so a person must say again. */
 export function pauseForReset({ id }: RolloutInput, record: RolloutRecord): void {
   if (record.stop && record.stop.kind !== 'paused') return;
-  record.stop = { kind: 'paused', caller: { name: `rollout ${id}`, verified: true }, reason: 'its run was reset' };
+  record.stop = { kind: 'paused', caller: ownCaller(id), reason: 'its run was reset' };
+}
+
+/** Who a rollout is, in the stops that it gives itself. */
+export function ownCaller(id: string): Caller {
+  return { name: `rollout ${id}`, verified: true };
+}
+
+export function isPausedByPerson(id: string, { stop }: Pick<RolloutRecord, 'stop'>): boolean {
+  return stop?.kind === 'paused' && stop.caller.name !== ownCaller(id).name;
 }
 
 function approveCanary(record: RolloutRecord): void {

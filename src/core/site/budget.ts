@@ -1,8 +1,26 @@
+import { count } from '../text.js';
+import type { Topology } from './topology.js';
+
 export type Budget = { count: number } | { percent: number };
 
 /** How many compute trays may be out of service. A percentage is rounded down, to at least one. */
 export function budgetLimit(budget: Budget, trays: number): number {
   return 'count' in budget ? budget.count : Math.max(1, Math.floor((trays * budget.percent) / 100));
+}
+
+const trayCounts = new WeakMap<Topology, number>();
+
+export function traysLimit(budget: Budget | undefined, topology: Topology): number | undefined {
+  if (!budget) return undefined;
+  const trays =
+    trayCounts.get(topology) ?? [...topology.nodes.values()].filter(({ kind }) => kind === 'compute').length;
+  trayCounts.set(topology, trays);
+  return budgetLimit(budget, trays);
+}
+
+/** Why the site's budget could never fit this many trays, if it could not. */
+export function describeOverBudget(trays: number, limit = Infinity): string | undefined {
+  return trays > limit ? `takes out ${count(trays, 'tray')}, and budget.maxUnavailable allows ${limit}` : undefined;
 }
 
 /**

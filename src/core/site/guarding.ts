@@ -2,13 +2,18 @@ import { describeUser } from '../drain/words.js';
 import { LIMITS } from '../limits.js';
 import { clip } from '../text.js';
 import type { GuardReport } from './guard-report.js';
-import { UNKNOWN_HEALTH } from './health.js';
+import { UNKNOWN_HEALTH, type Alert } from './health.js';
 import type { NodeRef } from './node.js';
 import { describeStranger } from './owners.js';
 
 /** One guard's reports by node id, or why it gave none. */
 export type GuardAnswer =
   { guard: string; reports: ReadonlyMap<string, GuardReport> } | { guard: string; error: string };
+
+export interface SiteHealth {
+  alerts: Map<string, Alert[]>;
+  answers: GuardAnswer[];
+}
 
 export interface Note {
   id: string;
@@ -150,4 +155,10 @@ export function evictableUsers(nodes: readonly NodeRef[], answers: readonly Guar
     }),
   );
   return [...new Set(named.map((user) => clip(user, LIMITS.detailLength)))];
+}
+
+/** The trays that have an alert, or that someone else has cordoned or drained. */
+export function downAmong<Tray extends NodeRef>(trays: readonly Tray[], { alerts, answers }: SiteHealth): Tray[] {
+  const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
+  return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
 }

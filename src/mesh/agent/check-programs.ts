@@ -1,5 +1,6 @@
 // The site's own programs, `before_start` and `liveness`.
 import { resolve } from 'node:path';
+import { LRUCache } from 'lru-cache';
 import which from 'which';
 import { shortDetail, type CheckResult, type ProgramResult } from '../../core/mesh/rank-state.js';
 import { clipStart, messageOf } from '../../core/text.js';
@@ -44,7 +45,7 @@ export async function runCheckProgram({ argv, cwd, timeoutMs }: CheckProgram): P
 /** Runs `before_start` once for each attempt to start. Attempts that overlap share one run. */
 export class BeforeStart {
   private running?: Promise<CheckResult>;
-  private readonly attempts = new Map<string, { result?: CheckResult }>();
+  private readonly attempts = new LRUCache<string, { result?: CheckResult }>({ max: ATTEMPTS_KEPT });
 
   constructor(private readonly program?: CheckProgram) {}
 
@@ -55,8 +56,6 @@ export class BeforeStart {
     if (this.attempts.has(key)) return this.attempts.get(key)?.result;
 
     const entry: { result?: CheckResult } = {};
-    const [oldest = key] = this.attempts.keys();
-    if (this.attempts.size >= ATTEMPTS_KEPT) this.attempts.delete(oldest);
     this.attempts.set(key, entry);
     this.running ??= runCheckProgram(this.program).finally(() => (this.running = undefined));
     void this.running.then((result) => (entry.result = result));

@@ -1,5 +1,5 @@
 import { condition } from '@temporalio/workflow';
-import type { AssessmentRequest } from '../../activities/assess.js';
+import type { AssessmentRequest } from '../../core/operation/readiness.js';
 import type { Answer } from '../../core/ledger/messages.js';
 import {
   endHealthWait,

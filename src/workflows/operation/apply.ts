@@ -1,4 +1,4 @@
-import type { AssessmentRequest } from '../../activities/assess.js';
+import type { AssessmentRequest } from '../../core/operation/readiness.js';
 import { keyOf, unpack, type NodeSet } from '../../core/ledger/claim.js';
 import type { Assessment } from '../../core/operation/admit.js';
 import { confirmImpact, endRound, skipObstructed, recordRefusal } from '../../core/operation/apply.js';
