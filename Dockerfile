@@ -15,7 +15,8 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY --from=build /app/deploy/compose deploy/compose
 # A new volume takes its owner from the folder that it is mounted on.
-RUN ln -s /app/dist/cli/main.js /usr/local/bin/mnme && install -d -o node -g node deploy/compose/state
+RUN ln -s /app/dist/cli/main.js /usr/local/bin/mnme && install -d -o node -g node deploy/compose/state /var/lib/mnme
+ENV XDG_STATE_HOME=/var/lib
 USER node
 ENTRYPOINT ["mnme"]
 CMD ["--help"]

@@ -88,6 +88,7 @@ services:
       MNME_KEY: deploy/compose/state/admin.key
     volumes:
       - state:/app/deploy/compose/state:ro
+      - record:/var/lib/mnme
     # A call to RMS that is on its way gets 40 s to come back.
     stop_grace_period: 45s
     healthcheck:
@@ -97,3 +98,4 @@ services:
 volumes:
   postgres:
   state:
+  record:

@@ -75,6 +75,14 @@ groups:
         annotations:
           summary: No mnme process can reach Temporal.
 
+      - alert: MnmeRecordBehind
+        expr: min by (job) (mnme_record_up) == 0 and max by (job) (mnme_temporal_up) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The record cannot be used or has not caught up. Notices, soaks and the baseline are waiting.
+          description: The server's log says why.
+
       - alert: MnmeLedgerNearlyFull
         expr: max by (job) (mnme_ledger_bytes / mnme_ledger_capacity_bytes) > 0.9
         for: 15m

@@ -270,3 +270,52 @@ test.concurrent.for(RELEASES)('a forgotten worker of $name is given nothing that
   await oldCli('watch', rollout);
   expect(checkRecord(sim.record, { retries: { [held]: 1, [terminated]: 1, [fresh]: 1 } })).toEqual([]);
 });
+
+test.concurrent.for(RELEASES)('what $name ended reads the same, also once it is deleted', async (release, context) => {
+  const { expect } = context;
+  const { sim, temporal, old, startNew, oldCli, trayOf } = await startOldSite(release, 5, context);
+  const later = { startTime: new Date(Date.now() + DAY) };
+  sim.failOnce(trayOf('r2').id, 'firmware');
+  const [completed, forced, cancelled, terminated, rollout] = await Promise.all([
+    old.schedule(trayOf('r1'), [firmware(), power]),
+    old.schedule(trayOf('r2')),
+    old.schedule(trayOf('r3'), undefined, later),
+    old.schedule(trayOf('r4'), undefined, later),
+    oldCli('rollout', '--rack', 'r5', '--firmware', 'image.json', '--yes'),
+  ]);
+  await Promise.all([
+    old.until(forced, 'Held'),
+    old.until(cancelled, /start time/),
+    old.until(terminated, /start time/),
+  ]);
+  await Promise.all([old.forceRelease(forced), oldCli('cancel', cancelled), oldCli('watch', rollout)]);
+  await temporal.workflow.getHandle(`maintenance-${terminated}`).terminate();
+  const ends = { [completed]: 'Completed', [forced]: 'Failed', [cancelled]: 'Cancelled', [terminated]: 'Failed' };
+  await pMap(Object.entries(ends), ([id, state]) => old.until(id, state));
+  const runs = () => listAll(temporal, "WorkflowType IN ('maintenance', 'rollout')");
+  await expect.poll(async () => (await runs()).filter(({ closeTime }) => !closeTime)).toEqual([]);
+
+  const read = async () => ({
+    statuses: await pMap([...Object.keys(ends), rollout], async (id) =>
+      JSON.parse(await oldCli('status', id, '--json')),
+    ),
+    audit: (await oldCli('audit', '--json'))
+      .split('\n')
+      .filter((line) => !line.includes('"mnme"'))
+      .sort(),
+    list: JSON.parse(await oldCli('list', '--json'))
+      .summaries.map(({ id, state }) => `${id.value} ${state}`)
+      .sort(),
+  });
+  const before = await read();
+  expect(before.list.length).toBeGreaterThan(4);
+
+  await old.stop('SIGTERM');
+  await startNew();
+  await expect.poll(read, { timeout: 60_000 }).toMatchObject(before);
+
+  for (const { workflowId } of await runs())
+    await temporal.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution: { workflowId } });
+  await expect.poll(runs, { timeout: 120_000 }).toEqual([]);
+  expect(await read()).toMatchObject(before);
+});
