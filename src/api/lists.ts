@@ -2,7 +2,6 @@
 
 import type { Listing } from '../core/record/listing.js';
 import { Refusal } from '../core/refusal.js';
-import type { SiteNode } from '../core/site/node.js';
 import { someOf } from '../core/text.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { ListRolloutsRequest, ListRolloutsResponse } from '../gen/mnme/v1/rollout.js';
@@ -29,7 +28,7 @@ export async function findOperations(
     state: stateFrom(request),
     since: sinceFrom(request),
     isBypassed: request.hasOverride,
-    nodeIds: request.nodeId ? [(await nodeNamed(backend, request.nodeId)).id] : undefined,
+    nodeIds: request.nodeId ? [await nodeIdOf(backend, request.nodeId)] : undefined,
   };
   const { rows, ...rest } = await readPage(backend, request, (page) => backend.store.list(filter, page));
   return { maintenanceOperationIds: rows.map(({ id }) => ({ value: id })), summaries: rows.map(summaryOf), ...rest };
@@ -95,12 +94,13 @@ function cursorFrom({ pageToken }: Paging): Cursor | undefined {
   return [Number(position), id];
 }
 
-async function nodeNamed({ inventory }: Backend, name: string): Promise<SiteNode> {
+/** A node that has left the inventory is still found by its id. */
+async function nodeIdOf({ inventory, store }: Backend, name: string): Promise<string> {
   const { nodes, hostnames } = await orUnavailable(inventory.topology());
   const [namesake, another] = hostnames.get(name.toLowerCase()) ?? [];
   const node = nodes.get(name) ?? (another ? undefined : namesake);
-  if (!node) throw new Refusal('NOT_FOUND', `node_id: ${name.slice(0, 128)} is not in the inventory`);
-  return node;
+  if (node || (await store.count({ nodeIds: [name] })) > 0) return node?.id ?? name;
+  throw new Refusal('NOT_FOUND', `node_id: ${name.slice(0, 128)} is not in the inventory`);
 }
 
 function summaryOf({

@@ -19,14 +19,14 @@ export async function startRecovery(temporal: Client, id: string): Promise<void>
   const dead = own ?? (await describeRun(temporal, workflowIdOf(id, true)));
   if (!dead)
     return log.error({ operationId: id }, 'a deleted operation holds nodes; see "A lost ledger" in the runbook');
-  const { summary }: Memo = dead.memo ?? {};
+  const { summary, fingerprint }: Memo = dead.memo ?? {};
   const names = [REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, NODES_KEY, BYPASSES_KEY].map(({ name }) => name);
   await temporal.workflow.start('recovery', {
     workflowId: workflowIdOf(id, true),
     workflowIdConflictPolicy: 'USE_EXISTING',
     taskQueue: TASK_QUEUE,
     args: own ? [id] : [id, dead.runId],
-    memo: { summary },
+    memo: { summary, fingerprint },
     staticSummary: 'Stands in for a terminated operation',
     typedSearchAttributes: [
       { key: STATE_KEY, value: 'In Progress' },

@@ -137,6 +137,33 @@ test('one resume answers a restore for every host, and work that Temporal has lo
   expect(await pauseOf(second)).toBeUndefined();
 });
 
+test('work that was queued at the backup, and is in mid-flash at the restore, holds its node', async () => {
+  const site = await startSite();
+  const [tray] = site.trays;
+  let mnme = await site.start('a');
+  await mnme.api.pauseSite({ reason: 'backup' });
+  const id = await mnme.schedule(tray);
+  await mnme.until(id, /paused|resume/);
+  await site.backUp();
+  const letGo = site.sim.holdJob(tray.id);
+  await mnme.api.resumeSite();
+  await mnme.until(id, /waiting for RMS/);
+  await mnme.stop();
+  await site.restore();
+
+  mnme = await site.start('a');
+  await mnme.until(id, 'Held');
+  await mnme.api.resumeSite();
+  const restart = await mnme.schedule(tray, [power]);
+  await mnme.until(restart, /which is held/);
+  expect([site.sim.mutations(tray.id).length, site.sim.marksOn(tray.id).length]).toEqual([1, 1]);
+
+  letGo();
+  await mnme.forceRelease(id, { evenIfRunning: true });
+  await mnme.until(restart, 'Completed');
+  expect(site.sim.marksOn(tray.id)).toEqual([]);
+});
+
 test('with work open and no worker for a day, the site starts paused', async () => {
   const site = await startStack();
   onTestFinished(site.stop);

@@ -100,8 +100,11 @@ export function createReader(
 
   async function readRun(before: Kept, run: Run): Promise<Kept> {
     const isSameRun = before.runId === run.runId;
-    if (isSameRun && run.historyLength === before.historyLength)
-      return before.isUnread ? add(before, () => [], progressOf(run)) : before;
+    if (isSameRun && run.historyLength === before.historyLength) {
+      // A restored run may be terminated at just the length that it once had.
+      const news = (known: Story): StoryEvent[] => (isRunning(run) ? [] : newsIn(known, withEnd(known, run), true));
+      return add(before, news, before.isUnread ? progressOf(run) : undefined);
+    }
     if (isSameRun && run.historyLength < before.historyLength) {
       // Only a restore shortens a history, and the story knows more than this run does.
       if (!isRunning(run))

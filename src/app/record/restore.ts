@@ -88,7 +88,7 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
     const lostAt = await findLoss([stored, mark], ids);
     if (lostAt !== undefined) {
       clearAt = 0;
-      await dealWith(lostAt, ids, mark ?? stored ?? next);
+      await dealWith(lostAt, mark ?? stored ?? next);
       next = await takeMark();
     }
 
@@ -99,7 +99,7 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
     clearAt = wasAway || lostAt !== undefined ? Date.now() : startedAt;
   }
 
-  async function dealWith(lostAt: number, ids: readonly string[], last: Mark | undefined): Promise<void> {
+  async function dealWith(lostAt: number, last: Mark | undefined): Promise<void> {
     mark = last && { ...last, lostAt };
     const isKept =
       mark &&
@@ -109,8 +109,10 @@ export function watchForRestore(temporal: Client, store: Store): RestoreWatch {
       ));
     if (!fail || !isKept) {
       await sleep(OTHERS_STOP_MS);
-      const open = await store.list({ isOpen: true }).catch(() => []);
-      await holdAfterRestore(temporal, lostAt, [...ids, ...open.map(({ id }) => id)]);
+      const open = [{ isOpen: true }, { isOpen: false, ids: [...suspects] }].map((which) =>
+        store.list(which).catch(() => []),
+      );
+      await holdAfterRestore(temporal, lostAt, (await Promise.all(open)).flat());
     }
     if (!fail) return;
     fail(new Error('Temporal was restored from a backup while this worker ran; start it again'));

@@ -14,7 +14,7 @@ interface Traits {
   /** Reading a node tells whether it still needs the activity. */
   leavesProof: boolean;
   needsRms: boolean;
-  /** It only states what is wanted, so it may be sent again when its outcome is unknown. */
+  /** It only states what is wanted, so it may be sent again when its outcome, or that of an earlier job, is unknown. */
   isRepeatable: boolean;
   /** On these, RMS ends its job only when the result is in effect, so a read-back that differs is a failure at once. */
   settlesOn: readonly NodeKind[];

@@ -13,8 +13,10 @@ export function routeByNode(rms: Updater, redfish: ServerUpdater): Updater {
     return new Map((await Promise.all(shares)).flatMap((answers) => [...answers]));
   }
 
+  // Named one by one, so that the compiler asks where a new call goes.
+  const { version, jobs, nvosVersions, applyNvos, restorePasswords, fabricStatus, configureFabric } = rms;
   return {
-    ...rms,
+    ...{ version, jobs, nvosVersions, applyNvos, restorePasswords, fabricStatus, configureFabric },
     problemsWith: (all) => split(all, (updater, nodes) => updater.problemsWith(nodes)),
     compareFirmware: (all, firmware) => split(all, (updater, nodes) => updater.compareFirmware(nodes, firmware)),
     powerStates: (all) => split(all, (updater, nodes) => updater.powerStates(nodes)),
