@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { summaryQuery } from '../app/messages/ledger.js';
+import { isForeign } from '../app/record/reader.js';
 import { LEDGER_ID } from '../core/names.js';
 import { clipDetail } from '../core/operation/change-outcome.js';
 import { isFinal } from '../core/operation/record.js';
@@ -28,6 +29,7 @@ export async function findStatuses(backend: Backend, ids: readonly string[]): Pr
       ].flat();
     } catch (error) {
       const story = (await backend.store.load(id).catch(() => undefined))?.story;
+      if (!story && isForeign(error)) return [];
       if (story?.subject !== 'operation') throw error;
       errors.push(error);
       const reason = `its workflow does not answer, so this may be out of date: ${clipDetail(messageOf(error))}`;

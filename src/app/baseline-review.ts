@@ -74,6 +74,8 @@ export function createReview(sources: Sources, channel: string | undefined): Rev
     for (const { at: acceptedAt, takesBack } of requests) {
       if (takesBack && acceptedAt > record.since) record = await tellBaseline(temporal, takesBack);
     }
+    // A request is read once, and a survey may have started a rollout while the record was catching up.
+    if (requests.length > 0) record = (await readBaseline(temporal)) ?? record;
     await stopRollouts(sources, record, requests);
     last = { keys, at, read: new Set(ids) };
     return record;

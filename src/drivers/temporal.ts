@@ -1,4 +1,12 @@
-import { Client, Connection, type TLSConfig, type WorkflowClientInterceptor } from '@temporalio/client';
+import { Metadata, status, type Interceptor, type NextCall } from '@grpc/grpc-js';
+import {
+  Client,
+  Connection,
+  defaultGrpcRetryOptions,
+  makeGrpcRetryInterceptor,
+  type TLSConfig,
+  type WorkflowClientInterceptor,
+} from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { fileURLToPath } from 'node:url';
 import { REPLAY_AGAIN, WILL_ASK_AGAIN } from '../core/names.js';
@@ -43,12 +51,40 @@ const askAgain: WorkflowClientInterceptor = {
   },
 };
 
+/** The SDK tries again from a timer. If the connection has been closed meanwhile, that would throw and end the process. */
+const retryUnlessClosed: Interceptor = (options, nextCall) =>
+  makeGrpcRetryInterceptor(defaultGrpcRetryOptions())(options, (again) => {
+    try {
+      return nextCall(again);
+    } catch (error) {
+      return cancelledCall(messageOf(error));
+    }
+  });
+
+function cancelledCall(details: string): ReturnType<NextCall> {
+  const ignore = (): void => undefined;
+  return {
+    ...{ cancelWithStatus: ignore, sendMessage: ignore, sendMessageWithContext: ignore },
+    ...{ startRead: ignore, halfClose: ignore, getPeer: () => '', getAuthContext: () => null },
+    start: (_, listener) =>
+      process.nextTick(() => {
+        listener?.onReceiveMessage?.(null);
+        listener?.onReceiveStatus?.({ code: status.CANCELLED, details, metadata: new Metadata() });
+      }),
+  };
+}
+
 export async function connectTemporal(target: TemporalTarget): Promise<Client> {
   const options = connectionOptions(target);
   try {
     // As a worker's connection does, it ignores a proxy in the environment, which is there for notices.
     const channelArgs = { 'grpc.enable_http_proxy': 0 };
-    const connection = await Connection.connect({ ...options, channelArgs, connectTimeout: '5s' });
+    const connection = await Connection.connect({
+      ...options,
+      channelArgs,
+      interceptors: [retryUnlessClosed],
+      connectTimeout: '5s',
+    });
     return new Client({ connection, namespace: target.namespace, interceptors: { workflow: [askAgain] } });
   } catch (error) {
     throw new Error(`cannot reach Temporal at ${target.address}: ${messageOf(error)}`, { cause: error });

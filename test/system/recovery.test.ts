@@ -168,7 +168,11 @@ describe.concurrent('a reset run', () => {
     await site.until(id, 'Completed');
     await handle(`maintenance-${id}`).result();
     await reset(`maintenance-${id}`, (event) => event.signalExternalWorkflowExecutionInitiatedEventAttributes);
-    await site.until(id, /its run was reset$/);
+    await handle(`maintenance-${id}`)
+      .result()
+      .catch(() => undefined);
+    await expect.poll(async () => (await site.status(id)).audit.at(-1).action).toBe('reset');
+    await site.until(id, 'Completed');
     expect(
       site.sim.record.filter(({ node }) => node === tray.id).filter(({ type }) => /mutation|mark-placed/.test(type)),
     ).toHaveLength(3);

@@ -20,7 +20,7 @@ import { readNamespace } from '../namespace.js';
 import { describeRun, isRunning, type Run } from '../runs.js';
 import { createChangeList, SITE_WORKFLOWS } from './changes.js';
 import { createReadQueue } from './read-queue.js';
-import { auditOf, createReader } from './reader.js';
+import { auditOf, createReader, isForeign } from './reader.js';
 
 const ROUND_MS = 1000;
 /** Temporal's lists may be this far behind: as a rule, and at the worst. */
@@ -201,12 +201,12 @@ function rethrow(error: unknown): never {
   throw error;
 }
 
-/** A run that can never be read, such as another program's of the same type, must not keep the rest from the record. */
+/** A run that can never be read must not keep the rest from the record. */
 function passOver({ workflowId }: Run): (error: unknown) => undefined {
   return (error) => {
     const cause = error instanceof ServiceError ? error.cause : error;
     const isGone = isGrpcServiceError(cause) && cause.code === status.NOT_FOUND;
-    if (!isGone && !(error instanceof TypeError)) throw error;
+    if (!isGone && !isForeign(error)) throw error;
     log.warn(`${workflowId} is left out of the record: ${messageOf(error)}`);
   };
 }

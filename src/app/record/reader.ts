@@ -139,6 +139,11 @@ export function createReader(
   };
 }
 
+/** Its input is not one of ours, as with another program's workflow of the same type. It can never be read. */
+export function isForeign(error: unknown): boolean {
+  return error instanceof TypeError;
+}
+
 function progressOf({ runId, historyLength }: Run): Progress {
   return { runId, historyLength };
 }

@@ -132,7 +132,8 @@ function force(op: Operation, ids: readonly string[], by: string): void {
   const names = foldHostList(
     record.nodes.flatMap(({ id, hostname, wasForced }) => (wasForced ? (hostname ?? id) : [])),
   );
-  requestStop(op, 'forced', `${someOf(names, 10)} released by force ${by}`.trim());
+  // What an earlier format ended must read as it did.
+  requestStop(op, 'forced', `${op.input.version > 2 ? someOf(names, 10) : ''} released by force ${by}`.trim());
   if (isTaken(record)) endTake(op);
 }
 

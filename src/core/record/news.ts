@@ -29,11 +29,12 @@ export function newsIn(known: Story, seen: Story, isWhole: boolean): StoryEvent[
     ...newsOfUnits(known, seen),
   ];
   const changes = changesFrom(statusOf(known), { ...statusOf(seen), ...standingOf(known, seen) });
-  const isNews = parts.length > 0 || Object.keys(changes).some((field) => !RESTLESS.includes(field));
+  const hasEnded = isWhole && isFinal(seen.record.state) && !known.ending;
+  const isNews = hasEnded || parts.length > 0 || Object.keys(changes).some((field) => !RESTLESS.includes(field));
   return [
     ...parts,
     ...(isNews && Object.keys(changes).length > 0 ? [{ kind: 'status', at, changes } as const] : []),
-    ...(isWhole && isFinal(seen.record.state) && !known.ending ? [{ kind: 'ended', at } as const] : []),
+    ...(hasEnded ? [{ kind: 'ended', at } as const] : []),
   ];
 }
 
