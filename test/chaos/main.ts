@@ -1,3 +1,4 @@
+import { ScheduleNotFoundError } from '@temporalio/client';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
@@ -63,6 +64,7 @@ async function run({ layout, prepare, story, passes }: Trial): Promise<boolean> 
 async function untilAllHaveEnded(rig: Rig) {
   const { api, sim } = rig;
   const deadline = Date.now() + ENDING_MAX_MS;
+  await stopSurveys(rig);
   for (let last = '', changedAt = Date.now(); Date.now() < Math.min(deadline, changedAt + STILL_MAX_MS);) {
     const site = await insist(() => api.getSiteStatus());
     const count = await countOpen(rig);
@@ -71,6 +73,17 @@ async function untilAllHaveEnded(rig: Rig) {
     if (now !== last) [last, changedAt] = [now, Date.now()];
     await sleep(1000);
   }
+}
+
+/** One that ended late would start a rollout under the judge's eyes. */
+async function stopSurveys({ temporal }: Rig) {
+  const schedule = temporal.schedule.getHandle('baseline');
+  await insist(() =>
+    schedule.pause().catch((error) => error instanceof ScheduleNotFoundError || Promise.reject(error)),
+  );
+  const surveys = "WorkflowType = 'survey' AND ExecutionStatus = 'Running'";
+  do await sleep(2000);
+  while ((await insist(() => temporal.workflow.count(surveys))).count > 0);
 }
 
 function report({ tally, sim }: Rig, layout: Layout, verdict: Awaited<ReturnType<typeof judge>>, tookMs: number) {

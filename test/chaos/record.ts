@@ -60,7 +60,7 @@ export async function judgeRecord(rig: Rig, operations: Operation[]) {
         return violation(`${event.operation} marked ${event.node}, and its record does not say so`);
       if (
         event.type === 'mutation' &&
-        event.version &&
+        (event.kind === 'firmware' || event.kind === 'nvos') &&
         event.operations.length > 0 &&
         !event.operations.some((id) => shows(id, event.node, wasWorkedOn))
       )
