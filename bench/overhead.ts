@@ -1,5 +1,6 @@
 // The time that mnme itself adds, against what Temporal alone costs.
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import pMap from 'p-map';
 import { firmware } from '../test/support/operator.js';
@@ -8,6 +9,7 @@ import { cpuMs, withRig } from './rig.js';
 
 const CALLERS = 32;
 const BATCH = 128;
+const QUIET_MS = 20_000;
 
 export function overhead(runs) {
   return withRig({ sim: { racks: 8 } }, async ({ sim, server, serve, temporal, launch, schedule, completed }) => {
@@ -26,6 +28,8 @@ export function overhead(runs) {
     const operation = async () => completed(await send());
 
     const perSecond = async (call, worker) => {
+      // Or the follower's lists of the last batch would be a load on this one, and flatter the ratio.
+      await sleep(QUIET_MS);
       const processes = { Temporal: server.process, worker, 'site and load': process };
       const [startedAt, before] = [performance.now(), Object.values(processes).map(cpuMs)];
       await pMap(range(BATCH), () => call(), { concurrency: CALLERS });
@@ -63,7 +67,7 @@ export function overhead(runs) {
     const gap = await compare(runs, handOver, () => latency(21, bare(1)));
     if (sim.mutations().length !== sent) throw new Error(`${sent} operations made ${sim.mutations().length} flashes`);
     return [
-      { name: 'Disjoint operations; 8 bare activities', unit: '/s', ...throughput, atLeast: 0.6 },
+      { name: 'Disjoint operations; 8 bare activities', unit: '/s', ...throughput, atLeast: 0.55 },
       { name: 'One operation; 8 bare activities', unit: 'ms', ...alone, atMost: 3 },
       { name: 'Hand-over; 1 bare activity', unit: 'ms', ...gap, atMost: 5 },
     ];
