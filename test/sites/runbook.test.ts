@@ -22,8 +22,8 @@ beforeEach(async () => {
 });
 afterEach(() => closers.close());
 
-async function serveOn(temporal, role = 'both') {
-  const service = await serve(siteFile, temporal.address, { args: ['--role', role] });
+async function serveOn(temporal, role = 'both', more = []) {
+  const service = await serve(siteFile, temporal.address, { args: ['--role', role, ...more] });
   closers.add(() => service.stop());
   if (role === 'worker') return service;
   const api = connect({ address: service.address });
@@ -73,7 +73,7 @@ test('an operation that a worker cannot replay is reported, and carries on under
   expect([sim.mutations().length, sim.marksOn(tray.id)]).toEqual([2, []]);
 }, 240_000);
 
-test('a restored database repeats no flash, keeps what was held, and starts paused', async () => {
+test('a restore with the record lost too repeats no flash, keeps what was held, and starts paused', async () => {
   const before = await serveOn(server);
   const [occupied, broken, , fresh] = sim.rack('r1').trays;
   sim.failOnce(broken.id, 'firmware');
@@ -98,7 +98,7 @@ test('a restored database repeats no flash, keeps what was held, and starts paus
   const temporal = await clientOf(restored);
   for (const workflowId of [...[held, draining, queued].map((id) => `maintenance-${id}`), 'admission'])
     await temporal.workflow.getHandle(workflowId).terminate();
-  const after = await serveOn(restored);
+  const after = await serveOn(restored, 'both', ['--data', join(dir, 'new-record')]);
 
   await Promise.all([after.until(held, 'Held'), after.until(draining, 'Failed'), after.until(queued, 'Failed')]);
   const next = await after.schedule(fresh);
