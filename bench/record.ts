@@ -110,7 +110,10 @@ function following(runs) {
       }
       await store.close();
 
-      for (const { trays } of sim.racks) (sim.holdJob(trays[1].id), await schedule(trays[1]));
+      for (const { trays } of sim.racks) {
+        sim.holdJob(trays[1].id);
+        await schedule(trays[1]);
+      }
       const [before, startedAt] = [await countListCalls(), performance.now()];
       while (performance.now() < startedAt + 30_000)
         await Promise.all([

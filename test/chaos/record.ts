@@ -74,7 +74,10 @@ export async function judgeRecord(rig: Rig, operations: Operation[]) {
 export async function restoreAndJudge(rig: Rig, operations: Operation[]) {
   const { sim, operator, daemons, dir } = rig;
   const trays = rig.racks.slice(3, 5).map(({ trays }) => trays[0]);
-  for (const { id } of trays) (sim.tenantArrives(id), sim.tenantStays(id));
+  for (const { id } of trays) {
+    sim.tenantArrives(id);
+    sim.tenantStays(id);
+  }
   const options = { ignoreWindows: true, priority: 'urgent' };
   const ask = (tray) => operator.schedule(tray, [power], { idempotencyToken: `restore ${tray.id}`, options });
   const ids = await pMap(trays, (tray) => insist(() => ask(tray)));

@@ -7,7 +7,7 @@ const skipping = { ref: { skipSafeguarding: true } };
 const frozen = calendarOf([], [{ from: 0, to: 100, reason: 'launch' }] as never);
 
 /** One tray, of which one guard knows unless `report` is null. */
-function judge(question, { report = {}, alerts = [], ...sight }: any) {
+function judge(question, { report = {}, alerts = [], ...sight }) {
   const reports = new Map(report ? [['t', { id: 't', state: 'serving', marked: false, alerts: [], ...report }]] : []);
   return judgeReadiness(
     { ref: {}, ignored: [], ...question },

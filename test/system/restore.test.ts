@@ -64,7 +64,10 @@ test.for(['stopped', 'left running'])('with mnme %s, nothing that was open goes 
   const [restarted, checked, aborted, canary, second, late] = site.trays;
   let mnme = await site.start('a');
 
-  for (const { id } of [restarted, aborted]) (sim.tenantArrives(id), sim.tenantStays(id));
+  for (const { id } of [restarted, aborted]) {
+    sim.tenantArrives(id);
+    sim.tenantStays(id);
+  }
   const letGo = sim.holdJob(canary.id);
   const ids = [await mnme.schedule(restarted, [power]), await mnme.schedule(checked), await mnme.schedule(aborted)];
   const rollout = await mnme.rollouts.start([canary, second]);
