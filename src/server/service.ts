@@ -74,7 +74,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const site = openSite(file, latest);
     closers.add(site.close);
     if ('file' in file.inventory) await site.inventory.topology();
-    // Never closed: a retry that the SDK has pending would throw from its timer. An idle connection holds nothing up.
+    // Never closed, so that calls which are under way can end. An idle connection holds nothing up.
     const temporal = await connectTemporal(target);
     await setUpNamespace(temporal);
     await readClock(temporal);

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import { connect } from '../../src/client/index.js';
 import { connectTemporal } from '../../src/drivers/temporal.js';
@@ -82,6 +83,10 @@ export function startStack({
     closers.add(service.stop);
     const api = connect({ address: service.apiAddress, tls: clientTls });
     closers.add(api.close);
+    // Until then a plan names the ledger among what it waits for.
+    const ledger = temporal.workflow.getHandle('admission');
+    const isStarting = async () => worker && !before && !database && (await ledger.query('summary')).rebuilding;
+    for (const deadline = Date.now() + 10_000; Date.now() < deadline && (await isStarting());) await sleep(20);
 
     let racksUsed = 0;
     return {

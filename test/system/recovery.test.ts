@@ -171,7 +171,7 @@ describe.concurrent('a reset run', () => {
     await handle(`maintenance-${id}`)
       .result()
       .catch(() => undefined);
-    await expect.poll(async () => (await site.status(id)).audit.at(-1).action).toBe('reset');
+    await eventually(async () => expect((await site.status(id)).audit.at(-1).action).toBe('reset'));
     await site.until(id, 'Completed');
     expect(
       site.sim.record.filter(({ node }) => node === tray.id).filter(({ type }) => /mutation|mark-placed/.test(type)),
