@@ -4,8 +4,8 @@ import { range } from '../figure.js';
 const [WIDTH, HEIGHT] = [760, 380];
 const PLOT = { left: 70, right: 735, top: 56, bottom: 330 };
 
-export function chartOf(now, patient) {
-  const all = [...now, ...patient];
+export function chartOf(now, byHand, patient) {
+  const all = [...now, ...byHand, ...patient];
   const days = ticksUpTo(Math.max(...all.map((outcome) => outcome.days)));
   const idle = ticksUpTo(Math.max(...all.map((outcome) => outcome.idleGpuHours)));
   const x = (day) => Math.round(PLOT.left + ((PLOT.right - PLOT.left) * day) / days.at(-1));
@@ -23,7 +23,7 @@ export function chartOf(now, patient) {
   };
   const series = (outcomes, name, colour, row) => [
     ...outcomes.flatMap((outcome) => line(outcome, colour)),
-    text(PLOT.left + 12, PLOT.top + 20 * row, `--drain ${name}`, `fill="${colour}" font-weight="bold" font-size="15"`),
+    text(PLOT.left + 12, PLOT.top + 20 * row, name, `fill="${colour}" font-weight="bold" font-size="15"`),
   ];
 
   return [
@@ -41,8 +41,9 @@ export function chartOf(now, patient) {
       'Days. Each line is one seed, and ends when its rollout does.',
       'text-anchor="middle"',
     ),
-    ...series(now, 'now', '#c2571a', 1),
-    ...series(patient, 'patient', '#1768ac', 2),
+    ...series(now, '--drain now', '#c2571a', 1),
+    ...series(byHand, 'a reservation by hand', '#6b6b6b', 2),
+    ...series(patient, '--drain patient', '#1768ac', 3),
     '</svg>\n',
   ].join('\n');
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { findMissedOpening } from '../app/calendar.js';
+import { findMissedOpening, ownCalendar } from '../app/calendar.js';
 import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard, guardsFor, removeLateMarks, signersFor, withEachGuard } from '../app/marks.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
@@ -120,6 +120,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
     lookAtGuards({ ref, nodes, namesUsers, patient, aimAt }, polling) {
       refuseIfReset(ref);
       const missingGuard = findMissingGuard(drivers, ref);
+      const calendarNow = ownCalendar(drivers, ref.id);
       const look = async (): Promise<GuardsSeen> => {
         const ask = (): Promise<GuardAnswer[]> => askGuards(guardsFor(drivers, ref), ref.id, nodes);
         let answers = await ask();
@@ -139,7 +140,8 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         if (namesUsers) seen.evictable = evictableUsers(nodes, answers).slice(0, USERS_NAMED);
         if (patient) {
           const use = useOf(drivers.guards, answers, nodes, patient.patience.gpusPerTray, siteTime());
-          seen.isTooDear = weighHold(use, patient, siteTime()).action === 'give-back';
+          seen.isTooDear =
+            weighHold({ ...use, calendar: await calendarNow() }, patient, siteTime()).action === 'give-back';
         }
         return seen;
       };

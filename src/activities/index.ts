@@ -13,6 +13,8 @@ import { createRankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
 import { createRoundActivities } from './rollout-round.js';
 import { createRolloutActivities } from './rollout.js';
+import { createStartBookingActivities } from './start-booking.js';
+import { createSteeringActivities } from './steering.js';
 
 export type OperationActivities = AssessActivities &
   CheckActivities &
@@ -43,6 +45,8 @@ export function createActivities(drivers: Drivers, clock: () => number = siteTim
     ...createLedgerActivities(drivers),
     ...createRolloutActivities(drivers),
     ...createRoundActivities(drivers, clock),
+    ...createSteeringActivities(drivers, clock),
+    ...createStartBookingActivities(drivers),
     ...createRankActivities(drivers.meshes),
   });
   return { ...underStoredNames(ofOperations), ...others };

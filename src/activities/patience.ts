@@ -1,4 +1,4 @@
-import { findMissedOpening } from '../app/calendar.js';
+import { findMissedOpening, ownCalendar } from '../app/calendar.js';
 import type { Drivers } from '../app/drivers.js';
 import { findMissingGuard } from '../app/marks.js';
 import { askGuards } from '../app/site-reads.js';
@@ -33,20 +33,24 @@ export interface PatienceActivities {
 }
 
 export function createPatienceActivities(drivers: Drivers, clock: () => number): PatienceActivities {
-  async function read(subject: PatientSubject): Promise<{ use: Use; answers: GuardAnswer[]; problem?: string }> {
+  async function read(
+    subject: PatientSubject,
+    calendar: Use['calendar'],
+  ): Promise<{ use: Use; answers: GuardAnswer[]; problem?: string }> {
     const { ref, trays, patience, mayBook } = subject;
     const answers = await askGuards(drivers.guards, ref.id, trays);
     const [error] = errorsIn(answers);
     if (error) return { use: { trays: [], canBook: false }, answers, problem: clip(error, LIMITS.detailLength) };
     const use = useOf(drivers.guards, answers, trays, patience.gpusPerTray, clock());
-    return { use: { ...use, canBook: use.canBook && mayBook }, answers };
+    return { use: { ...use, calendar, canBook: use.canBook && mayBook }, answers };
   }
 
   return {
     lookAtPrice(subject, polling) {
       refuseIfReset(subject.ref);
+      const calendarNow = ownCalendar(drivers, subject.ref.id);
       const look = async (): Promise<PriceSeen> => {
-        const { use, problem } = await read(subject);
+        const { use, problem } = await read(subject, await calendarNow());
         if (problem) return { kind: 'unknown', problem };
         if (isCheap(use, subject.patience, clock())) return { kind: 'cheap' };
         return { kind: 'dear', outlook: outlookOf(use, subject.patience, clock()) };
@@ -57,11 +61,12 @@ export function createPatienceActivities(drivers: Drivers, clock: () => number):
 
     lookAtHold(subject, polling) {
       refuseIfReset(subject.ref);
+      const calendarNow = ownCalendar(drivers, subject.ref.id);
       const { ref, trays, hold } = subject;
       const look = async (): Promise<HoldSeen> => {
         // The drain says what is wrong, and how to mend it.
         if (hold && findMissingGuard(drivers, ref)) return { thought: weighBlindly(hold, Infinity) };
-        const { use, answers, problem } = await read(subject);
+        const { use, answers, problem } = await read(subject, await calendarNow());
         if (hold && findStrangers(trays, answers)) return { thought: weighBlindly(hold, Infinity) };
         const closed = await findMissedOpening(drivers, subject.aim.nodes, subject.aim.at);
         if (problem) return { thought: weighBlindly(hold, clock()), problem, closed };

@@ -6,27 +6,24 @@ import { giveWaySignal } from '../app/messages/operation.js';
 import { inputOf } from '../app/runs.js';
 import { NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { operationIdFor } from '../app/start-operation.js';
-import { useOf } from '../app/use.js';
-import { createClosedTest } from '../core/calendar/aim.js';
+import { impactsOf } from '../app/unit-impacts.js';
+import { useOf, isBlocked } from '../app/use.js';
+import { createCalendars } from '../core/calendar/aim.js';
 import { POLLS_PER_LOOK, type Patience } from '../core/drain/patience.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID, workflowIdOf } from '../core/names.js';
-import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId, type RolloutInput } from '../core/rollout/input.js';
 import type { Rounds, UnitNews } from '../core/rollout/record.js';
 import { decideRound, type RoundMoves, type RoundRequest, type UnitSeen } from '../core/rollout/rounds.js';
-import { targetsOf } from '../core/rollout/units.js';
 import { traysLimit } from '../core/site/budget.js';
-import { reportsOn } from '../core/site/guarding.js';
-import { blockingAlerts } from '../core/site/health.js';
-import { impactOf } from '../core/site/impact.js';
-import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { clip, messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import { newsOf, prepareTurn, type TrackedUnit } from './rollout.js';
 
 export interface RoundSeen extends Partial<Pick<RoundMoves, 'take' | 'turns' | 'giveWay'>> {
+  /** Once the price has started again: from when it has risen for the units that are taken. */
+  since?: number;
   news: UnitNews[];
   rounds: Rounds;
 }
@@ -69,8 +66,11 @@ export function createRoundActivities(drivers: Drivers, clock: () => number): Ro
         if (news.length > 0 && (request.room === 0 || dueInMs() > 0)) return { news, rounds };
         if (dueInMs() <= 0) {
           const readFrom = performance.now();
-          const { next, problem, ...moves } = await readRound(drivers, rollout, patience, request, clock);
+          const since = known.priceSince;
+          const terms = { ...patience, since: Math.max(patience.since, since ?? 0) };
+          const { next, problem, hasBargain, ...moves } = await readRound(drivers, rollout, terms, request, clock);
           rounds = { ...known, next, problem, readAt: siteTime(), readMs: Math.round(performance.now() - readFrom) };
+          if (hasBargain) rounds.priceSince = clock();
           polls = POLLS_PER_LOOK;
           const isNews =
             problem !== known.problem ||
@@ -79,7 +79,7 @@ export function createRoundActivities(drivers: Drivers, clock: () => number): Ro
               (request.standings[known.next?.unit ?? -1] !== 'w' ||
                 elapsed() > POLLS_PER_OUTLOOK * timings.guardPollMs));
           if (moves.take?.length || moves.giveWay?.length || isNews || news.length > 0)
-            return { ...moves, news, rounds };
+            return { ...moves, since, news, rounds };
         }
         if (elapsed() >= forMs) return { news, rounds };
         await Context.current().sleep(Math.ceil(Math.max(1, Math.min(NEWS_MS, dueInMs(), forMs - elapsed()))));
@@ -121,7 +121,7 @@ async function readRound(
   try {
     const topology = await drivers.inventory.topology();
     const impacts = [...impactsOf(rollout, topology).entries()].filter(([unit]) => request.standings[unit] !== '-');
-    const [{ alerts, answers }, budget] = await Promise.all([
+    const [health, budget] = await Promise.all([
       readHealth(
         drivers,
         NO_OPERATION,
@@ -130,18 +130,20 @@ async function readRound(
       readBudget(drivers, topology),
     ]);
     const now = clock();
-    const isBlocked = ({ id }: SiteNode): boolean =>
-      blockingAlerts(alerts.get(id) ?? [], rollout.request.ignoredHealthAlertClassifications).length > 0 ||
-      reportsOn(id, answers).some(({ operations }) => operations?.length);
-    const isClosed = rollout.request.ignoreWindows ? () => false : createClosedTest(drivers.calendar(), now);
-    const seen = impacts.map(([unit, nodes]): [number, UnitSeen] => [
-      unit,
-      {
-        ...useOf(drivers.guards, answers, nodes, patience.gpusPerTray, now),
-        isBlocked: nodes.some(isBlocked) || isClosed(nodes),
-        isOutAlready: rollout.units[unit]?.isOutAlready,
-      },
-    ]);
+    const { ignoreWindows, ignoredHealthAlertClassifications: ignored } = rollout.request;
+    const calendarOfUnit = createCalendars(drivers.calendar());
+    const seen = impacts.map(([unit, nodes]): [number, UnitSeen] => {
+      const calendar = ignoreWindows ? undefined : calendarOfUnit(nodes);
+      return [
+        unit,
+        {
+          ...useOf(drivers.guards, health.answers, nodes, patience.gpusPerTray, now),
+          calendar,
+          isBlocked: isBlocked(nodes, health, ignored) || (calendar !== undefined && !calendar.openTimeFrom(now)),
+          isOutAlready: rollout.units[unit]?.isOutAlready,
+        },
+      ];
+    });
     return decideRound(request, new Map(seen), { patience, waveSize: rollout.pace.waveSize, budget }, now);
   } catch (error) {
     return { problem: clip(messageOf(error), LIMITS.detailLength) };
@@ -154,22 +156,4 @@ async function readBudget({ budget, temporal }: Drivers, topology: Topology): Pr
   const ledger = temporal.workflow.getHandle(LEDGER_ID);
   const { traysOut } = await temporal.withDeadline(Date.now() + 30_000, () => ledger.query(summaryQuery));
   return { limit, out: traysOut };
-}
-
-const knownImpacts = new WeakMap<Topology, { id: string; impacts: SiteNode[][] }>();
-
-/** A unit that has left the inventory impacts nothing, so its turn comes at once and says what is wrong. */
-function impactsOf({ id, units, work }: RolloutInput, topology: Topology): SiteNode[][] {
-  const known = knownImpacts.get(topology);
-  if (known?.id === id) return known.impacts;
-  const impacts = units.map((unit) => {
-    try {
-      return [...impactOf(topology, targetsOf(topology, unit, work)).values()].map(({ node }) => node);
-    } catch (error) {
-      if (error instanceof Refusal) return [];
-      throw error;
-    }
-  });
-  knownImpacts.set(topology, { id, impacts });
-  return impacts;
 }

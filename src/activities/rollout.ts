@@ -8,6 +8,7 @@ import { nodesNeedingWork } from '../app/needing-work.js';
 import { describeRun, endedAbruptly, findRun, inputOf, isRunning, readRecord, readStatusPage } from '../app/runs.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor, startOperation } from '../app/start-operation.js';
+import type { Patience } from '../core/drain/patience.js';
 import { LIMITS } from '../core/limits.js';
 import { workflowIdOf } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
@@ -34,6 +35,7 @@ export interface RolloutActivities {
     candidates: TrackedUnit[],
     room: number,
     turns?: number,
+    since?: number,
   ): Promise<{ news: UnitNews[]; problem?: string }>;
   /** Returns as soon as there is news, or with none when the time is up. */
   watchOperations(id: string, open: TrackedUnit[], forMs: number): Promise<UnitNews[]>;
@@ -50,7 +52,7 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
   const { temporal } = drivers;
   const soak = createSoakWatch(drivers);
   return {
-    async startUnits(id, candidates, room, turns) {
+    async startUnits(id, candidates, room, turns, since) {
       const checkWanted = createWantedCheck(temporal);
       // Read from the rollout's first event, so that no step copies the manifests into its history.
       const rollout = await inputOf<RolloutInput>(temporal, rolloutWorkflowId(id));
@@ -62,7 +64,9 @@ export function createRolloutActivities(drivers: Drivers): RolloutActivities {
 
       for (const candidate of candidates.filter((_, at) => !found[at])) {
         if (news.filter(({ without }) => without !== 'skipped').length >= room) break;
-        const turn = (await exists(candidate)) ? undefined : await prepareTurn(drivers, rollout, candidate, turns);
+        const turn = (await exists(candidate))
+          ? undefined
+          : await prepareTurn(drivers, rollout, candidate, { turns, since });
         if (turn && 'problem' in turn) return { news, problem: turn.problem };
         if (turn && 'impact' in turn) await checkWanted().then(() => startOnce(temporal, turn, id));
         news.push(turn && 'unit' in turn ? turn : { unit: candidate.unit, state: 'Scheduled' });
@@ -98,7 +102,7 @@ export async function prepareTurn(
   { inventory, updater, temporal }: Drivers,
   rollout: RolloutInput,
   tracked: TrackedUnit,
-  turns?: number,
+  price?: Partial<Pick<Patience, 'turns' | 'since'>>,
 ): Promise<OperationInput | UnitNews | { problem: string }> {
   const { unit } = tracked;
   try {
@@ -114,7 +118,7 @@ export async function prepareTurn(
     const operation = operationFor(rollout, topology, left, {
       id: operationIdFor(rollout.id, tracked),
       at: siteTime(),
-      turns,
+      ...price,
       newer,
       repairs: repairs.filter((_, at) => isRunning(holders[at])),
     });

@@ -5,7 +5,7 @@ import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections } from '../app/marks.js';
 import { previewQuery } from '../app/messages/ledger.js';
 import { NO_OPERATION, readHealth } from '../app/site-reads.js';
-import type { SiteHealth } from '../core/site/guarding.js';
+import { withKnownGpus, type SiteHealth } from '../core/site/guarding.js';
 import { askedFor, planSteps } from '../app/steps.js';
 import { aimDrain, closedAt } from '../core/calendar/aim.js';
 import { LEDGER_ID } from '../core/names.js';
@@ -67,7 +67,7 @@ export async function plan(
     ],
     skippedActivities: skippedToWire(work.skipped),
     checks: input.promised?.checks.map(({ name }) => name) ?? [],
-    estimate: health && estimateOf(backend, input, [impact], health.answers),
+    estimate: health && estimateOf(backend, await backend.inventory.topology(), input, [impact], health.answers),
   };
 }
 
@@ -89,7 +89,7 @@ export function impactToWire(
     ),
     alerts: (health?.alerts.get(node.id) ?? []).map(describeAlert),
   }));
-  return { nodes, trays, gpus: gpusIn(impact, gpusPerTray) };
+  return { nodes, trays, gpus: gpusIn(withKnownGpus(impact, health?.answers ?? []), gpusPerTray) };
 }
 
 async function askLedger({ temporal }: Backend, input: OperationInput): Promise<string[]> {
@@ -126,7 +126,7 @@ async function askCalendar(
   const aim = aimDrain(calendar, emptying, now);
   if ('why' in aim) return [`waiting for the calendar: ${aim.why}`];
   const closed = closedAt(calendar, now);
-  return closed ? [`it drains now, and then waits for the calendar: ${closed.why}`] : [];
+  return closed ? [`${patience ? 'waiting' : 'it drains now, and then waits'} for the calendar: ${closed.why}`] : [];
 }
 
 /** `unfit` is what stops the work on servers whose BMCs are asked one by one. */

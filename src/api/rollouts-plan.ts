@@ -7,7 +7,7 @@ import type { OperationInput } from '../core/operation/input.js';
 import { rolloutSummary, type Pace, type RolloutInput, type Unit } from '../core/rollout/input.js';
 import { wavesOf, type UnitProgress } from '../core/rollout/record.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
-import { errorsIn, type GuardAnswer } from '../core/site/guarding.js';
+import { errorsIn, withKnownGpus, type GuardAnswer } from '../core/site/guarding.js';
 import { impactOf } from '../core/site/impact.js';
 import { gpusIn, type SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
@@ -61,13 +61,14 @@ export async function planRollout(backend: Backend, rollout: RolloutInput): Prom
     summary: rolloutSummary(rollout),
     units: units.map((unit, at) => ({ ...unit, wave: waves[at] ?? 0 })),
     trays,
-    gpus: gpusIn(drained.flat(), backend.gpusPerTray),
+    gpus: gpusIn(withKnownGpus(drained.flat(), answers ?? []), backend.gpusPerTray),
     traysLimit: traysLimit(backend.budget, topology),
     ...paceToWire(rollout.pace),
     skippedActivities: skippedToWire(rollout.work.skipped),
     estimate: isRead
       ? estimateOf(
           backend,
+          topology,
           rollout,
           drained.filter((nodes) => nodes.length > 0),
           answers,

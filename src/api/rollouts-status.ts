@@ -4,6 +4,7 @@ import { rolloutOrderSignal } from '../app/messages/rollout.js';
 import { sendOrder } from '../app/send-order.js';
 import { operationIdFor } from '../app/start-operation.js';
 import { isWorthAuditing, latestOf, type Caller } from '../core/audit.js';
+import { withSteers } from '../core/drain/steer.js';
 import { isFinal } from '../core/operation/record.js';
 import type { RolloutStory } from '../core/record/story.js';
 import { Refusal } from '../core/refusal.js';
@@ -77,6 +78,8 @@ async function statusOf(backend: Backend, { input, record, summary }: RolloutSto
   const { id, pace, accepted } = input;
   const { soak } = record;
   const hasEnded = isFinal(record.state);
+  const isSteering = input.patience && !hasEnded && !record.stop;
+  const steers = isSteering ? await backend.store.bookmark('steers').catch(() => undefined) : undefined;
   const waves = wavesOf(record, pace);
   const units = record.units.map((progress, unit): RolloutUnit => {
     const { state, without, attempt = 0, repair, reason = '' } = progress;
@@ -99,7 +102,7 @@ async function statusOf(backend: Backend, { input, record, summary }: RolloutSto
   });
   return {
     id: { value: id },
-    status: lifecycleToWire(record),
+    status: lifecycleToWire({ ...record, reason: withSteers(record.reason, id, steers) }),
     units,
     summary,
     createTime: new Date(accepted.at),

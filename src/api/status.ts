@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { summaryQuery } from '../app/messages/ledger.js';
 import { isForeign } from '../app/record/reader.js';
+import { withSteers } from '../core/drain/steer.js';
 import { LEDGER_ID } from '../core/names.js';
 import { clipDetail } from '../core/operation/change-outcome.js';
 import { isFinal } from '../core/operation/record.js';
@@ -41,8 +42,11 @@ export async function findStatuses(backend: Backend, ids: readonly string[]): Pr
   return found;
 }
 
-async function findStatus({ follower, temporal }: Backend, id: string): Promise<Status | undefined> {
-  const status = (await follower.readOperation(id))?.record;
+async function findStatus({ follower, temporal, store }: Backend, id: string): Promise<Status | undefined> {
+  const story = await follower.readOperation(id);
+  const status = story?.record;
+  if (story?.timing.isPatient && status?.state === 'Scheduled' && status.wait?.kind !== 'tray-count')
+    return { ...status, reason: withSteers(status.reason, id, await store.bookmark('steers').catch(() => undefined)) };
   if (status?.wait?.kind !== 'tray-count') return status;
   // The ledger tells a waiter only that the trays are not counted yet. Why is for whoever asks.
   const { trayCountProblem } = await temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { Calendar } from '../core/calendar/calendar.js';
+import type { Timings } from '../core/operation/input.js';
 import type { Budget } from '../core/site/budget.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
 import type { Check } from '../drivers/check.js';
@@ -28,6 +29,9 @@ export interface Drivers {
   requireSiteFile(): void;
   /** How long ago this process read the site file as it is now. */
   siteFileAgeMs(): number;
+  /** As new work gets them. */
+  timings: Timings;
+  gpusPerTray: number;
   temporal: Client;
   /** The record. Work that holds nodes never waits for it. */
   store: Store;

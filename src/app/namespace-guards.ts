@@ -5,7 +5,7 @@ import pMap from 'p-map';
 import { keyOf, unpack } from '../core/ledger/claim.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { GuardReport } from '../core/site/guard-report.js';
-import { namespaceTag, ownerOf, parseOwner } from '../core/site/owners.js';
+import { namespaceTag, ownerOf, parseOwner, isClaimant } from '../core/site/owners.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { readNodesOut } from './marks.js';
 import { claimsQuery } from './messages/ledger.js';
@@ -36,7 +36,7 @@ export function inNamespace(guards: readonly Guard[], temporal: Client): Guard[]
       parseOwner(owner).namespace === tag ? parseOwner(owner).operationId : owner;
     const reports = listed.map((report) => ({
       ...report,
-      operations: report.operations && [...new Set(report.operations.map(short))],
+      operations: report.operations && [...new Set(report.operations.map(short).filter(isClaimant))],
     }));
     const nodeOf = new Map(reports.flatMap(({ id, operations = [] }) => operations.map((owner) => [owner, id])));
     nodeOf.delete(asker);
@@ -57,6 +57,7 @@ export function inNamespace(guards: readonly Guard[], temporal: Client): Guard[]
     evict: forOwner(guard.evict),
     release: forOwner(guard.release),
     book: guard.book && forOwner(guard.book),
+    steer: guard.steer && forOwner(guard.steer),
     sign: guard.sign && forOwner(guard.sign),
     status: async (owner, nodes) => withStrangers(owner, await guard.status(await whole(owner), nodes)),
   }));

@@ -4,10 +4,12 @@ import { trayUseOf } from '../core/drain/tray-use.js';
 import type { Use } from '../core/drain/weigh.js';
 import { LIMITS } from '../core/limits.js';
 import type { GuardReport } from '../core/site/guard-report.js';
-import { reportsOn, type GuardAnswer } from '../core/site/guarding.js';
+import { reportsOn, withKnownGpus, type GuardAnswer, type SiteHealth } from '../core/site/guarding.js';
+import { blockingAlerts } from '../core/site/health.js';
 import type { NodeRef } from '../core/site/node.js';
 import { clip } from '../core/text.js';
 import type { Guard } from '../drivers/guards/guard.js';
+import { traysAmong } from '../drivers/guards/names.js';
 
 /** When this process first saw each tray's present users. It stands in for a start that the guard does not give. */
 const sightings = new WeakMap<readonly Guard[], Map<string, { users: string; since: number }>>();
@@ -22,7 +24,7 @@ export function useOf(
 ): Use {
   const seen = sightings.get(guards) ?? new Map<string, { users: string; since: number }>();
   sightings.set(guards, seen);
-  const trays = nodes.filter(({ kind }) => kind === 'compute');
+  const trays = withKnownGpus(traysAmong(nodes), answers);
   let last: { freeAt: number; user?: string } = { freeAt: -Infinity };
 
   const uses = trays.map(({ id, gpus = gpusPerTray }) => {
@@ -45,4 +47,17 @@ export function useOf(
     books.some(({ can, reports }) => can && reports.length > 0) &&
     books.every(({ can, reports }) => can || trayUseOf(reports, gpusPerTray, now).users.length === 0);
   return { trays: uses, canBook, lastUser: last.user };
+}
+
+/** Trays with an alert or another operation's mark may look cheap, and would only stand in the queue. */
+export function isBlocked(
+  nodes: readonly NodeRef[],
+  { alerts, answers }: SiteHealth,
+  ignored: readonly string[],
+): boolean {
+  return nodes.some(
+    ({ id }) =>
+      blockingAlerts(alerts.get(id) ?? [], ignored).length > 0 ||
+      reportsOn(id, answers).some(({ operations }) => operations?.length),
+  );
 }

@@ -5,10 +5,17 @@ import type { Warn } from '../drivers/guards/slurm/warning.js';
 import { commandLine, duration, flag, keys, text, type Path } from './values.js';
 
 export type GuardSettings =
-  | { kind: 'command'; run: string[]; timeoutMs: number; books?: boolean }
+  | { kind: 'command'; run: string[]; timeoutMs: number; books?: boolean; steers?: boolean }
   | { kind: 'nico'; evictionWipesHosts: boolean }
-  | { kind: 'kubernetes'; kubeconfig?: string; context?: string; evictAtOnce?: PodFilter; ignore?: PodFilter }
-  | { kind: 'slurm'; conf?: string; binDir?: string; warn?: Warn; sparedBySuspendProgram?: boolean }
+  | {
+      kind: 'kubernetes';
+      kubeconfig?: string;
+      context?: string;
+      evictAtOnce?: PodFilter;
+      ignore?: PodFilter;
+      steers?: boolean;
+    }
+  | { kind: 'slurm'; conf?: string; binDir?: string; warn?: Warn; sparedBySuspendProgram?: boolean; steers?: boolean }
   | { kind: 'mesh'; config: string; nodes: string[] };
 
 const SELECTOR = 'a label selector, such as k8s-app=kube-dns or "tier in (web, cache),!batch"';
@@ -63,6 +70,7 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
           run: commandLine,
           timeout: duration('30s', '100ms', '10m'),
           books: flag.optional(),
+          steers: flag.optional(),
         }),
         keys({ kind: z.literal('nico'), evictionWipesHosts: flag.default(false) }),
         keys({
@@ -71,6 +79,7 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
           context: text.optional(),
           evictAtOnce: podFilter.optional(),
           ignore: podFilter.optional(),
+          steers: flag.optional(),
         }),
         keys({
           kind: z.literal('slurm'),
@@ -78,6 +87,7 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
           binDir: path.optional(),
           warn: warn.optional(),
           sparedBySuspendProgram: flag.optional(),
+          steers: flag.optional(),
         }),
         keys({ kind: z.literal('mesh'), config: path, nodes: ranks }),
       ],
@@ -85,7 +95,7 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
     )
     .transform((guard) =>
       guard.kind === 'command'
-        ? { kind: guard.kind, run: guard.run, timeoutMs: guard.timeout, books: guard.books }
+        ? { kind: guard.kind, run: guard.run, timeoutMs: guard.timeout, books: guard.books, steers: guard.steers }
         : guard,
     );
 }

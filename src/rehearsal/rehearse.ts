@@ -6,8 +6,8 @@ import type { Topology } from '../core/site/topology.js';
 import { count, someOf } from '../core/text.js';
 import type { Job } from './job.js';
 import { limitsOf, type SiteLimits } from './limits.js';
-import { play, type Outcome, type Stage } from './play.js';
-import { drainNow, drainPatiently } from './strategies.js';
+import { play, playNoRollout, type Outcome, type Stage } from './play.js';
+import { drainNow, drainPatiently, reserveByHand } from './strategies.js';
 
 export interface Site {
   topology: Topology;
@@ -16,11 +16,14 @@ export interface Site {
   limits?: SiteLimits;
 }
 
-export type Played = Outcome & { name: 'now' | 'patient' };
+export interface Played extends Outcome {
+  name: 'now' | 'patient' | 'by-hand';
+  /** What jobs get in the same days with no rollout. */
+  jobGpuHoursWithout: number;
+}
 
 /** Leaves out the jobs that are larger than the site. Throws if no rollout could be played. */
-export function setStage(site: Site, history: readonly Job[], how: Pick<Stage, 'saturate' | 'seed' | 'workMs'>): Stage {
-  const gpusPerTray = usualGpus(site);
+export function setStage(site: Site, history: readonly Job[], how: Pick<Stage, 'load' | 'seed' | 'workMs'>): Stage {
   const domains = domainsOf(site.topology);
   const trays = domains.reduce((sum, domain) => sum + domain.size, 0);
   if (trays === 0) throw new Error('the inventory has no compute trays');
@@ -32,8 +35,10 @@ export function setStage(site: Site, history: readonly Job[], how: Pick<Stage, '
     const problem = `${places} takes out ${count(tooLarge.size, 'tray')} at once`;
     throw new Error(`${problem}, and budget.maxUnavailable allows ${budget}`);
   }
-  const jobs = history.filter(({ gpus }) => gpus <= trays * gpusPerTray);
-  if (jobs.length === 0) throw new Error(`every job needs more than the site's ${count(trays * gpusPerTray, 'GPU')}`);
+  const gpusByDomain = domains.map((domain) => [...domain].map(({ gpus = site.gpusPerTray }) => gpus));
+  const siteGpus = gpusByDomain.flat().reduce((sum, gpus) => sum + gpus, 0);
+  const jobs = history.filter(({ gpus }) => gpus <= siteGpus);
+  if (jobs.length === 0) throw new Error(`every job needs more than the site's ${count(siteGpus, 'GPU')}`);
   const limits =
     site.limits &&
     limitsOf(
@@ -41,14 +46,24 @@ export function setStage(site: Site, history: readonly Job[], how: Pick<Stage, '
       domains.map((domain) => [...domain]),
       site.limits,
     );
-  return { ...how, limits, traysByDomain: domains.map(({ size }) => size), gpusPerTray, budget, jobs, unit: 'domain' };
+  return { ...how, limits, beginsAt: site.limits?.beginsAt, gpusByDomain, budget, jobs, unit: 'domain' };
 }
 
 export function rehearse(stage: Stage, onProgress?: (shareDone: number) => void): Played[] {
-  return [
-    { name: 'now', ...play(stage, drainNow, (share) => onProgress?.(share / 2)) },
-    { name: 'patient', ...play(stage, drainPatiently(), (share) => onProgress?.((1 + share) / 2)) },
-  ];
+  const strategies = [
+    ['now', drainNow],
+    ['patient', drainPatiently()],
+    ['by-hand', reserveByHand],
+  ] as const;
+  const played = strategies.map(([name, strategy], at) => ({
+    name,
+    ...play(stage, strategy, (share) => onProgress?.((at + share) / strategies.length)),
+  }));
+  const without = playNoRollout(
+    stage,
+    played.map(({ days }) => days),
+  );
+  return played.map((outcome, at) => ({ ...outcome, jobGpuHoursWithout: without[at] ?? 0 }));
 }
 
 /** The trays that must be empty together: an NVLink domain's, with those that a shared-fate group ties to them. */
@@ -70,12 +85,4 @@ function domainsOf(topology: Topology): Set<SiteNode>[] {
 function placeOf({ domain, rack, id }: SiteNode): string {
   if (domain !== undefined) return `domain ${domain}`;
   return rack === undefined ? `node ${id}` : `rack ${rack}`;
-}
-
-/** The model's trays are all alike, so they have as many GPUs as most of the site's. */
-function usualGpus({ topology, gpusPerTray }: Site): number {
-  const trays = new Map<number, number>();
-  for (const { kind, gpus = gpusPerTray } of topology.nodes.values())
-    if (kind === 'compute' && gpus > 0) trays.set(gpus, (trays.get(gpus) ?? 0) + 1);
-  return [...trays].sort(([, a], [, b]) => b - a)[0]?.[0] ?? gpusPerTray;
 }

@@ -1,4 +1,6 @@
 // The rollout's side of a rehearsal: which units wait, which are held, and which are being updated.
+import type { NodesCalendar } from '../core/calendar/aim.js';
+import { opensAt } from '../core/drain/opening.js';
 import type { DomainLimits } from './limits.js';
 import type { Tray } from './pool.js';
 import type { Closure, Scheduler } from './scheduler.js';
@@ -9,6 +11,8 @@ export type Strategy = (rollout: Rollout, now: number) => void;
 export interface Unit {
   id: string;
   trays: readonly Tray[];
+  names: readonly string[];
+  calendar?: NodesCalendar;
 }
 
 export class Rollout {
@@ -20,7 +24,8 @@ export class Rollout {
   /** How many more trays the budget allows. */
   room: number;
   traysDone = 0;
-  private readonly trays: number;
+  readonly trays: number;
+  private steered: readonly Tray[] = [];
 
   constructor(
     private readonly scheduler: Scheduler,
@@ -30,7 +35,14 @@ export class Rollout {
     readonly startedAt: number,
     private readonly limits: readonly DomainLimits[] = [],
   ) {
-    this.waiting = new Set(units.map((trays, at) => ({ id: String(at), trays })));
+    this.waiting = new Set(
+      units.map((trays, at) => ({
+        id: String(at),
+        trays,
+        names: trays.map(({ name }) => name),
+        calendar: this.limitsOn({ trays })?.calendar,
+      })),
+    );
     this.room = budget;
     this.trays = units.flat().length;
   }
@@ -45,20 +57,26 @@ export class Rollout {
     return idle;
   }
 
-  /** Whether the calendar and the budgets of its groups let it be taken now. */
-  mayTake(unit: Unit, now: number): boolean {
-    const limits = this.limitsOn(unit);
-    if (!limits) return true;
+  /** Whether the budgets of its groups let it be taken now. */
+  fitsGroups(unit: Unit): boolean {
+    const groups = this.limitsOn(unit)?.groups ?? [];
+    if (groups.length === 0) return true;
     const out = [...this.emptying.keys(), ...this.inWork.keys()].flatMap((other) => this.limitsOn(other)?.groups ?? []);
-    const fits = limits.groups.every(
+    return groups.every(
       ({ key, trays, limit }) =>
         out.reduce((sum, other) => sum + (other.key === key ? other.trays : 0), trays) <= limit,
     );
-    return fits && limits.mayDrain(unit.trays, now, this.startedAt);
   }
 
-  private limitsOn({ trays: [tray] }: Unit): DomainLimits | undefined {
+  limitsOn({ trays: [tray] }: Pick<Unit, 'trays'>): DomainLimits | undefined {
     return tray && this.limits[tray.domain];
+  }
+
+  /** These trays, and no others. */
+  steer(trays: readonly Tray[]): void {
+    const wanted = new Set(trays);
+    for (const tray of [...this.steered, ...trays]) this.scheduler.steer(tray, wanted.has(tray));
+    this.steered = trays;
   }
 
   /** Books the unit from that time or, without one, drains it. A unit that is held already is changed. */
@@ -79,8 +97,7 @@ export class Rollout {
 
   startWork(now: number): void {
     for (const [unit, closure] of this.emptying) {
-      if (closure.pool.freeGpus < closure.pool.gpus || this.limitsOn(unit)?.mayWork(now - this.startedAt) === false)
-        continue;
+      if (closure.pool.freeGpus < closure.pool.gpus || opensAt(unit.calendar, now) > now) continue;
       closure.bookedFrom = undefined;
       this.emptying.delete(unit);
       this.inWork.set(unit, { closure, endsAt: now + this.workMs });

@@ -1,5 +1,5 @@
 // The model of a batch scheduler that docs/draining.md states. It alone knows how long jobs really run.
-import { type Stay } from '../core/drain/forecast.js';
+import type { Stay } from '../core/drain/forecast.js';
 import { HOUR, MINUTE } from '../core/time.js';
 import type { Job } from './job.js';
 import { Pool, type Tray } from './pool.js';
@@ -33,19 +33,28 @@ interface Queued {
 
 export class Scheduler {
   readonly domains: Tray[][];
-  private readonly open: Pool;
+  /** What running jobs have, on trays open or not. */
+  busyGpus = 0;
+  private readonly open = new Pool();
   private readonly closures = new Set<Closure>();
-  private readonly endings = new Map<number, { user: Stay; gpus: number; trays: Tray[] }[]>();
-  private queue: Queued[] = [];
+  private readonly endings = new Map<number, { user: Stay; trays: Tray[] }[]>();
+  private readonly queue: Queued[] = [];
 
   constructor(
-    traysByDomain: readonly number[],
-    private readonly gpusPerTray: number,
+    gpusByDomain: readonly (readonly number[])[],
     private readonly workload: Workload,
   ) {
-    const pool = (this.open = new Pool(gpusPerTray));
-    this.domains = traysByDomain.map((length, domain) =>
-      Array.from({ length }, () => ({ domain, gpus: gpusPerTray, freeGpus: gpusPerTray, users: [], pool })),
+    const pool = this.open;
+    this.domains = gpusByDomain.map((trays, domain) =>
+      trays.map((gpus, at) => ({
+        name: `${domain}-${at}`,
+        domain,
+        gpus,
+        freeGpus: gpus,
+        isSteered: false,
+        users: [],
+        pool,
+      })),
     );
     for (const tray of this.domains.flat()) pool.add(tray);
   }
@@ -55,7 +64,7 @@ export class Scheduler {
   }
 
   close(trays: readonly Tray[]): Closure {
-    const closure = { pool: new Pool(this.gpusPerTray), trays };
+    const closure = { pool: new Pool(), trays };
     moveTo(closure.pool, trays);
     this.closures.add(closure);
     return closure;
@@ -66,14 +75,21 @@ export class Scheduler {
     this.closures.delete(closure);
   }
 
+  steer(tray: Tray, isSteered: boolean): void {
+    if (tray.isSteered === isSteered) return;
+    tray.pool.remove(tray);
+    tray.isSteered = isSteered;
+    tray.pool.add(tray);
+  }
+
   endJobs(now: number): void {
-    for (const { user, gpus, trays } of this.endings.get(now) ?? []) {
+    for (const { user, trays } of this.endings.get(now / TICK) ?? []) {
       for (const tray of trays) {
         tray.users.splice(tray.users.indexOf(user), 1);
-        changeFreeGpus(tray, gpus);
+        this.changeFreeGpus(tray, user.gpus ?? tray.gpus);
       }
     }
-    this.endings.delete(now);
+    this.endings.delete(now / TICK);
   }
 
   /** One pass over the queue, oldest first. */
@@ -82,13 +98,17 @@ export class Scheduler {
     const bookings = [...this.closures].filter(({ pool, bookedFrom = now }) => bookedFrom > now && pool.freeGpus > 0);
     const longestGap = bookings.reduce((longest, { bookedFrom = now }) => Math.max(longest, bookedFrom - now), 0);
     let mayPass = true;
-    this.queue = this.queue.filter((job) => {
+    let kept = 0;
+    for (const job of this.queue) {
       let trays = mayPass ? this.placeOnOpenTrays(job) : undefined;
       if (!trays && job.limitMs <= longestGap) trays = backfill(bookings, job, now);
       if (trays) this.start(job, trays, now);
-      else if (now - job.since >= PASSED_FOR_AT_MOST) mayPass = false;
-      return !trays;
-    });
+      else {
+        this.queue[kept++] = job;
+        if (now - job.since >= PASSED_FOR_AT_MOST) mayPass = false;
+      }
+    }
+    this.queue.length = kept;
   }
 
   private topUpQueue(now: number): void {
@@ -97,7 +117,7 @@ export class Scheduler {
       if (!job) return;
       this.queue.push({
         since: now,
-        gpus: job.gpus > this.gpusPerTray ? roundUp(job.gpus, this.gpusPerTray) : job.gpus,
+        gpus: job.gpus,
         durationMs: Math.max(TICK, roundUp(job.durationS * 1000, TICK)),
         limitMs: roundUp((job.limitS ?? Infinity) * 1000, TICK),
       });
@@ -111,14 +131,22 @@ export class Scheduler {
   }
 
   private start(job: Queued, trays: Tray[], now: number): void {
-    const gpus = Math.min(job.gpus, this.gpusPerTray);
+    // A job on several trays has them whole.
+    const gpus = trays.length === 1 ? job.gpus : undefined;
     const user = { start: now, end: job.limitMs === Infinity ? undefined : now + job.limitMs, gpus };
     for (const tray of trays) {
       tray.users.push(user);
-      changeFreeGpus(tray, -gpus);
+      this.changeFreeGpus(tray, -(gpus ?? tray.gpus));
     }
-    const [endsAt, running] = [now + job.durationMs, { user, gpus, trays }];
+    const [endsAt, running] = [(now + job.durationMs) / TICK, { user, trays }];
     if (!this.endings.get(endsAt)?.push(running)) this.endings.set(endsAt, [running]);
+  }
+
+  private changeFreeGpus(tray: Tray, by: number): void {
+    tray.pool.remove(tray);
+    tray.freeGpus += by;
+    this.busyGpus -= by;
+    tray.pool.add(tray);
   }
 }
 
@@ -137,12 +165,6 @@ function moveTo(pool: Pool, trays: readonly Tray[]): void {
   }
 }
 
-function changeFreeGpus(tray: Tray, by: number): void {
-  tray.pool.remove(tray);
-  tray.freeGpus += by;
-  tray.pool.add(tray);
-}
-
-function roundUp(amount: number, step: number): number {
+export function roundUp(amount: number, step: number): number {
   return Math.ceil(amount / step) * step;
 }

@@ -62,18 +62,21 @@ export function withoutSecrets({ secretVariables }: SiteFile): NodeJS.ProcessEnv
 }
 
 /** The Kubernetes client is slow to load, and most commands never call it. */
-function lazyKubernetesGuard(options: KubernetesGuardOptions): Guard {
+function lazyKubernetesGuard({ steers = true, ...options }: KubernetesGuardOptions & { steers?: boolean }): Guard {
   let guard: Guard | undefined;
   const load = async (): Promise<Guard> =>
     (guard ??= (await import('../drivers/guards/kubernetes/index.js')).createKubernetesGuard(options));
   return {
     name: 'kubernetes',
     marksWithoutDraining: false,
+    steers,
     guard: async (...args) => (await load()).guard(...args),
     status: async (...args) => (await load()).status(...args),
     evict: async (...args) => (await load()).evict(...args),
     release: async (...args) => (await load()).release(...args),
     sign: async (...args) => (await load()).sign?.(...args),
+    steer: async (...args) => (await load()).steer?.(...args),
+    steeringConcerns: async (...args) => (await (await load()).steeringConcerns?.(...args)) ?? [],
     objections: async (...args) => (await (await load()).objections?.(...args)) ?? [],
     concerns: async (...args) => (await (await load()).concerns?.(...args)) ?? [],
   };

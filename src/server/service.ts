@@ -16,8 +16,8 @@ import { Closers } from './closers.js';
 import { baselineSiteOf, keepBaseline } from './keep-baseline.js';
 import { keepBinding } from './keep-binding.js';
 import { keepLedger, keepLedgerAwake } from './keep-ledger.js';
-import { keepNotifier } from './keep-notifier.js';
 import { keepReporting } from './keep-reporting.js';
+import { keepSteering, keepNotifier } from './keep-running.js';
 import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
 import { openRecord } from './open-record.js';
@@ -104,6 +104,8 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     closers.add(await keepLedger(temporal, () => policyOf(latest()), isVerified));
     if (workers) closers.add(keepLedgerAwake(temporal));
     if (notices) closers.add(await keepNotifier(temporal));
+    if (workers && site.guards.some(({ steer }) => steer))
+      closers.add(await keepSteering(temporal, file.safeguard.pollIntervalMs));
     closers.add(
       await keepBaseline(temporal, baseline, {
         isWorker: options.worker,

@@ -13,6 +13,7 @@ import {
   NOTIFIER_ID,
   TASK_QUEUE,
 } from '../core/names.js';
+import { STEERING_ID } from '../core/site/owners.js';
 import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 
@@ -51,7 +52,12 @@ export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stop
       temporal,
       `WorkflowType = 'rollout' AND ExecutionStatus = 'Running' AND TaskQueue != '${TASK_QUEUE}'`,
     );
-    const ids = [BASELINE_ID, ...(sendsNotices ? [NOTIFIER_ID] : []), ...rollouts.map(({ workflowId }) => workflowId)];
+    const ids = [
+      BASELINE_ID,
+      STEERING_ID,
+      ...(sendsNotices ? [NOTIFIER_ID] : []),
+      ...rollouts.map(({ workflowId }) => workflowId),
+    ];
     await pMap(ids, (id) => askToMove(temporal, id), { concurrency: 4, stopOnError: false });
   }
   async function keepMovingOn(): Promise<void> {

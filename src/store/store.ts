@@ -1,16 +1,18 @@
 // The store: the one way to the record's database.
 
+import type { Steers } from '../core/drain/steer.js';
 import { connectTo, type Place } from './connection.js';
 import { count, list, listAudit, listIds, listStays } from './lists.js';
 import { findToRead, load, loadEvents, markUnread, save, saveSiteAudit } from './stories.js';
 import type { Database } from './tables.js';
 
-/** The follower's notes to itself, and to the other processes that share the database. */
+/** Notes for the processes that share the database. */
 export interface Bookmarks {
   /** All work that began or ended before `until` is in the record, if it was still open at `since` or came later. */
   listed: { since: number; until: number };
   /** The latest event that was seen in the ledger's history. `lostAt`: a restore has yet to be dealt with. */
   ledger: { runId: string; startedAt: number; eventId: number; at: number; lostAt?: number };
+  steers: Steers;
 }
 
 export interface Store extends Bound<typeof QUERIES> {

@@ -49,6 +49,12 @@ export const BREAKS = {
     code: 'const nonce = randomBytes(NONCE_BYTES);',
     broken: 'const nonce = randomBytes(NONCE_BYTES); console.error(secret);',
   },
+  unsteer: {
+    promise: 'P5',
+    file: 'dist/drivers/guards/command.js',
+    code: "await order('release')(owner, others, checkWanted);",
+    broken: '',
+  },
   unbook: {
     promise: 'P5',
     file: 'dist/workflows.bundle.js',
@@ -89,6 +95,11 @@ export async function traps(rig: Rig, requests: Request[]) {
     until((promised = await flash(unanswered)), /promised the check|done/),
   );
   await until(promised, 'Completed');
+
+  rig.scheduler.startJob(unanswered.id, { limitMs: 3 * 86_400_000, ends: 'never' });
+  const waiter = await flash(unanswered, { drain: { mode: 'patient' } });
+  await until(waiter, /steered away/);
+  await insist(() => rig.operator.abort(waiter));
 
   rig.scheduler.startJob(unanswered.id, { limitMs: 1_800_000, ends: 'never' });
   const booker = await flash(unanswered, { drain: { mode: 'patient' } });

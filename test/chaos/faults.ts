@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEDGER_ID, workflowIdOf } from '../../src/core/names.js';
+import { STEERING_ID } from '../../src/core/site/owners.js';
 import type { Rpc } from '../../src/sim/controls.js';
 import { swapTray } from './baseline.js';
 import type { Dice } from './dice.js';
@@ -49,6 +50,7 @@ export const FAULTS: Fault[] = [
     strike: ({ daemons }, dice) => daemons.server.killFor(dice.between(0, 2000)),
   },
   { name: 'terminate the ledger', every: 300, strike: (rig) => terminate(rig, LEDGER_ID) },
+  { name: 'terminate the steering', every: 100, strike: (rig) => terminate(rig, STEERING_ID) },
   { name: 'terminate an operation', every: 30, strike: terminateOperation },
   { name: 'delete an ended workflow', every: 10, strike: deleteEnded },
   { name: 'restart RMS', every: 40, strike: restartRms },

@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { MultiNodeMaintenanceStatus as Status } from '../../src/client/index.js';
 import { operationIdOf } from '../../src/core/names.js';
 import { isFinal } from '../../src/core/operation/record.js';
@@ -63,6 +64,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...oneOperationEach(requests, operations),
     ...operations.flatMap((operation) => [...endedAsItSays(rig, operation)]),
     ...[...rig.scheduler.bookings.keys()].map((key) => ({ rule: 'P5', message: `the booking of ${key} was left` })),
+    ...(await steersAreGone(rig)),
     ...(await ledgerIsEmpty(rig)),
     ...rig.complaints,
   ];
@@ -162,6 +164,12 @@ function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
     for (const activity of activitiesFor(node).filter((each) => activities.includes(each) && !landed[each]()))
       yield { rule: 'completed', message: `${id} is Completed, and ${node.id} never got its ${activity}` };
   }
+}
+
+/** Their owner may have been on a worker that was killed at the very end, which costs 20 s. */
+async function steersAreGone({ scheduler: { steers } }: Rig) {
+  for (const deadline = Date.now() + 40_000; steers.size > 0 && Date.now() < deadline;) await sleep(500);
+  return [...steers].map((key) => ({ rule: 'P5', message: `the steer of ${key} was left` }));
 }
 
 async function ledgerIsEmpty({ api }: Rig) {

@@ -1,4 +1,4 @@
-// A scheduler that can book, behind the `command` guard. NICo cannot, so without it patient work would only drain.
+// A scheduler that can book and steer, behind the `command` guard. NICo cannot, so without it patient work would only drain.
 import { startProgram } from '../../src/sim/program.js';
 
 /** How long a job stays after its tray is booked or marked, and after its start if it ends `soon`. */
@@ -11,6 +11,7 @@ export async function startScheduler(count: (what: string) => void) {
   /** By operation and node. */
   const marks = new Set<string>();
   const bookings = new Map<string, string>();
+  const steers = new Set<string>();
 
   /** Jobs that come back whenever their tray is open, until it has been booked. Other work may get there first. */
   const recurring = new Map<string, Job>();
@@ -33,8 +34,10 @@ export async function startScheduler(count: (what: string) => void) {
       job.leavesAt = Math.min(job.leavesAt, Date.now() + ENDS_MS.whenWanted);
     if (verb === 'book' && !bookings.has(key)) count('tray booked');
     if (verb === 'book') bookings.set(key, from);
+    if (verb === 'steer' && !steers.has(key)) count('tray steered');
+    if (verb === 'steer') steers.add(key);
     if (verb === 'guard') marks.add(key);
-    if (verb === 'release') [marks, bookings].forEach((kept) => kept.delete(key));
+    if (verb === 'release') [marks, bookings, steers].forEach((kept) => kept.delete(key));
     const state = !marks.has(key) ? 'serving' : job ? 'draining' : 'guarded';
     const operations = [...marks].flatMap((mark) => (mark.endsWith(` on ${id}`) ? mark.split(' ')[0] : []));
     return { id, state, operations, blocker: job && 'a job', freeAt: job?.freeAt, booked: bookings.get(key) };
@@ -45,8 +48,9 @@ export async function startScheduler(count: (what: string) => void) {
   }));
 
   return {
-    guard: { kind: 'command', run: program.run, books: true },
+    guard: { kind: 'command', run: program.run, books: true, steers: true },
     bookings,
+    steers,
     startJob,
     stop: program.close,
   };

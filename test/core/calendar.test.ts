@@ -179,7 +179,7 @@ describe('a drain', () => {
     ['of busy nodes waits until one grace before it', '16:59', [undefined], false, 'waits'],
     ['of busy nodes begins then', '17:00', [undefined], false, '2027-01-11T21:00Z'],
     ['begins early if its users will leave in the window', '09:00', ['2027-01-13T23:00Z'], true, '2027-01-13T23:00Z'],
-    ['waits if they will leave outside it', '09:00', ['2027-01-13T12:00Z'], true, 'waits'],
+    ['that is patient leaves the wait to its price', '09:00', ['2027-01-13T12:00Z'], true, '2027-01-13T21:00Z'],
     ['that is not patient looks only one grace ahead', '09:00', ['2027-01-13T23:00Z'], false, 'waits'],
   ])('%s', ([, time, ends, isPatient, expected]) => {
     const emptying = { usersEnd: ends.map((end) => end && at(end)), graceMs: 4 * HOUR, isPatient };

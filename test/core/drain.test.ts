@@ -159,7 +159,7 @@ describe('a round of a rollout', () => {
 
 describe('the estimate', () => {
   test('of an operation prices both ways to drain', () => {
-    const { now, patient, isGuess, longestWaitMs } = estimateDrains([domain(job(1, 72))], terms(), NOW);
+    const { now, patient, isGuess, longestWaitMs } = estimateDrains([{ trays: domain(job(1, 72)) }], terms(), NOW);
     expect(now).toEqual({ idleGpuHours: 864, startsAt: NOW, endsAt: at(73) });
     expect([isGuess, longestWaitMs, patient.endsAt]).toEqual([false, 72 * HOUR, at(73)]);
     expect(patient.idleGpuHours).toBeLessThan(86);
@@ -173,12 +173,12 @@ describe('the estimate', () => {
   });
 
   test('promises no saving where no user has a limit', () => {
-    const { now, patient, isGuess } = estimateDrains([domain(job(9))], booking(), NOW);
+    const { now, patient, isGuess } = estimateDrains([{ trays: domain(job(9)) }], booking(), NOW);
     expect([isGuess, patient.idleGpuHours]).toEqual([true, now.idleGpuHours]);
   });
 
   test('of a rollout takes its units in turns that fit the budget', () => {
-    const units = Array(6).fill(domain(job(1, 9)));
+    const units = Array(6).fill({ trays: domain(job(1, 9)) });
     const { now } = estimateDrains(units, terms(), NOW, { trays: 8, units: 5 });
     expect(now).toEqual({ idleGpuHours: 6 * 108, startsAt: NOW, endsAt: at(30) });
   });

@@ -4,6 +4,7 @@ import { gpuHoursOf, splitOf } from '../../src/cli/views/report/figures.js';
 import { refsOf } from '../../src/core/operation/record.js';
 import { CostSum, staysOf } from '../../src/core/record/cost.js';
 import { impactedNodes, scopeOf } from '../../src/core/request/scope.js';
+import { withKnownGpus } from '../../src/core/site/guarding.js';
 import { indexTopology } from '../../src/core/site/topology.js';
 import { setStage } from '../../src/rehearsal/rehearse.js';
 import { cardOf } from '../../src/web/cards.js';
@@ -47,6 +48,16 @@ test('so are the report, the costs and the fleet page', () => {
   ]).toEqual([20, 20, 20, 20]);
 });
 
-test("a rehearsal's trays are like most of the site's", () => {
-  expect(setStage({ topology, gpusPerTray: 4 }, [{ gpus: 1 }], {}).gpusPerTray).toBe(8);
+test("a rehearsal's trays have their own GPUs", () => {
+  expect(
+    setStage({ topology, gpusPerTray: 4 }, [{ gpus: 1 }], {})
+      .gpusByDomain.flat()
+      .toSorted(),
+  ).toEqual([4, 8, 8]);
+});
+
+test("a scheduler's count stands in where the inventory has none", () => {
+  const reports = new Map(['a', 'b'].map((id) => [id, { id, gpus: 8 }]));
+  const nodes = [{ id: 'a', gpus: 2 }, { id: 'b' }, { id: 'c' }];
+  expect(withKnownGpus(nodes, [{ guard: 'slurm', reports }]).map(({ gpus }) => gpus)).toEqual([2, 8, undefined]);
 });

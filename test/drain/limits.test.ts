@@ -18,7 +18,7 @@ function hoursWith({ per = [], written = [], frozen = [] }) {
   const calendar = { windows: windows.parse(written), freezes: freezes.parse(frozen) };
   const limits = { calendar, groupBudgets: per, graceMs: 4 * HOUR, beginsAt: Date.parse('2027-01-11T00:00Z') };
   const site = { topology: indexTopology([0, 1, 2, 3].map(tray)), gpusPerTray: 4, limits };
-  const stage = setStage(site, [{ submitS: 0, durationS: 1, gpus: 1 }], { saturate: false, seed: 1, workMs: 2 * HOUR });
+  const stage = setStage(site, [{ submitS: 0, durationS: 1, gpus: 1 }], { seed: 1, workMs: 2 * HOUR });
   return rehearse(stage).map(({ days }) => Math.round(days * 24));
 }
 
@@ -28,5 +28,5 @@ test.for([
   ['a window', { written: [{ from: '10:00', to: '12:00', zone: 'UTC' }] }, 12],
   ['a freeze', { frozen: [{ from: '2027-01-10T00:00Z', to: '2027-01-12T00:00Z', reason: 'launch' }] }, 26],
 ])('a rehearsal keeps to %s', ([, limits, hours]) => {
-  expect(hoursWith(limits)).toEqual([hours, hours]);
+  expect(hoursWith(limits)).toEqual([hours, hours, hours]);
 });

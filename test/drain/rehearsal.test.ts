@@ -7,6 +7,7 @@ import { HOUR } from '../../src/core/time.js';
 import { indexTopology } from '../../src/core/site/topology.js';
 import { play } from '../../src/rehearsal/play.js';
 import { rehearse, setStage } from '../../src/rehearsal/rehearse.js';
+import { Scheduler } from '../../src/rehearsal/scheduler.js';
 import { drainNow, drainPatiently } from '../../src/rehearsal/strategies.js';
 import { mnme } from '../support/cli.js';
 
@@ -17,11 +18,9 @@ const job = (submitH, hours, gpus, limitH?) => ({
   limitS: limitH && limitH * 3600,
 });
 const stage = (jobs, more = {}) => ({
-  traysByDomain: [4],
-  gpusPerTray: 4,
+  gpusByDomain: [[4, 4, 4, 4]],
   budget: 4,
   jobs,
-  saturate: false,
   seed: 1,
   workMs: HOUR,
   unit: 'domain',
@@ -56,17 +55,30 @@ describe('the model', () => {
     expect(seen).toEqual([{ start: 0, end: 7 * HOUR, gpus: 4 }]);
   });
 
+  test('uses a steered tray only when no other is free', () => {
+    const scheduler = new Scheduler([[4], [4]], { next: () => job(0, 1, 4), queueDepth: 1, mostBusy: 1 });
+    const trays = scheduler.domains.flat();
+    scheduler.steer(trays[0], true);
+    const usedAfterOne = () => (scheduler.startJobs(0), trays.map(({ users }) => users.length));
+    expect([usedAfterOne(), usedAfterOne()]).toEqual([
+      [0, 1],
+      [1, 1],
+    ]);
+  });
+
   test('runs a job that needs the whole site, also with a full queue', () => {
-    expect(play(stage([job(0, 5, 16)], { saturate: true }), drainNow).busyAtStart).toBe(1);
+    expect(play(stage([job(0, 5, 16)], { load: 0.9 }), drainNow).busyAtStart).toBe(1);
   });
 });
 
 describe('on a busy site, patience', () => {
   const jobs = withLimits(syntheticTrace(SHAPES.large, 2000), 'padded', 1);
-  const busy = stage(jobs, { traysByDomain: Array(12).fill(18), budget: 36, saturate: true });
+  const busy = stage(jobs, { gpusByDomain: Array(12).fill(Array(18).fill(4)), budget: 36, load: 0.9 });
 
   test('idles a fraction of what draining now does, and the same for the same seed', () => {
-    const [now, patient] = rehearse(busy);
+    const [now, patient, byHand] = rehearse(busy);
+    expect(patient.idleGpuHours).toBeLessThan(0.5 * byHand.idleGpuHours);
+    expect(patient.jobGpuHours / patient.jobGpuHoursWithout).toBeGreaterThan(now.jobGpuHours / now.jobGpuHoursWithout);
     expect(patient.idleGpuHours).toBeLessThan(0.2 * now.idleGpuHours);
     expect(play(busy, drainNow).idleGpuHours).toBe(now.idleGpuHours);
   });
@@ -94,7 +106,7 @@ describe('on a busy site, patience', () => {
 test('domains that a group ties together are emptied together', () => {
   const tray = (id, domain, groups = []) => ({ id, kind: 'compute', rack: 'r1', domain, groups });
   const topology = indexTopology([tray('a', 'd1'), tray('b', 'd1', ['g']), tray('c', 'd2', ['g']), tray('d', 'd3')]);
-  expect(setStage({ topology, gpusPerTray: 4 }, [job(0, 1, 4)], {}).traysByDomain).toEqual([3, 1]);
+  expect(setStage({ topology, gpusPerTray: 4 }, [job(0, 1, 4)], {}).gpusByDomain).toEqual([[4, 4, 4], [4]]);
   expect(() => setStage({ topology, gpusPerTray: 4, budget: { count: 2 } }, [job(0, 1, 4)], {})).toThrow(
     'domain d1 with domain d2 takes out 3 trays at once, and budget.maxUnavailable allows 2',
   );
@@ -123,6 +135,7 @@ guards: [{ kind: command, run: [./guard] }]`,
     expect(JSON.parse(json.stdout).strategies).toMatchObject([
       { name: 'now', idleGpuHours: 40, days: 0.5 },
       { name: 'patient', days: 0.5 },
+      { name: 'by-hand', idleGpuHours: 40, jobGpuHours: 40, jobGpuHoursWithoutRollout: 40 },
     ]);
     expect(text.stdout).toMatch(/now +40 +100%[^]*4 ┤█[^]*1 job larger than the site[^]*--saturate/);
     expect(text.stderr).toBe('');

@@ -122,13 +122,16 @@ export async function startKubernetes() {
     setStatus,
     stop,
 
-    addNode: (name: string) =>
+    /** A real kube-scheduler, which places the pods that name no node. */
+    startScheduler: () => start('kube-scheduler', [`--kubeconfig=${admin}`, '--leader-elect=false', '--secure-port=0']),
+
+    addNode: (name: string, status = {}) =>
       create({
         apiVersion: 'v1',
         kind: 'Node',
         // Labelled as a kubelet would. The API server keeps no managedFields for an object created bare.
         metadata: { name, labels: { 'kubernetes.io/hostname': name } },
-        status: { conditions: [{ type: 'Ready', status: 'True' }] },
+        status: { conditions: [{ type: 'Ready', status: 'True' }], ...status },
       }),
 
     /** Much quicker than kubectl, which creates one at a time. */

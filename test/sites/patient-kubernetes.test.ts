@@ -21,7 +21,7 @@ test(
     const site = await startStack({
       site: ({ dir }) => ({
         inventory: writeDomains(dir, DOMAINS, 2),
-        guards: [{ kind: 'kubernetes', kubeconfig: cluster.kubeconfig }],
+        guards: [{ kind: 'kubernetes', kubeconfig: cluster.kubeconfig, steers: false }],
       }),
     });
     onTestFinished(site.stop);

@@ -164,7 +164,7 @@ test('a booking holds while the worker is dead, and the next worker ends the wor
   await endEarly('killed', booked, long);
 });
 
-test('a rollout that waits runs three commands a round, however many its units', async () => {
+test('a rollout that waits runs seven commands a round, however many its units', async () => {
   const job = await slurm.startJob(
     DOMAINS.map((name) => `${name}-1`).join(),
     `--nodes=${DOMAINS.length}`,
@@ -179,8 +179,8 @@ test('a rollout that waits runs three commands a round, however many its units',
   const calls = () => readFileSync(join(slurm.dir, 'calls'), 'utf8').split('\n').length;
   const [before, startedAt] = [calls(), Date.now()];
   await eventually(() => expect(calls()).toBeGreaterThan(before + 6));
-  // Rounds are at least a poll interval apart, and all but one after each step of the workflow are ten.
-  expect(calls() - before).toBeLessThanOrEqual(3 * (3 + (Date.now() - startedAt) / 5000));
+  // Three are the rollout's, and four the steering's. Rounds are at least a poll interval apart, and all but one after each step of the workflow are ten.
+  expect(calls() - before).toBeLessThanOrEqual(7 * (3 + (Date.now() - startedAt) / 5000));
   await rollouts.abort(id);
   await slurm.run('scancel', job);
 });

@@ -13,9 +13,13 @@ export type Slurm = Awaited<ReturnType<typeof startSlurm>>;
 /**
  * A real slurmctld on loopback, with a real slurmd for each of `names`. Slurm puts `sleepers` to sleep when idle.
  * With `gpus`, each node has that many empty files for GPUs, and jobs may share it. With `isStrict`, a
- * node has one processor, and Slurm refuses a registration that lacks anything.
+ * node has one processor, and Slurm refuses a registration that lacks anything. `blocks` are lists of nodes, each a
+ * block of the topology or, on a Slurm that has none, a leaf switch.
  */
-export async function startSlurm(names: string[], { sleepers = [], gpus = 0, isStrict = false } = {}) {
+export async function startSlurm(
+  names: string[],
+  { sleepers = [], gpus = 0, isStrict = false, blocks = undefined, weight = 1 } = {},
+) {
   const { dir, start, ready, stop } = daemons();
   const conf = join(dir, 'slurm.conf');
   const socket = join(dir, 'munge.socket');
@@ -27,11 +31,19 @@ export async function startSlurm(names: string[], { sleepers = [], gpus = 0, isS
   const nodeLines = gpus > 0 ? ['SelectType=select/cons_tres', 'SelectTypeParameters=CR_CPU', 'GresTypes=gpu'] : [];
   for (const name of names) {
     mkdirSync(join(dir, name));
-    nodeLines.push(`NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await freePort()} ${resources}`);
+    nodeLines.push(
+      `NodeName=${name} NodeHostname=localhost NodeAddr=127.0.0.1 Port=${await freePort()} ${resources} Weight=${weight}`,
+    );
   }
   if (gpus > 0) {
     for (let gpu = 0; gpu < gpus; gpu++) writeFileSync(join(dir, `gpu${gpu}`), '');
     writeFileSync(join(dir, 'gres.conf'), `Name=gpu File=${dir}/gpu[0-${gpus - 1}]\n`);
+  }
+  if (blocks) {
+    const lines = blocks.map((nodes, at) => `${isNewerSlurm ? 'Block' : 'Switch'}Name=d${at} Nodes=${nodes}`);
+    lines.push(isNewerSlurm ? `BlockSizes=${blocks[0].length}` : `SwitchName=top Switches=d[0-${blocks.length - 1}]`);
+    writeFileSync(join(dir, 'topology.conf'), `${lines.join('\n')}\n`);
+    nodeLines.push(`TopologyPlugin=topology/${isNewerSlurm ? 'block' : 'tree'}`);
   }
   if (isNewerSlurm) writeFileSync(join(dir, 'cgroup.conf'), 'CgroupPlugin=disabled\n');
   writeFileSync(join(dir, 'munge.key'), randomBytes(128), { mode: 0o600 });

@@ -10,6 +10,7 @@ import { openSite, type OpenSite } from '../../server/open-site.js';
 import { checkCalendar, checkGroupBudgets } from './calendar.js';
 import { examine, failure, namesOf, ok, warning, type Finding, type Verdict } from './finding.js';
 import { checkGuards } from './guards.js';
+import { checkSteering } from './steering.js';
 import { checkUpdaters } from './updater.js';
 
 /** `nodes` is absent if the inventory cannot be read. */
@@ -24,12 +25,13 @@ export async function checkSite(file: SiteFile): Promise<{ findings: Finding[]; 
 
   let nodes: SiteNode[] | undefined;
   let limits: Finding[] = [];
+  let read: Topology | undefined;
   const inventoryFix =
     'file' in file.inventory
       ? 'correct the file that inventory.file names'
       : 'check inventory.nico.address and its tls files';
   const inventory = await examine('inventory', inventoryFix, async () => {
-    const topology = await site.inventory.topology();
+    const topology = (read = await site.inventory.topology());
     nodes = [...topology.nodes.values()];
     limits = [...checkGroupBudgets(file, topology), ...checkCalendar(file, topology)];
     const verdict = judgeInventory(topology);
@@ -42,6 +44,7 @@ export async function checkSite(file: SiteFile): Promise<{ findings: Finding[]; 
     trays
       ? checkGuards(file, site, trays)
       : [{ check: 'credentials and guards', status: 'skipped', detail: 'they need the inventory' } as const],
+    read ? checkSteering(file, site, read) : [],
   ]);
   site.close();
   const budget = trays ? [{ check: 'budget', ...judgeBudget(file, trays) }] : [];

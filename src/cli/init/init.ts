@@ -1,8 +1,11 @@
 import { writeFileSync } from 'node:fs';
 import { dirname, relative, resolve } from 'node:path';
 import { Document, isSeq, visit } from 'yaml';
+import { traysIn } from '../../core/site/budget.js';
+import { impactOf } from '../../core/site/impact.js';
 import type { Topology } from '../../core/site/topology.js';
 import { count, messageOf, printable, someOf } from '../../core/text.js';
+import { traysAmong } from '../../drivers/guards/names.js';
 import type { ForeignTable } from '../../drivers/inventory/file/columns.js';
 import { roleOf } from '../../drivers/inventory/file/foreign.js';
 import { createFileInventory } from '../../drivers/inventory/file/index.js';
@@ -63,6 +66,8 @@ export async function init(options: InitOptions): Promise<string> {
       nvos: hasSwitches ? { username: 'admin', passwordEnv: 'NVOS_PASSWORD' } : undefined,
     },
     guards: guard ? [{ kind: guard }] : [],
+    safeguard: { drain: 'patient' },
+    budget: { maxUnavailable: startingBudget(read) },
   };
   write(output, site);
 
@@ -83,6 +88,15 @@ export async function init(options: InitOptions): Promise<string> {
     `Then run: mnme doctor --site ${output}`,
   ];
   return lines.flatMap((line) => (typeof line === 'string' ? printable(line) : [])).join('\n');
+}
+
+/** A tenth of the trays, unless some work takes out more than that at once. */
+function startingBudget(topology: Topology): string | number {
+  const largest = [...topology.racks.values(), ...topology.domains.values()].reduce(
+    (most, nodes) => Math.max(most, traysAmong([...impactOf(topology, nodes).values()].map(({ node }) => node)).length),
+    1,
+  );
+  return largest > traysIn(topology) / 10 ? largest : '10%';
 }
 
 function pairs(map: object): string {

@@ -5,7 +5,7 @@ import { amountOf } from '../views/style.js';
 
 const HEIGHT = 5;
 const EIGHTHS = ' ▁▂▃▄▅▆▇█';
-const PAINT = { now: colors.yellow, patient: colors.green };
+const PAINT = { now: colors.yellow, patient: colors.green, 'by-hand': colors.cyan };
 
 /** One panel for each way to drain, all on the same scales. */
 export function idleChart(played: readonly Played[], columns: number): string[] {
@@ -19,7 +19,7 @@ export function idleChart(played: readonly Played[], columns: number): string[] 
 
   return [
     ...panels.flatMap(({ name, bars }) => [
-      `Idle GPUs with --drain ${name}`,
+      name === 'by-hand' ? 'Idle GPUs by hand' : `Idle GPUs with --drain ${name}`,
       ...Array.from({ length: HEIGHT }, (_, row) => {
         const blocks = bars.map((gpus) => blockAt(HEIGHT - 1 - row, gpus / top)).join('');
         return (row === 0 ? axis(amountOf(top), '┤') : axis('', '│')) + PAINT[name](blocks.trimEnd());

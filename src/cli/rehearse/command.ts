@@ -16,6 +16,7 @@ interface Flags {
   jobs: string;
   work: number;
   saturate?: boolean;
+  load?: number;
   seed: number;
   json?: boolean;
 }
@@ -27,6 +28,7 @@ export function rehearseCommand(): Command {
     .requiredOption('--jobs <file>', 'sacct output, or a CSV with submit_s, duration_s, gpus and limit_s', nonEmpty)
     .addOption(new Option('--work <duration>', 'how long one domain takes').argParser(workTime).default(HOUR, '1h'))
     .option('--saturate', 'keep the queue full, in place of submitting each job at its own time')
+    .option('--load <percent>', 'how busy the open trays may be, 90% by default; it implies --saturate', loadShare)
     .option('--seed <number>', 'another seed plays another rollout', wholeNumber(0, 2 ** 32 - 1), 1)
     .option('--json', 'print JSON')
     .addHelpText('after', `\nTo save a job history:\n  ${SACCT_COMMAND} > jobs.txt`)
@@ -46,10 +48,18 @@ function workTime(text: string): number {
   return ms;
 }
 
+function loadShare(text: string): number {
+  const amount = /^\d{0,3}([.,]\d+)?%?$/.test(text) ? parseFloat(text.replace(',', '.')) : NaN;
+  const share = amount > 1 || text.endsWith('%') ? amount / 100 : amount;
+  if (!(share >= 0.1 && share <= 1))
+    throw new InvalidArgumentError('Expected a load from 10% to 100%, such as 97% or 0.97.');
+  return share;
+}
+
 async function readInputs(flags: Flags): Promise<{ history: History; stage: Stage }> {
   const site = await readSite(flags.site);
   const history = readHistory(flags.jobs);
-  const how = { saturate: flags.saturate ?? false, seed: flags.seed, workMs: flags.work };
+  const how = { load: flags.load ?? (flags.saturate ? 0.9 : undefined), seed: flags.seed, workMs: flags.work };
   return { history, stage: setStage(site, history.jobs, how) };
 }
 

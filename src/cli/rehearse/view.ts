@@ -26,42 +26,47 @@ export function notesOn(history: History, stage: Stage, played: readonly Played[
 }
 
 export function asJson(stage: Stage, played: readonly Played[], notes: readonly string[]): string {
-  const { traysByDomain, gpusPerTray, budget, jobs, saturate, seed } = stage;
+  const { gpusByDomain, budget, jobs, load, seed } = stage;
   const rounded = (amount: number): number => Number(amount.toFixed(3));
-  const strategies = played.map(({ name, idleGpuHours, days, idleGpusByHour }) => ({
+  const strategies = played.map(({ name, idleGpuHours, jobGpuHours, jobGpuHoursWithout, days, idleGpusByHour }) => ({
     name,
     idleGpuHours: rounded(idleGpuHours),
+    jobGpuHours: rounded(jobGpuHours),
+    jobGpuHoursWithoutRollout: rounded(jobGpuHoursWithout),
     days: rounded(days),
     idleGpusByHour: idleGpusByHour.map(rounded),
   }));
-  const site = { domains: traysByDomain.length, trays: traysOf(stage), gpusPerTray, budget };
-  return jsonText({ strategies, ...site, jobs: jobs.length, saturate, seed, notes }, 2);
+  const trays = gpusByDomain.flat();
+  const gpusPerTray = rounded(trays.reduce((sum, gpus) => sum + gpus, 0) / trays.length);
+  const site = { domains: gpusByDomain.length, trays: trays.length, gpusPerTray, budget };
+  return jsonText({ strategies, ...site, jobs: jobs.length, saturate: load !== undefined, load, seed, notes }, 2);
 }
 
 export function asText(stage: Stage, played: readonly Played[], notes: readonly string[], screen: Screen): string {
-  const { traysByDomain, budget, jobs, saturate, workMs } = stage;
+  const { gpusByDomain, budget, jobs, load, workMs } = stage;
   const [now] = played;
   const setting =
-    `A rollout over ${count(traysByDomain.length, 'domain')} (${count(traysOf(stage), 'tray')}, at most ${budget} out ` +
+    `A rollout over ${count(gpusByDomain.length, 'domain')} (${count(gpusByDomain.flat().length, 'tray')}, at most ${budget} out ` +
     `at once), with ${durationOf(workMs)} of work on each, against ${count(jobs.length, 'job')} ` +
-    `${saturate ? 'in a queue that is kept full' : 'at their own times'}. ` +
+    `${load ? 'in a queue that is kept full' : 'at their own times'}. ` +
     `The site is ${Math.round(100 * (now?.busyAtStart ?? 0))}% busy when it begins.`;
-  const rows = played.map(({ name, idleGpuHours, days }) => [
+  const rows = played.map(({ name, idleGpuHours, days, jobGpuHours, jobGpuHoursWithout }) => [
     name,
     amountOf(Math.round(idleGpuHours)),
     now?.idleGpuHours ? `${Number(((100 * idleGpuHours) / now.idleGpuHours).toFixed(1))}%` : '',
     durationOf(Math.round(days * DAY)),
+    amountOf(Math.round(jobGpuHours)),
+    amountOf(Math.round(jobGpuHoursWithout)),
   ]);
   const prose = (text: string): string => wrap(text, Math.min(screen.columns, 80)).join('\n');
   return [
     prose(setting),
-    table(['DRAIN', 'IDLE GPU-HOURS', 'AGAINST NOW', 'TAKES'], rows),
+    table(['DRAIN', 'IDLE GPU-HOURS', 'AGAINST NOW', 'TAKES', 'JOBS GET', 'WITH NO ROLLOUT'], rows),
+    prose(
+      'The last two columns are the GPU-hours that jobs get in those days. by-hand is a reservation on the domain that frees soonest.',
+    ),
     idleChart(played, screen.columns).join('\n'),
     ...notes.map(prose),
     prose('The scheduler is a model, and this is one run of it. Try another --seed to see how much the figures vary.'),
   ].join('\n\n');
-}
-
-function traysOf({ traysByDomain }: Stage): number {
-  return traysByDomain.reduce((sum, trays) => sum + trays, 0);
 }

@@ -1,7 +1,7 @@
 import colors from 'picocolors';
-import type { DrainEstimate, PlanMultiNodeMaintenanceResponse, PlannedNode } from '../../client/index.js';
 import { describeGpuHours, toMinute } from '../../core/drain/words.js';
 import { count, printable, someOf } from '../../core/text.js';
+import { DrainEstimate, PlanMultiNodeMaintenanceResponse, PlannedNode } from '../../gen/mnme/v1/maintenance.js';
 import { table, wordFor } from './style.js';
 
 export function planView({
@@ -41,7 +41,7 @@ export function allClear(estimate: DrainEstimate | undefined): string[] {
 
 export function estimateLines(estimate: DrainEstimate | undefined): string[] {
   if (!estimate) return [];
-  const { mode, guess, warnings, evictedUsers } = estimate;
+  const { mode, guess, warnings, evictedUsers, steeredHosts } = estimate;
   const price = (way: 'now' | 'patient'): string => {
     const { idleGpuHours = 0, endTime } = estimate[way] ?? {};
     const line = `${`--drain ${way}`.padEnd(15)} idles ${describeGpuHours(idleGpuHours)} and ends about ${toMinute(Number(endTime))}`;
@@ -50,6 +50,9 @@ export function estimateLines(estimate: DrainEstimate | undefined): string[] {
   return [
     price('now'),
     price('patient'),
+    ...(steeredHosts.length > 0
+      ? [`Steers new jobs away from ${printable(someOf(steeredHosts, 8))} first. They stay in service.`]
+      : []),
     ...(guess
       ? ['There is no forecast for users without a time limit, so these figures are a guess from their ages.']
       : []),

@@ -21,12 +21,35 @@ export interface Emptying {
 export const NEVER_OPEN = 'its nodes are in windows that are never open at the same time';
 
 export function calendarOf(sets: readonly Window[][], freezes: readonly Freeze[]): NodesCalendar {
-  return { openTimeFrom: (time) => nextOpenTime(sets, freezes, time), freezes };
+  // A price asks very often, and time zones are slow. Each answer holds from the time that was asked until it ends.
+  const known: { askedAt: number; open: OpenTime | undefined }[] = [];
+  const openTimeFrom = (time: number): OpenTime | undefined => {
+    let answer = known.findLast(({ askedAt, open }) => askedAt <= time && time < (open?.until ?? Infinity));
+    // An answer that waited for a freeze says so, which is wrong once the freeze is over.
+    if (answer?.open?.isAfterFreeze && time < answer.open.from && !freezeAt(freezes, time)) answer = undefined;
+    if (!answer) known.push((answer = { askedAt: time, open: nextOpenTime(sets, freezes, time) }));
+    const { open } = answer;
+    return open && open.from <= time ? { from: time, until: open.until } : open;
+  };
+  return { openTimeFrom, freezes };
+}
+
+/** Gives each of many units its calendar, or nothing if it is always open. Most have the same windows, and share one. */
+export function createCalendars(calendar: Calendar): (nodes: readonly SiteNode[]) => NodesCalendar | undefined {
+  const known = new Map<string, NodesCalendar>();
+  return (nodes) => {
+    const sets = windowsFor(calendar, nodes);
+    if (sets.length + calendar.freezes.length === 0) return undefined;
+    const key = JSON.stringify(sets);
+    const own = known.get(key) ?? calendarOf(sets, calendar.freezes);
+    known.set(key, own);
+    return own;
+  };
 }
 
 /**
  * A drain aims at the first opening after its users will have left. It begins when they would leave inside it, and at
- * the latest one grace before it. Idle nodes stay in service until it opens.
+ * the latest one grace before it. Idle nodes stay in service until it opens. For patient work, its price says when.
  */
 export function aimDrain(
   calendar: NodesCalendar,
@@ -37,7 +60,7 @@ export function aimDrain(
   const emptyAt = isPatient ? lastEnd : Math.min(lastEnd, now + graceMs);
   const open = calendar.openTimeFrom(emptyAt);
   if (!open) return { why: NEVER_OPEN };
-  const isDue = open.from === emptyAt || (usersEnd.length > 0 && now >= open.from - graceMs);
+  const isDue = isPatient || open.from === emptyAt || (usersEnd.length > 0 && now >= open.from - graceMs);
   // Nothing is drained in a freeze for the time after it: the freeze may be there to keep nodes in service.
   if (isDue && !(open.isAfterFreeze && freezeAt(calendar.freezes, now))) return { aimAt: open.from };
   return closedUntil(open);
@@ -47,18 +70,6 @@ export function aimDrain(
 export function closedAt(calendar: NodesCalendar, time: number): Closed | undefined {
   const open = calendar.openTimeFrom(time);
   return !open ? { why: NEVER_OPEN } : open.from > time ? closedUntil(open) : undefined;
-}
-
-/** Says of each of many units whether it is closed at this time. Most have the same windows, which are worked out once. */
-export function createClosedTest(calendar: Calendar, time: number): (nodes: readonly SiteNode[]) => boolean {
-  const known = new Map<string, boolean>();
-  return (nodes) => {
-    const sets = windowsFor(calendar, nodes);
-    const key = JSON.stringify(sets);
-    const isClosed = known.get(key) ?? closedAt(calendarOf(sets, calendar.freezes), time) !== undefined;
-    known.set(key, isClosed);
-    return isClosed;
-  };
 }
 
 /** Nothing while the opening that a drain aims at is still to come, or still open. */

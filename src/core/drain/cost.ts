@@ -1,6 +1,8 @@
 // What it costs to take trays now: the GPUs that stand idle, and the budget that is held meanwhile.
 import { forecastOf, leavesAt, type Forecast, type Stay, type TrayUse } from './forecast.js';
+import type { NodesCalendar } from '../calendar/aim.js';
 import { HOUR } from '../time.js';
+import { opensAt } from './opening.js';
 
 /** An hour for which a GPU holds budget costs this share of an hour for which it stands idle. */
 const HELD_SHARE = 0.1;
@@ -19,14 +21,17 @@ export interface Cost {
   likelyWaitMs: number;
   /** The share of the idle time that short jobs should fill, if the trays are booked. */
   filledShare: number;
+  /** The age of the newest of the present users. */
+  quietMs: number;
 }
 
-export function costOf(trays: readonly TrayUse[], canBook: boolean, now: number): Cost {
+export function costOf(trays: readonly TrayUse[], canBook: boolean, now: number, calendar?: NodesCalendar): Cost {
   const forecast = forecastOf(trays, now);
   const counted: Stay[] = [];
   let squares = 0;
   let busyGpuMs = 0;
   let limited = 0;
+  let lastStart = -Infinity;
   for (const tray of trays) {
     let longest = 0;
     let usedGpuMs = 0;
@@ -37,6 +42,7 @@ export function costOf(trays: readonly TrayUse[], canBook: boolean, now: number)
       // A job on several trays is one chance of a long wait, not several.
       if (isAmong(counted, user)) continue;
       counted.push(user);
+      lastStart = Math.max(lastStart, user.start);
       squares += stayMs * stayMs;
       if (user.end !== undefined) limited++;
     }
@@ -44,11 +50,17 @@ export function costOf(trays: readonly TrayUse[], canBook: boolean, now: number)
   }
   // The last of several uncertain ends comes later than any one of them is expected to.
   const likelyWaitMs = Math.min(Math.sqrt(squares), forecast.isGuess ? Infinity : forecast.freeAt - now);
-  const heldGpuHours = (forecast.gpus * likelyWaitMs) / HOUR;
+  const heldGpuHours = (forecast.gpus * (opensAt(calendar, now + likelyWaitMs) - now)) / HOUR;
   // Only jobs with limits can fill a booking, and the present users tell how common those are.
   const filledShare = canBook && limited > 0 ? (limited / counted.length) * (1 - BOOKED_IDLE_SHARE) : 0;
   const likelyIdleGpuHours = Math.max(0, heldGpuHours - busyGpuMs / HOUR) * (1 - filledShare);
-  return { forecast, likelyWaitMs, filledShare, gpuHours: likelyIdleGpuHours + HELD_SHARE * heldGpuHours };
+  return {
+    forecast,
+    likelyWaitMs,
+    filledShare,
+    quietMs: counted.length > 0 ? now - lastStart : 0,
+    gpuHours: likelyIdleGpuHours + HELD_SHARE * heldGpuHours,
+  };
 }
 
 function isAmong(users: readonly Stay[], { start, end }: Stay): boolean {

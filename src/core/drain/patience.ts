@@ -20,6 +20,10 @@ export interface Patience {
   turns?: number;
 }
 
-export function termsFor({ since, finishBy, turns }: Patience, canBook: boolean, graceMs?: number): DrainTerms {
-  return { waitingSince: since, finishBy, turns, canBook, graceMs, workMs: ASSUMED_WORK_MS };
+export function termsFor(
+  { since, finishBy, turns }: Patience,
+  { canBook, calendar }: Pick<DrainTerms, 'canBook' | 'calendar'>,
+  graceMs?: number,
+): DrainTerms {
+  return { waitingSince: since, finishBy, turns, canBook, calendar, graceMs, workMs: ASSUMED_WORK_MS };
 }

@@ -1,6 +1,8 @@
 // One round of a patient rollout: which units go next, and which make way for cheaper ones.
+import type { NodesCalendar } from '../calendar/aim.js';
 import { costOf, type Cost } from './cost.js';
 import { decideAtCost, type Decision } from './decide.js';
+import { isBargain } from './price.js';
 import type { TrayUse } from './forecast.js';
 import type { DrainCommitment, DrainTerms } from './terms.js';
 
@@ -13,6 +15,7 @@ export interface UnitUse {
   trays: readonly TrayUse[];
   /** If its guards differ in this from the rollout's terms. */
   canBook?: boolean;
+  calendar?: NodesCalendar;
 }
 
 export interface Room {
@@ -36,6 +39,8 @@ export interface Moves {
   take: { id: string; hold: DrainCommitment; terms: DrainTerms }[];
   /** Units that should give their trays back and wait again, unless they have begun their work. */
   giveBack: string[];
+  /** One of those taken is a bargain, so the price starts again. */
+  hasBargain: boolean;
   /** The cheapest unit that is left waiting. */
   next?: { id: string; decision: Decision; terms: DrainTerms };
 }
@@ -44,17 +49,19 @@ export function planRound(round: RoundInput, rolloutTerms: DrainTerms, now: numb
   const terms = { ...rolloutTerms, turns: turnsLeft(round) };
   const offers = round.waiting.map((unit) => offerOf(unit, terms, now)).sort((a, b) => a.hoursPerGpu - b.hoursPerGpu);
 
-  const moves: Moves = { take: [], giveBack: [] };
+  const moves: Moves = { take: [], giveBack: [], hasBargain: false };
   const room = { ...round.room };
   for (const { unit, cost } of offers) {
     const fits = unit.trays.length <= room.trays && room.units >= 1;
     if (!fits && moves.next) continue;
-    const decision = decideAtCost(cost, { ...terms, canBook: unit.canBook ?? terms.canBook }, now);
+    const own = { ...terms, canBook: unit.canBook ?? terms.canBook, calendar: unit.calendar };
+    const decision = decideAtCost(cost, own, now);
     if (!fits || decision.action === 'wait') {
       moves.next ??= { id: unit.id, decision, terms };
       continue;
     }
-    moves.take.push({ id: unit.id, hold: decision.hold, terms });
+    moves.take.push({ id: unit.id, hold: decision.hold, terms: own });
+    moves.hasBargain ||= isBargain(cost);
     room.trays -= unit.trays.length;
     room.units--;
   }
@@ -74,7 +81,7 @@ function offerOf(
   { canBook }: DrainTerms,
   now: number,
 ): { unit: UnitUse; cost: Cost; hoursPerGpu: number } {
-  const cost = costOf(unit.trays, unit.canBook ?? canBook, now);
+  const cost = costOf(unit.trays, unit.canBook ?? canBook, now, unit.calendar);
   return { unit, cost, hoursPerGpu: cost.gpuHours / (cost.forecast.gpus || 1) };
 }
 

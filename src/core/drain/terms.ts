@@ -1,3 +1,5 @@
+import type { NodesCalendar } from '../calendar/aim.js';
+
 /** What patient work has to go by, besides the trays. Times are in epoch milliseconds. */
 export interface DrainTerms {
   /** When the wait began. The price rises from then, and giving nodes back does not reset it. */
@@ -5,6 +7,8 @@ export interface DrainTerms {
   finishBy?: number;
   /** Whether the trays can be booked in place of a drain. */
   canBook: boolean;
+  /** Without it, work may always begin. */
+  calendar?: NodesCalendar;
   /** How long the work is expected to take once the trays are empty. */
   workMs: number;
   /** How long users may stay past the forecast end. Without it, as long as they like. */
@@ -17,6 +21,6 @@ export interface DrainTerms {
 export interface DrainCommitment {
   /** The booking's start. Without it, the trays are drained. */
   bookedFrom?: number;
-  /** The forecast end, from which the grace runs. */
+  /** The forecast end or the opening after it, from which the grace runs. */
   dueAt: number;
 }

@@ -4,6 +4,7 @@ import { digestOf } from '../hash.js';
 import type { Answer } from '../ledger/messages.js';
 import type { ImpactedNode } from '../request/scope.js';
 import type { Note } from '../site/guarding.js';
+import type { NodeRef } from '../site/node.js';
 import { DAY } from '../time.js';
 import { leaveAlone } from './change.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
@@ -14,7 +15,14 @@ import { newNodeRecord, setNotes } from './record.js';
 
 /** What a look at the inventory, the guards and the updater has found. */
 export type Assessment =
-  | { kind: 'ready'; knownAlerts: Note[]; fabrics: string[][]; guards?: string[]; aimAt?: number }
+  | {
+      kind: 'ready';
+      knownAlerts: Note[];
+      fabrics: string[][];
+      guards?: string[];
+      aimAt?: number;
+      gpus?: Pick<NodeRef, 'id' | 'gpus'>[];
+    }
   | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
   /** Time may mend it: sick nodes, the calendar, or a service that cannot be reached. `givesWay`: it must not keep its marks meanwhile. */
   | { kind: 'unready'; unwell: Note[]; problem?: string; closed?: Closed; givesWay?: true }
@@ -47,9 +55,16 @@ export function expireIfDue(op: Operation): void {
   if (op.now >= (op.input.request.expireTime ?? Infinity)) requestStop(op, 'failed', DENIALS.expired);
 }
 
-export function start(op: Operation, { knownAlerts, fabrics, guards, aimAt }: Assessment & { kind: 'ready' }): void {
+export function start(
+  op: Operation,
+  { knownAlerts, fabrics, guards, aimAt, gpus }: Assessment & { kind: 'ready' },
+): void {
   const knownAlertsOf = new Map(knownAlerts.map(({ id, note }) => [id, note]));
-  for (const node of op.record.nodes) node.knownAlerts = knownAlertsOf.get(node.id);
+  const gpusOf = new Map(gpus?.map((node) => [node.id, node.gpus]));
+  for (const node of op.record.nodes) {
+    node.knownAlerts = knownAlertsOf.get(node.id);
+    node.gpus ??= gpusOf.get(node.id);
+  }
   op.fabrics = fabrics;
   op.record.guards = guards;
   op.aim.at = op.input.version > 1 ? aimAt : undefined;

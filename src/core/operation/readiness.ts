@@ -8,6 +8,7 @@ import {
   reportsOn,
   unknownToGuards,
   usersEndOn,
+  withKnownGpus,
   type GuardAnswer,
   type SiteHealth,
 } from '../site/guarding.js';
@@ -106,5 +107,7 @@ export function judgeReadiness(question: AssessmentRequest, sight: SiteSight, no
     return { kind: 'refused', reason: `no guard knows ${names}, so nothing could keep users off; see "mnme doctor"` };
   }
   const knownAlerts = [...alerts].flatMap(([id, all]) => (all.length > 0 ? [{ id, note: knownAlertsOf(all) }] : []));
-  return { kind: 'ready', ...aim, knownAlerts, fabrics, guards };
+  const counted = withKnownGpus(impact, answers).filter((node, at) => node !== impact[at]);
+  const gpus = counted.length > 0 ? counted.map(({ id, gpus }) => ({ id, gpus })) : undefined;
+  return { kind: 'ready', ...aim, knownAlerts, fabrics, guards, gpus };
 }

@@ -77,6 +77,8 @@ export interface Rounds {
   /** When the site was last read, and how long that took. */
   readAt: number;
   readMs: number;
+  /** When a unit last went for so little that the price started again. */
+  priceSince?: number;
   /** The cheapest unit that is left waiting. Without an outlook, it lacks only room. */
   next?: { unit: number; outlook?: Outlook };
   /** What keeps it from reading the site. */

@@ -16,7 +16,7 @@ export interface RoundRequest {
 }
 
 export interface UnitSeen extends Use {
-  /** It has an alert, another operation's mark or a closed window. It may look cheap, and would only stand in the queue. */
+  /** It has an alert, another operation's mark or windows that never open. It may look cheap, and would only stand in the queue. */
   isBlocked: boolean;
   isOutAlready?: boolean;
 }
@@ -27,6 +27,7 @@ export interface RoundMoves {
   /** See `DrainTerms`. */
   turns: number;
   giveWay: number[];
+  hasBargain: boolean;
   next?: Rounds['next'];
 }
 
@@ -73,13 +74,14 @@ export function decideRound(
   // With nothing going, the ledger is the better judge: a unit whose trays are all down needs no budget.
   if (going.length === 0) free.trays = Math.max(free.trays, ...waiting.slice(0, 1).map(({ trays }) => trays.length));
   const round = { waiting, going, room: free, atOnce: { trays: budget.limit, units: waveSize } };
-  const { take, giveBack, next } = planRound(round, termsFor(patience, false), now);
+  const { take, giveBack, next, hasBargain } = planRound(round, termsFor(patience, { canBook: false }), now);
 
   const nextUse = next?.decision.action === 'wait' ? seen.get(Number(next.id)) : undefined;
   return {
     take: take.map(({ id }) => Number(id)),
     turns: take[0]?.terms.turns ?? 1,
     giveWay: giveBack.map(Number),
+    hasBargain,
     next: next && {
       unit: Number(next.id),
       outlook: nextUse && outlookOf(nextUse, { ...patience, turns: next.terms.turns }, now),

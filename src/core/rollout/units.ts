@@ -237,6 +237,8 @@ interface Turn {
   id: string;
   at: number;
   turns?: number;
+  /** From when its price has risen, if not from the rollout's start. */
+  since?: number;
   repairs?: string[];
   /** Why each of the unit's nodes that would go back to an older version is left alone. */
   newer?: string[];
@@ -247,7 +249,7 @@ export function operationFor(
   rollout: RolloutInput,
   topology: Topology,
   targets: readonly SiteNode[],
-  { id, at, turns = 1, repairs = [], newer = [] }: Turn,
+  { id, at, turns = 1, since = 0, repairs = [], newer = [] }: Turn,
 ): OperationInput {
   const request = { ...rollout.request, scope: scopeOf(targets), repairs };
   const work = { ...rollout.work };
@@ -274,7 +276,9 @@ export function operationFor(
     impact: impactedNodes(topology, request),
     timings: rollout.timings,
     promised: rollout.promised,
-    ...(rollout.patience && { patience: { ...rollout.patience, turns } }),
+    ...(rollout.patience && {
+      patience: { ...rollout.patience, turns, since: Math.max(since, rollout.patience.since) },
+    }),
     accepted,
   };
 }

@@ -10,12 +10,15 @@ export function budgetLimit(budget: Budget, trays: number): number {
 
 const trayCounts = new WeakMap<Topology, number>();
 
-export function traysLimit(budget: Budget | undefined, topology: Topology): number | undefined {
-  if (!budget) return undefined;
+export function traysIn(topology: Topology): number {
   const trays =
     trayCounts.get(topology) ?? [...topology.nodes.values()].filter(({ kind }) => kind === 'compute').length;
   trayCounts.set(topology, trays);
-  return budgetLimit(budget, trays);
+  return trays;
+}
+
+export function traysLimit(budget: Budget | undefined, topology: Topology): number | undefined {
+  return budget && budgetLimit(budget, traysIn(topology));
 }
 
 /** Why the site's budget could never fit this many trays, if it could not. */

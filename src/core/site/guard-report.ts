@@ -44,6 +44,8 @@ export interface GuardReport {
   otherMark?: string;
   /** Without mnme's own marks, and without a mere cordon or drain. */
   alerts: Alert[];
+  /** How many GPUs the scheduler knows it to have. */
+  gpus?: number;
   /** Any text that changes when the node's operating system has booted, if the guard can tell. */
   boot?: string;
   /** Its scheduler boots it before giving it work, so there is no boot to wait for. */

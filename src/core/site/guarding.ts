@@ -162,3 +162,11 @@ export function downAmong<Tray extends NodeRef>(trays: readonly Tray[], { alerts
   const closed = new Set(markedByOthers(trays, answers).map(({ id }) => id));
   return trays.filter(({ id }) => closed.has(id) || alerts.get(id)?.length);
 }
+
+/** The inventory's word counts first, and then a scheduler's. */
+export function withKnownGpus<Node extends NodeRef>(nodes: readonly Node[], answers: readonly GuardAnswer[]): Node[] {
+  return nodes.map((node) => {
+    const gpus = node.gpus ?? reportsOn(node.id, answers).find((report) => report.gpus)?.gpus;
+    return gpus === node.gpus ? node : { ...node, gpus };
+  });
+}

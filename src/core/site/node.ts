@@ -6,7 +6,7 @@ export interface NodeRef {
   id: string;
   kind: NodeKind;
   hostname?: string;
-  /** Where the inventory says. Otherwise a tray has the site's gpusPerTray. */
+  /** Where the inventory or a scheduler says. Otherwise a tray has the site's gpusPerTray. */
   gpus?: number;
 }
 

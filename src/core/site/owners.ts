@@ -15,6 +15,21 @@ export function parseOwner(owner: string): { operationId: string; namespace?: st
   return { operationId, namespace };
 }
 
+/** Owns every steer of a namespace. It is also the id of the workflow that keeps them, so it can never change. */
+export const STEERING_ID = 'steering';
+const FOR_START = '-start';
+
+/** The booking for a start time has an owner of its own, so that removing it never lifts the operation's drain. */
+export function startBookerOf(operationId: string): string {
+  return `${operationId}${FOR_START}`;
+}
+
+/** Steers and bookings for a start time keep no other work off a node. */
+export function isClaimant(owner: string): boolean {
+  const { operationId } = parseOwner(owner);
+  return operationId !== STEERING_ID && !operationId.endsWith(FOR_START);
+}
+
 /** Whether what is written on a node means this owner. One that names no namespace does if the operation is the same. */
 export function isOwner(written: string | undefined, owner: string): boolean {
   return written === owner || written === parseOwner(owner).operationId;

@@ -12,6 +12,8 @@ export interface CommandGuardOptions extends Omit<RunOptions, 'input'> {
   run: readonly string[];
   /** The program has the verb `book`. */
   books?: boolean;
+  /** The program has the verb `steer`. */
+  steers?: boolean;
 }
 
 /** A program may print null for what it does not know. */
@@ -44,6 +46,7 @@ const answer = z.object({
       id: z.string(),
       state: z.enum(['serving', 'draining', 'guarded']),
       blocker: optional(text),
+      gpus: optional(z.int().min(0).max(1000)),
       alerts: z.array(alert).max(100).nullish(),
       freeAt: optional(time),
       busySince: optional(time),
@@ -57,7 +60,12 @@ const answer = z.object({
 type Answer = z.infer<typeof answer>['nodes'][number];
 
 /** A site's own scheduler, behind a program that takes a verb as its last argument and speaks JSON. */
-export function createCommandGuard({ run: [program = '', ...args], books, ...options }: CommandGuardOptions): Guard {
+export function createCommandGuard({
+  run: [program = '', ...args],
+  books,
+  steers,
+  ...options
+}: CommandGuardOptions): Guard {
   function call(verb: string, owner: string, nodes: readonly NodeRef[], from?: Date): Promise<string> {
     // Callers may hand over whole inventory records, and device addresses are none of the program's business.
     const refs = nodes.map(({ id, kind, hostname }) => ({ id, kind, hostname }));
@@ -75,6 +83,10 @@ export function createCommandGuard({ run: [program = '', ...args], books, ...opt
     await order('book', new Date(from))(owner, nodes, checkWanted);
     return [];
   };
+  const steer: Guard['steer'] = async (owner, trays, others, checkWanted) => {
+    await order('release')(owner, others, checkWanted);
+    await order('steer')(owner, trays, checkWanted);
+  };
 
   return {
     name: 'command',
@@ -83,6 +95,8 @@ export function createCommandGuard({ run: [program = '', ...args], books, ...opt
     evict: order('evict'),
     release: order('release'),
     book: books ? book : undefined,
+    steers,
+    steer: steers ? steer : undefined,
     async status(owner, nodes) {
       if (nodes.length === 0) return [];
       const answers = parseAnswers(program, await call('status', owner, nodes));
@@ -123,6 +137,7 @@ function reportOf(program: string, id: string, answer: Answer | undefined): Guar
     state: answer.state === 'guarded' && answer.users?.length ? 'draining' : answer.state,
     marked: answer.state !== 'serving',
     booked: answer.booked,
+    gpus: answer.gpus,
     boot: answer.bootId,
     operations: answer.operations,
     blocker: answer.blocker || someOf(usage?.users?.map((user) => user.id) ?? []) || undefined,

@@ -27,6 +27,8 @@ export interface Guard {
   readonly marksWithoutDraining: boolean;
   /** Its reports always show a booking, so one that they do not show is gone. */
   readonly showsBookings?: boolean;
+  /** The site lets it steer. One that may not still removes the steers that it has. */
+  readonly steers?: boolean;
 
   /** Places the mark, or puts it back if someone has opened the node. */
   guard(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;
@@ -43,6 +45,19 @@ export interface Guard {
    * booked, each with the reason.
    */
   book?(owner: string, nodes: readonly NodeRef[], from: number, checkWanted?: CheckWanted): Promise<Note[]>;
+
+  /**
+   * Has the scheduler use these trays, and no others, only as a last resort. `others` may have been steered, for a guard
+   * that cannot look that up.
+   */
+  steer?(
+    owner: string,
+    trays: readonly NodeRef[],
+    others: readonly NodeRef[],
+    checkWanted?: CheckWanted,
+  ): Promise<void>;
+  /** For `mnme doctor`: what would keep steers from working. It changes nothing. */
+  steeringConcerns?(trays: readonly NodeRef[]): Promise<Concern[]>;
 
   /** Names the owner on these nodes and closes nothing, so that others see work that skips safeguarding. */
   sign?(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;

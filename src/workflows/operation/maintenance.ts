@@ -11,6 +11,7 @@ import { holdUntilFreed } from './hold.js';
 import { waitForCheapMoment } from './patience.js';
 import { returnNodes } from './release.js';
 import { OperationRun } from './run.js';
+import { bookStartTime } from './start-booking.js';
 import { supervise } from './supervise.js';
 import { handToPerson } from './take.js';
 
@@ -19,6 +20,7 @@ export async function maintenance(input: OperationInput): Promise<Ending> {
   const run = new OperationRun(newOperation(input));
   const doWork = input.work.take ? handToPerson : updateHardware;
   await supervise(run, async () => {
+    await bookStartTime(run);
     do {
       const isAdmitted = (await waitForCheapMoment(run)) && (await waitForAdmission(run));
       const nodes = isAdmitted ? await checkBeforeDrain(run) : [];

@@ -1,4 +1,5 @@
 import { sleep } from '@temporalio/workflow';
+import type { RoundSeen } from '../../activities/rollout-round.js';
 import { imagesOf } from '../../core/request/work.js';
 import { automaticStop } from '../../core/rollout/decide.js';
 import type { RolloutInput } from '../../core/rollout/input.js';
@@ -38,7 +39,7 @@ export async function playRound(
 
   for (const unit of tracked(record, isBusy).filter(({ unit }) => seen.giveWay?.includes(unit)))
     await activities('Have a dear unit give way').askToGiveWay(id, unit);
-  if (seen.take?.length) await startCheapest(input, record, seen.take, seen.turns, isStopped);
+  if (seen.take?.length) await startCheapest(input, record, seen, isStopped);
   else if (isComparing) await compareUnits(input, record, seen.rounds, isOrdered);
   else record.problem = undefined;
   if (!record.problem) return;
@@ -49,18 +50,19 @@ export async function playRound(
 async function startCheapest(
   input: RolloutInput,
   record: RolloutRecord,
-  take: readonly number[],
-  turns: number | undefined,
+  { take = [], turns, since }: RoundSeen,
   isStopped: () => boolean,
 ): Promise<void> {
   const pending = new Map(tracked(record, isPending).map((unit) => [unit.unit, unit]));
   const chosen = take.flatMap((unit) => pending.get(unit) ?? []);
+  // Earlier histories have one argument less.
+  const price: [number?] = since === undefined ? [] : [since];
   record.problem = undefined;
   while (chosen.length > 0 && !isStopped() && !record.problem) {
     const some = chosen.splice(0, UNITS_PER_STEP);
     record.starting = true;
     const steps = activities(record.wave === 0 ? 'Start the canary' : `Start ${count(some.length, 'unit')}`);
-    const { news, problem } = await steps.startUnits(input.id, some, some.length, turns);
+    const { news, problem } = await steps.startUnits(input.id, some, some.length, turns, ...price);
     recordNews(record, news);
     Object.assign(record, { problem, starting: false });
   }

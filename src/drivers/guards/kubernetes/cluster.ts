@@ -21,6 +21,11 @@ export interface ClusterOptions {
   context?: string;
 }
 
+export interface NodePatch {
+  metadata: object;
+  spec?: object;
+}
+
 /** The calls that the guard makes, and so all that its role has to allow. */
 export interface Cluster {
   node(name: string): Promise<ClusterNode | undefined>;
@@ -28,7 +33,7 @@ export interface Cluster {
   /** Much less to send. */
   nodeNames(): Promise<string[]>;
   /** False if the node has changed since it was read. */
-  patchNode(node: ClusterNode, patch: { metadata: object; spec?: object }): Promise<boolean>;
+  patchNode(node: ClusterNode, patch: NodePatch, dryRun?: 'All'): Promise<boolean>;
   /** Those on one node, or on any. */
   pods(nodeName?: string): Promise<Pod[]>;
   /** Resolves to the reason if the pod is not evicted. A budget, a policy and a webhook each refuse in their own way. */
@@ -60,10 +65,10 @@ export function connectCluster(options: ClusterOptions): Cluster {
     nodes: () => listNodes(),
     nodeNames: async () => (await listNodes({ Accept: ONLY_METADATA })).map(({ name }) => name),
 
-    patchNode({ name, resourceVersion }, patch) {
+    patchNode({ name, resourceVersion }, patch, dryRun) {
       const body = { ...patch, metadata: { ...patch.metadata, resourceVersion } };
       const asMerge = withDeadline({ 'Content-Type': PatchStrategy.MergePatch });
-      return api.patchNode({ name, body, fieldManager: FIELD_MANAGER }, asMerge).then(
+      return api.patchNode({ name, body, dryRun, fieldManager: FIELD_MANAGER }, asMerge).then(
         () => true,
         (error: unknown) => {
           if (statusOf(error)?.code === 409) return false;

@@ -5,13 +5,14 @@ import { clip } from '../../../core/text.js';
 import type { CheckWanted, Guard } from '../guard.js';
 import { certainNodes, objectIfBlind, possibleNodes, traysAmong, type ReadSite } from '../names.js';
 import { reportOn } from '../reports.js';
+import { changeEach, updateNode } from './change.js';
 import { connectCluster, type Cluster, type ClusterOptions } from './cluster.js';
-import { createLookup, NODES_AT_ONCE } from './lookup.js';
+import { createLookup } from './lookup.js';
 import { markOn, patchFor, type Mark, type Refusal } from './mark.js';
 import type { ClusterNode, Pod } from './objects.js';
 import { blocks, concernsAbout, leavesAtOnce, reportOf, type PodRules } from './report.js';
+import { patchToSteer, tryTaint, concernsAboutPods } from './steer.js';
 
-const PATCH_ATTEMPTS = 20;
 const PODS_AT_ONCE = 4;
 const REFUSALS_KEPT = 10;
 
@@ -30,7 +31,7 @@ interface Call {
 /** Cordons trays, waits for their pods, and evicts through the Eviction API. */
 export function createKubernetesGuard(
   options: KubernetesGuardOptions,
-): Omit<Required<Guard>, 'book' | 'showsBookings'> {
+): Omit<Required<Guard>, 'book' | 'showsBookings' | 'steers'> {
   const cluster = connectCluster(options);
   const lookup = createLookup(cluster, options.readSite);
   const rules = { evictAtOnce: options.evictAtOnce, ignore: options.ignore };
@@ -81,6 +82,21 @@ export function createKubernetesGuard(
       );
     },
 
+    async steer(owner, trays, others, checkWanted) {
+      const wanted = certainNodes(await lookup.nodes(trays));
+      const names = new Set(wanted.map(({ name }) => name));
+      // A tray may have left the inventory since it was steered.
+      await changeEach(others.length > 0 ? await cluster.nodes() : wanted, (first) =>
+        updateNode({ cluster, checkWanted }, first, (node) => patchToSteer(node, owner, names.has(node.name))),
+      );
+    },
+
+    async steeringConcerns(refs) {
+      const nodes = certainNodes(await lookup.nodes(refs));
+      const pods = [...(await lookup.pods(nodes)).values()].flat();
+      return [...(nodes[0] ? await tryTaint(cluster, nodes[0]) : []), ...concernsAboutPods(pods)];
+    },
+
     async objections(refs) {
       if (traysAmong(refs).length === 0 || (await lookup.nodes(refs)).length > 0) return [];
       const nodes = (await cluster.nodeNames()).map((name) => ({ name }));
@@ -100,31 +116,15 @@ export function createKubernetesGuard(
   };
 }
 
-/** One node that will not change does not strand the others. */
-async function changeEach(nodes: readonly ClusterNode[], change: (node: ClusterNode) => Promise<void>): Promise<void> {
-  const failures: unknown[] = [];
-  await pMap(nodes, (node) => change(node).catch((error: unknown) => failures.push(error)), {
-    concurrency: NODES_AT_ONCE,
-  });
-  if (failures.length > 0) throw failures[0];
-}
-
-/** Compare and swap, as other processes, people and the kubelet all write to a node. */
-async function updateMark(
-  { cluster, checkWanted }: Call,
+function updateMark(
+  call: Call,
   first: ClusterNode,
   next: (mark: Mark, cordoned: boolean) => Mark | undefined,
 ): Promise<void> {
-  const { name } = first;
-  let node: ClusterNode | undefined = first;
-  for (let attempt = 1; node; attempt++) {
+  return updateNode(call, first, (node) => {
     const mark = next(markOn(node), node.cordoned);
-    if (!mark) return;
-    await checkWanted?.();
-    if (await cluster.patchNode(node, patchFor(mark))) return;
-    if (attempt === PATCH_ATTEMPTS) throw new Error(`Kubernetes node ${name} keeps changing as mnme tries to write it`);
-    node = await cluster.node(name);
-  }
+    return mark && patchFor(mark);
+  });
 }
 
 async function evictPods(call: Call, node: ClusterNode, isChosen: (pod: Pod) => boolean): Promise<void> {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { NodePatch } from './cluster.js';
 import { ANNOTATION, type ClusterNode } from './objects.js';
 
 const refusal = z.object({ podUid: z.string(), reason: z.string() });
@@ -38,7 +39,7 @@ export function markOn(node: ClusterNode): Mark {
 }
 
 /** The merge patch that leaves `mark` on the node. The last operation out takes the annotation and our cordon along. */
-export function patchFor({ operations, cordoned, refusals }: Mark): { metadata: object; spec?: object } {
+export function patchFor({ operations, cordoned, refusals }: Mark): NodePatch {
   const needed = operations.length > 0;
   const text = JSON.stringify({
     version: 1,

@@ -1,5 +1,5 @@
 // As much of a node and of a pod as the guard needs. A whole cluster's must fit in memory.
-import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import type { V1Taint, V1Node, V1Pod } from '@kubernetes/client-node';
 
 /** The name under which the API server records the fields that we set. */
 export const FIELD_MANAGER = 'mnme';
@@ -16,6 +16,8 @@ export interface ClusterNode {
   /** Unknown if it has no Ready condition. */
   ready?: boolean;
   bootId?: string;
+  taints: V1Taint[];
+  gpus?: number;
 }
 
 export interface Pod {
@@ -35,6 +37,9 @@ export interface Pod {
   startedAt?: number;
   endsAt?: number;
   gpus?: number;
+  /** No taint keeps it off a node. */
+  toleratesAll: boolean;
+  scheduler?: string;
 }
 
 export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
@@ -50,7 +55,14 @@ export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
     ),
     ready: ready && ready.status === 'True',
     bootId: status?.nodeInfo?.bootID,
+    taints: spec?.taints ?? [],
+    gpus: gpusOf(metadata.labels, status?.capacity),
   };
+}
+
+/** The capacity also counts slices of a GPU, and is zero while the device plugin restarts. The label has neither fault. */
+function gpusOf(labels: Record<string, string> = {}, capacity: Record<string, string> = {}): number | undefined {
+  return Number(labels['nvidia.com/gpu.count']) || Number(capacity['nvidia.com/gpu']) || undefined;
 }
 
 export function podOf(pod: V1Pod): Pod {
@@ -80,6 +92,10 @@ export function podOf(pod: V1Pod): Pod {
     endsAt: metadata.deletionTimestamp?.getTime() ?? deadline,
     // A pod that asks for none may have some all the same, through a resource claim.
     gpus: gpus || undefined,
+    toleratesAll: (spec?.tolerations ?? []).some(
+      ({ key, effect }) => !key && (!effect || effect === 'PreferNoSchedule'),
+    ),
+    scheduler: spec?.schedulerName,
   };
 }
 

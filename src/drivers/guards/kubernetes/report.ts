@@ -57,6 +57,7 @@ export function reportOf(
     otherMark: node.cordoned && !mark.cordoned ? 'cordoned by someone else' : undefined,
     alerts: alertsOf(node),
     boot: node.bootId,
+    gpus: node.gpus,
   };
 }
 

@@ -22,10 +22,12 @@ import type { Reservation, SlurmNode } from './parse.js';
 import { reportOf, type Hazards } from './report.js';
 import { canKeepAwake, describeSleep, findSleepers, keepAwake, letSleep } from './sleep.js';
 import { connectSlurm, type SlurmOptions } from './slurm.js';
+import { addedWeightOf, stepToSteer, concernsAboutWeights } from './steer.js';
 import type { Warn } from './warning.js';
 
 export interface SlurmGuardOptions extends SlurmOptions {
   warn?: Warn;
+  steers?: boolean;
   /** The site's word that its SuspendProgram leaves mnme's nodes on. */
   sparedBySuspendProgram?: boolean;
   readSite?: ReadSite;
@@ -33,7 +35,7 @@ export interface SlurmGuardOptions extends SlurmOptions {
 
 /** Books or drains trays, waits for their jobs, and evicts by requeueing. */
 export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
-  const { warn, readSite, sparedBySuspendProgram } = options;
+  const { warn, readSite, sparedBySuspendProgram, steers = true } = options;
   const slurm = connectSlurm(options);
 
   async function find(refs: readonly NodeRef[]): Promise<Match<SlurmNode>[]> {
@@ -61,6 +63,7 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
     name: 'slurm',
     marksWithoutDraining: false,
     showsBookings: true,
+    steers,
 
     async guard(owner, refs, checkWanted) {
       if (traysAmong(refs).length === 0) return;
@@ -126,6 +129,19 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
       const { taken } = await convergeReservations(call, (all) => stepToBook(all, booking, siteTime()));
       return matches.flatMap((match) => whyNotBooked(match, taken));
     },
+
+    async steer(owner, trays, _, checkWanted) {
+      const added = addedWeightOf(owner);
+      let wanted = new Set<SlurmNode>();
+      const readNodes = async (): Promise<SlurmNode[]> => {
+        const nodes = await slurm.nodes();
+        wanted = new Set(certainNodes(await matchTrays(trays, nodes, readSite)));
+        return nodes;
+      };
+      await convergeNodes(callFor(owner, checkWanted), readNodes, (node) => stepToSteer(node, added, wanted.has(node)));
+    },
+
+    steeringConcerns: async (refs) => concernsAboutWeights(certainNodes(await find(refs)), await slurm.config()),
 
     async objections(refs, flashed) {
       const trays = traysAmong(refs);

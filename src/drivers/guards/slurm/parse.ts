@@ -12,6 +12,8 @@ export interface SlurmNode {
   partitions: string[];
   /** None if it has never registered. */
   bootTime?: string;
+  weight?: number;
+  gpus?: number;
 }
 
 export interface SlurmJob {
@@ -55,8 +57,26 @@ export function parseNodes(output: string): SlurmNode[] {
       comment: /^ +Comment=(.*)$/m.exec(record)?.[1]?.replace(/^\(null\)$/, '') ?? '',
       partitions: /^ +Partitions=(\S+)/m.exec(record)?.[1]?.split(',') ?? [],
       bootTime: /^ +BootTime=(\d\S+)/m.exec(record)?.[1],
+      weight: numberIn(/^ +State=.* Weight=(\d+)/m, record),
+      gpus: gpusOfNode(/^ +Gres=(\S+)/m.exec(record)?.[1]),
     };
   });
+}
+
+function numberIn(pattern: RegExp, text: string): number | undefined {
+  const digits = pattern.exec(text)?.[1];
+  return digits === undefined ? undefined : Number(digits);
+}
+
+/** `gpu:4`, or `gpu:h100:4(S:0,1),gpu:l4:1`. A cluster that does not schedule GPUs says nothing of them. */
+function gpusOfNode(gres = ''): number | undefined {
+  const kinds = gres
+    .replace(/\([^)]*\)/g, '')
+    .split(',')
+    .filter((kind) => kind.startsWith('gpu:'));
+  // A part of a GPU, such as `gpu:1g.10gb:7`, does not tell how many whole ones there are.
+  if (kinds.some((kind) => /\dg\.\d+gb/.test(kind))) return undefined;
+  return kinds.reduce((sum, kind) => sum + (numberIn(/:(\d+)$/, kind) ?? 0), 0) || undefined;
 }
 
 const JOB_FIELDS = [
@@ -122,8 +142,7 @@ function jobOf(row: JobRow): SlurmJob {
 
 /** `gres/gpu=8`, `gres:gpu:2` or `gres/gpu:h100:2`, by the release and the field. */
 function gpusIn(resources: string): number | undefined {
-  const amount = /(?:^|,)gres[/:]gpu(?::[^:=,]+)?[:=](\d+)(?:,|$)/.exec(resources)?.[1];
-  return amount === undefined ? undefined : Number(amount);
+  return numberIn(/(?:^|,)gres[/:]gpu(?::[^:=,]+)?[:=](\d+)(?:,|$)/, resources);
 }
 
 export function parseReservations(output: string): Reservation[] {

@@ -57,6 +57,7 @@ export function reportOf(
     ...(hidden ? {} : usageOf(jobs.map(userOf))),
     otherMark: otherMarkOn(node),
     alerts: alertsOf(node),
+    gpus: node.gpus,
     ...(isAsleep(node) ? { isAsleep: true } : { boot: node.bootTime }),
   };
 }
