@@ -100,7 +100,7 @@ describe('steering', () => {
     ['leaves a weight that someone has set since', 500, false, undefined],
     ["leaves another namespace's steer", 70 + theirs, false, undefined],
     ["leaves Slurm's highest weight", 2 ** 32 - 2, false, undefined],
-    ['cannot add to a very high weight', 2 ** 24, true, undefined],
+    ['cannot add to a very high weight', 2 ** 23, true, undefined],
   ])('by weight %s', (_, weight, isWanted, next) => {
     expect(stepToSteer({ weight }, ours, isWanted)).toEqual(next && [`weight=${next}`]);
   });

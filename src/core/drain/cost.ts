@@ -7,7 +7,7 @@ import { opensAt } from './opening.js';
 /** An hour for which a GPU holds budget costs this share of an hour for which it stands idle. */
 const HELD_SHARE = 0.1;
 /** Short jobs fill a booking's gaps, and leave about this share of them idle. */
-const BOOKED_IDLE_SHARE = 0.1;
+const BOOKED_IDLE_SHARE = 0.2;
 /** Unless its limit is sooner, even a job that has just started is expected to stay this long. */
 const LEAST_STAY = 4 * HOUR;
 /** A job with a limit is expected to stay at most so many times its age, on top of that. */

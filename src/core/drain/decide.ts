@@ -7,16 +7,16 @@ import { priceOf, timeAllowedMs } from './price.js';
 import type { DrainCommitment, DrainTerms } from './terms.js';
 
 /** A booking starts at most this far ahead. Any further, and the jobs that fill it would be the last to leave. */
-const LONGEST_LEAD = 36 * HOUR;
+const LONGEST_LEAD = 72 * HOUR;
 /** Trays are drained for an opening at most this much sooner than their users call for. */
 const EARLY_DRAIN = 4 * HOUR;
 /** A booking is moved later once its lead has shrunk to this share of what it should be. */
 const MOVE_LATER_AT = 0.8;
 /** Trays are given back once their cost is this many times the price. */
-const GIVE_BACK_AT = 2;
+const GIVE_BACK_AT = 4;
 /** Trays to which no new user has come for this long are emptying by themselves, so taking them counts as dearer. */
-const QUIET_HOURS = 6;
-const QUIET_TIMES = 4;
+const QUIET_HOURS = 2;
+const QUIET_TIMES = 3;
 /** Forecasts are rough, so work hurries once the time left is only so many times the likely wait. */
 const HURRY = 2;
 

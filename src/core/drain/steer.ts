@@ -6,7 +6,7 @@ import { opensAt } from './opening.js';
 import type { Use } from './weigh.js';
 
 /** Work that is steered already counts at this share of its cost, as changing over wastes what has been gained. */
-const STEERED_SHARE = 0.25;
+const STEERED_SHARE = 0.7;
 /** Work that the calendar keeps waiting for longer than this comes after all other work. */
 const NEAR = 7 * DAY;
 

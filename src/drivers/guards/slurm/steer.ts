@@ -6,15 +6,15 @@ import { someOf } from '../../../core/text.js';
 import type { Concern } from '../guard.js';
 import type { SlurmNode, Settings } from './parse.js';
 
-/** A weight has 32 bits. The top one says that it is steered, the next seven by whom, and the rest what it was. */
-const STEERED = 2 ** 31;
-const OWN_WEIGHTS = 2 ** 24;
+/** A weight has 32 bits, and Slurm orders nodes by the low 24. The highest of those steers, and the top 8 say who did. */
+const OWN_WEIGHTS = 2 ** 23;
+const STEERED = 2 ** 31 + OWN_WEIGHTS;
 /** One short of 128, as Slurm gives the highest weights a meaning of their own. */
 const NAMESPACES = 127;
 
 export function addedWeightOf(owner: string): number {
   const hash = createHash('sha256').update(parseOwner(owner).namespace ?? '');
-  return STEERED + (hash.digest().readUInt32BE() % NAMESPACES) * OWN_WEIGHTS;
+  return STEERED + (hash.digest().readUInt32BE() % NAMESPACES) * 2 ** 24;
 }
 
 /** What scontrol must set for the node to be steered, or not to be. Any other weight is someone else's, and stays. */
