@@ -11,6 +11,7 @@ import { SHAPES } from './drain/traces.js';
 import { drift } from './drift.js';
 import { isMet, rowOf } from './figure.js';
 import { hold } from './hold.js';
+import { inBand } from './in-band.js';
 import { makespan } from './makespan.js';
 import { mesh } from './mesh.js';
 import { notices } from './notices.js';
@@ -29,6 +30,7 @@ const BENCHES = {
   accept,
   record,
   drift,
+  'in-band': inBand,
   burst,
   pause,
   mesh,

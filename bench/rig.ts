@@ -41,7 +41,10 @@ export async function withRig({ sim: simOptions, site = {}, web = false }, work)
       closers.add(() => (process.off('exit', kill), kill(), exited));
       return child;
     };
-    const siteFile = writeSiteFile(dir, sim, { admission: { livenessInterval: '30s' }, ...site });
+    const siteFile = writeSiteFile(dir, sim, {
+      admission: { livenessInterval: '30s' },
+      ...(typeof site === 'function' ? await site({ dir, sim }) : site),
+    });
     const address = `127.0.0.1:${await freePort()}`;
     const [page, metrics] = [await freePort(), await freePort()].map((port) => `127.0.0.1:${port}`);
     const flags = [

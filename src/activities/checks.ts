@@ -40,7 +40,7 @@ export function createCheckActivities(drivers: Drivers): CheckActivities {
       await createWantedCheck(temporal)();
       const context = Context.current();
       context.cancellationSignal.throwIfAborted();
-      const failed = await check.run(ref.id, checkedNodes(record, ids), context.cancellationSignal);
+      const failed = await check.run(ref.id, checkedNodes(record, ids), context.cancellationSignal, drivers.guards);
       // This throws if the check was cut short, and then it is run again.
       await context.sleep(SHUTDOWN_NOTICED_MS);
       return failed;

@@ -6,7 +6,7 @@ import { createJobFollower, type JobFollower } from '../app/follow-jobs.js';
 import { findMissingGuard } from '../app/marks.js';
 import { detailsQuery, type ChangeDetails } from '../app/messages/operation.js';
 import { askGuards, healthSources } from '../app/site-reads.js';
-import { askedFor, snapshotsOf, followSteps, planSteps, sendToEach } from '../app/steps.js';
+import { askedFor, snapshotsOf, followSteps, planSteps, sendToEach, type AskLeave } from '../app/steps.js';
 import { bootsOf } from '../core/operation/boots.js';
 import { clipDetail, type ChangeProgress, type OpenChange } from '../core/operation/change-outcome.js';
 import type { Readings, Submitted } from '../core/operation/change.js';
@@ -19,6 +19,7 @@ import type { Reading, Submission } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
 import { callEachOnce, callOnce, createWantedCheck, refuseIfReset } from './current-run.js';
+import { tellEarly } from './early-answers.js';
 import { stillAllowed } from './still-allowed.js';
 import { poll, type PollOptions, type WithDigest } from './poll.js';
 
@@ -29,6 +30,8 @@ export interface ChangeSubject {
   details?: ChangeDetails;
   /** Nothing has begun yet, so the calendar must be open. */
   needsOpenCalendar?: boolean;
+  /** Hosts that have not shut down, whose power is to be cut. */
+  hung?: string[];
 }
 
 interface Findings {
@@ -43,8 +46,10 @@ export interface HardwareActivities {
   readSnapshots(subject: ChangeSubject & { steps: NodeStep[] }): Promise<StepSnapshot[]>;
   /** These two alone change hardware, and they are never retried. */
   submitChange(subject: ChangeSubject & { ids: string[] }): Promise<Submitted>;
-  /** For nodes that are not all served by one call. */
-  submitToEach(subject: ChangeSubject & { ids: string[]; steps: NodeStep[]; hasBegun: boolean }): Promise<Submitted>;
+  /** For nodes that are not all served by one call. With a ticket, answers that come early are passed on at once. */
+  submitToEach(
+    subject: ChangeSubject & { ids: string[]; steps: NodeStep[]; hasBegun: boolean; ticket?: string },
+  ): Promise<Submitted>;
   lookAtChange(
     subject: ChangeSubject & { watches: OpenChange[] },
     polling?: PollOptions,
@@ -65,7 +70,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     // A broken edit of the inventory stops new work. It must not strand work that is under way.
     const topology = await inventory.topology().catch((error: unknown) => lastTopology ?? Promise.reject(error));
     lastTopology = topology;
-    return { ...known, updater, keyring, topology, fabrics: subject.fabrics };
+    return { ...known, updater, keyring, topology, fabrics: subject.fabrics, hung: subject.hung };
   }
 
   async function isInUse({ ref }: ChangeSubject, { guarded }: ChangeDetails): Promise<boolean> {
@@ -106,7 +111,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
         const plans = change === 'firmware' ? await planSteps(context, [...listed.values()], readings) : undefined;
         const isRestarted = (id: string): boolean =>
           change === 'power-on' ||
-          (subject.mayRestart === true && listed.get(id)?.kind === 'compute' && !askedFor(listed.get(id)));
+          ((subject.mayRestart ?? change === 'cold-reboot') && listed.get(id)?.kind === 'compute' && !plans?.has(id));
         const bootsOn = await readBoots(subject, context, ids.filter(isRestarted));
         return {
           nodes: [...readings].map(([id, reading]) => ({
@@ -118,7 +123,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
                 loginRefused: reading.loginRefused,
               }),
             boots: bootsOn(id),
-            by: askedFor(listed.get(id)),
+            by: askedFor(listed.get(id)) ?? (plans?.has(id) ? 'its updater' : undefined),
             plan: plans?.get(id),
           })),
         };
@@ -173,13 +178,17 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
           hasBegun: () => hasBegun,
           outlivesAbort: (step) => change === 'power-on' || step?.after !== undefined,
         });
-        const sent = await sendToEach(context, change, ids, steps, async (leaving, step) => {
+        const leave: AskLeave = async (leaving, step) => {
           await check(step);
           if (!hasBegun) checkCalendar(subject, context);
+          // A stopping worker sees what it has begun to its end, and leaves the rest to another.
+          Context.current().cancellationSignal.throwIfAborted();
           hasBegun = true;
           await record(leaving.map((id) => ids.indexOf(id)));
-        });
-        return listOf(sent);
+        };
+        const early = subject.ticket ? tellEarly(temporal, subject.ticket) : undefined;
+        const onAnswer = (id: string, answer: Submission): void => early?.add(listOf(new Map([[id, answer]])));
+        return listOf(await sendToEach(context, change, ids, steps, leave, onAnswer).finally(early?.stop));
       });
     },
 
@@ -218,7 +227,7 @@ async function lookAtAll(
   return { ...rest, findings: [...rest.findings, ...steps] };
 }
 
-function listOf(sent: ReadonlyMap<string, Submission>): Submitted {
+function listOf(sent: ReadonlyMap<string, Submission>): Exclude<Submitted, string> {
   return [...sent].map(([id, submission]) => ({
     id,
     ...submission,

@@ -95,7 +95,9 @@ function activityFrom({ activity }: MaintenanceActivityConfig): ActivityRequest 
     case 'nvosUpdate':
       return { kind: 'nvos', manifest: activity.value.configJson, accessToken: activity.value.accessToken };
     case 'powerSequence':
-      return { kind: 'power' };
+      return { kind: 'power', isHard: activity.value.hard || undefined };
+    case 'coldReboot':
+      return { kind: 'cold-reboot' };
     case 'configureNmxCluster':
       return { kind: 'nmx' };
     case undefined:

@@ -5,6 +5,7 @@ import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections } from '../app/marks.js';
 import { previewQuery } from '../app/messages/ledger.js';
 import { NO_OPERATION, readHealth } from '../app/site-reads.js';
+import { updatersOf } from '../core/redfish/manifest.js';
 import { withKnownGpus, type SiteHealth } from '../core/site/guarding.js';
 import { askedFor, planSteps } from '../app/steps.js';
 import { aimDrain, closedAt } from '../core/calendar/aim.js';
@@ -140,7 +141,8 @@ async function askUpdater(
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   await checkUpdater(updater, targets);
 
-  const servers = targets.filter(askedFor);
+  const hasInstallers = work.firmware && updatersOf(work.firmware.manifest, 'manifest').inBand;
+  const servers = targets.filter((node) => askedFor(node) ?? (hasInstallers && node.kind === 'compute'));
   const ids = servers.map(({ id }) => id);
   const change = appliesTo(work, 'firmware', 'compute') ? 'firmware' : 'power-off';
   const readings = await observeNodes(

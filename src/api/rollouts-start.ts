@@ -14,6 +14,7 @@ import { optionsIn, valuesOf } from '../core/request/audit.js';
 import { chooseDrain } from '../core/request/drain-choice.js';
 import { namesIn, storedBytes, type Request } from '../core/request/request.js';
 import { scopeSchema } from '../core/request/values.js';
+import { refuseParts, withWholeDomains } from '../core/request/wholes.js';
 import { activitiesOf } from '../core/request/work.js';
 import {
   ROLLOUT_LIMITS,
@@ -140,10 +141,13 @@ export async function prepareRollout(
     throw new Refusal('INVALID_ARGUMENT', 'expire_time: it has already passed');
   const topology = await orUnavailable(backend.inventory.topology());
   const racks = allRacks ? [...topology.racks.keys()] : scope.racks;
-  const named = await inSlices(findTargets(topology, { ...request, scope: { ...scope, racks } }, kinds));
+  const asked = await inSlices(findTargets(topology, { ...request, scope: { ...scope, racks } }, kinds));
   // What is chosen by its labels alone may be stored by rack too.
   const wholeRacks = new Set(namesIn(scope).length > 0 ? racks : topology.racks.keys());
-  const work = await inSlices(findWork(activities, named, backend.workDefaults, scope));
+  const work = await inSlices(findWork(activities, asked, backend.workDefaults, scope));
+  refuseParts(topology, work, asked, { ...request, byTray });
+  const isWhole = work.firmware?.isTogether ?? work['cold-reboot'];
+  const named = work.firmware?.isTogether ? withWholeDomains(topology, asked) : asked;
   // With no work for the other kinds, racks can still be stored by name.
   if (work.firmware && kinds) work.firmware.kinds = work.firmware.kinds.filter((kind) => kinds.includes(kind));
   const drain = chooseDrain({ ...request, drain: request.drain ?? (byTray ? 'patient' : undefined) }, backend, at);
@@ -155,7 +159,9 @@ export async function prepareRollout(
     );
     return holders.size > 0 ? inSlices(withRepairs(plain, topology, work, holders)) : plain;
   };
-  const out = await traysToMendFirst(backend, topology, { ...request, work }, named, holders.keys());
+  const out = isWhole
+    ? new Set<string>()
+    : await traysToMendFirst(backend, topology, { ...request, work }, named, holders.keys());
   const { free, rest } = await inSlices(splitByCost(topology, named, out));
   const units = [...(await unitsOf(free)).map(asOutAlready), ...(await unitsOf(rest))];
   if (inFabricWork(activitiesOf(work), named).length > 0) await inSlices(checkFabrics(topology, named));
@@ -177,7 +183,7 @@ export async function prepareRollout(
     units,
     pace: { canary, waveSize, maxFailures, soakMs, pauseAfterCanary },
     ...drain,
-    promised: promiseChecks(backend.checks, at),
+    promised: promiseChecks(backend.checks, at, work, request),
     accepted: { at, caller, action: 'rollout', values, reason: request.reason },
   };
   if (storedBytes(input) <= ROLLOUT_LIMITS.inputBytes)

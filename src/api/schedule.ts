@@ -17,8 +17,10 @@ import { fabricsOf, planWork } from '../core/request/plan-work.js';
 import { storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
 import { chooseTargets } from '../core/request/targets.js';
+import { refuseParts } from '../core/request/wholes.js';
 import { activitiesOf, type Work } from '../core/request/work.js';
 import { describeOverBudget, traysLimit } from '../core/site/budget.js';
+import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
@@ -72,14 +74,17 @@ export async function prepare(
   const topology = await orUnavailable(backend.inventory.topology());
   const isNarrowed = Boolean(sent.where ?? sent.exclude?.length);
   const request = isNarrowed ? { ...sent, scope: scopeOf(chooseTargets(topology, sent)) } : sent;
-  const impact = impactedNodes(topology, request);
-  checkCalendar(backend, topology, request, impact, 'it');
-  const targets = impact.filter(({ target }) => target);
-  const described = targets.flatMap(({ id }) => topology.nodes.get(id) ?? []);
+  const reach = impactedNodes(topology, request);
+  const targetsIn = (nodes: readonly ImpactedNode[]): SiteNode[] =>
+    nodes.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   const work: Work = sent.takeSeconds
     ? { take: { forMs: sent.takeSeconds * 1000 }, skipped: [] }
-    : planWork(activities, described, backend.workDefaults, sent.scope);
-  if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, described);
+    : planWork(activities, targetsIn(reach), backend.workDefaults, sent.scope);
+  const impact = work.firmware?.isTogether ? impactedNodes(topology, { ...request, isTogether: true }) : reach;
+  checkCalendar(backend, topology, request, impact, 'it');
+  const targets = targetsIn(impact);
+  refuseParts(topology, work, targets, request);
+  if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, targets);
   fabricsOf(topology, inFabricWork(activitiesOf(work), targets));
   await checkBudget(backend, topology, impact, await checkRepairs(backend, request.repairs, impact));
 
@@ -91,7 +96,7 @@ export async function prepare(
     values: valuesOf(request, work, drain.patience !== undefined),
     reason: request.reason,
   };
-  const promised = promiseChecks(backend.checks, at);
+  const promised = promiseChecks(backend.checks, at, work, request);
   const input: OperationInput = { version: FORMAT, id, request, work, impact, ...drain, promised, accepted };
   if (storedBytes(input) <= INPUT_BYTES_MAX) return input;
   throw new Refusal(

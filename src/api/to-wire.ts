@@ -79,6 +79,7 @@ function resultToWire({
   before = '',
   after = '',
   detail = '',
+  output = '',
 }: Result): wire.ActivityResult {
   const isError = outcome === 'failed' || outcome === 'unknown';
   return {
@@ -89,6 +90,7 @@ function resultToWire({
     versionAfter: after,
     error: isError ? detail : '',
     note: isError ? '' : detail,
+    output,
   };
 }
 
@@ -132,7 +134,7 @@ function kindToWire(kind: NodeKind): wire.NodeKind {
 }
 
 export function activityToWire(activity: Activity): wire.Activity {
-  return `ACTIVITY_${upper(activity)}`;
+  return activity === 'cold-reboot' ? 'ACTIVITY_COLD_REBOOT' : `ACTIVITY_${upper(activity)}`;
 }
 
 function phaseToWire(phase: Phase): wire.NodePhase {

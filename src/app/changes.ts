@@ -6,8 +6,9 @@ import { findMachines } from '../core/site/aliases.js';
 import type { Reading, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
+import { traysAmong } from '../drivers/guards/names.js';
 import type { Keyring } from '../drivers/keyring.js';
-import type { Firmware, Updater } from '../drivers/updaters/updater.js';
+import type { Firmware, Updater, Leave, PowerOrder } from '../drivers/updaters/updater.js';
 import type { ChangeDetails } from './messages/operation.js';
 
 export interface ChangeContext {
@@ -17,6 +18,8 @@ export interface ChangeContext {
   work: Work;
   fabrics: string[][];
   aliases?: ChangeDetails['aliases'];
+  /** Hosts that have not shut down, whose power is to be cut. */
+  hung?: readonly string[];
 }
 
 export const UNLISTED = 'it is no longer in the inventory';
@@ -61,6 +64,17 @@ async function observeListed(
           detail: matches ? undefined : `its power is ${state}`,
         };
       });
+    case 'cold-reboot': {
+      // Nothing that can be read tells a rack that has been rebooted from one that has not.
+      const others = nodes.map(({ id }): [string, Reading<Observed>] => [
+        id,
+        { ok: true, value: { matches: 'unverifiable' } },
+      ]);
+      const trays = interpret(await updater.powerStates(traysAmong(nodes)), (state) =>
+        state === 'on' ? { matches: 'partly' } : { matches: 'no', detail: `its power is ${state}` },
+      );
+      return new Map([...others, ...trays]);
+    }
     case 'nmx':
       return byFabric<Reading<Observed>>(context, nodes, async (switches) => {
         const status = await updater.fabricStatus(switches);
@@ -105,13 +119,27 @@ function callFor(
     case 'nvos':
       return () => updater.applyNvos(nodes, { manifest: work.nvos?.manifest ?? '', accessToken });
     case 'power-off':
-      return () => updater.setPower(nodes, 'off');
+      return () => switchPower(context, nodes, 'off');
     case 'power-on':
-      return () => updater.setPower(nodes, 'on');
+      return () => switchPower(context, nodes, 'on');
+    case 'cold-reboot':
+      return () => updater.rebootRacks(nodes);
     case 'nmx':
       switchesOf(context, context.fabrics.flat());
       return () => byFabric(context, nodes, (switches) => updater.configureFabric(switches));
   }
+}
+
+export async function switchPower(
+  { updater, hung = [] }: Pick<ChangeContext, 'updater' | 'hung'>,
+  nodes: readonly SiteNode[],
+  state: 'on' | 'off',
+  leave?: Leave,
+): Promise<Map<string, Submission>> {
+  const ask = async (some: SiteNode[], order: PowerOrder): Promise<[string, Submission][]> =>
+    some.length > 0 ? [...(await updater.setPower(some, order, leave))] : [];
+  const [cut, others] = [nodes.filter(({ id }) => hung.includes(id)), nodes.filter(({ id }) => !hung.includes(id))];
+  return new Map((await Promise.all([ask(others, state), ask(cut, 'cut')])).flat());
 }
 
 /** RMS may quote the access token in a job's error, and this worker may not be the one that sent it. */

@@ -70,6 +70,7 @@ export async function readImpact(
     for (const rack of wanted) fresh.add(rack);
     const { scope, extraSafeguardNodes } = selection;
     const listed = {
+      ...selection,
       scope: stillListed(topology, scope),
       extraSafeguardNodes: stillListed(topology, extraSafeguardNodes),
     };

@@ -13,9 +13,9 @@ import { findMachines } from '../core/site/aliases.js';
 import type { Plan, Reading, Step, Submission } from '../core/site/hardware.js';
 import type { SiteNode } from '../core/site/node.js';
 import { messageOf } from '../core/text.js';
-import { firmwareOf, prepareChange, scrubberOf, UNLISTED, type ChangeContext } from './changes.js';
+import { firmwareOf, prepareChange, scrubberOf, UNLISTED, switchPower, type ChangeContext } from './changes.js';
 
-const NODES_AT_ONCE = 72;
+const NODES_AT_ONCE = 144;
 
 type Context = Omit<ChangeContext, 'keyring' | 'fabrics'>;
 
@@ -30,12 +30,13 @@ export async function planSteps(
   nodes: readonly SiteNode[],
   readings: ReadonlyMap<string, Reading<Observed>>,
 ): Promise<Map<string, Reading<Plan>>> {
-  const servers = nodes.filter(askedFor);
-  const readable = servers.filter(({ id }) => readings.get(id)?.ok);
+  // RMS may flash a node that it cannot read.
+  const readable = nodes.filter((node) => !askedFor(node) || readings.get(node.id)?.ok);
   const plans = await updater.steps?.plan(readable, firmwareOf(work));
   return new Map(
-    servers.flatMap(({ id }): [string, Reading<Plan>][] => {
-      const reading = readings.get(id);
+    nodes.flatMap((node): [string, Reading<Plan>][] => {
+      const { id } = node;
+      const reading = askedFor(node) ? readings.get(id) : undefined;
       const plan = reading?.ok === false ? reading : plans?.get(id);
       return plan ? [[id, plan.ok ? plan : { ...plan, error: clipDetail(plan.error) }]] : [];
     }),
@@ -62,6 +63,7 @@ export async function sendToEach(
   ids: readonly string[],
   steps: readonly NodeStep[],
   leave: AskLeave,
+  onAnswer: (id: string, answer: Submission) => void,
 ): Promise<Map<string, Submission>> {
   const { updater, work, topology, aliases } = context;
   const power = change === 'power-on' ? 'on' : change === 'power-off' ? 'off' : undefined;
@@ -84,7 +86,7 @@ export async function sendToEach(
   const urgentFirst = steps.toSorted((a, b) => Number(!a.step.after) - Number(!b.step.after));
   const answers = await Promise.all([
     together.length > 0 ? sendTogether() : [],
-    power && servers.length > 0 ? updater.setPower(servers, power, ({ id }) => leave([id])) : [],
+    power ? switchPower(context, servers, power, ({ id }) => leave([id])) : [],
     forEach(context, urgentFirst, async ({ id, step }, node): Promise<[string, Submission]> => {
       let accessToken;
       try {
@@ -97,6 +99,7 @@ export async function sendToEach(
       }
       const firmware = { ...firmwareOf(work), accessToken };
       const sent = node && (await updater.steps?.submit(node, firmware, step, () => leave([id], step)));
+      if (sent) onAnswer(id, sent);
       return [id, sent ?? unsent(UNLISTED)];
     }),
   ]);

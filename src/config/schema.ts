@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { apiSchema } from './api.js';
 import { baselineSchema, requireManifest } from './baseline.js';
 import { freezes, groupBudgets, requireLabelSource, windows } from './calendar.js';
-import { checks } from './checks.js';
+import { checks, requireSlurmForJobs } from './checks.js';
 import { guardSchema } from './guards.js';
+import { installers } from './installers.js';
 import { inventorySchema, requireSources } from './inventory.js';
 import { notifySchema } from './notify.js';
 import type { SiteFile } from './site-file.js';
@@ -40,6 +41,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     ...updaterKeys(variable, path),
     guards: listOf(guardSchema(path), 16),
     checks,
+    installers,
     safeguard: section(safeguard()),
     budget: section(keys({ maxUnavailable: countOrPercent.optional(), per: groupBudgets })),
     windows,
@@ -61,6 +63,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     .transform((site) => ({ ...site, folder, secretVariables }))
     .transform(requireLabelSource)
     .transform(requireManifest)
+    .transform(requireSlurmForJobs)
     .transform(checkNicoGuard);
 }
 

@@ -10,6 +10,7 @@ import { clip, messageOf, someOf } from '../core/text.js';
 import type { CheckSettings } from '../drivers/check.js';
 import { decodeText } from '../drivers/decode-text.js';
 import type { TlsFiles } from '../drivers/tls.js';
+import type { InstallerSettings } from '../drivers/updaters/in-band/installer.js';
 import type { Receiver } from '../drivers/webhook.js';
 import type { GuardSettings } from './guards.js';
 import type { InventorySettings } from './inventory.js';
@@ -26,6 +27,7 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   inventory: InventorySettings;
   guards: GuardSettings[];
   checks: CheckSettings[];
+  installers: InstallerSettings[];
   safeguard: {
     drain: 'now' | 'patient';
     graceMs: number;

@@ -18,8 +18,10 @@ export const LIMITS = {
   /** A take's time, and each extension of it. */
   takeSeconds: 30 * 86_400,
   extensions: 100,
-  /** Redfish servers times packages, in one operation. Each adds several steps to its history. */
+  /** Redfish servers times packages, and trays times installers, in one operation. Each adds several steps to its history. */
   packageInstalls: 1200,
   /** Text from outside, such as RMS's errors and versions, is cut to this for each node. */
   detailLength: 240,
+  /** Of what a node's installers print, so much of the end is kept. */
+  outputLength: 600,
 } as const;

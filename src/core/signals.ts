@@ -82,6 +82,20 @@ const PAYLOADS = {
   pause: z.object({ paused: z.boolean(), reason, givesBack: z.boolean().optional() }),
   reason: z.object({ reason }),
   reply: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
+  early: z.object({
+    ticket: z.string().max(100),
+    answers: z
+      .array(
+        z.object({
+          id: name,
+          kind: z.enum(['started', 'done', 'busy', 'not-started', 'refused', 'failed', 'unknown']),
+          jobId: z.string().max(1000).optional(),
+          error: z.string().max(1000).optional(),
+          output: z.string().max(1000).optional(),
+        }),
+      )
+      .max(LIMITS.nodes),
+  }),
   openings: z.array(z.object({ id: name, guard: detail, user: detail.optional() })).max(LIMITS.nodes),
   order: z.discriminatedUnion('action', [
     z.object({ action: z.enum(['cancel', 'abort', 'retry', 'give-back']), reason }),

@@ -1,5 +1,7 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { clip, clipStart, count, messageOf } from '../core/text.js';
+import { resolve as resolvePath } from 'node:path';
+import which from 'which';
 
 const ERROR_BYTES_KEPT = 4096;
 const LINGER_MS = 2000;
@@ -91,4 +93,9 @@ function killGroup({ pid }: ChildProcess): void {
   } catch {
     // It has ended already.
   }
+}
+
+/** Where a program of the site file is, if it can be run. */
+export function findProgram(program: string, folder: string): Promise<string | null> {
+  return which(program.includes('/') ? resolvePath(folder, program) : program, { nothrow: true });
 }

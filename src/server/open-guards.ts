@@ -8,6 +8,7 @@ import type { ReadSite } from '../drivers/guards/names.js';
 import { createNicoGuard } from '../drivers/guards/nico.js';
 import { createSlurmGuard } from '../drivers/guards/slurm/index.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
+import type { ProgramPlace } from '../drivers/updaters/in-band/installer.js';
 import { MeshClient } from '../mesh/protocol/client.js';
 import { loadRankConfig } from '../mesh/protocol/config.js';
 import { createMeshGuard } from '../mesh/protocol/guard.js';
@@ -80,4 +81,10 @@ function lazyKubernetesGuard({ steers = true, ...options }: KubernetesGuardOptio
     objections: async (...args) => (await (await load()).objections?.(...args)) ?? [],
     concerns: async (...args) => (await (await load()).concerns?.(...args)) ?? [],
   };
+}
+
+/** For checks and installers, which get no secret of the site file as it is now or as it was at the start. */
+export function placeOfPrograms(atStart: SiteFile, { secretVariables }: SiteFile): ProgramPlace {
+  const env = withoutSecrets({ ...atStart, secretVariables: [...atStart.secretVariables, ...secretVariables] });
+  return { cwd: atStart.folder, env };
 }

@@ -11,7 +11,7 @@ import type { Updater } from '../drivers/updaters/updater.js';
 import { withMeshGroups, type SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Closable } from './closers.js';
 import type { BoundSite } from './keep-binding.js';
-import { openGuard, siteMesh, withoutSecrets } from './open-guards.js';
+import { openGuard, siteMesh, placeOfPrograms } from './open-guards.js';
 import { openUpdater } from './open-updater.js';
 
 export interface OpenSite {
@@ -25,7 +25,7 @@ export interface OpenSite {
 
 /** The drivers that a site file asks for. Each connects, and reads its secrets, when it is first used. */
 export function openSite(file: SiteFile, latest = () => file): OpenSite {
-  const updater = openUpdater(file);
+  const updater = openUpdater(file, latest);
   const inventory = openInventory(file, latest);
   const guards = withDistinctNames(file.guards.map((settings) => openGuard(file, settings, inventory)));
   const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
@@ -33,9 +33,7 @@ export function openSite(file: SiteFile, latest = () => file): OpenSite {
     inventory: withBudgetGroups(withMeshGroups(inventory, meshes), latest),
     guards,
     get checks() {
-      const { checks, secretVariables } = latest();
-      const env = withoutSecrets({ ...file, secretVariables: [...file.secretVariables, ...secretVariables] });
-      return checks.map((check) => createCheck(check, { cwd: file.folder, env }));
+      return latest().checks.map((check) => createCheck(check, placeOfPrograms(file, latest())));
     },
     meshes,
     updater,

@@ -13,6 +13,9 @@ export function workDefaultsOf(latest: () => SiteFile, keyring: Keyring): WorkDe
     manifest: (activity) => readDefaultManifest(latest(), activity),
     hasFabricTopology: rms?.topologyType !== undefined,
     channel: rms?.channel,
+    get installers() {
+      return latest().installers;
+    },
     withoutRms: !rms,
     meshOnly: !rms && !redfish,
     seal: keyring.seal,

@@ -10,7 +10,7 @@ import type { Tenants } from './tenants.js';
 import type { World } from './world.js';
 
 export type Rpc = Capitalize<keyof ForgeService | keyof RackManagerService | keyof RackManagerV2Service>;
-export type Work = 'firmware' | 'nvos' | 'power' | 'fabric' | 'password';
+export type Work = 'firmware' | 'install' | 'nvos' | 'power' | 'fabric' | 'password';
 
 export interface ForeignAlert {
   id: string;
@@ -45,6 +45,8 @@ export interface Controls {
   acceptUntypedLocations(): void;
   /** The node's next flash or NVOS install completes, and its version stays as it was. */
   completeWithoutEffect(node: string): void;
+  /** The tray's host takes no notice of its next shutdown. */
+  hang(tray: string): void;
   /** The node's jobs stay in mid-flash until the returned function is called. */
   holdJob(node: string): () => void;
   /** Downloads fail without this access token. */
@@ -135,6 +137,7 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
     leaveOutOfNextAnswer: (id) => faults.arm(`leave out ${id}`, 1),
     acceptUntypedLocations: () => faults.arm('untyped locations'),
     completeWithoutEffect: (id) => faults.arm(`no effect ${id}`, 1),
+    hang: (id) => faults.arm(`hang ${id}`, 1),
     holdJob(id) {
       faults.hold(id);
       return () => faults.letGo(id);

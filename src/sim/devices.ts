@@ -115,14 +115,37 @@ export class Devices {
   }
 
   /** Returns the device's error, if it has one. It takes no notice of a flash under way. */
-  setPower(node: SimNode, kind: 'power-off' | 'power-on' | 'power-cycle'): string | undefined {
+  setPower(node: SimNode, kind: 'power-cut' | 'power-off' | 'power-on' | 'power-cycle'): string | undefined {
     if (kind === 'power-cycle' && node.kind === 'power_shelf') return 'a power shelf cannot be restarted';
     this.noteMutation(node, kind);
     if (this.world.faults.fires(`fail power ${node.id}`)) return 'the BMC refused the power action';
     if (node.flash && kind !== 'power-on') node.flash.lostPower = true;
-    node.power = kind === 'power-off' ? 'off' : 'on';
+    if (kind === 'power-off' && this.world.faults.fires(`hang ${node.id}`)) return undefined;
+    if (kind === 'power-on' || kind === 'power-cycle') this.startHost(node);
+    else node.power = 'off';
     this.tenants.react(node);
     return undefined;
+  }
+
+  /** What was installed on a host runs from its next start. */
+  startHost(node: SimNode): void {
+    node.power = 'on';
+    node.software = { ...node.software, ...node.staged };
+    node.isBooting = true;
+    this.world.after('activation', () => (node.isBooting = false));
+  }
+
+  coldReboot(nodes: readonly SimNode[], report: (ending: Ending) => void): void {
+    for (const node of nodes) {
+      this.noteMutation(node, 'cold-reboot');
+      if (node.flash) node.flash.lostPower = true;
+      node.power = 'off';
+    }
+    this.#work(nodes, () => {
+      for (const node of nodes) this.startHost(node);
+      for (const node of nodes) this.tenants.react(node);
+      report({ status: 'completed' });
+    });
   }
 
   configureFabric(
@@ -155,7 +178,7 @@ export class Devices {
     node.hung = Object.values(targets).some((version) => this.world.faults.fires(`never boots ${version}`));
     this.world.faults.disarm(`unreadable ${node.id}`);
     node.flash = undefined;
-    node.power = 'on';
+    Object.assign(node, { power: 'on', software: { ...node.software, ...node.staged } });
     this.tenants.react(node);
   }
 

@@ -13,6 +13,10 @@ const COMPONENTS: Record<Kind, readonly string[]> = {
 };
 
 export interface SimNode {
+  /** By installer: what its host runs, and what it will after a restart. */
+  software?: Record<string, string>;
+  staged?: Record<string, string>;
+  isBooting?: boolean;
   readonly id: string;
   /** Such as gpu-r1-01. A node that only RMS has heard of has none. */
   readonly hostname?: string;

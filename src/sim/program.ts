@@ -6,6 +6,7 @@ export interface ProgramInput {
   operationId: string;
   nodes: { id: string }[];
   from?: string;
+  version?: string;
 }
 
 export interface SimProgram {
@@ -27,7 +28,7 @@ export async function startProgram(
       Promise.resolve()
         .then(() => answer(JSON.parse(input) as ProgramInput, verb, hangUp.signal))
         .then(
-          (output) => socket.end(JSON.stringify(output)),
+          (output) => socket.end(typeof output === 'string' ? output : JSON.stringify(output)),
           () => socket.resetAndDestroy(),
         );
     });

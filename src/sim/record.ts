@@ -1,7 +1,17 @@
 import type { Kind } from './fleet.js';
 
 export type MutationKind =
-  'firmware' | 'nvos' | 'power-off' | 'power-on' | 'power-cycle' | 'fabric' | 'bmc-reset' | 'aux-cycle';
+  | 'firmware'
+  | 'nvos'
+  | 'power-off'
+  | 'power-on'
+  | 'power-cycle'
+  | 'fabric'
+  | 'bmc-reset'
+  | 'aux-cycle'
+  | 'install'
+  | 'power-cut'
+  | 'cold-reboot';
 
 /** RMS or a BMC began to change a device. A job that finds nothing to do, or that cannot get its image, makes none. */
 export interface Mutation {

@@ -34,9 +34,9 @@ interface Failure {
   code: JobError;
 }
 
-const POWER_ACTIONS: Partial<Record<PowerOperation, 'power-off' | 'power-on' | 'power-cycle'>> = {
+const POWER_ACTIONS: Partial<Record<PowerOperation, 'power-cut' | 'power-off' | 'power-on' | 'power-cycle'>> = {
   POWER_OPERATION_OFF: 'power-off',
-  POWER_OPERATION_FORCE_OFF: 'power-off',
+  POWER_OPERATION_FORCE_OFF: 'power-cut',
   POWER_OPERATION_GRACEFUL_SHUTDOWN: 'power-off',
   POWER_OPERATION_ON: 'power-on',
   POWER_OPERATION_FORCE_ON: 'power-on',
@@ -85,6 +85,7 @@ export class SimRms {
       },
       updateSwitchSystemPassword: (request) => ({ response: this.#updatePassword(request) }),
       batchSetPowerState: (request) => ({ response: this.#setPower(request) }),
+      executeColdReboot: ({ nodes }) => ({ response: this.#coldReboot(nodes?.nodes ?? []) }),
     };
   }
 
@@ -185,6 +186,19 @@ export class SimRms {
         return this.#leavesOut(node.id) ? [] : resultOf(node.id, error && error + this.#leak(info));
       }),
     );
+  }
+
+  #coldReboot(infos: readonly NodeInfo[]): NodeBatchResponse {
+    const { jobs, devices } = this;
+    const nodes = infos.map((info) => devices.resolve(info));
+    const isRack =
+      new Set(nodes.map(({ kind }) => kind)).size === 3 && new Set(infos.map(({ rackId }) => rackId)).size === 1;
+    const refusals = infos.map((info) => jobs.busy(info) ?? devices.logIn(info, 'power'));
+    const message = isRack ? (refusals.find(Boolean) ?? jobs.closed()) : 'expected one rack, with a node of each kind';
+    if (message) return { ...batchOf([]), status: 'RETURN_CODE_FAILURE', message };
+    const job = jobs.open(infos);
+    devices.coldReboot(nodes, (ending) => jobs.end(job, ending));
+    return { ...batchOf([]), status: 'RETURN_CODE_SUCCESS', jobId: job.jobId };
   }
 
   #configureFabric({ nodes, config, primarySwitchNodeId }: ConfigureScaleUpFabricManagerRequest): string {

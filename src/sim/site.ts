@@ -12,6 +12,7 @@ import {
   type SimNode,
   type SimRack,
 } from './fleet.js';
+import { startInstaller, type InstallerOptions, type SimInstaller } from './installer.js';
 import type { JobLimits } from './jobs.js';
 import { SimNico, type NicoLayout } from './nico.js';
 import type { Mutation, SiteEvent } from './record.js';
@@ -62,6 +63,8 @@ export interface SimulatedSite extends Controls {
   calls(rpc: Rpc): number;
   /** Gives a tray a BMC that speaks Redfish. An id that the site does not know makes a new server. */
   addBmc(id: string, options: BmcOptions): Promise<SimBmc>;
+  /** Programs that install something on the hosts. */
+  addInstaller(name: string, options?: InstallerOptions): Promise<SimInstaller['settings']>;
   close(): Promise<void>;
 }
 
@@ -91,8 +94,15 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
     bmcs.push(bmc);
     return bmc;
   };
+  const installers: SimInstaller[] = [];
+  const addInstaller: SimulatedSite['addInstaller'] = async (name, installerOptions = {}) => {
+    const installer = await startInstaller(name, installerOptions, { world, devices, node });
+    installers.push(installer);
+    return installer.settings;
+  };
   const close = async (): Promise<void> => {
     await Promise.all([rmsServer.close(), nicoServer.close(), ...bmcs.map((bmc) => bmc.close())]);
+    for (const installer of installers) installer.close();
     world.stop();
   };
 
@@ -114,6 +124,7 @@ export async function startSimulatedSite(options: SiteOptions = {}): Promise<Sim
         record.filter((event) => event.type === 'mutation').filter((event) => !id || event.node === id),
       calls: (rpc) => rmsServer.calls.get(rpc) ?? nicoServer.calls.get(rpc) ?? 0,
       addBmc,
+      addInstaller,
       close,
     };
   } catch (error) {

@@ -64,6 +64,11 @@ export const FAULTS: Fault[] = [
   { name: 'lose a reply of NICo', every: 15, strike: ({ sim }, dice) => sim.loseNextReply(dice.pick(MARKS)) },
   { name: 'fail a device', every: 15, strike: failDevice },
   {
+    name: 'fail an install',
+    every: 30,
+    strike: ({ sim }, dice, request) => sim.failOnce(dice.pick(nodesOf(request)).id, 'install'),
+  },
+  {
     name: 'fail a check',
     every: 15,
     strike: ({ burnIn }, dice, request) => burnIn.failOnce(dice.pick(nodesOf(request)).id),

@@ -155,7 +155,9 @@ function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
     const completed = (jobId?: string) =>
       sim.record.some((event) => event.type === 'job-ended' && event.jobId === jobId && event.outcome === 'completed');
     const landed = {
-      firmware: () => versionsSeen.has(`${node.id} firmware ${token}`),
+      firmware: () =>
+        versionsSeen.has(`${node.id} firmware ${token}`) &&
+        (!operation.hasDriver || node.kind !== 'compute' || versionsSeen.has(`${node.id} driver ${token}`)),
       nvos: () => versionsSeen.has(`${node.id} nvos ${token}`),
       // A tray that was off beforehand is left off, or only switched on.
       power: () => wasOff || (did('power-off') && did('power-on')),

@@ -2,8 +2,10 @@ import { status } from '@grpc/grpc-js';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HOUR } from '../../src/core/time.js';
 import type { SimNode, SimRack } from '../../src/sim/fleet.js';
+import { manifestFor } from '../../src/sim/manifest.js';
 import { rolloutsOf } from '../rollout/support.js';
 import { firmware, nmx, nvos, power, scopeOf } from '../support/operator.js';
+import { recipeOf } from '../support/recipes.js';
 import type { Dice } from './dice.js';
 import { insist, type Rig } from './rig.js';
 import { interruptRollout } from './rollouts.js';
@@ -19,6 +21,8 @@ export interface Request {
   activities: Activity[];
   /** A forced flash is not skipped when the version matches, so a repeat of it shows. */
   force?: boolean;
+  /** Its manifest also has a driver of that version. */
+  hasDriver?: boolean;
   options: {
     dangerSkipSafeguarding?: boolean;
     dangerSkipConflictExclusion?: boolean;
@@ -77,6 +81,7 @@ export function drawRequest({ racks }: Rig, dice: Dice, token: string): Request 
     targets: targets.filter(hasWork),
     activities,
     force: dice.chance(0.5),
+    hasDriver: dice.chance(0.25) && activities.includes('firmware'),
     options: {
       dangerSkipSafeguarding: dice.chance(0.05),
       dangerSkipConflictExclusion: dice.chance(0.05),
@@ -113,7 +118,8 @@ export function makeTake({ count }: Rig, dice: Dice, request: Request) {
 /** Sends the request until it is answered. Every answer must name the same operation. */
 export async function send(rig: Rig, request: Request): Promise<string> {
   const { token, targets, activities, force, options } = request;
-  const manifest = rig.servers && { firmwareVersion: rig.servers.manifestFor(token) };
+  const outside = (rig.servers?.manifestFor ?? manifestFor)(token);
+  const manifest = { firmwareVersion: request.hasDriver ? recipeOf({ driver: token }, JSON.parse(outside)) : outside };
   const flash = firmware(token, { forceUpdate: force, accessToken: ACCESS_TOKEN, ...manifest });
   const wanted = activities.map((activity) => ({ firmware: flash, nvos: nvos(token), power, nmx })[activity]);
   const names = { idempotencyToken: token, reason: token };

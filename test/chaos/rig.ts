@@ -98,6 +98,7 @@ export function startRig(dir: string, layout: Layout) {
       ...servers?.settings,
       guards: [servers?.settings.guards[0] ?? { kind: 'nico', evictionWipesHosts: true }, scheduler.guard, mesh.guard],
       checks: [burnIn.config, oneSite.newCheck.config],
+      installers: [{ ...(await sim.addInstaller('driver', { takesMs: () => 300 })), timeout: '20s' }],
       notify: [receiver.entry('json', TOLD_OF)],
     });
     const flags = ['--temporal', address, '--listen', listen];
@@ -162,6 +163,7 @@ function watchVersions(sim: SimulatedSite, servers: Servers | undefined, closers
   const seen = new Set<string>();
   const nodes = sim.racks.flatMap((rack) => rack.nodes);
   const timer = setInterval(() => {
+    for (const { id, software } of nodes) seen.add(`${id} driver ${software?.driver}`);
     for (const { id, nvos } of nodes)
       seen.add(`${id} firmware ${servers?.firmwareOf(id) || sim.firmwareOf(id)}`).add(`${id} nvos ${nvos}`);
   }, 200);

@@ -8,6 +8,7 @@ import type { Order } from '../../core/operation/orders.js';
 import type { NodeRecord, OperationHeader } from '../../core/operation/record.js';
 import type { Work } from '../../core/request/work.js';
 import type { MissingMark } from '../../core/site/guarding.js';
+import type { Submission } from '../../core/site/hardware.js';
 import type { NodeRef } from '../../core/site/node.js';
 import { DETAILS_QUERY, REPLY_SIGNAL } from '../../core/stored-names.js';
 
@@ -23,6 +24,9 @@ export const replySignal = defineSignal<[Reply]>(REPLY_SIGNAL);
 
 /** For a rollout that has a cheaper unit waiting, or has been paused. */
 export const giveWaySignal = defineSignal<['pause'?]>('giveWay');
+
+/** For a step that calls nodes one by one, and has the answers of some while it waits for the rest. */
+export const earlySignal = defineSignal<[{ ticket: string; answers: (Submission & { id: string })[] }]>('early');
 
 /** For the watch on the marks. */
 export const openedSignal = defineSignal<[MissingMark[]]>('opened');

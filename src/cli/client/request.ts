@@ -1,10 +1,10 @@
 // From the command line to a request: which nodes, and what to do to them.
 import { Option, type Command } from 'commander';
-import type { DeepPartial, MnmeClient, WorkRequest } from '../../client/index.js';
+import type { MnmeClient, WorkRequest } from '../../client/index.js';
 import { readManifest } from '../../config/read-manifest.js';
 import { LIMITS } from '../../core/limits.js';
 import { ACTIVITIES, type Activity } from '../../core/request/activities.js';
-import type { MaintenanceActivityConfig } from '../../gen/nico/forge.js';
+import type { MaintenanceActivityConfig, DeepPartial } from '../../gen/nico/forge.js';
 import { orRefused, refused } from '../exit.js';
 import { nonEmpty, repeated } from '../options.js';
 import { findChangedScope, type ChangedScope } from './changed-by.js';
@@ -21,6 +21,8 @@ export interface RequestFlags {
   forceUpdate?: boolean;
   nvos?: string;
   power?: boolean;
+  hard?: boolean;
+  coldReboot?: boolean;
   nmx?: boolean;
   allActivities?: boolean;
   accessTokenEnv?: string;
@@ -43,13 +45,19 @@ export function withRequestOptions(command: Command, subject: 'operation' | 'rol
     .optionsGroup('What to do:')
     .addOption(rackOption())
     .option('--changed-by <id>', 'the nodes that an operation or rollout changed, or may have', nonEmpty)
-    .option('--firmware <manifest>', 'flash firmware from this file, or "default" for the site\'s', nonEmpty)
+    .option(
+      '--firmware <manifest>',
+      'install the firmware and drivers of this file, or "default" for the site\'s',
+      nonEmpty,
+    )
     .option('--component <name>', 'flash only this component, such as BMC (repeatable)', repeated)
     .option('--force-update', 'flash even the same or an older version')
     .option('--nvos <manifest>', 'install NVOS on switches from this file, or "default" for the site\'s', nonEmpty)
     .option('--power', 'restart compute trays')
+    .option('--hard', 'with --power, cut the power where a shutdown does not end')
+    .option('--cold-reboot', 'switch whole racks off and on at their shelves')
     .option('--nmx', 'configure the NVLink fabric')
-    .option('--all-activities', "all four, with the site's default manifests")
+    .option('--all-activities', "firmware, NVOS, power and NMX, with the site's default manifests")
     .option(
       '--access-token-env <variable>',
       'the environment variable with the token that downloads the images',
@@ -92,6 +100,7 @@ function activitiesOf(flags: RequestFlags): DeepPartial<MaintenanceActivityConfi
   if (accessTokenEnv && !accessToken)
     throw refused('--access-token-env: it must name an environment variable that is set');
   if ((components || forceUpdate) && !firmware) throw refused('--component and --force-update need --firmware');
+  if (flags.hard && !flags.power) throw refused('--hard needs --power');
   if (accessToken && !firmware && !nvos) throw refused('--access-token-env needs --firmware or --nvos');
 
   const manifest = (file: string): string => (file === 'default' ? '' : orRefused(() => readManifest(file)));
@@ -101,7 +110,8 @@ function activitiesOf(flags: RequestFlags): DeepPartial<MaintenanceActivityConfi
       value: { firmwareVersion: manifest(firmware), components, forceUpdate, accessToken },
     },
     nvos: nvos !== undefined && { $case: 'nvosUpdate', value: { configJson: manifest(nvos), accessToken } },
-    power: flags.power && { $case: 'powerSequence', value: {} },
+    power: flags.power && { $case: 'powerSequence', value: { hard: flags.hard } },
+    'cold-reboot': flags.coldReboot && { $case: 'coldReboot', value: {} },
     nmx: flags.nmx && { $case: 'configureNmxCluster', value: {} },
   };
   const activities = Object.values(named).flatMap((activity) => (activity ? [{ activity }] : []));

@@ -1,12 +1,7 @@
 import colors from 'picocolors';
-import {
-  connect,
-  type MnmeClient,
-  type RolloutRequest,
-  type RolloutStatus,
-  type RolloutUnit,
-} from '../../client/index.js';
+import { connect, type MnmeClient, type RolloutRequest } from '../../client/index.js';
 import { count, splitAtCommands } from '../../core/text.js';
+import { RolloutStatus, RolloutUnit } from '../../gen/mnme/v1/rollout.js';
 import type { Dev } from '../../server/dev/dev.js';
 import type { Playground } from '../../server/dev/playground.js';
 import { checkRecord } from '../../sim/checker.js';
@@ -17,16 +12,19 @@ import { estimateLines } from '../views/plan.js';
 import { standingOf } from '../views/rollout-progress.js';
 import { reasonOf, screenOf, stateOf } from '../views/style.js';
 
-const EVERY_SWITCH: RolloutRequest = {
+const DRIVER = '580.65.06';
+const RECIPE = JSON.stringify({ ...JSON.parse(manifestFor('2.0.0')), inBand: [{ name: 'driver', version: DRIVER }] });
+const RELEASE: RolloutRequest = {
   rollout: {
     request: {
-      activities: [{ activity: { $case: 'firmwareUpgrade', value: { firmwareVersion: manifestFor('2.0.0') } } }],
+      activities: [
+        { activity: { $case: 'firmwareUpgrade', value: { firmwareVersion: RECIPE, components: ['CPLD', 'driver'] } } },
+      ],
       reason: 'the demo',
     },
     allRacks: true,
     maxFailures: 1,
   },
-  options: { where: { kind: 'switch' } },
   drain: { mode: 'patient' },
 };
 
@@ -52,11 +50,11 @@ export async function tellStory({ apiAddress, webUrl, uiUrl, playground }: Dev):
   board.print(`Watch it on the fleet page: ${webUrl}`);
   board.print(`Every step is in Temporal's Web UI: ${uiUrl}`);
 
-  say('1. Every switch needs new firmware, and that empties its whole domain. The plan has a price.');
-  estimateLines((await api.planRollout(EVERY_SWITCH)).estimate).forEach(note);
+  say('1. A release has firmware for every switch and a driver for every tray. The plan has a price.');
+  estimateLines((await api.planRollout(RELEASE)).estimate).forEach(note);
 
   say('2. A patient rollout takes the cheap racks first. Each must pass a burn-in before it returns.');
-  const id = (await api.startRolloutWithOptions(EVERY_SWITCH)).rolloutId?.value ?? '';
+  const id = (await api.startRolloutWithOptions(RELEASE)).rolloutId?.value ?? '';
   const until = (isReached: (units: RolloutUnit[]) => boolean): Promise<RolloutUnit[]> =>
     follow(api, id, board, isReached);
   const left = (units: RolloutUnit[]): number =>
@@ -109,17 +107,23 @@ function verdict({ sim, scheduler }: Playground, weakTray: string, heldOperation
   expect(violations.length === 0, `every promise is kept (${violations.join('; ')})`);
   const nodes = sim.racks.flatMap((rack) => rack.nodes);
   const switches = nodes.filter(({ kind }) => kind === 'switch');
-  const flashes = sim.mutations();
+  const trays = nodes.filter(({ kind }) => kind === 'compute');
+  const changes = sim.mutations();
+  const flashes = changes.filter(({ kind }) => kind === 'firmware');
   expect(
-    flashes.length === switches.length && switches.every(({ id }) => sim.firmwareOf(id) === '2.0.0'),
+    flashes.length === switches.length && switches.every(({ id }) => sim.firmwareOf(id).includes('2.0.0')),
     'each switch is flashed once',
+  );
+  expect(
+    trays.every(({ software }) => software?.driver === DRIVER),
+    'each tray runs the driver',
   );
   const isUnderJob = ({ node, at }: (typeof flashes)[number]): boolean =>
     nodes.some(({ id, domain }) => domain === sim.node(node).domain && scheduler.hadJob(id, at));
-  expect(!flashes.some(isUnderJob), 'no switch is flashed under a job');
+  expect(!changes.some(isUnderJob), 'nothing is changed under a job');
   const marked = nodes.filter(({ id }) => sim.marksOn(id).length > 0).map(({ id }) => id);
   expect(marked.join() === weakTray, 'only the weak tray stays out of service');
-  return `The site's own record agrees: ${count(flashes.length, 'flash', 'flashes')}, none under a job, and only the weak tray is still out.`;
+  return `The site's own record agrees: ${count(flashes.length, 'flash', 'flashes')} and ${count(trays.length, 'driver')}, none under a job, and only the weak tray is still out.`;
 }
 
 function expect(holds: boolean, what: string): asserts holds {

@@ -1,18 +1,31 @@
+import { access, constants } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import which from 'which';
 import type { SiteFile } from '../../config/site-file.js';
+import { findProgram } from '../../drivers/run-program.js';
 import { examine, failure, ok, type Finding } from './finding.js';
 
 const FIX = "name a program on PATH, or give its path from the site file's folder, and make it executable";
 
-/** No check is run, since a burn-in would load nodes that are in use. */
-export function checkPrograms({ checks, folder }: SiteFile): Promise<Finding[]> {
-  return Promise.all(
-    checks.map(({ name, run: [program = ''] }) =>
-      examine(`check ${name}`, FIX, async () => {
-        const path = await which(program.includes('/') ? resolve(folder, program) : program, { nothrow: true });
-        return path ? ok(`${path} can be run, and was not`) : failure(`${program} is not there, or cannot be run`, FIX);
-      }),
+/** None is run, since a burn-in or an install would disturb nodes that are in use. */
+export function checkPrograms({ checks, installers, folder }: SiteFile): Promise<Finding[]> {
+  const examineProgram = (what: string, [program = '']: string[]): Promise<Finding> =>
+    examine(what, FIX, async () => {
+      const path = await findProgram(program, folder);
+      return path ? ok(`${path} can be run, and was not`) : failure(`${program} is not there, or cannot be run`, FIX);
+    });
+  const examineScript = (what: string, path: string): Promise<Finding> =>
+    examine(what, "give the script's path from the site file's folder", async () => {
+      await access(resolve(folder, path), constants.R_OK);
+      return ok(`${path} can be read, and was not submitted`);
+    });
+  return Promise.all([
+    ...checks.map((check) =>
+      'run' in check
+        ? examineProgram(`check ${check.name}`, check.run)
+        : examineScript(`check ${check.name}`, check.sbatch),
     ),
-  );
+    ...installers.flatMap(({ name, install, version }) =>
+      [install, version].map((run) => examineProgram(`installer ${name}`, run)),
+    ),
+  ]);
 }

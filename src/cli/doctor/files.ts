@@ -1,6 +1,7 @@
 // Checks of the files and secrets that the site file names, which the service reads only when it needs them.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { SiteFile } from '../../config/site-file.js';
+import { readInBand, installerFor } from '../../core/in-band/manifest.js';
 import { updatersOf } from '../../core/redfish/manifest.js';
 import { ACTIVITIES, isImage, type ImageActivity } from '../../core/request/activities.js';
 import { flashProblem } from '../../core/request/manifest-parts.js';
@@ -46,6 +47,9 @@ async function judgeManifest(file: SiteFile, activity: ImageActivity): Promise<V
   if (text === undefined) return ok('none, so each request brings its own');
   const forms = updatersOf(text, `manifests.${activity}`);
   refuseSecretsIn(text, `manifests.${activity}`);
+  const inBand = readInBand(text, `manifests.${activity}`, []);
+  for (const { name } of inBand.parts) installerFor(name, file.installers);
+  if (!inBand.outside && activity === 'firmware') return ok(inBand.name);
   if (forms.redfish && activity === 'firmware') {
     const verdict = await judgeRedfishManifest(file, text, 'manifests.firmware');
     if (!forms.rms) return verdict;

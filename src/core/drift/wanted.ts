@@ -1,5 +1,6 @@
 // What nodes should run, as far as the manifests alone tell.
 import { shortHash } from '../hash.js';
+import { readInBand } from '../in-band/manifest.js';
 import { answersTo, parseRedfishManifest, updatersOf } from '../redfish/manifest.js';
 import { Refusal } from '../refusal.js';
 import { flashedAmong, partsFor, partsPassedOver, type ListedPart, type Part } from '../request/manifest-parts.js';
@@ -57,21 +58,28 @@ export function wantedBy(activities: readonly ActivityRequest[], site: Site): Wa
   );
 }
 
-function readFirmware(manifest: string, field: string, components: string[], channel?: string): WantedImage {
+function readFirmware(manifest: string, field: string, asked: string[], channel?: string): WantedImage {
   const forms = updatersOf(manifest, field);
-  const rms = forms.rms ? outlineManifest(manifest, field, channel) : undefined;
-  const redfish = forms.redfish ? parseRedfishManifest(manifest, field) : undefined;
+  const { outside, ...inBand } = readInBand(manifest, field, asked);
+  const components = outside ?? [];
+  const rms = outside && forms.rms ? outlineManifest(manifest, field, channel) : undefined;
+  const redfish = outside && forms.redfish ? parseRedfishManifest(manifest, field) : undefined;
   const parts = NODE_KINDS.flatMap((kind) => partsFor(rms?.parts ?? [], { kind }, components));
   const packages = (redfish?.packages ?? []).filter(
     (one) => components.length === 0 || components.some((name) => answersTo(one, name)),
   );
   return {
-    name: clip(rms?.name ?? redfish?.name ?? '', 100),
+    name: clip(rms?.name ?? redfish?.name ?? inBand.name, 100),
     manifest,
-    components,
+    components: asked,
     parts: components.length === 0 ? rms?.parts : undefined,
-    takers: [...new Set(parts.map(({ kind }) => kind)), ...(packages.length > 0 ? (['redfish'] as const) : [])],
+    takers: [
+      ...new Set(parts.map(({ kind }) => kind)),
+      ...(packages.length > 0 ? (['redfish'] as const) : []),
+      ...(inBand.parts.length > 0 ? (['compute', 'redfish'] as const) : []),
+    ],
     versions: [
+      ...inBand.parts.map(({ name, version }) => ({ part: `in band ${name}`, piece: '', version })),
       ...flashedAmong(parts, components).flatMap(({ kind, name, versions }) =>
         (versions.length > 0 ? versions : [NO_VERSION]).map((found) => ({ part: `${kind} ${name}`, ...found })),
       ),

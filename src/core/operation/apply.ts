@@ -7,7 +7,7 @@ import { dependentsOf, obstacles, recordResult } from './causes.js';
 import { leaveAlone } from './change.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { describeConflict } from './reasons.js';
-import { inPhase, type NodeRecord } from './record.js';
+import { inPhase, resultOf, type NodeRecord } from './record.js';
 
 /** The ledger's permission to begin is used within this of its coming, and within the longer time of the last check. */
 const PERMISSION_MS = { sinceAnswer: 2000, sinceCheck: 30_000 };
@@ -88,7 +88,9 @@ export function recordRefusal(
 }
 
 /** Returns the nodes on which the activity may run, and records why it does not on the rest. */
-export function skipObstructed(op: Operation, activity: Activity, nodes: readonly NodeRecord[]): NodeRecord[] {
+export function skipObstructed(op: Operation, activity: Activity, staged: readonly NodeRecord[]): NodeRecord[] {
+  // An install's restart may have stood for this one.
+  const nodes = staged.filter((node) => resultOf(node, activity)?.outcome !== 'succeeded');
   const found = obstacles(op.record, activity, nodes);
   for (const node of nodes) {
     const detail = found.get(node.id);

@@ -3,11 +3,12 @@ import { ACTIVITIES, changesOf, isImage, type Activity, type Change } from '../r
 import { namesIn } from '../request/request.js';
 import type { Work } from '../request/work.js';
 import { dependentsOf, recordResult } from './causes.js';
-import type { Observed } from './change-outcome.js';
+import { clipDetail, type Observed } from './change-outcome.js';
 import { leaveAlone, type NodeReading, type Readings } from './change.js';
 import { requestStop, type Operation } from './operation.js';
 import { expectToEmpty } from './patience.js';
 import type { NodeRecord, Result } from './record.js';
+import { tiedTo } from './together.js';
 
 export interface DeviceRead {
   change: Change;
@@ -69,7 +70,9 @@ export function nodesToDrain(
     const pending = node.results.filter(isPending);
     const newer = readings.get('firmware')?.get(node.id)?.newer;
     const isCurrent = isSoleHolder && pending.every((result) => observed(result)?.matches === 'fully');
-    if (newer) leaveAlone(op, node, newer);
+    if (newer)
+      for (const one of tiedTo(op, node))
+        leaveAlone(op, one, one === node ? newer : clipDetail(`${node.id} is ${newer}`));
     for (const result of isCurrent ? pending : []) {
       const { version } = observed(result) ?? {};
       recordResult(node, input.work, {

@@ -26,10 +26,10 @@ export function notBootedSince(oldBoots: string | undefined, id: string, answers
   return telling.length < oldBoots.split(' ').length ? ['a guard that knew its last boot reports no new one'] : [];
 }
 
-/** RMS restarts each tray that it flashes. */
+/** RMS restarts each tray that it flashes, or whose rack it reboots. */
 export function expectBoot({ change, before, earlierBoots }: ChangeTask, node: NodeRecord): void {
   const { boots } = before.get(node.id) ?? {};
-  if (change !== 'firmware' || !boots) return;
+  if ((change !== 'firmware' && change !== 'cold-reboot') || !boots) return;
   // Whether an earlier flash with an unknown outcome restarted it is unknown too, and this one settles that.
   earlierBoots.set(node, hasUnknownJob(node) ? undefined : node.oldBoots);
   node.oldBoots = boots;

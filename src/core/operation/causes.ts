@@ -1,6 +1,6 @@
-import { ACTIVITIES, inFabricWork, type Activity } from '../request/activities.js';
+import { ACTIVITIES, inFabricWork, TRAITS, type Activity } from '../request/activities.js';
 import type { Work } from '../request/work.js';
-import { impactOf } from '../site/impact.js';
+import { impactOf, racksOf } from '../site/impact.js';
 import { indexTopology } from '../site/topology.js';
 import { heldForCause, resultOf, type Cause, type NodeRecord, type OperationRecord, type Result } from './record.js';
 
@@ -64,6 +64,8 @@ export function obstacles(
   const failedEarlier = faulty.filter(({ causes }) =>
     causes.some((cause) => binds(cause) && earlier.includes(cause.of)),
   );
+  if (TRAITS[activity].spansRack)
+    return obstaclesToRacks(record, nodes, [...failedEarlier, ...faulty.filter(hasUnknownJobBefore(activity))]);
   const otherShelves = faulty.filter((node) => node.kind === 'power_shelf' && !nodes.includes(node));
 
   const underUnknownShelf = dependentsOf(record, otherShelves.filter(hasUnknownJob));
@@ -92,6 +94,27 @@ export function obstacles(
       return obstacle ? [[node.id, obstacle] as const] : [];
     }),
   );
+}
+
+function hasUnknownJobBefore(activity: Activity): (node: NodeRecord) => boolean {
+  return ({ causes }) => causes.some(({ unknown, of }) => unknown && of !== 'interruption' && of !== activity);
+}
+
+/** A rack goes whole or not at all, and never while something that it feeds is faulty or may be flashing. */
+function obstaclesToRacks(
+  record: OperationRecord,
+  nodes: readonly NodeRecord[],
+  faulty: readonly NodeRecord[],
+): Map<string, string> {
+  const found = new Map<string, string>();
+  for (const rack of racksOf(nodes)) {
+    const members = record.nodes.filter((node) => node.rack === rack);
+    const reached = dependentsOf(record, members);
+    const source = faulty.find(({ id }) => reached.has(id)) ?? members.find((node) => !nodes.includes(node));
+    for (const { id } of source ? members : [])
+      found.set(id, `its rack goes whole, and ${source?.id} is not ready for it`);
+  }
+  return found;
 }
 
 const UNFINISHED: readonly string[] = ['pending', 'running', 'failed', 'unknown', 'not-run'];

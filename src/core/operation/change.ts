@@ -1,12 +1,23 @@
 // One change on its way through a set of nodes. It is sent to a node again only when it certainly did not start there.
+import { LIMITS } from '../limits.js';
 import { activityOf, type Change } from '../request/activities.js';
 import type { Plan, Reading, Submission } from '../site/hardware.js';
+import { clipStart } from '../text.js';
 import { expectBoot, expectNoBoot } from './boots.js';
 import { isMeantToBeOff, isUpToDate, recordResult } from './causes.js';
 import { clipDetail, giveUpOn, type ChangeProgress, type Observed, type OpenChange } from './change-outcome.js';
+import { mayCutPower, shutdownDeadline, cutPower } from './hard-power.js';
 import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { resultOf, type NodeRecord, type Result } from './record.js';
-import { describeStep, isMidway, stepsToTake, type Course, type NodeStep, type StepSnapshot } from './steps.js';
+import {
+  describeStep,
+  isMidway,
+  stepsToTake,
+  titlesOf,
+  type Course,
+  type NodeStep,
+  type StepSnapshot,
+} from './steps.js';
 import { auditUnordered } from './unordered.js';
 
 export interface ChangeTask {
@@ -19,6 +30,10 @@ export interface ChangeTask {
   courses: Map<NodeRecord, Course>;
   /** Unsent nodes that sit this round out, as their next step could not be prepared. */
   unready: Set<NodeRecord>;
+  /** Unsent nodes for which a call is under way. */
+  sending: Set<NodeRecord>;
+  /** Hosts that have not shut down, and whose power is now to be cut. */
+  hung: Set<NodeRecord>;
   /** Nodes on which it has been sent and has not ended. */
   open: Map<NodeRecord, { change: OpenChange; deadline: number }>;
   succeeded: NodeRecord[];
@@ -51,7 +66,17 @@ export type Submitted = 'in-use' | (Submission & { id: string })[];
 export function newChangeTask(change: Change, nodes: readonly NodeRecord[]): ChangeTask {
   const unsent = new Map(nodes.map((node) => [node, undefined]));
   const empty = { before: new Map(), courses: new Map(), unready: new Set<NodeRecord>(), open: new Map() };
-  return { change, unsent, ...empty, earlierBoots: new Map(), succeeded: [], waitedMs: 0, hasAdvanced: false };
+  return {
+    change,
+    unsent,
+    ...empty,
+    sending: new Set(),
+    hung: new Set(),
+    earlierBoots: new Map(),
+    succeeded: [],
+    waitedMs: 0,
+    hasAdvanced: false,
+  };
 }
 
 /** Not even an abort leaves a tray half way through its restart, or with an image that is written and not running. */
@@ -60,8 +85,9 @@ function outlivesAbort({ change, courses }: ChangeTask, node: NodeRecord): boole
 }
 
 /** The unsent nodes that are still to get the change. */
-function wanted(op: Operation, task: ChangeTask): NodeRecord[] {
-  return [...task.unsent.keys()].filter((node) => !op.stop || (!isForced(op) && outlivesAbort(task, node)));
+export function wanted(op: Operation, task: ChangeTask): NodeRecord[] {
+  const isWanted = (node: NodeRecord): boolean => !op.stop || (!isForced(op) && outlivesAbort(task, node));
+  return [...task.unsent.keys()].filter((node) => !task.sending.has(node) && isWanted(node));
 }
 
 export function isInterrupted(op: Operation, task: ChangeTask): boolean {
@@ -76,6 +102,11 @@ export function nodesToRead(op: Operation, task: ChangeTask): NodeRecord[] {
 
 export function nodesToSend(op: Operation, task: ChangeTask): NodeRecord[] {
   return wanted(op, task).filter((node) => !task.unready.has(node));
+}
+
+/** It has been read since it last moved. */
+export function isPrepared({ courses }: ChangeTask, node: NodeRecord): boolean {
+  return !courses.has(node) || courses.get(node)?.snapshot !== undefined;
 }
 
 /** The step in hand on each of these nodes that takes steps. */
@@ -136,7 +167,9 @@ export function takeSnapshots(op: Operation, task: ChangeTask, found: readonly S
     if (snapshot?.ok) course.snapshot = snapshot.value;
     else if (snapshot?.loginRefused) endChange(op, task, node, { outcome: 'failed', detail: snapshot.error });
     else if (snapshot) sitOut(task, node, snapshot.error);
-    if (snapshot?.ok && course.left[0]?.boots) node.oldBoots = boots;
+    if (!snapshot?.ok || !course.left[0]?.boots) continue;
+    if (course.left[0].mayNotBoot) task.earlierBoots.set(node, node.oldBoots);
+    node.oldBoots = boots;
   }
 }
 
@@ -149,11 +182,18 @@ export function leaveAlone({ input }: Operation, node: NodeRecord, detail: strin
 export function recordIntent(op: Operation, task: ChangeTask, nodes: NodeRecord[]): void {
   const by = nodes.map(({ id }) => task.before.get(id)?.by);
   op.mayBeginUntil = 0;
+  for (const node of nodes) task.sending.add(node);
   for (const node of nodes) expectBoot(task, node);
   auditUnordered(op, nodes, (id) => task.before.get(id)?.observed);
   setOutcome(task, nodes, 'running');
   setPhase(op, 'updating', nodes);
-  setStatus(op, { kind: 'submitting', activity: activityOf(task.change), nodes, by });
+  setStatus(op, {
+    kind: 'submitting',
+    activity: activityOf(task.change),
+    nodes,
+    by,
+    titles: titlesOf(stepsInHand(task, nodes)),
+  });
 }
 
 export function recordSubmitted(
@@ -162,6 +202,7 @@ export function recordSubmitted(
   nodes: readonly NodeRecord[],
   submitted: Submitted,
 ): void {
+  for (const node of nodes) task.sending.delete(node);
   if (submitted === 'in-use') {
     for (const node of nodes) putBack(task, node, 'a user came back');
     return setPhase(op, 'guarded', nodes);
@@ -182,9 +223,10 @@ function takeSubmission(op: Operation, task: ChangeTask, node: NodeRecord, submi
     task.unsent.delete(node);
     task.open.set(node, {
       change: { id: node.id, kind: node.kind, stage, jobId, differed, before, by, trail },
-      deadline: deadlineOf(op, stage),
+      deadline: mayCutPower(op, task, node) ? shutdownDeadline(op) : deadlineOf(op, stage),
     });
   };
+  keepOutput(node, submission.output);
   op.hasBegun ||= kind === 'started' || kind === 'done' || kind === 'failed' || kind === 'unknown';
   op.record.touched ||= op.hasBegun;
 
@@ -194,6 +236,7 @@ function takeSubmission(op: Operation, task: ChangeTask, node: NodeRecord, submi
   } else if (kind === 'done') follow('verify');
   else if (kind === 'unknown') follow('lost');
   else if (kind === 'busy' && submission.jobId) follow('blocked', submission.jobId);
+  else if (kind === 'failed' && mayCutPower(op, task, node)) cutPower(task, node);
   else if (kind === 'refused' || kind === 'failed')
     endChange(op, task, node, { outcome: 'failed', detail: submission.error });
   else putBack(task, node, submission.error);
@@ -234,8 +277,12 @@ export function recordProgress(
     task.open.delete(node);
     const course = task.courses.get(node);
     if (outcome === 'again') putBack(task, node, detail);
+    else if (outcome !== 'succeeded' && mayCutPower(op, task, node)) cutPower(task, node);
     else if (outcome === 'succeeded' && course && course.left.length > 1) advance(task, node, course);
-    else endChange(op, task, node, { outcome, detail, after });
+    else {
+      if (outcome === 'succeeded' && course?.left[0]?.endsRestart) countAsRestarted(op, node);
+      endChange(op, task, node, { outcome, detail, after });
+    }
   }
   const open = [...task.open.values()];
   if (open.length === 0) return;
@@ -249,9 +296,25 @@ export function recordProgress(
   });
 }
 
+function keepOutput(node: NodeRecord, output: string | undefined): void {
+  const result = resultOf(node, 'firmware');
+  if (output && result)
+    result.output = clipStart([result.output, output].filter(Boolean).join('\n'), LIMITS.outputLength);
+}
+
+function countAsRestarted({ input }: Operation, node: NodeRecord): void {
+  if (resultOf(node, 'power')?.outcome === 'pending')
+    recordResult(node, input.work, {
+      activity: 'power',
+      outcome: 'succeeded',
+      detail: 'it was restarted after its installs',
+    });
+}
+
 function advance(task: ChangeTask, node: NodeRecord, { left }: Course): void {
   task.courses.set(node, { left: left.slice(1), hasAdvanced: true });
   task.unsent.set(node, undefined);
+  if (left[0]?.mayNotBoot) task.earlierBoots.delete(node);
   Object.assign(task, { hasAdvanced: true, waitedMs: 0 });
 }
 
@@ -280,6 +343,8 @@ export function backOff(op: Operation, task: ChangeTask): number | undefined {
 export function endChangeTask(op: Operation, task: ChangeTask): NodeRecord[] {
   for (const node of task.open.keys())
     endChange(op, task, node, { outcome: 'unknown', detail: 'it was released by force before its job ended' });
+  for (const node of [...task.hung].filter((one) => task.unsent.has(one)))
+    endChange(op, task, node, { outcome: 'failed', detail: 'it did not shut down, and its power was not cut' });
   for (const node of task.change === 'power-on' ? task.unsent.keys() : [])
     endChange(op, task, node, { outcome: 'failed', detail: 'it was left powered off' });
   // With only some of its packages, a node runs a mix of versions that nobody asked for.
@@ -307,6 +372,7 @@ function endChange(op: Operation, task: ChangeTask, node: NodeRecord, result: Om
 
 function putBack(task: ChangeTask, node: NodeRecord, why: string | undefined): void {
   task.unsent.set(node, why);
+  delete task.courses.get(node)?.snapshot;
   expectNoBoot(task, node);
   if (!task.courses.get(node)?.hasAdvanced) setOutcome(task, [node], 'pending');
 }

@@ -1,5 +1,7 @@
 // The site's own checks, which a node must pass before it returns (P11).
 import type { Activity } from '../request/activities.js';
+import type { Request } from '../request/request.js';
+import type { Work } from '../request/work.js';
 import type { Note } from '../site/guarding.js';
 import type { NodeRef } from '../site/node.js';
 import { countRoundAsFailed } from './apply.js';
@@ -11,10 +13,13 @@ import { holdFaultyNodes, nodesToRelease } from './release.js';
 export interface CheckOutline {
   name: string;
   timeoutMs: number;
+  /** Without it, any work calls for it. */
+  after?: (Activity | 'take')[];
 }
 
 /** A node as a check is told of it. One that was only disturbed has no activities. */
 export interface CheckedNode extends NodeRef {
+  domain?: string;
   activities: ({ activity: Activity | 'take' } & Pick<Result, 'outcome' | 'before' | 'after'>)[];
 }
 
@@ -23,14 +28,24 @@ export function nodesToCheck(op: Operation): NodeRecord[] {
   return op.record.touched && !op.record.isLending && !isForced(op) ? nodesToRelease(op) : [];
 }
 
+/** A repair also answers for the work that failed before it, whatever that was. */
+export function isCalledFor({ after }: CheckOutline, work: Work, { repairs }: Pick<Request, 'repairs'>): boolean {
+  return !after || repairs.length > 0 || after.some((activity) => work[activity] !== undefined);
+}
+
+export function outlineOf({ name, timeoutMs, after }: CheckOutline): CheckOutline {
+  return { name, timeoutMs, ...(after && { after }) };
+}
+
 export function checkedNodes({ nodes, take }: OperationRecord, ids: readonly string[]): CheckedNode[] {
   const wanted = new Set(ids);
   return nodes
     .filter(({ id }) => wanted.has(id))
-    .map(({ id, kind, hostname, target, results }) => ({
+    .map(({ id, kind, hostname, domain, target, results }) => ({
       id,
       kind,
       hostname,
+      domain,
       activities:
         take && target
           ? [{ activity: 'take', outcome: 'succeeded' }]

@@ -29,7 +29,7 @@ export type Reason =
   | { kind: 'booked'; nodes: NodeRecord[]; until: number; lastUser?: string; unbookable: NodeRecord[]; error?: string }
   | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
   | { kind: 'conflict'; activity: Activity | 'take'; operation?: string; until: number }
-  | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[]; by: (string | undefined)[] }
+  | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[]; by: (string | undefined)[]; titles?: string }
   | { kind: 'updater'; activity: Activity; why?: string }
   | { kind: 'jobs'; activity: Activity; changes: OpenChange[]; until: number; problem?: string }
   | { kind: 'check'; name: string; nodes: NodeRecord[]; until: number }
@@ -122,7 +122,7 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
     }
     case 'submitting':
       return {
-        reason: `${reason.activity}: asking ${nameUpdaters(reason.by)} to start on ${count(reason.nodes.length, 'node')}`,
+        reason: `${reason.activity}: asking ${nameUpdaters(reason.by)} to start on ${count(reason.nodes.length, 'node')}${reason.titles ? ` (${reason.titles})` : ''}`,
       };
     case 'updater':
       return waiting('updater', `${reason.activity} has not started yet, and will be tried again: ${reason.why}`);

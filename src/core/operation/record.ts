@@ -41,6 +41,8 @@ export interface Result {
   before?: string;
   after?: string;
   detail?: string;
+  /** The end of what its installers printed. */
+  output?: string;
 }
 
 /** Why a node, and all that depend on it, must stay out of service. */

@@ -5,6 +5,7 @@ import { dependentsOf, faultyNodes, isUnfinished, recordResult } from './causes.
 import { isForced, setPhase, setStatus, type Operation } from './operation.js';
 import { describeCauses, describeMissingGuard } from './reasons.js';
 import { inPhase, nameOf, nodesOut, setNotes, type NodeRecord, type State } from './record.js';
+import { holdMixedDomains } from './together.js';
 import { trayTimeOf } from './tray-time.js';
 
 /** What the guards say of nodes that have been released. */
@@ -30,6 +31,7 @@ export function closeResults(op: Operation): void {
         recordResult(node, op.input.work, { activity, outcome: 'not-run', detail: 'the operation stopped first' });
     }
   }
+  holdMixedDomains(op);
 }
 
 export function holdFaultyNodes(op: Operation): void {

@@ -19,6 +19,7 @@ export function stagesOf(nodes: readonly NodeRecord[]): Stage[] {
   return ACTIVITIES.flatMap((activity): Stage[] => {
     const pending = nodes.filter((node) => isPending(node, activity));
     const changes = changesOf(activity);
+    if (TRAITS[activity].spansRack) return [{ activity, changes, nodes: pending }];
     return [
       { activity, changes, nodes: pending.filter((node) => !isShelf(node)) },
       { activity, changes, nodes: pending.filter(isShelf), oneAtATime: true },

@@ -1,5 +1,6 @@
 // A firmware change that the node's updater has split into steps. Each is a mutation of its own, sent once and proved.
 import type { Plan, Reading, Step } from '../site/hardware.js';
+import { someOf } from '../text.js';
 import { clipDetail } from './change-outcome.js';
 import type { NodeRecord } from './record.js';
 
@@ -24,9 +25,10 @@ export interface StepSnapshot {
 }
 
 /** `isCurrent`: the node needs no image. A host is restored only after a try of ours, as it may be off on purpose. */
-export function stepsToTake({ causes }: NodeRecord, { steps, restore }: Plan, isCurrent: boolean): Step[] {
+export function stepsToTake({ causes }: NodeRecord, { steps, restore, needsHost }: Plan, isCurrent: boolean): Step[] {
   const needed = isCurrent ? [] : steps;
-  const isOwed = restore && causes.some(({ of }) => of === 'firmware') && !needed.some(({ boots }) => boots);
+  const isOwed =
+    restore && causes.some(({ of }) => of === 'firmware') && (needsHost ?? !needed.some(({ boots }) => boots));
   return isOwed ? [restore, ...needed] : needed;
 }
 
@@ -42,4 +44,8 @@ export function describeStep(course: Course | undefined, detail: string | undefi
   return clipDetail(
     [step.title, step.after && `, after ${step.after}`, detail && `: ${detail}`].filter(Boolean).join(''),
   );
+}
+
+export function titlesOf(steps: readonly NodeStep[]): string {
+  return someOf([...new Set(steps.map(({ step }) => step.title))], 2);
 }

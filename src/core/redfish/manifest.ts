@@ -6,6 +6,7 @@ import { someOf } from '../text.js';
 
 export const ACTIVATIONS = ['none', 'bmc-reset', 'power-cycle', 'aux-cycle'] as const;
 export type Activation = (typeof ACTIVATIONS)[number];
+const WRITTEN = [...ACTIVATIONS, 'with-next'] as const;
 
 const MOST_PACKAGES = 16;
 const MOST_ENTRIES = 200;
@@ -31,7 +32,7 @@ const packageSchema = z.strictObject({
   sha256: text.toLowerCase().regex(/^[\da-f]{64}$/, 'must be 64 hexadecimal digits, as sha256sum prints'),
   models: z.array(text).min(1, 'must not be empty; leave it out for every model').max(MOST_ENTRIES).optional(),
   expect: expectations,
-  activate: text.toLowerCase().pipe(z.enum(ACTIVATIONS, `must be one of ${ACTIVATIONS.join(', ')}`)),
+  activate: text.toLowerCase().pipe(z.enum(WRITTEN, `must be one of ${WRITTEN.join(', ')}`)),
   targets: z.array(text.startsWith('/', 'must be a path on the BMC')).max(MOST_ENTRIES).optional(),
   parameters: jsonObject.optional(),
   oemParameters: jsonObject.optional(),
@@ -48,10 +49,11 @@ export interface RedfishManifest {
 }
 
 /** Which updaters a manifest is written for. One file may hold both forms, side by side. */
-export function updatersOf(manifest: string, field: string): { rms: boolean; redfish: boolean } {
+export function updatersOf(manifest: string, field: string): Record<'rms' | 'redfish' | 'inBand', boolean> {
   const json = parseManifestJson(manifest, field);
   const has = (key: string): boolean => typeof json === 'object' && json !== null && key in json;
-  return { redfish: has('packages'), rms: has('Milestones') || !has('packages') };
+  const [redfish, inBand] = [has('packages'), has('inBand')];
+  return { redfish, inBand, rms: has('Milestones') || !(redfish || inBand) };
 }
 
 export function parseRedfishManifest(manifest: string, field: string): RedfishManifest {
@@ -60,6 +62,13 @@ export function parseRedfishManifest(manifest: string, field: string): RedfishMa
     throw new Refusal('INVALID_ARGUMENT', `${field}: not a Redfish manifest: ${problemsIn(parsed.error)}`);
   }
   return { name: parsed.data.name, packages: parsed.data.packages.map((found, index) => ({ ...found, index })) };
+}
+
+/** The package whose activation this one shares. If none follows, it waits for the restart that ends the host's work. */
+export function activatorOf(one: Package, packages: readonly Package[]): { index?: number; activate: Activation } {
+  for (const { index, activate } of packages)
+    if (index >= one.index && activate !== 'with-next') return { index, activate };
+  return { activate: 'power-cycle' };
 }
 
 /** A request's component names a package by its file, or by one of the parts that it expects. */

@@ -2,7 +2,7 @@
 import type { ComponentVersion, PowerState, Step, StepProgress, StepStage } from '../site/hardware.js';
 import { isProvablyNewer } from '../site/versions.js';
 import { clip, someOf } from '../text.js';
-import type { Activation, Package } from './manifest.js';
+import { activatorOf, type Activation, type Package } from './manifest.js';
 import { allMatch, compareParts, type InstalledPart } from './parts.js';
 import type { TaskVerdict } from './task.js';
 import type { Vendor } from './vendors.js';
@@ -14,6 +14,8 @@ export interface Move {
   action: Action;
   /** The package's place in the manifest. */
   index: number;
+  /** For a package that shares another's activation. */
+  activate?: Activation;
   /** Its versions differed beforehand, so a match proves that it landed. */
   differs: boolean;
   /** An earlier step may have restarted the BMC. */
@@ -58,31 +60,37 @@ export function packagesToInstall(
   return force || lacking.length === 0 ? [...packages] : lacking;
 }
 
-/** `chosen` are those of `packages` that will be installed. The last step proves them all. */
+/** `chosen` are those of `packages` that will be installed. The last step proves them all. `fitting` also has those that were not asked for. */
 export function stepsFor(
   chosen: readonly Package[],
   packages: readonly Package[],
   installed: readonly InstalledPart[],
   vendor: Vendor,
   power: PowerState,
+  fitting = packages,
 ): Step[] {
+  const activatorIndex = (one: Package): number | undefined => activatorOf(one, fitting).index;
   return chosen.flatMap((one) => {
+    const { index: activator, activate } = activatorOf(one, fitting);
+    const group = chosen.filter((other) => activatorIndex(other) === activator);
     const isLast = one === chosen.at(-1);
-    const proved = isLast ? packages : [one];
-    const ending = {
+    const proved = isLast ? packages : group;
+    const ending = one === group.at(-1) && {
       proves: { packages: proved.map(({ index }) => index), parts: compareParts(proved, installed, vendor).length },
       endsOn: (isLast && power === 'on') || undefined,
     };
     const differs = !allMatch(compareParts([one], installed, vendor));
-    return ACTIONS[one.activate].map((action, at, all): Step => {
+    return ACTIONS[ending ? activate : 'none'].map((action, at, all): Step => {
       const isLater = at > 0 || one !== chosen[0] || undefined;
-      const move: Move = { action, index: one.index, differs, isLater, ...(at === all.length - 1 && ending) };
+      const own = { action, index: one.index, ...(one.activate === 'with-next' && { activate }), differs, isLater };
+      const move: Move = { ...own, ...(at === all.length - 1 && ending) };
       return {
         key: JSON.stringify(move),
         title: `${TITLES[action]} ${clip(one.file.slice(one.file.lastIndexOf('/') + 1), 48)}`,
         after: at === 0 ? undefined : at === 1 ? 'the image was written' : POWERED_OFF,
         // A host may start by itself when standby power returns.
         boots: all[at - 1] === 'off' || undefined,
+        isShared: (activator === undefined && at > 0) || undefined,
       };
     });
   });
@@ -90,7 +98,7 @@ export function stepsFor(
 
 /** The step that powers on a host which these packages may have left off. */
 export function restoreStep(packages: readonly Package[], power: PowerState): Step | undefined {
-  const cycled = packages.find(({ activate }) => ACTIONS[activate].includes('off'));
+  const cycled = packages.find((one) => ACTIONS[activatorOf(one, packages).activate].includes('off'));
   if (!cycled || power !== 'off') return undefined;
   const move: Move = { action: 'on', index: cycled.index, differs: false };
   return { key: JSON.stringify(move), title: 'power on', after: POWERED_OFF, boots: true };

@@ -9,6 +9,8 @@ interface Traits {
   disturbs: 'job' | 'power';
   /** It acts on a fabric whole, so the inventory must know the fabric, and one failed switch stops it on the rest. */
   spansFabric: boolean;
+  /** It is one job for all the nodes of a rack, so a request names whole racks, and one faulty node stops it. */
+  spansRack: boolean;
   /** It installs what a manifest names. A node that runs that already is skipped, and a rollout can be taken back. */
   hasImage: boolean;
   /** Reading a node tells whether it still needs the activity. */
@@ -29,6 +31,7 @@ const TABLE = {
     kinds: NODE_KINDS,
     disturbs: 'job',
     spansFabric: false,
+    spansRack: false,
     hasImage: true,
     leavesProof: true,
     needsRms: false,
@@ -41,6 +44,7 @@ const TABLE = {
     kinds: ['switch'],
     disturbs: 'job',
     spansFabric: false,
+    spansRack: false,
     hasImage: true,
     leavesProof: true,
     needsRms: true,
@@ -53,6 +57,7 @@ const TABLE = {
     kinds: ['compute'],
     disturbs: 'power',
     spansFabric: false,
+    spansRack: false,
     hasImage: false,
     leavesProof: false,
     needsRms: false,
@@ -61,11 +66,25 @@ const TABLE = {
     // A restart in one call could not be told from one that never came.
     changes: { 'power-off': 'Power off', 'power-on': 'Power on' },
   },
+  'cold-reboot': {
+    field: 'cold_reboot',
+    kinds: NODE_KINDS,
+    disturbs: 'power',
+    spansFabric: false,
+    spansRack: true,
+    hasImage: false,
+    leavesProof: false,
+    needsRms: true,
+    isRepeatable: false,
+    settlesOn: [],
+    changes: { 'cold-reboot': 'Reboot the rack from cold' },
+  },
   nmx: {
     field: 'configure_nmx_cluster',
     kinds: ['switch'],
     disturbs: 'job',
     spansFabric: true,
+    spansRack: false,
     hasImage: false,
     leavesProof: true,
     needsRms: true,

@@ -1,4 +1,5 @@
 // What a manifest can do for a request's nodes, as far as can be told without asking any of them.
+import { readInBand, installerFor, type InstallerOutline } from '../in-band/manifest.js';
 import { LIMITS } from '../limits.js';
 import { answersTo, parseRedfishManifest, updatersOf } from '../redfish/manifest.js';
 import { Refusal } from '../refusal.js';
@@ -16,6 +17,7 @@ interface Source {
   field: string;
   /** The site's rms.channel. */
   channel?: string;
+  installers?: readonly InstallerOutline[];
 }
 
 interface ImagePlan {
@@ -23,11 +25,13 @@ interface ImagePlan {
   /** The kinds of node that it has an image for. */
   kinds: NodeKind[];
   version?: string;
+  isTogether?: true;
 }
 
 /** Returns why there is nothing to do, or throws if the work could only fail. */
 export function planNvos({ manifest, field, channel }: Source, targets: readonly Target[]): ImagePlan | string {
-  if (!updatersOf(manifest, field).rms) return 'the manifest is for Redfish, and NVOS needs RMS';
+  const forms = updatersOf(manifest, field);
+  if (!forms.rms) return `the manifest is for ${forms.redfish ? 'Redfish' : 'installers'}, and NVOS needs RMS`;
   const { name, nvos } = outlineManifest(manifest, field, channel);
   if (!nvos) return 'the manifest has no NVOS image';
   refuseSecretsIn(manifest, field);
@@ -41,6 +45,17 @@ export function planFirmware(
   targets: readonly Target[],
   components: readonly string[],
 ): ImagePlan | string {
+  const { name, parts, outside } = readInBand(source.manifest, source.field, components);
+  const installers = parts.map((part) => installerFor(part.name, source.installers ?? []));
+  if (!outside) refuseSecretsIn(source.manifest, source.field);
+  const plan = outside ? planOutside(source, targets, outside) : { name, kinds: [] };
+  if (typeof plan === 'string' || parts.length === 0) return plan;
+  const kinds = NODE_KINDS.filter((kind) => kind === 'compute' || plan.kinds.some((other) => other === kind));
+  return { name: plan.name, kinds, isTogether: installers.some(({ isTogether }) => isTogether) || undefined };
+}
+
+/** What RMS and the BMCs install. */
+function planOutside(source: Source, targets: readonly Target[], components: readonly string[]): ImagePlan | string {
   const { manifest, field, channel } = source;
   const forms = updatersOf(manifest, field);
   const rms = forms.rms ? outlineManifest(manifest, field, channel) : undefined;
@@ -90,11 +105,16 @@ export function planFirmware(
 /** For one operation. A rollout's units are small enough by themselves. */
 export function refuseTooManyInstalls(manifest: string, targets: readonly Target[]): void {
   const servers = targets.filter(({ updater }) => updater === 'redfish').length;
-  if (servers === 0 || !updatersOf(manifest, 'manifest').redfish) return;
-  const packages = parseRedfishManifest(manifest, 'manifest').packages.length;
-  if (servers * packages <= LIMITS.packageInstalls) return;
-  const size = `${servers} Redfish servers times ${count(packages, 'package')}`;
-  refuse('scope', `${size} is past one operation's limit of ${LIMITS.packageInstalls}; use a rollout`);
+  const hasPackages = servers > 0 && updatersOf(manifest, 'manifest').redfish;
+  const packages = hasPackages ? parseRedfishManifest(manifest, 'manifest').packages.length : 0;
+  const trays = targets.filter(({ kind }) => kind === 'compute').length;
+  const parts = readInBand(manifest, 'manifest', []).parts.length;
+  if (servers * packages + trays * parts <= LIMITS.packageInstalls) return;
+  const sizes = [
+    ...(packages > 0 ? [`${servers} Redfish servers times ${count(packages, 'package')}`] : []),
+    ...(parts > 0 ? [`${trays} trays times ${count(parts, 'installer')}`] : []),
+  ];
+  refuse('scope', `${sizes.join(' and ')} is past one operation's limit of ${LIMITS.packageInstalls}; use a rollout`);
 }
 
 function wrongUpdater(nodes: readonly Target[]): string {

@@ -1,6 +1,7 @@
+import type { InstallerOutline } from '../in-band/manifest.js';
 import { Refusal } from '../refusal.js';
 import { fabricOf } from '../site/impact.js';
-import { type SiteNode } from '../site/node.js';
+import type { SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { clip, someOf } from '../text.js';
 import { TRAITS, type Activity, type ImageActivity } from './activities.js';
@@ -13,6 +14,7 @@ export interface WorkDefaults {
   hasFabricTopology: boolean;
   /** The site's rms.channel. */
   channel?: string;
+  installers?: readonly InstallerOutline[];
   withoutRms?: boolean;
   /** The site has no updater at all. */
   meshOnly?: boolean;
@@ -88,7 +90,11 @@ function prepare(
     case 'nvos':
       return prepareImage(activity, targets, defaults);
     case 'power':
-      return { power: true };
+      return { power: true, ...(activity.isHard && { isHard: true }) };
+    case 'cold-reboot': {
+      const server = targets.find(({ updater }) => updater === 'redfish');
+      return server ? `it is RMS's, and the updater of ${server.id} is Redfish` : { 'cold-reboot': true };
+    }
     case 'nmx':
       return defaults.hasFabricTopology ? { nmx: true } : 'the site file has no rms.topologyType';
   }
@@ -105,6 +111,7 @@ function prepareImage(
     manifest,
     field: activity.manifest ? fieldOf(activity.kind) : `manifests.${activity.kind}`,
     channel: defaults.channel,
+    installers: defaults.installers,
   };
   const plan =
     activity.kind === 'nvos' ? planNvos(source, targets) : planFirmware(source, targets, activity.components);
@@ -112,7 +119,16 @@ function prepareImage(
   const sealedToken = activity.accessToken ? defaults.seal(activity.accessToken) : undefined;
   const image = { name: clip(plan.name, 100), manifest, sealedToken };
   if (activity.kind === 'nvos') return { nvos: { ...image, version: plan.version } };
-  return { firmware: { ...image, kinds: plan.kinds, components: activity.components, force: activity.force } };
+  const { kinds, isTogether } = plan;
+  return {
+    firmware: {
+      ...image,
+      kinds,
+      components: activity.components,
+      force: activity.force,
+      ...(isTogether && { isTogether }),
+    },
+  };
 }
 
 /** The fabrics of these switches, as lists of switch ids. Sending a guess could merge two fabrics, so doubt is refused. */

@@ -12,7 +12,8 @@ export interface Scope {
 interface Settings {
   firmware: { manifest: string; components: string[]; force: boolean; accessToken?: string };
   nvos: { manifest: string; accessToken?: string };
-  power: unknown;
+  power: { isHard?: boolean };
+  'cold-reboot': unknown;
   nmx: unknown;
 }
 

@@ -24,7 +24,8 @@ const SETTINGS = {
     force: z.boolean(),
   }),
   nvos: z.object({ kind: z.literal('nvos'), ...image }),
-  power: z.object({ kind: z.literal('power') }),
+  power: z.object({ kind: z.literal('power'), isHard: z.boolean().optional() }),
+  'cold-reboot': z.object({ kind: z.literal('cold-reboot') }),
   nmx: z.object({ kind: z.literal('nmx') }),
 } satisfies { [Kind in Activity]: z.ZodType<ActivityRequest<Kind>> };
 

@@ -8,6 +8,7 @@ import type { NodeKind, SiteNode } from '../site/node.js';
 import type { Topology } from '../site/topology.js';
 import { someOf } from '../text.js';
 import { storedBytes, type Scope } from './request.js';
+import { withWholeDomains, togetherGroupOf } from './wholes.js';
 
 /** What an operation remembers of a node: its links, and not its addresses, which are read when they are used. */
 export interface ImpactedNode extends Pick<
@@ -26,6 +27,8 @@ export interface ImpactedNode extends Pick<
 export interface Selection {
   scope: Scope;
   extraSafeguardNodes: Scope;
+  /** The trays of a domain are targets together, and share their fate. */
+  isTogether?: true;
 }
 
 const LISTS: readonly [keyof Scope, string, NodeKind][] = [
@@ -65,8 +68,12 @@ export function resolveScopes(topology: Topology, scopes: Record<string, Scope>)
 }
 
 /** The nodes that a request names, and all that they impact, in the order of their ids. */
-export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }: Selection): ImpactedNode[] {
-  const [targets = [], extras = []] = resolveScopes(topology, { scope, extra_safeguard_nodes: extraSafeguardNodes });
+export function impactedNodes(
+  topology: Topology,
+  { scope, extraSafeguardNodes, isTogether }: Selection,
+): ImpactedNode[] {
+  const [named = [], extras = []] = resolveScopes(topology, { scope, extra_safeguard_nodes: extraSafeguardNodes });
+  const targets = isTogether ? withWholeDomains(topology, named) : named;
   const adrift = targets.filter((node) => !hasKnownReach(topology, node)).map(({ id }) => id);
   if (adrift.length > 0)
     throw new Refusal('FAILED_PRECONDITION', describeUnknownReach(someOf(adrift, NAMES_IN_AN_ERROR)));
@@ -74,6 +81,7 @@ export function impactedNodes(topology: Topology, { scope, extraSafeguardNodes }
   const targeted = new Set(targets);
   const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }) => ({
     ...toImpacted(node, why, targeted.has(node)),
+    ...(isTogether && targeted.has(node) && { groups: [...node.groups, ...togetherGroupOf(node)] }),
     budgetGroups: budgetGroupsOf(node, topology.budgetsBy),
   }));
   if (nodes.length > LIMITS.nodes || storedBytes(nodes.map(({ aliases, ...names }) => names)) > LIMITS.impactBytes) {

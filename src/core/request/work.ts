@@ -11,9 +11,17 @@ interface Image {
 
 /** What an operation will do, with the site's defaults filled in. */
 export interface Work {
-  firmware?: Image & { kinds: NodeKind[]; components: string[]; force: boolean };
+  firmware?: Image & {
+    kinds: NodeKind[];
+    components: string[];
+    force: boolean;
+    /** The trays of a domain go as one. */ isTogether?: true;
+  };
   nvos?: Image & { version?: string };
   power?: true;
+  /** The power is cut where a shutdown does not end. */
+  isHard?: true;
+  'cold-reboot'?: true;
   nmx?: true;
   /** In place of any activity, a person has the nodes for this long. */
   take?: { forMs: number };
@@ -39,7 +47,7 @@ export function imagesOf(work: Work): Image[] {
 export function describeWork(work: Work): string {
   if (work.take) return 'hands-on work';
   const describe = (activity: Activity): string => {
-    if (!isImage(activity)) return activity;
+    if (!isImage(activity)) return activity === 'power' && work.isHard ? 'power (hard)' : activity;
     if (activity !== 'firmware' || !work.firmware) return `${activity} ${work[activity]?.name}`;
     const options = [...work.firmware.components, ...(work.firmware.force ? ['forced'] : [])];
     return `firmware ${work.firmware.name}${options.length > 0 ? ` (${someOf(options, 5)})` : ''}`;

@@ -40,7 +40,7 @@ export function* planUnits(
 ): Steps<Unit[]> {
   const targets = yield* targetsWithWork(topology, named, work, byTray);
   const mostTrays = Math.min(traysLimit, limits?.traysTogether ?? Infinity, byTray ? 1 : TRAYS_TOGETHER);
-  const clusters = yield* findClusters(topology, yield* groupAlike(targets, mostTrays));
+  const clusters = yield* findClusters(topology, yield* groupAlike(targets, mostTrays, work.firmware?.isTogether));
   if (clusters.size > ROLLOUT_LIMITS.units) {
     const problem = `it makes ${clusters.size} units, and the limit is ${ROLLOUT_LIMITS.units}`;
     throw new Refusal('INVALID_ARGUMENT', `scope: ${problem}`);
@@ -91,13 +91,16 @@ function* targetsWithWork(
 }
 
 /** Nodes of one kind in one place have one reach, which is then worked out once for them all. */
-function* groupAlike(targets: readonly SiteNode[], mostTrays: number): Steps<SiteNode[][]> {
-  const groups = yield* groupBy(targets, ({ kind, domain, rack, feeds, groups: fates }) =>
-    JSON.stringify([kind, domain, kind === 'power_shelf' || domain === undefined ? rack : '', feeds, fates]),
-  );
+function* groupAlike(targets: readonly SiteNode[], mostTrays: number, isTogether = false): Steps<SiteNode[][]> {
+  const isTied = (node?: SiteNode): boolean => isTogether && node?.kind === 'compute' && node.domain !== undefined;
+  const groups = yield* groupBy(targets, (node) => {
+    const { kind, domain, rack, feeds, groups: fates } = node;
+    if (isTied(node)) return `domain ${domain}`;
+    return JSON.stringify([kind, domain, kind === 'power_shelf' || domain === undefined ? rack : '', feeds, fates]);
+  });
   const pieces: SiteNode[][] = [];
   yield* forEach(groups.values(), (alike) => {
-    const size = alike[0]?.kind === 'compute' ? Math.max(1, mostTrays) : alike.length;
+    const size = alike[0]?.kind === 'compute' && !isTied(alike[0]) ? Math.max(1, mostTrays) : alike.length;
     for (let from = 0; from < alike.length; from += size) pieces.push(alike.slice(from, from + size));
   });
   return pieces;
@@ -230,7 +233,7 @@ export function hasImage(work: Work, { kind }: SiteNode): boolean {
  */
 export function stillToDo(work: Work, targets: readonly SiteNode[], differing: ReadonlySet<string>): SiteNode[] {
   const isDone = targets.some((node) => hasImage(work, node)) && differing.size === 0;
-  return isDone ? [] : targets.filter((node) => differing.has(node.id) || !hasImage(work, node));
+  return isDone ? [] : targets.filter((node) => differing.has(node.id) || !hasImage(work, node) || work['cold-reboot']);
 }
 
 interface Turn {
@@ -273,7 +276,7 @@ export function operationFor(
     id,
     request,
     work,
-    impact: impactedNodes(topology, request),
+    impact: impactedNodes(topology, { ...request, isTogether: work.firmware?.isTogether }),
     timings: rollout.timings,
     promised: rollout.promised,
     ...(rollout.patience && {

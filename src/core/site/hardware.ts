@@ -1,5 +1,5 @@
 /** What came of asking an updater to change one node, or one fabric. */
-export type Submission =
+export type Submission = { /** The end of what an installer printed. */ output?: string } & (
   | { kind: 'started'; jobId: string }
   /** A synchronous call that RMS says it carried out. */
   | { kind: 'done' }
@@ -12,7 +12,8 @@ export type Submission =
   /** A synchronous call that RMS tried on the device, and that failed. */
   | { kind: 'failed'; error: string }
   /** The call may have reached RMS, and no answer accounts for this node. */
-  | { kind: 'unknown'; error: string };
+  | { kind: 'unknown'; error: string }
+);
 
 export type Job =
   | { state: 'running'; detail: string }
@@ -54,12 +55,20 @@ export interface Step {
   after?: string;
   /** The host is off before it and boots after it, so the node is back only when its guards have seen a new boot. */
   boots?: boolean;
+  /** Its updater may say that it did not restart the host after all. */
+  mayNotBoot?: boolean;
+  /** It is part of a restart that may wait for later work. */
+  isShared?: boolean;
+  /** As the last step, it stands for the restart that the request also asks for. */
+  endsRestart?: boolean;
 }
 
 export interface Plan {
   steps: Step[];
   /** Powers on a host that is off, in case an earlier try of this work left it so. */
   restore?: Step;
+  /** Its steps begin on a host that runs. */
+  needsHost?: boolean;
 }
 
 /** What is known of a step that has been submitted. */
@@ -74,6 +83,6 @@ export interface Trail {
 export type StepStage = 'job' | 'verify' | 'lost';
 
 /** Where a step stands. `mismatch`: the device can be read, and is not as wanted. */
-export type StepProgress =
-  | { stage: StepStage; detail?: string; mismatch?: boolean; versions?: ComponentVersion[] }
-  | { outcome: 'succeeded' | 'failed'; detail?: string; versions?: ComponentVersion[] };
+export type StepProgress = { detail?: string; versions?: ComponentVersion[]; wasNotRestarted?: true } & (
+  { stage: StepStage; mismatch?: boolean } | { outcome: 'succeeded' | 'failed' | 'unknown' | 'again' }
+);

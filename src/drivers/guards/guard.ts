@@ -10,6 +10,12 @@ export type { GuardReport };
  */
 export type CheckWanted = () => void | Promise<void>;
 
+export interface CheckJob {
+  script: string;
+  cwd?: string;
+  timeoutMs: number;
+}
+
 /** Something in the scheduler's set-up that an operator should know before a drain. */
 export interface Concern {
   detail: string;
@@ -58,6 +64,14 @@ export interface Guard {
   ): Promise<void>;
   /** For `mnme doctor`: what would keep steers from working. It changes nothing. */
   steeringConcerns?(trays: readonly NodeRef[]): Promise<Concern[]>;
+
+  /** Runs one job on the closed trays of each domain, and lets no other job in. Resolves to the trays that failed. */
+  runJob?(
+    owner: string,
+    trays: readonly (NodeRef & { domain?: string })[],
+    job: CheckJob,
+    signal: AbortSignal,
+  ): Promise<Note[]>;
 
   /** Names the owner on these nodes and closes nothing, so that others see work that skips safeguarding. */
   sign?(owner: string, nodes: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void>;

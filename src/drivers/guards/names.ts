@@ -18,7 +18,7 @@ export interface Match<Node> {
   ambiguity?: string;
 }
 
-export function traysAmong(refs: readonly NodeRef[]): NodeRef[] {
+export function traysAmong<Node extends NodeRef>(refs: readonly Node[]): Node[] {
   return refs.filter(({ kind }) => kind === 'compute');
 }
 

@@ -17,6 +17,7 @@ export function missingUpdater(error: string): Updater & ServerUpdater {
     applyNvos: forEach(refused),
     restorePasswords: forEach(refused),
     setPower: forEach(refused),
+    rebootRacks: forEach(refused),
     configureFabric: async () => refused,
     steps: {
       plan: forEach(unread),

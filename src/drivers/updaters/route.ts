@@ -4,7 +4,7 @@ import type { ServerUpdater, Updater } from './updater.js';
 type ForNodes<T> = (updater: Omit<ServerUpdater, 'steps'>, nodes: SiteNode[]) => Promise<Map<string, T>>;
 
 /** One updater for a site that has both. Each node goes to its own, and what only RMS can do goes to RMS. */
-export function routeByNode(rms: Updater, redfish: ServerUpdater): Updater {
+export function routeByNode(rms: Updater, redfish: ServerUpdater): Required<Updater> {
   const usesRedfish = (node: SiteNode): boolean => node.updater === 'redfish';
 
   async function split<T>(nodes: readonly SiteNode[], call: ForNodes<T>): Promise<Map<string, T>> {
@@ -14,9 +14,9 @@ export function routeByNode(rms: Updater, redfish: ServerUpdater): Updater {
   }
 
   // Named one by one, so that the compiler asks where a new call goes.
-  const { version, jobs, nvosVersions, applyNvos, restorePasswords, fabricStatus, configureFabric } = rms;
+  const { version, jobs, nvosVersions, applyNvos, restorePasswords, fabricStatus, configureFabric, rebootRacks } = rms;
   return {
-    ...{ version, jobs, nvosVersions, applyNvos, restorePasswords, fabricStatus, configureFabric },
+    ...{ version, jobs, nvosVersions, applyNvos, restorePasswords, fabricStatus, configureFabric, rebootRacks },
     problemsWith: (all) => split(all, (updater, nodes) => updater.problemsWith(nodes)),
     compareFirmware: (all, firmware) => split(all, (updater, nodes) => updater.compareFirmware(nodes, firmware)),
     powerStates: (all) => split(all, (updater, nodes) => updater.powerStates(nodes)),

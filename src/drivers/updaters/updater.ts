@@ -27,6 +27,9 @@ export interface Firmware extends Image {
 /** Asked at the last moment before a mutation, after every wait. It throws if the mutation must not begin. */
 export type Leave = (node: SiteNode) => Promise<void>;
 
+/** `off` is a graceful shutdown, and `cut` is not. */
+export type PowerOrder = 'on' | 'off' | 'cut';
+
 export interface OpenStep extends Trail {
   stage: StepStage;
   jobId?: string;
@@ -66,8 +69,9 @@ export interface Updater {
   applyNvos(switches: readonly SiteNode[], image: Image): Promise<Map<string, Submission>>;
   /** Gives each switch the password that the site has for it, also if it now has the factory's. Safe to repeat. */
   restorePasswords(switches: readonly SiteNode[]): Promise<Map<string, Submission>>;
-  /** `off` is a graceful shutdown. */
-  setPower(nodes: readonly SiteNode[], state: 'on' | 'off', leave?: Leave): Promise<Map<string, Submission>>;
+  setPower(nodes: readonly SiteNode[], order: PowerOrder, leave?: Leave): Promise<Map<string, Submission>>;
+  /** Takes every node of each rack, and switches the rack off and on at its shelves. */
+  rebootRacks(nodes: readonly SiteNode[]): Promise<Map<string, Submission>>;
   /** Takes every switch of one fabric. It keeps the current primary, if there is one. */
   configureFabric(switches: readonly SiteNode[]): Promise<Submission>;
   steps?: Steps;

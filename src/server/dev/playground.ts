@@ -54,6 +54,7 @@ export async function startPlayground(folder: string): Promise<Playground> {
     credentials: { bmc: login, nvos: login },
     guards: [{ kind: 'nico' }, { kind: 'command', run: scheduler.run }],
     checks: [{ name: 'burn-in', run: burnIn.run }],
+    installers: [await sim.addInstaller('driver', { takesMs: () => 500 })],
     safeguard: { grace: '30m', pollInterval: '400ms' },
     budget: { maxUnavailable: '50%' },
     manifests: { firmware: manifests['2.0.0'], nvos: manifests['2.0.0'] },

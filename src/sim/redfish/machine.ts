@@ -111,6 +111,7 @@ export class Machine extends EventEmitter<{ restarted: []; started: [] }> {
 
   startHost(): void {
     if (this.#purpose) this.#purpose.hasBooted = true;
+    this.around.devices.startHost(this.node);
     this.#setPower('on');
     this.emit('started');
     // A new BIOS shows only late in the boot.

@@ -93,7 +93,7 @@ export function assessmentRequestOf(
   return {
     ref,
     at,
-    selection: { scope, extraSafeguardNodes },
+    selection: { scope, extraSafeguardNodes, isTogether: op.input.work.firmware?.isTogether },
     racks: racksOf(op.record.nodes),
     known: op.impactDigest,
     activities: activitiesOf(op.input.work),

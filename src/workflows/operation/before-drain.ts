@@ -3,7 +3,7 @@ import type { Observed } from '../../core/operation/change-outcome.js';
 import { resultOf, type NodeRecord } from '../../core/operation/record.js';
 import { activityOf, type Change } from '../../core/request/activities.js';
 import { callToRead, runInterruptibly } from '../calls.js';
-import { subjectOf } from './change.js';
+import { subjectOf } from './change-round.js';
 import { OperationRun } from './run.js';
 
 /** Reads the devices, and returns the nodes that must be drained: none if the work cannot be done, or need not be. */

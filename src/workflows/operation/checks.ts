@@ -1,4 +1,4 @@
-import { nodesToCheck, notRun, recordCheck, startCheck } from '../../core/operation/checks.js';
+import { nodesToCheck, notRun, recordCheck, startCheck, isCalledFor } from '../../core/operation/checks.js';
 import { isForced } from '../../core/operation/operation.js';
 import type { PromisedChecks } from '../../core/operation/promised-checks.js';
 import { count, markdown } from '../../core/text.js';
@@ -17,7 +17,8 @@ export async function runChecks(run: OperationRun): Promise<void> {
   if (nodesToCheck(op).length === 0 || !run.has('run-checks')) return;
   // Asked now, so that a check which was added since the acceptance also proves the work.
   const promised: [PromisedChecks?] = op.input.promised ? [op.input.promised] : [];
-  const checks = await callToRead('listChecks', "Read the site's checks", ...promised);
+  const listed = await callToRead('listChecks', "Read the site's checks", ...promised);
+  const checks = listed.filter((check) => isCalledFor(check, op.input.work, op.input.request));
   if (checks.length > 0) await waitForHealth(run);
 
   for (const check of checks) {

@@ -20,7 +20,7 @@ import { problemInPayload } from '../../core/signals.js';
 import type { MissingMark } from '../../core/site/guarding.js';
 import { runInterruptibly, wasReset } from '../calls.js';
 import { accepts, type Drop } from '../signals.js';
-import { detailsOf } from './change.js';
+import { detailsOf } from './change-round.js';
 import { takeOrders } from './orders.js';
 import { OperationRun } from './run.js';
 import { adoptLostRun } from './take-over.js';

@@ -9,6 +9,7 @@ import { changeEach, updateNode } from './change.js';
 import { connectCluster, type Cluster, type ClusterOptions } from './cluster.js';
 import { createLookup } from './lookup.js';
 import { markOn, patchFor, type Mark, type Refusal } from './mark.js';
+import { upgradeOn, concernsAboutNeighbours } from './neighbours.js';
 import type { ClusterNode, Pod } from './objects.js';
 import { blocks, concernsAbout, leavesAtOnce, reportOf, type PodRules } from './report.js';
 import { patchToSteer, tryTaint, concernsAboutPods } from './steer.js';
@@ -31,7 +32,7 @@ interface Call {
 /** Cordons trays, waits for their pods, and evicts through the Eviction API. */
 export function createKubernetesGuard(
   options: KubernetesGuardOptions,
-): Omit<Required<Guard>, 'book' | 'showsBookings' | 'steers'> {
+): Omit<Required<Guard>, 'book' | 'showsBookings' | 'steers' | 'runJob'> {
   const cluster = connectCluster(options);
   const lookup = createLookup(cluster, options.readSite);
   const rules = { evictAtOnce: options.evictAtOnce, ignore: options.ignore };
@@ -43,7 +44,7 @@ export function createKubernetesGuard(
     async guard(owner, refs, checkWanted) {
       const call = { cluster, rules, owner, checkWanted };
       await changeEach(certainNodes(await lookup.nodes(refs)), async (node) => {
-        await updateMark(call, node, (mark, cordoned) => {
+        await updateMark(call, node, (mark, { cordoned }) => {
           if (cordoned && hasOwner(mark.operations, owner)) return undefined;
           return { ...mark, operations: withOwner(mark.operations, owner), cordoned: mark.cordoned || !cordoned };
         });
@@ -75,8 +76,10 @@ export function createKubernetesGuard(
     async release(owner, refs, checkWanted) {
       const call = { cluster, rules, owner, checkWanted };
       await changeEach(possibleNodes(await lookup.nodes(refs)), (node) =>
-        updateMark(call, node, (mark) => {
+        updateMark(call, node, (mark, now) => {
           if (!hasOwner(mark.operations, owner)) return undefined;
+          // The operator leaves closed a node that it found so, and the cordon must still be ours when it is done.
+          if (mark.cordoned && mark.operations.length === 1 && upgradeOn(now)) return undefined;
           return { ...mark, operations: withoutOwner(mark.operations, owner) };
         }),
       );
@@ -108,10 +111,8 @@ export function createKubernetesGuard(
       const pods = await lookup.pods(nodes);
       // So that a role which may not list nodes is found now, and not at the first name that differs.
       await cluster.nodeNames();
-      return concernsAbout(
-        nodes.flatMap(({ name }) => pods.get(name) ?? []),
-        rules,
-      );
+      const all = [...pods.values()].flat();
+      return [...concernsAbout(all, rules), ...concernsAboutNeighbours(nodes, all)];
     },
   };
 }
@@ -119,11 +120,11 @@ export function createKubernetesGuard(
 function updateMark(
   call: Call,
   first: ClusterNode,
-  next: (mark: Mark, cordoned: boolean) => Mark | undefined,
+  next: (mark: Mark, node: ClusterNode) => Mark | undefined,
 ): Promise<void> {
   return updateNode(call, first, (node) => {
-    const mark = next(markOn(node), node.cordoned);
-    return mark && patchFor(mark);
+    const mark = next(markOn(node), node);
+    return mark && patchFor(node, mark);
   });
 }
 

@@ -1,5 +1,6 @@
 // As much of a node and of a pod as the guard needs. A whole cluster's must fit in memory.
 import type { V1Taint, V1Node, V1Pod } from '@kubernetes/client-node';
+import { labelsOfNeighbours } from './neighbours.js';
 
 /** The name under which the API server records the fields that we set. */
 export const FIELD_MANAGER = 'mnme';
@@ -17,6 +18,9 @@ export interface ClusterNode {
   ready?: boolean;
   bootId?: string;
   taints: V1Taint[];
+  /** Only those of NVSentinel and the GPU Operator. */
+  labels: Record<string, string>;
+  hasSentinel: boolean;
   gpus?: number;
 }
 
@@ -56,6 +60,10 @@ export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
     ready: ready && ready.status === 'True',
     bootId: status?.nodeInfo?.bootID,
     taints: spec?.taints ?? [],
+    labels: labelsOfNeighbours(metadata.labels),
+    hasSentinel: Object.keys(metadata.labels ?? {}).some((name) =>
+      /^dgxc.nvidia.com\/nvsentinel|^nvsentinel.*\/(?!managed$)/.test(name),
+    ),
     gpus: gpusOf(metadata.labels, status?.capacity),
   };
 }

@@ -5,6 +5,7 @@ import { count, messageOf, someOf } from '../../../core/text.js';
 import type { Concern } from '../guard.js';
 import { lastToLeaveFirst, toMinute, usageOf, withRemarks } from '../reports.js';
 import { markOn, type Mark } from './mark.js';
+import { upgradeOn } from './neighbours.js';
 import type { ClusterNode, Pod } from './objects.js';
 import { fits, type PodFilter } from './pod-filter.js';
 
@@ -46,12 +47,12 @@ export function reportOf(
   }
   const blockers = pods.filter((pod) => blocks(pod, rules));
   const marked = hasOwner(mark.operations, owner);
-  const closedState = blockers.length > 0 ? 'draining' : 'guarded';
+  const closedState = blockers.length > 0 || upgradeOn(node) ? 'draining' : 'guarded';
   return {
     state: node.cordoned ? closedState : 'serving',
     marked,
     operations: mark.operations,
-    blocker: describePods(blockers, mark, rules) || undefined,
+    blocker: describePods(blockers, mark, rules) || upgradeOn(node),
     ...usageOf(blockers.filter((pod) => !leavesAtOnce(pod, rules)).map(userOf)),
     guardAgain: (marked && blockers.some((pod) => leavesAtOnce(pod, rules) && !pod.terminating)) || undefined,
     otherMark: node.cordoned && !mark.cordoned ? 'cordoned by someone else' : undefined,

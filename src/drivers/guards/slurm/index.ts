@@ -1,5 +1,7 @@
+import { clipDetail } from '../../../core/operation/change-outcome.js';
 import type { Note } from '../../../core/site/guarding.js';
 import type { NodeRef } from '../../../core/site/node.js';
+import { hasOwner } from '../../../core/site/owners.js';
 import { clip } from '../../../core/text.js';
 import { siteTime } from '../../clock.js';
 import type { CheckWanted, Guard } from '../guard.js';
@@ -15,9 +17,20 @@ import {
 } from '../names.js';
 import { reportOn } from '../reports.js';
 import { stepToBook, stepToUnbook } from './booking.js';
+import { isOpenForCheck, endCheck, whyNoJob, runCheckJobs, type JobPlace } from './check-job.js';
 import { convergeNodes, convergeReservations, type Call } from './converge.js';
-import { busyStateOf, closersOf, hasJobScripts, stepToGuard, stepToRelease, stepToSign } from './drain.js';
+import {
+  busyStateOf,
+  closersOf,
+  hasJobScripts,
+  stepToGuard,
+  stepToRelease,
+  stepToSign,
+  isClosed,
+  ownersOf,
+} from './drain.js';
 import { evictJobs, forgetWarnings, jobsOn } from './evict.js';
+import { notesOn } from './notes.js';
 import type { Reservation, SlurmNode } from './parse.js';
 import { reportOf, type Hazards } from './report.js';
 import { canKeepAwake, describeSleep, findSleepers, keepAwake, letSleep } from './sleep.js';
@@ -59,28 +72,30 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
     );
   }
 
+  async function guard(owner: string, refs: readonly NodeRef[], checkWanted?: CheckWanted): Promise<void> {
+    if (traysAmong(refs).length === 0) return;
+    const call = callFor(owner, checkWanted);
+    const config = await slurm.config();
+    const readNodes = async (): Promise<SlurmNode[]> => certainNodes(await find(refs));
+    // A node whose jobs are suspended looks idle.
+    let jobs = new Map<string, unknown>();
+    const readNodesAndJobs = async (): Promise<SlurmNode[]> => {
+      if (hasJobScripts(config)) jobs = byNode(await slurm.jobs());
+      return readNodes();
+    };
+    const scriptsMayRun = (node: SlurmNode): boolean =>
+      hasJobScripts(config) && (jobs.has(node.name) || busyStateOf(node) !== undefined);
+    await convergeNodes(call, readNodesAndJobs, (node) => stepToGuard(node, owner, scriptsMayRun(node)));
+    await keepAwake(call, config, readNodes);
+  }
+
   return {
     name: 'slurm',
     marksWithoutDraining: false,
     showsBookings: true,
     steers,
 
-    async guard(owner, refs, checkWanted) {
-      if (traysAmong(refs).length === 0) return;
-      const call = callFor(owner, checkWanted);
-      const config = await slurm.config();
-      const readNodes = async (): Promise<SlurmNode[]> => certainNodes(await find(refs));
-      // A node whose jobs are suspended looks idle.
-      let jobs = new Map<string, unknown>();
-      const readNodesAndJobs = async (): Promise<SlurmNode[]> => {
-        if (hasJobScripts(config)) jobs = byNode(await slurm.jobs());
-        return readNodes();
-      };
-      const scriptsMayRun = (node: SlurmNode): boolean =>
-        hasJobScripts(config) && (jobs.has(node.name) || busyStateOf(node) !== undefined);
-      await convergeNodes(call, readNodesAndJobs, (node) => stepToGuard(node, owner, scriptsMayRun(node)));
-      await keepAwake(call, config, readNodes);
-    },
+    guard,
 
     sign: (owner, refs, checkWanted) =>
       convergeNodes(callFor(owner, checkWanted), async () => certainNodes(await find(refs)), stepToSign),
@@ -97,9 +112,12 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
       // Slurm lists a reservation for a while after it has lapsed.
       const reservations = byNode(listed.filter(({ end }) => end > siteTime()));
       return matches.map((match) =>
-        reportOn(match, (node) =>
-          reportOf(owner, node, jobs.get(node.name) ?? [], reservations.get(node.name) ?? [], hazards.get(node)),
-        ),
+        reportOn(match, (node) => {
+          const reserved = reservations.get(node.name) ?? [];
+          const report = reportOf(owner, node, jobs.get(node.name) ?? [], reserved, hazards.get(node));
+          const isChecked = !isClosed(node) && hasOwner(ownersOf(node), owner) && isOpenForCheck(reserved, siteTime());
+          return isChecked ? { ...report, state: 'draining', marked: true, blocker: "a check's job" } : report;
+        }),
       );
     },
 
@@ -110,6 +128,7 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
       const call = callFor(owner, checkWanted);
       let nodes: SlurmNode[] = [];
       const readNodes = async (): Promise<SlurmNode[]> => (nodes = possibleNodes(await find(refs)));
+      await endCheck(call, new Set((await readNodes()).map(({ name }) => name)));
       try {
         await convergeNodes(call, readNodes, stepToRelease);
       } finally {
@@ -128,6 +147,35 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
       const call = callFor(owner, checkWanted);
       const { taken } = await convergeReservations(call, (all) => stepToBook(all, booking, siteTime()));
       return matches.flatMap((match) => whyNotBooked(match, taken));
+    },
+
+    async runJob(owner, trays, job, signal) {
+      const call = callFor(owner);
+      const matches = new Map((await find(trays)).map((match) => [match.tray.id, match]));
+      const [places, refused] = [new Map<string, JobPlace>(), [] as Note[]];
+      const closers = new Map<string, NodeRef[]>();
+      for (const tray of trays) {
+        const { nodes: [node] = [], ambiguity } = matches.get(tray.id) ?? {};
+        const note = node ? (ambiguity ?? whyNoJob(node)) : 'it is a Slurm job, and Slurm does not know the tray';
+        if (note) refused.push({ id: tray.id, note: clipDetail(note) });
+        if (note || !node) continue;
+        const place = places.get(tray.domain ?? tray.id) ?? { ids: [], nodes: [] };
+        places.set(tray.domain ?? tray.id, { ids: [...place.ids, tray.id], nodes: [...place.nodes, node] });
+        // The notes also tell of drains that an earlier try has lifted.
+        for (const { owner: closer, hasDrained } of notesOn(node)) if (hasDrained) addTo(closers, closer, tray);
+      }
+      const close = async (): Promise<void> => {
+        for (const [closer, some] of closers) await guard(closer, some);
+      };
+      await close();
+      await endCheck(call);
+      if (places.size === 0) return refused;
+      const fresh = new Map((await slurm.nodes()).map((node) => [node.name, node]));
+      const now = [...places.values()].map(({ ids, nodes }) => ({
+        ids,
+        nodes: nodes.map((node) => fresh.get(node.name) ?? node),
+      }));
+      return [...refused, ...(await runCheckJobs(call, now, job, close, signal))];
     },
 
     async steer(owner, trays, _, checkWanted) {

@@ -38,11 +38,16 @@ export interface Slurm {
   /** Runs scontrol with these arguments. */
   change(args: readonly string[]): Promise<void>;
   signal(jobId: string, signal: string): Promise<void>;
+  /** Runs sbatch with these arguments, and resolves to the job's id. */
+  submit(args: readonly string[]): Promise<string>;
+  /** This user's jobs of that name, also those that wait or have just ended. */
+  jobsNamed(name: string): Promise<{ id: string; state: string; reason: string }[]>;
+  cancel(jobIds: readonly string[]): Promise<void>;
 }
 
 export function connectSlurm({ conf, binDir, env: inherited }: SlurmOptions): Slurm {
   // A login's defaults, such as SQUEUE_USERS, would hide jobs from us.
-  const isDefault = (name: string): boolean => /^(SQUEUE|SCONTROL|SCANCEL)_/.test(name);
+  const isDefault = (name: string): boolean => /^(SQUEUE|SCONTROL|SCANCEL|SBATCH)_/.test(name);
   const env = Object.fromEntries(Object.entries(inherited).filter(([name]) => !isDefault(name)));
   if (conf) env.SLURM_CONF = conf;
   // Boot times are compared as text, also between workers in different zones.
@@ -60,6 +65,24 @@ export function connectSlurm({ conf, binDir, env: inherited }: SlurmOptions): Sl
     config: async () => parseConfig(await run('scontrol', 'show', 'config')),
     change: async (args) => void (await run('scontrol', ...args)),
     signal: async (jobId, signal) => void (await run('scancel', `--signal=${signal}`, '--full', jobId)),
+    submit: async (args) => /^\d+/m.exec(await run('sbatch', '--parsable', ...args))?.[0] ?? '',
+    async jobsNamed(name) {
+      const lines = await run(
+        'squeue',
+        '--all',
+        '--noheader',
+        '--me',
+        '--states=all',
+        `--name=${name}`,
+        '--format=%i %T %r',
+      );
+      return [...lines.matchAll(/^(\S+) (\S+) (.*)$/gm)].map(([, id = '', state = '', reason = '']) => ({
+        id,
+        state,
+        reason,
+      }));
+    },
+    cancel: async (jobIds) => void (await run('scancel', ...jobIds)),
   };
 }
 

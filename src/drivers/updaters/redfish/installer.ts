@@ -2,6 +2,7 @@
 import {
   packagesFor,
   parseRedfishManifest,
+  activatorOf,
   type Package,
   type RedfishManifest,
 } from '../../../core/redfish/manifest.js';
@@ -100,7 +101,12 @@ export class Installer {
         `its BMC says that ${names} is Absent, so no version could prove an update; --force-update sends it anyway`,
       );
     }
-    for (const one of chosen) await this.#uploadOf(one).check(await this.workshop.images.check(one), parts);
+    const forModel = packagesFor(this.#manifest, layout.model, []);
+    const fitting = typeof forModel === 'string' ? this.#packages : forModel;
+    for (const one of chosen) {
+      const upload = this.#uploadOf({ index: one.index, activate: activatorOf(one, fitting).activate });
+      await upload.check(await this.workshop.images.check(one), parts);
+    }
     const odd = (await listUpdateTasks(bmc, layout)).find((task) => !hasKnownState(task));
     if (odd) {
       const task = bmc.show(`task ${lastSegment(odd.path)} is ${odd.state || 'in no state'}`);
@@ -109,7 +115,7 @@ export class Installer {
         `its BMC's ${task}, so it may be a running update; if it is over, delete it or restart the BMC`,
       );
     }
-    const steps = stepsFor(chosen, this.#packages, parts, layout.vendor, power);
+    const steps = stepsFor(chosen, this.#packages, parts, layout.vendor, power, fitting);
     for (const { action } of steps.map(moveOf))
       if (action !== 'upload') bmc.pathOf(resetRequest(layout, action).target);
     return { steps, restore: restoreStep(this.#packages, power) };
@@ -231,9 +237,9 @@ export class Installer {
     return compareParts(packages, await readParts(this.bmc, this.layout, packages), this.layout.vendor);
   }
 
-  #uploadOf({ index }: Pick<Move, 'index'>): Upload {
+  #uploadOf({ index, activate }: Pick<Move, 'index' | 'activate'>): Upload {
     const found = this.#manifest.packages[index];
     if (!found) throw new Error(`the manifest has no package ${index}`);
-    return new Upload(this.bmc, this.layout, found, this.firmware);
+    return new Upload(this.bmc, this.layout, { ...found, activate: activate ?? found.activate }, this.firmware);
   }
 }

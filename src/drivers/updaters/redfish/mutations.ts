@@ -18,10 +18,11 @@ const SLOWEST_BYTES_PER_SECOND = 250_000;
 const COME_BACK_LATER =
   /^(UpdateInProgress|ResourceInUse|InvalidOperationForSystemState|ServiceTemporarilyUnavailable)$/;
 
-/** In order of preference. A host is only asked to shut down, and is never forced. */
+/** In order of preference. A host is forced off only if the request says so. */
 const RESET_TYPES = {
   on: ['On', 'ForceOn'],
   off: ['GracefulShutdown'],
+  cut: ['ForceOff'],
   'bmc-reset': ['GracefulRestart', 'ForceRestart'],
 } as const;
 

@@ -4,7 +4,7 @@ import { Refusal } from '../../../core/refusal.js';
 import type { Reading, Step, Submission } from '../../../core/site/hardware.js';
 import type { SiteNode } from '../../../core/site/node.js';
 import { messageOf } from '../../../core/text.js';
-import type { Firmware, Leave, ServerUpdater } from '../updater.js';
+import type { Firmware, Leave, ServerUpdater, PowerOrder } from '../updater.js';
 import type { Bmc } from './bmc.js';
 import { Connections, type ConnectionOptions } from './connections.js';
 import { discover, type Layout } from './discover.js';
@@ -71,13 +71,14 @@ export function createRedfishUpdater(options: RedfishOptions): ServerUpdater {
     }
   }
 
-  async function setPower(node: SiteNode, state: 'on' | 'off', leave: Leave | undefined): Promise<Submission> {
+  async function setPower(node: SiteNode, order: PowerOrder, leave: Leave | undefined): Promise<Submission> {
     const [bmc, layout] = await reach(node);
+    const state = order === 'on' ? 'on' : 'off';
     if ((await readPower(bmc, layout)) === state) return { kind: 'done' };
     const running = state === 'off' && (await findRunningUpdate(bmc, layout));
     if (running) return { kind: 'busy', error: `its BMC is busy with ${running}` };
     await leave?.(node);
-    return sendReset(bmc, layout, state);
+    return sendReset(bmc, layout, order);
   }
 
   return {

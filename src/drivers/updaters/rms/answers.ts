@@ -55,6 +55,14 @@ export function powerOutcomeOf(id: string, response: NodeBatchResponse | undefin
   return { kind: 'failed', error: show(result.errorMessage) || 'RMS gave no reason' };
 }
 
+/** The job that a refusal names only stands in for one node, and ends well whatever becomes of its reboot. */
+export function rebootOf(response: NodeBatchResponse | undefined, show: Show): Submission {
+  if (response?.jobId) return { kind: 'started', jobId: response.jobId };
+  if (response?.status !== 'RETURN_CODE_FAILURE') return { kind: 'unknown', error: UNACCOUNTED };
+  const refusal = refusalOf(response.message, 'refused', show);
+  return refusal.kind === 'busy' ? { kind: 'busy', error: refusal.error } : refusal;
+}
+
 /** The fate of a mutation that was sent and threw. Only a status that RMS gives before it acts proves anything. */
 export function fateOf(thrown: unknown): Submission {
   const error = messageOf(thrown);

@@ -11,13 +11,13 @@ import {
 } from '../../../gen/rms/rack_manager.js';
 import { hasCode, type GrpcTarget } from '../../grpc.js';
 import type { Image, Updater } from '../updater.js';
-import { admissionOf, componentOf, jobOf, powerOutcomeOf, readingOf } from './answers.js';
+import { admissionOf, componentOf, jobOf, powerOutcomeOf, readingOf, rebootOf } from './answers.js';
 import { compareParts } from './compare.js';
 import { filtersFor } from './devices.js';
 import type { DeviceCredentials } from '../logins.js';
 import { RmsFabric } from './fabric.js';
 import { restorePasswords } from './password.js';
-import { RmsSession } from './session.js';
+import { RmsSession, unsent } from './session.js';
 
 export interface RmsOptions extends GrpcTarget {
   /** What NMX configuration asks for, such as gb200_nvl72r1_c2g4_topology. */
@@ -34,7 +34,11 @@ const READ_TIMEOUT_MS = 90_000;
 const POWER_TIMEOUT_PER_NODE_MS = 10_000;
 const POLLS_AT_ONCE = 16;
 
-const POWER_OPERATIONS = { on: 'POWER_OPERATION_ON', off: 'POWER_OPERATION_GRACEFUL_SHUTDOWN' } as const;
+const POWER_OPERATIONS = {
+  on: 'POWER_OPERATION_ON',
+  off: 'POWER_OPERATION_GRACEFUL_SHUTDOWN',
+  cut: 'POWER_OPERATION_FORCE_OFF',
+} as const;
 
 /** Connects at the first call. */
 export function createRmsUpdater({
@@ -148,6 +152,19 @@ export function createRmsUpdater({
         const { response } = await peer.call(rms.batchSetPowerState, request, timeoutMs);
         return (id) => powerOutcomeOf(id, response, show);
       }),
+
+    async rebootRacks(asked) {
+      // RMS would cut the power of a node that had to be left out, and never switch it on again.
+      const [problem] = session.describe(asked).problems;
+      if (problem)
+        return new Map(
+          asked.map(({ id }) => [id, unsent({ ...problem[1], error: `${problem[0]}: ${problem[1].error}` })]),
+        );
+      return session.mutate(asked, async (nodes) => {
+        const { response } = await peer.call(rms.executeColdReboot, { nodes: { nodes } }, SUBMIT_TIMEOUT_MS);
+        return () => rebootOf(response, show);
+      });
+    },
 
     fabricStatus: (switches) => fabric.status(switches),
     configureFabric: (switches) => fabric.configure(switches),
