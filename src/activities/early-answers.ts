@@ -10,7 +10,7 @@ const GATHER = { share: 0.05, leastMs: 100 };
 type Answers = (Submission & { id: string })[];
 
 /** A signal that is lost costs only time, as the step's result has every answer. */
-export function tellEarly(temporal: Client, ticket: string): { add(answers: Answers): void; stop(): void } {
+export function tellEarly(temporal: Client, callId: string): { add(answers: Answers): void; stop(): void } {
   const { workflowId = '', runId } = Context.current().info.workflowExecution ?? {};
   const startedAt = performance.now();
   const gathered: Answers = [];
@@ -18,7 +18,7 @@ export function tellEarly(temporal: Client, ticket: string): { add(answers: Answ
   const tell = (): void => {
     timer = undefined;
     const handle = temporal.workflow.getHandle(workflowId, runId);
-    handle.signal(earlySignal, { ticket, answers: gathered.splice(0) }).catch(() => undefined);
+    handle.signal(earlySignal, { callId, answers: gathered.splice(0) }).catch(() => undefined);
   };
   return {
     add(answers) {

@@ -46,9 +46,9 @@ export interface HardwareActivities {
   readSnapshots(subject: ChangeSubject & { steps: NodeStep[] }): Promise<StepSnapshot[]>;
   /** These two alone change hardware, and they are never retried. */
   submitChange(subject: ChangeSubject & { ids: string[] }): Promise<Submitted>;
-  /** For nodes that are not all served by one call. With a ticket, answers that come early are passed on at once. */
+  /** For nodes that are not all served by one call. With `callId`, answers that come early are passed on at once. */
   submitToEach(
-    subject: ChangeSubject & { ids: string[]; steps: NodeStep[]; hasBegun: boolean; ticket?: string },
+    subject: ChangeSubject & { ids: string[]; steps: NodeStep[]; hasBegun: boolean; callId?: string },
   ): Promise<Submitted>;
   lookAtChange(
     subject: ChangeSubject & { watches: OpenChange[] },
@@ -186,7 +186,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
           hasBegun = true;
           await record(leaving.map((id) => ids.indexOf(id)));
         };
-        const early = subject.ticket ? tellEarly(temporal, subject.ticket) : undefined;
+        const early = subject.callId ? tellEarly(temporal, subject.callId) : undefined;
         const onAnswer = (id: string, answer: Submission): void => early?.add(listOf(new Map([[id, answer]])));
         return listOf(await sendToEach(context, change, ids, steps, leave, onAnswer).finally(early?.stop));
       });

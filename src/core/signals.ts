@@ -83,7 +83,7 @@ const PAYLOADS = {
   reason: z.object({ reason }),
   reply: z.object({ seq: z.int(), answer, moved: z.object({ to: name, left: packedNodes }).optional() }),
   early: z.object({
-    ticket: z.string().max(100),
+    callId: z.string().max(100),
     answers: z
       .array(
         z.object({

@@ -26,7 +26,7 @@ export const replySignal = defineSignal<[Reply]>(REPLY_SIGNAL);
 export const giveWaySignal = defineSignal<['pause'?]>('giveWay');
 
 /** For a step that calls nodes one by one, and has the answers of some while it waits for the rest. */
-export const earlySignal = defineSignal<[{ ticket: string; answers: (Submission & { id: string })[] }]>('early');
+export const earlySignal = defineSignal<[{ callId: string; answers: (Submission & { id: string })[] }]>('early');
 
 /** For the watch on the marks. */
 export const openedSignal = defineSignal<[MissingMark[]]>('opened');

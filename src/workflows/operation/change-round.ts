@@ -53,7 +53,7 @@ export async function prepareRound(run: OperationRun, task: ChangeTask): Promise
 
 /** One call, some of whose nodes may go on before it has ended. */
 export interface OwnPace {
-  ticket: string;
+  callId: string;
   nodes: NodeRecord[];
   unanswered: Set<NodeRecord>;
 }
@@ -74,7 +74,7 @@ export async function submit(run: OperationRun, task: ChangeTask, pace?: OwnPace
   const hung = task.hung.size > 0 ? nodes.flatMap((node) => (task.hung.has(node) ? node.id : [])) : undefined;
   const subject = { ...subjectOf(run, task.change), ids, hung, details: detailsOf(run.op) };
   const calling = ids.some((id) => task.before.get(id)?.by)
-    ? call('submitToEach', options, { ...subject, steps, hasBegun: run.op.hasBegun, ticket: pace?.ticket })
+    ? call('submitToEach', options, { ...subject, steps, hasBegun: run.op.hasBegun, callId: pace?.callId })
     : call('submitChange', options, subject);
   const submitted = await calling.catch((failure: unknown): Submitted => {
     const error = clipDetail(failureOf(failure));

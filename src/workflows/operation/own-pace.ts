@@ -33,7 +33,7 @@ export async function goAtOwnPace(
   const isAtWork = (): boolean => calls.size > 0 || (task.open.size > 0 && !isForced(op));
 
   setHandler(earlySignal, (early) => {
-    const call = problemInPayload('early', early) || run.isJustReset() ? undefined : calls.get(early.ticket);
+    const call = problemInPayload('early', early) || run.isJustReset() ? undefined : calls.get(early.callId);
     if (!call) return;
     const ids = new Set(early.answers.map(({ id }) => id));
     const nodes = call.nodes.filter((node) => ids.has(node.id) && call.unanswered.delete(node));
@@ -42,10 +42,10 @@ export async function goAtOwnPace(
   });
 
   async function send(nodes: NodeRecord[]): Promise<void> {
-    const call = { ticket: uuid4(), nodes, unanswered: new Set(nodes) };
-    calls.set(call.ticket, call);
+    const call = { callId: uuid4(), nodes, unanswered: new Set(nodes) };
+    calls.set(call.callId, call);
     if ((await submit(run, task, call)) === 'in-use') wasInUse = true;
-    calls.delete(call.ticket);
+    calls.delete(call.callId);
     answers++;
   }
 
