@@ -3,6 +3,7 @@ import { findLeftCheck } from '../app/binding.js';
 import { calendarFor } from '../app/calendar.js';
 import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
+import { findReasonToCallOff } from '../app/faults.js';
 import { findHeldNodes } from '../app/held-nodes.js';
 import { findObjections, guardsFor } from '../app/marks.js';
 import { inputQuery } from '../app/messages/operation.js';
@@ -21,6 +22,7 @@ import {
   type AssessmentRequest,
 } from '../core/operation/readiness.js';
 import { Refusal } from '../core/refusal.js';
+import { HOLD } from '../core/remediation/ladder.js';
 import { inFabricWork } from '../core/request/activities.js';
 import { fabricsOf } from '../core/request/plan-work.js';
 import { impactedNodes, type ImpactedNode } from '../core/request/scope.js';
@@ -71,7 +73,12 @@ async function assess(
   const targets = impact.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   const fabrics = fabricsOf(topology, inFabricWork(question.activities, targets));
   const ids = impact.map(({ id }) => id);
-  const calendar = question.ignoresWindows ? calendarOf([], []) : calendarFor(drivers.calendar(), topology, ids);
+  const { remedy } = question;
+  const calledOff = remedy && question.mayBeCalledOff && (await findReasonToCallOff(drivers, remedy, at !== 'queue'));
+  if (calledOff) return { kind: 'refused', reason: calledOff, callsOff: true };
+  // A rule can excuse its remedies from the windows, and never from a freeze.
+  const freezes = remedy && remedy.name !== HOLD ? drivers.calendar().freezes : [];
+  const calendar = question.ignoresWindows ? calendarOf([], freezes) : calendarFor(drivers.calendar(), topology, ids);
   const closed = at === 'mutation' && objectionOfCalendar(question, calendar, siteTime());
   if (closed) return closed;
   const flashed = question.activities.includes('firmware') ? targets : [];
@@ -97,7 +104,11 @@ async function assess(
     question.activities.length > 0 && checkUpdater(drivers.updater, targets),
   ]);
   const guards = guardsFor(drivers, ref).map(({ name }) => name);
-  return judgeReadiness(question, { ...health, impact, fabrics, calendar, held, guards }, siteTime());
+  return judgeReadiness(
+    question,
+    { ...health, impact, fabrics, calendar, held, guards, rules: drivers.remediation?.rules },
+    siteTime(),
+  );
 }
 
 /** With nodes drained, a change of machines sends the work back to the queue, where it is judged. */

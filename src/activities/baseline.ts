@@ -79,7 +79,7 @@ export function createBaselineActivities(drivers: Drivers, site: BaselineSite): 
       const nodes = { current: 0, drifted: 0, unknown: 0 };
       const [drifted, current]: [NodeDrift[], string[]] = [[], []];
       const refusers: SiteNode[] = [];
-      const covered = [...topology.nodes.values()].filter((node) => isCovered(wanted, node));
+      const covered = [...topology.nodes.values()].filter((node) => isCovered(wanted, node) && !isRetired(topology, node));
       await read(wanted, covered, (drift) => {
         nodes[drift.state]++;
         if (drift.state === 'drifted') drifted.push(drift);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { findMissedOpening, ownCalendar } from '../app/calendar.js';
 import type { Drivers } from '../app/drivers.js';
+import { findReasonToCallOff, isStillAlerting } from '../app/faults.js';
 import { findMissingGuard, guardsFor, removeLateMarks, signersFor, withEachGuard } from '../app/marks.js';
 import { askGuards, healthSources, readHealth } from '../app/site-reads.js';
 import { useOf } from '../app/use.js';
@@ -12,6 +13,8 @@ import type { GuardsSeen } from '../core/operation/drain.js';
 import { USERS_NAMED } from '../core/operation/evictions.js';
 import type { OperationRef } from '../core/operation/input.js';
 import type { HealthSeen, MarksSeen } from '../core/operation/release.js';
+import type { Remedy } from '../core/remediation/ladder.js';
+import { OUT_OF_REACH } from '../core/remediation/rules.js';
 import {
   errorsIn,
   evictableUsers,
@@ -43,6 +46,8 @@ interface Subject<Node = NodeRef> {
 
 export interface DrainSubject extends Subject {
   namesUsers?: true;
+  /** One that may still be called off. */
+  remedy?: Remedy;
   /** The opening of the calendar that the drain aims at. */
   aimAt?: number;
   /** For second thoughts. */
@@ -53,13 +58,14 @@ export interface GuardActivities {
   /** Resolves to the nodes that cannot be booked. */
   bookNodes(ref: OperationRef, nodes: NodeRef[], from: number): Promise<Note[]>;
   guardNodes(ref: OperationRef, nodes: NodeRef[]): Promise<void>;
+  adoptDrain(ref: OperationRef, nodes: NodeRef[], reason: string, isMended: boolean): Promise<void>;
   evictUsers(ref: OperationRef, nodes: NodeRef[]): Promise<void>;
   /** Removes the marks of these operations, and nobody else's. */
   releaseNodes(ref: OperationRef, nodes: NodeRef[], owners: string[]): Promise<void>;
   lookAtGuards(subject: DrainSubject, polling?: PollOptions): Promise<GuardsSeen & WithDigest>;
   /** Finds the nodes with an alert that they lacked at the grant, or that are still to boot. */
   lookAtHealth(
-    subject: Subject<NodeRef & { knownAlerts?: string; oldBoots?: string }>,
+    subject: Subject<NodeRef & { knownAlerts?: string; oldBoots?: string }> & { remedy?: Remedy },
     polling?: PollOptions,
   ): Promise<HealthSeen & WithDigest>;
   lookAtMarks(subject: Subject, polling?: PollOptions): Promise<MarksSeen & WithDigest>;
@@ -109,6 +115,9 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       return refused;
     },
 
+    adoptDrain: (ref, nodes, reason, isMended) =>
+      mark(ref, nodes, async (guard, check) => guard.adoptDrain?.(ref.id, nodes, { reason, isMended }, check)),
+
     evictUsers: (ref, nodes) =>
       write(ref, guardsFor(drivers, ref), (guard, check) => guard.evict(ref.id, nodes, check)),
 
@@ -117,7 +126,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
         for (const owner of owners) await guard.release(owner, nodes, check);
       }),
 
-    lookAtGuards({ ref, nodes, namesUsers, patient, aimAt }, polling) {
+    lookAtGuards({ ref, nodes, namesUsers, patient, aimAt, remedy }, polling) {
       refuseIfReset(ref);
       const missingGuard = findMissingGuard(drivers, ref);
       const calendarNow = ownCalendar(drivers, ref.id);
@@ -137,6 +146,7 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
           ),
         };
         if (errorsIn(answers).length > 0) return seen;
+        if (remedy) seen.calledOff = await findReasonToCallOff(drivers, remedy, false).catch(() => undefined);
         if (namesUsers) seen.evictable = evictableUsers(nodes, answers).slice(0, USERS_NAMED);
         if (patient) {
           const use = useOf(drivers.guards, answers, nodes, patient.patience.gpusPerTray, siteTime());
@@ -148,20 +158,27 @@ export function createGuardActivities(drivers: Drivers): GuardActivities {
       return poll(
         polling,
         lookingTwiceIf(({ isTooDear }) => Boolean(isTooDear), look),
-        (seen) => seen.unguarded.length === 0 || Boolean(missingGuard ?? seen.closed ?? seen.isTooDear),
+        (seen) =>
+          seen.unguarded.length === 0 || Boolean(missingGuard ?? seen.closed ?? seen.calledOff ?? seen.isTooDear),
       );
     },
 
-    lookAtHealth({ ref, nodes }, polling) {
+    lookAtHealth({ ref, nodes, remedy }, polling) {
       refuseIfReset(ref);
       const missingGuard = findMissingGuard(drivers, ref);
       const look = async (): Promise<HealthSeen> => {
         try {
           const { alerts, answers } = await readHealth(healthSources(drivers), ref.id, nodes);
+          const isFaulty = remedy?.settleMs !== undefined && (await isStillAlerting(drivers, remedy));
+          const unmended = (id: string): string[] => [
+            ...(isFaulty ? ['its fault is still there'] : []),
+            ...(alerts.get(id) ?? []).filter((alert) => OUT_OF_REACH.includes(alert.id)).map(describeAlert),
+          ];
           const news = nodes.map(({ id, knownAlerts, oldBoots }) =>
             noteOn(id, [
               ...alertsSince(knownAlerts, alerts.get(id) ?? []).map(describeAlert),
               ...notBootedSince(oldBoots, id, answers),
+              ...(id === remedy?.node ? unmended(id) : []),
             ]),
           );
           return { unwell: news.filter(({ note }) => note !== ''), missingGuard };

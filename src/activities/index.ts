@@ -11,6 +11,7 @@ import { createLedgerActivities } from './ledger.js';
 import { createPatienceActivities, type PatienceActivities } from './patience.js';
 import { createRankActivities } from './rank.js';
 import { createRecordActivities, type RecordActivities } from './records.js';
+import { createRemedyActivities, type RemedyActivities } from './remedies.js';
 import { createRoundActivities } from './rollout-round.js';
 import { createRolloutActivities } from './rollout.js';
 import { createStartBookingActivities } from './start-booking.js';
@@ -21,7 +22,8 @@ export type OperationActivities = AssessActivities &
   GuardActivities &
   HardwareActivities &
   PatienceActivities &
-  RecordActivities;
+  RecordActivities &
+  RemedyActivities;
 
 type Activities = Record<string, (...args: unknown[]) => Promise<unknown>>;
 
@@ -36,6 +38,7 @@ export function createActivities(drivers: Drivers, clock: () => number = siteTim
       ...hardware,
       ...createPatienceActivities(drivers, clock),
       ...createRecordActivities(drivers),
+      ...createRemedyActivities(drivers),
     }),
     // Their heartbeats carry a record, so they send them themselves.
     submitChange,

@@ -28,6 +28,7 @@ import { packNodes } from '../core/operation/record.js';
 import { worstCaseStatement } from '../core/operation/statements.js';
 import { budgetLimit } from '../core/site/budget.js';
 import { briefLimits, budgetGroupsOf, groupLimitsOf } from '../core/site/group-budgets.js';
+import { isRetired } from '../core/site/retired.js';
 import { createWantedCheck } from './current-run.js';
 
 /** So many keys fit beside a full ledger. Any more are only counted, which errs toward less work. */
@@ -92,9 +93,13 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
     async surveyTrays() {
       const { budget, groupBudgets } = drivers;
       if (!budget && groupBudgets.length === 0) return null;
-      const { nodes, budgetsBy } = await inventory.topology();
+      const topology = await inventory.topology();
+      const { nodes, budgetsBy } = topology;
       const trays = [...nodes.values()].filter(({ kind }) => kind === 'compute');
-      const down = await findDown(drivers, trays);
+      const down = await findDown(
+        drivers,
+        trays.filter((tray) => !isRetired(topology, tray)),
+      );
       const named = down.slice(0, DOWN_NAMED_MAX);
       const limit = budget ? budgetLimit(budget, trays.length) : trays.length;
       const count = { limit, down: packNodes(named), unnamed: down.length - named.length };
@@ -103,7 +108,10 @@ export function createLedgerActivities(drivers: Drivers): LedgerActivities {
       // A claim that was granted before the site had these budgets does not know its groups.
       const claims = await ledger.query(claimsQuery, { withNodes: true });
       const reserved = unpack(claims.map((claim) => claim.nodes ?? '').join(''));
-      const out = new Set([...named, ...trays.filter(({ id }) => reserved.has(keyOf(id)))]);
+      const out = new Set([
+        ...named,
+        ...trays.filter((tray) => reserved.has(keyOf(tray.id)) && !isRetired(topology, tray)),
+      ]);
       const groups = groupTrays(
         [...out].slice(0, DOWN_NAMED_MAX).map((tray) => ({ ...tray, budgetGroups: budgetGroupsOf(tray, budgetsBy) })),
       );

@@ -18,7 +18,7 @@ import { storedBytes, type Request } from '../core/request/request.js';
 import { impactedNodes, scopeOf, type ImpactedNode } from '../core/request/scope.js';
 import { chooseTargets } from '../core/request/targets.js';
 import { refuseParts } from '../core/request/wholes.js';
-import { activitiesOf, type Work } from '../core/request/work.js';
+import { activitiesOf, isMending, type Work, type Mending } from '../core/request/work.js';
 import { describeOverBudget, traysLimit } from '../core/site/budget.js';
 import type { SiteNode } from '../core/site/node.js';
 import type { Topology } from '../core/site/topology.js';
@@ -67,6 +67,7 @@ export async function prepare(
   id: string,
   { activities, ...sent }: Request,
   caller: Caller,
+  mending: Mending = {},
 ): Promise<OperationInput> {
   backend.requireSiteFile();
   const at = siteTime();
@@ -74,25 +75,33 @@ export async function prepare(
   const topology = await orUnavailable(backend.inventory.topology());
   const isNarrowed = Boolean(sent.where ?? sent.exclude?.length);
   const request = isNarrowed ? { ...sent, scope: scopeOf(chooseTargets(topology, sent)) } : sent;
-  const reach = impactedNodes(topology, request);
+  const selection = { ...request, withRetired: (mending.retires ?? mending.reinstates) && (true as const) };
+  const reach = impactedNodes(topology, selection);
   const targetsIn = (nodes: readonly ImpactedNode[]): SiteNode[] =>
     nodes.flatMap(({ id, target }) => (target && topology.nodes.get(id)) || []);
   const work: Work = sent.takeSeconds
     ? { take: { forMs: sent.takeSeconds * 1000 }, skipped: [] }
-    : planWork(activities, targetsIn(reach), backend.workDefaults, sent.scope);
+    : {
+        ...(isMending(mending) && activities.length === 0
+          ? { skipped: [] }
+          : planWork(activities, targetsIn(reach), backend.workDefaults, sent.scope)),
+        ...mending,
+      };
+  // One tray that is brought to the site's versions joins its domain, and need not take it out.
+  if (work.firmware && isMending(work)) delete work.firmware.isTogether;
   const impact = work.firmware?.isTogether ? impactedNodes(topology, { ...request, isTogether: true }) : reach;
   checkCalendar(backend, topology, request, impact, 'it');
   const targets = targetsIn(impact);
   refuseParts(topology, work, targets, request);
   if (work.firmware) refuseTooManyInstalls(work.firmware.manifest, targets);
   fabricsOf(topology, inFabricWork(activitiesOf(work), targets));
-  await checkBudget(backend, topology, impact, await checkRepairs(backend, request.repairs, impact));
+  await checkBudget(backend, topology, impact, await checkRepairs(backend, request.repairs, impact, work));
 
   const drain = chooseDrain(request, backend, at);
   const accepted = {
     at,
     caller,
-    action: work.take ? 'take' : 'schedule',
+    action: work.take ? 'take' : work.retires ? 'retire' : work.reinstates ? 'reinstate' : 'schedule',
     values: valuesOf(request, work, drain.patience !== undefined),
     reason: request.reason,
   };
@@ -126,13 +135,14 @@ async function checkRepairs(
   { follower }: Backend,
   ids: readonly string[],
   impact: readonly ImpactedNode[],
+  { reinstates }: Work,
 ): Promise<Set<string>> {
   const impacted = new Set(impact.map(({ id }) => id));
   const held = new Set<string>();
   for (const id of ids) {
     const record = (await follower.readOperation(id))?.record;
     if (!record) throw new Refusal('NOT_FOUND', `repairs: there is no operation ${id}`);
-    const objection = objectionToRepairing(id, record);
+    const objection = record.isRetirement && reinstates ? undefined : objectionToRepairing(id, record);
     if (objection) throw new Refusal('FAILED_PRECONDITION', `repairs: ${objection}`);
     const own = inPhase(record, 'held').filter((node) => impacted.has(node.id));
     if (own.length === 0)

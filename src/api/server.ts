@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { BlockList, isIP, type AddressInfo, type Socket } from 'node:net';
 import { messageOf } from '../core/text.js';
 import type { TlsFiles } from '../drivers/tls.js';
+import { RemediationService } from '../gen/mnme/v1/remediation.js';
 import { DriftService } from '../gen/mnme/v1/drift.js';
 import { MultiNodeMaintenanceService } from '../gen/mnme/v1/maintenance.js';
 import { MeshService } from '../gen/mnme/v1/mesh.js';
@@ -15,6 +16,7 @@ import { LEGACY_SERVICE, legacyRpcs } from './legacy.js';
 import { maintenanceRpcs } from './maintenance.js';
 import { meshRpcs } from './mesh.js';
 import { addReflection } from './reflection.js';
+import { remediationRpcs } from './remediation.js';
 import { rolloutRpcs } from './rollouts.js';
 import { addService } from './service.js';
 
@@ -46,6 +48,7 @@ export async function startApi(backend: Backend, { host, port, tls, trustsUnknow
   addService(api, MultiNodeMaintenanceService, maintenanceRpcs(backend));
   addService(api, RolloutsService, rolloutRpcs(backend));
   addService(api, DriftService, driftRpcs(backend));
+  addService(api, RemediationService, remediationRpcs(backend));
   addService(api, MeshService, meshRpcs(backend));
   addService(api, LEGACY_SERVICE, legacyRpcs(backend));
   new HealthImplementation({
@@ -53,6 +56,7 @@ export async function startApi(backend: Backend, { host, port, tls, trustsUnknow
     'mnme.v1.MultiNodeMaintenance': 'SERVING',
     'mnme.v1.Rollouts': 'SERVING',
     'mnme.v1.Drift': 'SERVING',
+    'mnme.v1.Remediation': 'SERVING',
     'mnme.v1.Mesh': 'SERVING',
   }).addToServer(server);
   addReflection(server);

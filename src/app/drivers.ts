@@ -1,12 +1,15 @@
 import type { Client } from '@temporalio/client';
 import type { Calendar } from '../core/calendar/calendar.js';
 import type { Timings } from '../core/operation/input.js';
+import type { RemediationSettings } from '../core/remediation/rules.js';
 import type { Budget } from '../core/site/budget.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
 import type { Check } from '../drivers/check.js';
 import type { Guard } from '../drivers/guards/guard.js';
+import type { AlertSource } from '../drivers/health/alertmanager.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
 import type { Keyring } from '../drivers/keyring.js';
+import type { ProgramPlace } from '../drivers/updaters/in-band/installer.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Store } from '../store/store.js';
@@ -18,6 +21,10 @@ export interface Drivers {
   guards: readonly Guard[];
   /** These and the budgets follow the site file, so read them at each use. */
   readonly checks: readonly Check[];
+  readonly remediation?: RemediationSettings;
+  /** The inventory's health has its firing alerts already. */
+  alertSource: AlertSource;
+  programPlace(): ProgramPlace;
   meshes: readonly SiteMesh[];
   updater: Updater;
   keyring: Keyring;

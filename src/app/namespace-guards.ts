@@ -58,6 +58,7 @@ export function inNamespace(guards: readonly Guard[], temporal: Client): Guard[]
     release: forOwner(guard.release),
     book: guard.book && forOwner(guard.book),
     steer: guard.steer && forOwner(guard.steer),
+    adoptDrain: guard.adoptDrain && forOwner(guard.adoptDrain),
     runJob: guard.runJob && forOwner(guard.runJob),
     sign: guard.sign && forOwner(guard.sign),
     status: async (owner, nodes) => withStrangers(owner, await guard.status(await whole(owner), nodes)),

@@ -46,7 +46,9 @@ export async function readHealth(
     // Slurm and Kubernetes know only trays, so a switch or shelf that nothing covers passes.
     if (sources.length === 0) return kind === 'compute' ? [UNKNOWN_HEALTH] : [];
     return [
-      ...new Map(sources.flat().map((alert) => [JSON.stringify([alert.id, alert.classifications]), alert])).values(),
+      ...new Map(
+        sources.flat().map((alert) => [JSON.stringify([alert.id, alert.classifications, alert.message]), alert]),
+      ).values(),
     ];
   };
   return { alerts: new Map(nodes.map((node) => [node.id, alertsOn(node)])), answers };

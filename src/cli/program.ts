@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { baselineCommand, driftCommand } from './client/drift.js';
 import { fleetCommand } from './client/fleet.js';
 import { listCommand, orderCommands, statusCommand } from './client/operations.js';
+import { retirementCommands, remediationCommand } from './client/remediation.js';
 import { reportCommand } from './client/report.js';
 import { rolloutCommand } from './client/rollout.js';
 import { planCommand, scheduleCommand } from './client/schedule.js';
@@ -30,7 +31,7 @@ export function createProgram(): Command {
   const groups = {
     'Try it:': [demoCommand(), devCommand(), simCommand(), rehearseCommand()],
     'Ask for work:': [planCommand(), scheduleCommand(), rolloutCommand()],
-    'Work by hand:': [takeCommand(), ...takeOrderCommands()],
+    'Work by hand:': [takeCommand(), ...takeOrderCommands(), ...retirementCommands()],
     'Look:': [
       fleetCommand(),
       listCommand(),
@@ -40,6 +41,7 @@ export function createProgram(): Command {
       nodesCommand(),
       driftCommand(),
       baselineCommand(),
+      remediationCommand(),
       auditCommand(),
     ],
     'Step in:': [...orderCommands(), pauseCommand(), resumeCommand(), dropCheckCommand()],

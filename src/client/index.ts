@@ -1,5 +1,6 @@
 import { Client, credentials } from '@grpc/grpc-js';
 import { mutualTls } from '../drivers/grpc.js';
+import * as remediation from '../gen/mnme/v1/remediation.js';
 import * as drift from '../gen/mnme/v1/drift.js';
 import * as maintenance from '../gen/mnme/v1/maintenance.js';
 import * as mesh from '../gen/mnme/v1/mesh.js';
@@ -21,6 +22,7 @@ export interface ClientOptions {
 type Stubs = Stub<maintenance.MultiNodeMaintenanceService> &
   Stub<mesh.MeshService> &
   Stub<rollout.RolloutsService> &
+  Stub<remediation.RemediationService> &
   Stub<drift.DriftService>;
 
 type Fields<Message> = maintenance.DeepPartial<Message>;
@@ -62,6 +64,7 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
   const stubs: Stubs = {
     ...stubOf(channel, maintenance.MultiNodeMaintenanceService, maintenance),
     ...stubOf(channel, drift.DriftService, drift),
+    ...stubOf(channel, remediation.RemediationService, remediation),
     ...stubOf(channel, mesh.MeshService, mesh),
     ...stubOf(channel, rollout.RolloutsService, rollout),
   };

@@ -73,6 +73,16 @@ export type {
   ResumeBaselineRequest,
 } from '../gen/mnme/v1/drift.js';
 export type {
+  Fault,
+  GetRemediationRequest,
+  RemediationStatus,
+  Remedy,
+  ResumeRemediationRequest,
+  RetiredNode,
+  RetirementRequest,
+  RetirementResponse,
+} from '../gen/mnme/v1/remediation.js';
+export type {
   GetMeshStatusRequest,
   GetMeshStatusResponse,
   MeshStatus,

@@ -13,6 +13,7 @@ export type GuardSettings =
       context?: string;
       evictAtOnce?: PodFilter;
       ignore?: PodFilter;
+      conditions?: string[];
       steers?: boolean;
     }
   | { kind: 'slurm'; conf?: string; binDir?: string; warn?: Warn; sparedBySuspendProgram?: boolean; steers?: boolean }
@@ -79,6 +80,7 @@ export function guardSchema(path: Path): z.ZodType<GuardSettings> {
           context: text.optional(),
           evictAtOnce: podFilter.optional(),
           ignore: podFilter.optional(),
+          conditions: z.array(text, 'a list of node conditions').max(100, 'at most 100 items').optional(),
           steers: flag.optional(),
         }),
         keys({

@@ -7,6 +7,7 @@ import { guardSchema } from './guards.js';
 import { installers } from './installers.js';
 import { inventorySchema, requireSources } from './inventory.js';
 import { notifySchema } from './notify.js';
+import { healthSchema, remediationSchema, requireWhatRemediesNeed } from './remediation.js';
 import type { SiteFile } from './site-file.js';
 import { updaterKeys } from './updaters.js';
 import {
@@ -52,6 +53,8 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     })),
     manifests: section(keys({ firmware: path.optional(), nvos: path.optional() })),
     baseline: baselineSchema,
+    health: healthSchema(variable, path),
+    remediation: remediationSchema,
     gpusPerTray: wholeNumber(1, 1000).default(4),
     secrets: section(secrets(variable, path)),
     notify: notifySchema(variable, path),
@@ -63,6 +66,7 @@ export function siteSchema(folder: string): z.ZodType<SiteFile> {
     .transform((site) => ({ ...site, folder, secretVariables }))
     .transform(requireLabelSource)
     .transform(requireManifest)
+    .transform(requireWhatRemediesNeed)
     .transform(requireSlurmForJobs)
     .transform(checkNicoGuard);
 }

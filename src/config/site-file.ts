@@ -4,11 +4,13 @@ import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Docume
 import type { z } from 'zod';
 import type { Calendar } from '../core/calendar/calendar.js';
 import type { BaselineSettings } from '../core/drift/repairs.js';
+import type { RemediationSettings } from '../core/remediation/rules.js';
 import type { GroupBudget } from '../core/site/group-budgets.js';
 import type { Written } from '../core/site/processes.js';
 import { clip, messageOf, someOf } from '../core/text.js';
 import type { CheckSettings } from '../drivers/check.js';
 import { decodeText } from '../drivers/decode-text.js';
+import type { AlertSourceSettings } from '../drivers/health/alertmanager.js';
 import type { TlsFiles } from '../drivers/tls.js';
 import type { InstallerSettings } from '../drivers/updaters/in-band/installer.js';
 import type { Receiver } from '../drivers/webhook.js';
@@ -42,6 +44,8 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   /** Paths of the default manifests. */
   manifests: { firmware?: string; nvos?: string };
   baseline?: BaselineSettings;
+  health: AlertSourceSettings[];
+  remediation?: RemediationSettings;
   gpusPerTray: number;
   /** The first key encrypts; any of them decrypts. */
   secrets: { keys: { id: string; key: () => Buffer }[] };

@@ -2,12 +2,14 @@ import type { Client } from '@temporalio/client';
 import type { Backend } from '../api/backend.js';
 import { Intake } from '../api/intake.js';
 import { inNamespace } from '../app/namespace-guards.js';
+import { withRetired } from '../app/retired.js';
 import { longestWarningMs } from '../config/guards.js';
 import type { LatestSiteFile } from '../config/live-site-file.js';
 import type { SiteFile } from '../config/site-file.js';
 import { updaterTimings } from '../config/updaters.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { Refusal } from '../core/refusal.js';
+import { retiredKnownForMs } from '../core/site/retired.js';
 import { createKeyring } from '../drivers/keyring.js';
 import type { OpenRecord } from './open-record.js';
 import type { OpenSite } from './open-site.js';
@@ -25,6 +27,7 @@ export function backendOf(
   const { pollIntervalMs: guardPollMs, drain, ...guarding } = safeguard;
   return {
     ...site,
+    inventory: withRetired(site.inventory, temporal, retiredKnownForMs({ guardPollMs })),
     guards: inNamespace(site.guards, temporal),
     temporal,
     store,
@@ -33,6 +36,9 @@ export function backendOf(
     intake: new Intake(),
     get checks() {
       return site.checks;
+    },
+    get remediation() {
+      return latest().remediation;
     },
     get budget() {
       return latest().budget.maxUnavailable;

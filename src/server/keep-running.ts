@@ -1,6 +1,7 @@
 // The workflows that run for as long as the site does. Each is started again if it is ever terminated.
 import type { Client } from '@temporalio/client';
 import type { Bookmark } from '../activities/notices/index.js';
+import { REMEDIATION_ID } from '../app/messages/remediation.js';
 import { describeRun, isRunning, type Run } from '../app/runs.js';
 import { POLLS_PER_LOOK } from '../core/drain/patience.js';
 import { NOTIFIER_ID, NOTICE_TASK_QUEUE, TASK_QUEUE } from '../core/names.js';
@@ -27,14 +28,21 @@ export function keepSteering(temporal: Client, pollMs: number): Promise<() => vo
   }));
 }
 
+export function keepRemediation(temporal: Client, pollMs: number, isWanted: () => boolean): Promise<() => void> {
+  const options = { taskQueue: TASK_QUEUE, staticSummary: 'Looks for faulty nodes, and starts their remedies' };
+  return keepRunning(temporal, REMEDIATION_ID, Math.min(MINUTE, POLLS_PER_LOOK * pollMs), () => options, isWanted);
+}
+
 /** The workflow's type is also its id. */
 export async function keepRunning(
   temporal: Client,
   name: string,
   checkMs: number,
   optionsAfter: (lost: Run | undefined) => { taskQueue: string; staticSummary: string; args?: unknown[] },
+  isWanted = (): boolean => true,
 ): Promise<() => void> {
   async function start(): Promise<void> {
+    if (!isWanted()) return;
     const known = await describeRun(temporal, name);
     if (isRunning(known)) return;
     await temporal.workflow.start(name, {

@@ -4,9 +4,11 @@ import type { GroupBudget } from '../core/site/group-budgets.js';
 import { indexTopology, type Topology } from '../core/site/topology.js';
 import { createCheck, type Check } from '../drivers/check.js';
 import type { Guard } from '../drivers/guards/guard.js';
+import { createAlertSource, withAlerts, type AlertSource } from '../drivers/health/alertmanager.js';
 import { createFileInventory } from '../drivers/inventory/file/index.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
 import { createNicoInventory } from '../drivers/inventory/nico.js';
+import type { ProgramPlace } from '../drivers/updaters/in-band/installer.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import { withMeshGroups, type SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Closable } from './closers.js';
@@ -18,6 +20,8 @@ export interface OpenSite {
   inventory: Inventory;
   guards: Guard[];
   readonly checks: Check[];
+  alertSource: AlertSource;
+  programPlace(): ProgramPlace;
   meshes: SiteMesh[];
   updater: Updater;
   close(): void;
@@ -29,8 +33,12 @@ export function openSite(file: SiteFile, latest = () => file): OpenSite {
   const inventory = openInventory(file, latest);
   const guards = withDistinctNames(file.guards.map((settings) => openGuard(file, settings, inventory)));
   const meshes = file.guards.filter((settings) => settings.kind === 'mesh').map(siteMesh);
+  const alertSource = createAlertSource(file.health);
+  const listed = withBudgetGroups(withMeshGroups(inventory, meshes), latest);
   return {
-    inventory: withBudgetGroups(withMeshGroups(inventory, meshes), latest),
+    inventory: file.health.length > 0 ? withAlerts(listed, alertSource) : listed,
+    alertSource,
+    programPlace: () => placeOfPrograms(file, latest()),
     guards,
     get checks() {
       return latest().checks.map((check) => createCheck(check, placeOfPrograms(file, latest())));

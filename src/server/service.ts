@@ -2,7 +2,9 @@ import { createBaselineActivities } from '../activities/baseline.js';
 import { createActivities, onlyAfter, withHeartbeats } from '../activities/index.js';
 import { createNoticeActivities } from '../activities/notices/index.js';
 import { createOutbox } from '../activities/notices/outbox.js';
+import { createRemediationActivities } from '../activities/remediation.js';
 import type { Roles } from '../api/access.js';
+import { startRemedy } from '../api/remedy.js';
 import { checkListen, startApi, type Listen } from '../api/server.js';
 import { readClock } from '../app/processes.js';
 import { pauseIfAbandoned } from '../app/record/restore-hold.js';
@@ -17,7 +19,7 @@ import { baselineSiteOf, keepBaseline } from './keep-baseline.js';
 import { keepBinding } from './keep-binding.js';
 import { keepLedger, keepLedgerAwake } from './keep-ledger.js';
 import { keepReporting } from './keep-reporting.js';
-import { keepSteering, keepNotifier } from './keep-running.js';
+import { keepSteering, keepNotifier, keepRemediation } from './keep-running.js';
 import { startMetrics } from './metrics.js';
 import { setUpNamespace } from './namespace.js';
 import { openRecord } from './open-record.js';
@@ -92,6 +94,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const activities = onlyAfter(record.restores.whenClear, {
       ...createActivities(backend),
       ...withHeartbeats(createBaselineActivities(backend, baseline)),
+      ...withHeartbeats(createRemediationActivities(backend, (...args) => startRemedy(backend, ...args))),
     });
 
     const notices =
@@ -106,6 +109,10 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     if (notices) closers.add(await keepNotifier(temporal));
     if (workers && site.guards.some(({ steer }) => steer))
       closers.add(await keepSteering(temporal, file.safeguard.pollIntervalMs));
+    if (workers)
+      closers.add(
+        await keepRemediation(temporal, file.safeguard.pollIntervalMs, () => backend.remediation !== undefined),
+      );
     closers.add(
       await keepBaseline(temporal, baseline, {
         isWorker: options.worker,

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { BASELINE_ID } from '../app/messages/baseline.js';
 import { moveOnSignal } from '../app/messages/common.js';
+import { REMEDIATION_ID } from '../app/messages/remediation.js';
 import { describeRun, isRunning, listAll, type Run } from '../app/runs.js';
 import {
   EARLIER_QUEUES,
@@ -55,6 +56,7 @@ export function moveToNewestQueues(temporal: Client, sendsNotices: boolean, stop
     const ids = [
       BASELINE_ID,
       STEERING_ID,
+      REMEDIATION_ID,
       ...(sendsNotices ? [NOTIFIER_ID] : []),
       ...rollouts.map(({ workflowId }) => workflowId),
     ];

@@ -6,5 +6,6 @@ export { rollout } from './rollout/rollout.js';
 export { delivery, notifier } from './notifier.js';
 export { site } from './site.js';
 export { baseline, survey } from './baseline.js';
+export { remediation } from './remediation.js';
 export { steering } from './steering.js';
 export { startBooking } from './operation/start-booking.js';

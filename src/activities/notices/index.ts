@@ -6,7 +6,7 @@ import { siteTime } from '../../drivers/clock.js';
 import { log } from '../../drivers/log.js';
 import { sendNotice, type Receiver } from '../../drivers/webhook.js';
 import { createOutbox } from './outbox.js';
-import { createMeshWatch, createRecordWatch, tellOfDrift, tellOfPause } from './site.js';
+import { createMeshWatch, createRecordWatch, tellOfDrift, tellOfFaults, tellOfPause } from './site.js';
 import { createWorkWatch } from './work.js';
 
 const ROUND_MS_MIN = 500;
@@ -50,6 +50,7 @@ export function createNoticeActivities(
         tellOfMeshes(meshes).catch(complain),
         tellOfPause(drivers, outbox).catch(complain),
         tellOfDrift(drivers, outbox).catch(complain),
+        tellOfFaults(drivers, outbox).catch(complain),
         tellOfRecord().catch(complain),
       ]);
       if (isWhole && !drivers.follower.whyBehind()) bookmark.since = Math.max(bookmark.since, listedUntil - LAG_MS);

@@ -1,10 +1,12 @@
 // News of the site as a whole: its pause, its drift, its record and its meshes.
 import { readBaseline } from '../../app/baseline.js';
 import type { Drivers } from '../../app/drivers.js';
+import { readRemediation } from '../../app/faults.js';
 import { summaryQuery } from '../../app/messages/ledger.js';
 import { noticesOfBaseline } from '../../core/drift/surveys.js';
 import { LEDGER_ID } from '../../core/names.js';
 import { noticeOfMesh, noticeOfPause, noticeOfRecord } from '../../core/notices/events.js';
+import { noticesOfRemediation } from '../../core/remediation/record.js';
 import { messageOf } from '../../core/text.js';
 import { MINUTE } from '../../core/time.js';
 import { siteTime } from '../../drivers/clock.js';
@@ -21,6 +23,12 @@ export async function tellOfDrift({ temporal }: Drivers, outbox: Outbox): Promis
   if (!outbox.wants('drift')) return;
   const record = await outbox.inTime(() => readBaseline(temporal));
   for (const notice of record ? noticesOfBaseline(record, siteTime()) : []) await outbox.post(notice);
+}
+
+export async function tellOfFaults({ temporal, remediation }: Drivers, outbox: Outbox): Promise<void> {
+  if (!remediation || !outbox.wants('paused')) return;
+  const record = await outbox.inTime(() => readRemediation(temporal));
+  for (const notice of record ? noticesOfRemediation(record, siteTime()) : []) await outbox.post(notice);
 }
 
 /** A database may be restarted without waking anyone. */

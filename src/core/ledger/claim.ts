@@ -12,6 +12,8 @@ export const TAKEN = FLASHING | CUTTING;
 export const UNKNOWN = 8;
 /** The claim will update it, and does not merely disturb it. */
 export const TARGET = 16;
+/** It is away for repair. Without `TRAY`, no budget counts it. */
+export const RETIRED = TAKEN | TARGET;
 
 /** Flags by node key. */
 export type NodeSet = Map<string, number>;
@@ -108,7 +110,11 @@ export function updates({ shares, nodes }: Claim, key: string): boolean {
 }
 
 export function isTakenNode(flags: number): boolean {
-  return (flags & TAKEN) === TAKEN;
+  return (flags & TAKEN) === TAKEN && !isRetiredNode(flags);
+}
+
+export function isRetiredNode(flags: number): boolean {
+  return flags === RETIRED;
 }
 
 export function hasTaken(nodes: NodeSet): boolean {

@@ -1,5 +1,5 @@
 import { judgeBudgets } from './budgets.js';
-import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, type Claim } from './claim.js';
+import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, isRetiredNode, type Claim } from './claim.js';
 import { placeInLine, type Ledger } from './ledger.js';
 import type { Answer, QueueWait, Verdict } from './messages.js';
 import { recallAnswer } from './recall.js';
@@ -49,8 +49,9 @@ function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
   let holder: QueueWait | undefined;
   let older: { claim: Claim; node: string } | undefined;
   for (const node of claim.nodes.keys()) {
-    for (const { id, standing, recalledBy } of ledger.holders.get(node) ?? []) {
-      if (recalledBy === claim.id) continue;
+    for (const { id, standing, recalledBy, nodes } of ledger.holders.get(node) ?? []) {
+      // Work that was accepted before a tray was retired leaves the tray out when it looks again, at the grant.
+      if (recalledBy === claim.id || isRetiredNode(nodes.get(node) ?? 0)) continue;
       if (standing === 'running') holder ??= { for: 'holder', on: id, node };
       else if (!claim.repairs?.includes(id)) return { for: 'held', on: id, node };
     }

@@ -1,5 +1,5 @@
 import { isAlias } from '../site/aliases.js';
-import { keyOf, pack, unpack, type Claim, type ClaimTerms, type PackedNodes } from './claim.js';
+import { keyOf, pack, unpack, isRetiredNode, type Claim, type ClaimTerms, type PackedNodes } from './claim.js';
 import { judgeClaim } from './judge.js';
 import type { Ledger } from './ledger.js';
 import type { Pause, Verdict } from './messages.js';
@@ -16,6 +16,8 @@ export interface LedgerSummary {
   running: number;
   held: number;
   heldNodes: number;
+  /** Absent if no tray is retired. */
+  retired?: PackedNodes;
   /** Compute trays that are reserved, held or down. */
   traysOut: number;
   traysLimit?: number;
@@ -32,14 +34,17 @@ export interface ClaimView extends Pick<Claim, 'id' | 'run' | 'recovery' | 'stan
 
 export function summarise(ledger: Ledger): LedgerSummary {
   const { pause, rebuilding, failuresInARow, bytes, capacityBytes, trayCount } = ledger;
-  const held = [...ledger.claims.values()].filter(({ standing }) => standing === 'held');
+  const stopped = [...ledger.claims.values()].filter(({ standing }) => standing === 'held');
+  const away = stopped.filter(({ nodes }) => [...nodes.values()].some(isRetiredNode));
+  const held = stopped.filter((claim) => !away.includes(claim));
   return {
     rules: ledger.rules,
     pause,
     rebuilding,
     failuresInARow,
     waiting: ledger.waits.size,
-    running: ledger.claims.size - ledger.waits.size - held.length,
+    running: ledger.claims.size - ledger.waits.size - stopped.length,
+    retired: away.map(({ nodes }) => pack(nodes)).join('') || undefined,
     held: held.length,
     heldNodes: held.flatMap(({ nodes }) => [...nodes.keys()].filter((key) => !isAlias(key))).length,
     traysOut: ledger.out.size + (trayCount?.unnamed ?? 0),

@@ -10,6 +10,7 @@ import {
 } from '../operation/next-commands.js';
 import { isTaken, type NodeRecord, type OperationRecord, type State } from '../operation/record.js';
 import type { Timing } from '../record/story.js';
+import { HOLD } from '../remediation/ladder.js';
 import { isPausedByPerson, type RolloutRecord } from '../rollout/record.js';
 import { DAY } from '../time.js';
 import type { Notice, NoticeType } from './notice.js';
@@ -75,6 +76,9 @@ export function noticesOfOperation(record: OperationRecord): Notice[] {
       ]
     : [];
 
+  // The ladder's last step tells of all that went before it.
+  const { remedy } = record;
+  const isExpected = record.isRetirement ?? (remedy?.hasNext && !nodes.some(({ stuck }) => stuck));
   const faulty = nodes.filter(({ causes }) => causes.length > 0);
   const targets = nodes.filter(({ target }) => target);
   return [
@@ -82,8 +86,10 @@ export function noticesOfOperation(record: OperationRecord): Notice[] {
     ...forTenants,
     ...evictions,
     ...ofTake,
-    ...holds,
-    ...(state === 'Failed' ? [notice('failed', 0, changedAt, faulty.length > 0 ? faulty : targets)] : []),
+    ...(isExpected ? [] : holds),
+    ...(state === 'Failed' && (!remedy || (remedy.name === HOLD && !record.touched))
+      ? [notice('failed', 0, changedAt, faulty.length > 0 ? faulty : targets)]
+      : []),
     ...(state === 'Completed' ? [notice('completed', 0, changedAt, targets)] : []),
   ];
 }

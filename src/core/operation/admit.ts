@@ -7,6 +7,7 @@ import type { Note } from '../site/guarding.js';
 import type { NodeRef } from '../site/node.js';
 import { DAY } from '../time.js';
 import { leaveAlone } from './change.js';
+import { callOff } from './mending.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { REPLACED } from './own-machines.js';
 import { askAgainAfterMs } from './pacing.js';
@@ -26,7 +27,7 @@ export type Assessment =
   | { kind: 'changed'; impact: ImpactedNode[]; fabrics: string[][] }
   /** Time may mend it: sick nodes, the calendar, or a service that cannot be reached. `givesWay`: it must not keep its marks meanwhile. */
   | { kind: 'unready'; unwell: Note[]; problem?: string; closed?: Closed; givesWay?: true }
-  | { kind: 'refused'; reason: string };
+  | { kind: 'refused'; reason: string; callsOff?: true };
 
 /** Returns whether it had stopped only to queue again. */
 export function queueAgain(op: Operation): boolean {
@@ -73,7 +74,8 @@ export function start(
 
 /** Takes an assessment that does not let it start. */
 export function postponeStart(op: Operation, found: Exclude<Assessment, { kind: 'ready' }>): void {
-  if (found.kind === 'refused') return requestStop(op, 'failed', found.reason);
+  if (found.kind === 'refused')
+    return found.callsOff ? callOff(op, found.reason) : requestStop(op, 'failed', found.reason);
   if (found.kind === 'changed') return replaceImpact(op, found.impact);
   const nodes = setNotes(op.record.nodes, found.unwell);
   if (found.closed) return setStatus(op, { kind: 'calendar', closed: found.closed });

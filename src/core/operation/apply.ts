@@ -2,9 +2,11 @@
 import type { Answer } from '../ledger/messages.js';
 import type { Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
+import { isMending } from '../request/work.js';
 import type { Assessment } from './admit.js';
 import { dependentsOf, obstacles, recordResult } from './causes.js';
 import { leaveAlone } from './change.js';
+import { callOff } from './mending.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { describeConflict } from './reasons.js';
 import { inPhase, resultOf, type NodeRecord } from './record.js';
@@ -14,7 +16,8 @@ const PERMISSION_MS = { sinceAnswer: 2000, sinceCheck: 30_000 };
 
 /** `accountsForLost`: a target that has left the scope is reported as not updated. */
 export function confirmImpact(op: Operation, found: Assessment, accountsForLost: boolean): void {
-  if (found.kind === 'refused') return requestStop(op, 'failed', found.reason);
+  if (found.kind === 'refused')
+    return found.callsOff ? callOff(op, found.reason) : requestStop(op, 'failed', found.reason);
   if (found.kind === 'unready') return stopBeforeFirstChange(op, found.problem ?? 'the site could not be read');
   if (found.kind === 'changed') {
     if (hasGrown(op.record.nodes, found.impact)) return stopBeforeFirstChange(op, 'its impact has grown');
@@ -69,7 +72,7 @@ export function recordPermission(op: Operation, { hasRiders }: Answer & { kind: 
 /** The ledger has not allowed the work. It has been asked since `askedAt`. */
 export function recordRefusal(
   op: Operation,
-  activity: Activity | 'take',
+  activity: Activity | 'take' | 'remedy',
   answer: Answer | undefined,
   askedAt: number,
 ): void {
@@ -102,8 +105,8 @@ export function skipObstructed(op: Operation, activity: Activity, staged: readon
 /** Returns whether the round failed. The breaker hears of a failure at once, and of a success with the next message. */
 export function endRound(op: Operation, worked: readonly NodeRecord[] | undefined): boolean {
   setPhase(op, 'guarded', inPhase(op.record, 'updating'));
-  // What a person does says nothing of an image, so a take is none of the breaker's business.
-  if (!worked || !op.record.touched || op.input.work.take) return false;
+  // What a person does says nothing of an image, and nor does a node that was faulty before.
+  if (!worked || !op.record.touched || op.input.work.take || isMending(op.input.work)) return false;
   const failed = worked.some(({ results }) =>
     results.some(({ outcome }) => outcome === 'failed' || outcome === 'unknown'),
   );

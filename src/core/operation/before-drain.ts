@@ -1,7 +1,7 @@
 // What can be learnt from the devices before anyone is asked to leave them.
 import { ACTIVITIES, changesOf, isImage, type Activity, type Change } from '../request/activities.js';
 import { namesIn } from '../request/request.js';
-import type { Work } from '../request/work.js';
+import { isWithoutUpdater, type Work } from '../request/work.js';
 import { dependentsOf, recordResult } from './causes.js';
 import { clipDetail, type Observed } from './change-outcome.js';
 import { leaveAlone, type NodeReading, type Readings } from './change.js';
@@ -84,7 +84,7 @@ export function nodesToDrain(
       });
     }
   }
-  if (!isSoleHolder || input.work.take) return record.nodes;
+  if (!isSoleHolder || isWithoutUpdater(input.work)) return record.nodes;
 
   const working = record.nodes.filter(({ results }) => results.some(isPending));
   if (working.length === 0) return [];

@@ -28,9 +28,11 @@ export function nodesToCheck(op: Operation): NodeRecord[] {
   return op.record.touched && !op.record.isLending && !isForced(op) ? nodesToRelease(op) : [];
 }
 
-/** A repair also answers for the work that failed before it, whatever that was. */
+/** A repair also answers for the work that failed before it, and a remedy for a fault, whatever those were. */
 export function isCalledFor({ after }: CheckOutline, work: Work, { repairs }: Pick<Request, 'repairs'>): boolean {
-  return !after || repairs.length > 0 || after.some((activity) => work[activity] !== undefined);
+  return (
+    !after || repairs.length > 0 || work.remedy !== undefined || after.some((activity) => work[activity] !== undefined)
+  );
 }
 
 export function outlineOf({ name, timeoutMs, after }: CheckOutline): CheckOutline {

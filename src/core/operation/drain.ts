@@ -3,6 +3,7 @@ import type { Closed } from '../calendar/closed.js';
 import type { DrainCommitment } from '../drain/terms.js';
 import type { MissingMark, Unguarded } from '../site/guarding.js';
 import { recordEvictions } from './evictions.js';
+import { callOff } from './mending.js';
 import { waitForAnotherMoment } from './patience.js';
 import { requestStop, setPhase, setStatus, type Operation } from './operation.js';
 import { describeNotes } from './reasons.js';
@@ -21,6 +22,8 @@ export interface GuardsSeen {
   /** If they were asked for: the users that an eviction would remove, and patient work's second thoughts. */
   evictable?: string[];
   isTooDear?: boolean;
+  /** Why a remedy is no longer wanted. */
+  calledOff?: string;
 }
 
 /** One wait for all the nodes to be guarded at the same moment. */
@@ -63,12 +66,16 @@ export function endOf({ deadline, silenceEnd = 0 }: Drain): number {
 export function advanceDrain(
   op: Operation,
   drain: Drain,
-  { unguarded, openings, missingGuard, stranger, evictable, isTooDear, closed }: GuardsSeen,
+  { unguarded, openings, missingGuard, stranger, evictable, isTooDear, closed, calledOff }: GuardsSeen,
   error?: string,
 ): DrainStep {
   const { onGraceExpiry, evictionTimeoutMs, returnTimeoutMs } = op.input.timings;
   if (missingGuard) {
     requestStop(op, 'failed', `the guard ${missingGuard} has left the site file`);
+    return { kind: 'given-up' };
+  }
+  if (calledOff) {
+    callOff(op, calledOff);
     return { kind: 'given-up' };
   }
   // Two namespaces that each waited for the other's marks to go would wait for ever.

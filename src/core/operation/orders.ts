@@ -21,6 +21,9 @@ export function objectionTo(order: Order, record: OperationRecord, now: number):
   if (isFinal(state)) return stops && state === 'Cancelled' ? undefined : `it has ended as ${state}`;
   if (isTaken(record) && (stops || order.action === 'retry')) return describeHandsInside(record);
 
+  if (record.isRetirement && order.action !== 'force-release')
+    return 'its tray is retired; "mnme reinstate" brings it back';
+
   switch (order.action) {
     case 'give-back':
     case 'extend':

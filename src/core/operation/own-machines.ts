@@ -1,6 +1,7 @@
 // An operation belongs to the machines for which it was accepted (P13).
 import { Refusal } from '../refusal.js';
 import type { ImpactedNode } from '../request/scope.js';
+import { isWithoutUpdater } from '../request/work.js';
 import { haveAnyInCommon, machineIn, replacedSince } from '../site/machines.js';
 import { someOf } from '../text.js';
 import type { OperationInput } from './input.js';
@@ -25,7 +26,7 @@ export function refuseOtherMachines(
     throw new Refusal('FAILED_PRECONDITION', `${found}, which has no machine in common with that; ${SEND_AGAIN}`);
   }
   const [replaced] = impact.filter(({ isReplaced }) => isReplaced);
-  const drainsAll = work.take || request.repairs.length > 0 || request.dangerSkipConflictExclusion;
+  const drainsAll = isWithoutUpdater(work) || request.repairs.length > 0 || request.dangerSkipConflictExclusion;
   if (replaced && (drainsAll || impact.every(({ target, isReplaced }) => !target || isReplaced)))
     throw new Refusal('FAILED_PRECONDITION', `${replaced.id}: ${REPLACED}; ${SEND_AGAIN}`);
 }

@@ -1,5 +1,7 @@
 // Whether an operation may go ahead, judged by the site alone. What it owes to other claims is the ledger's business.
 import { aimDrain, closedAt, missedOpening, type Emptying, type NodesCalendar } from '../calendar/aim.js';
+import type { Remedy } from '../remediation/ladder.js';
+import { alertsAgainst, type Rule } from '../remediation/rules.js';
 import type { Activity } from '../request/activities.js';
 import type { ImpactedNode, Selection } from '../request/scope.js';
 import {
@@ -12,7 +14,7 @@ import {
   type GuardAnswer,
   type SiteHealth,
 } from '../site/guarding.js';
-import { blockingAlerts, describeAlert, knownAlertsOf } from '../site/health.js';
+import { blockingAlerts, describeAlert, knownAlertsOf, type Alert } from '../site/health.js';
 import { findStrangers } from '../site/strangers.js';
 import { someOf } from '../text.js';
 import type { Assessment } from './admit.js';
@@ -42,6 +44,8 @@ export interface AssessmentRequest {
   aimAt?: number;
   /** Nothing is drained that could not be checked afterwards. */
   promised?: PromisedChecks;
+  remedy?: Remedy;
+  mayBeCalledOff?: true;
 }
 
 export interface SiteSight extends SiteHealth {
@@ -51,6 +55,7 @@ export interface SiteSight extends SiteHealth {
   /** The nodes of the operations that it repairs. */
   held: ReadonlySet<string>;
   guards: string[];
+  rules?: readonly Rule[];
 }
 
 /** Before each change to hardware. */
@@ -89,10 +94,14 @@ export function judgeReadiness(question: AssessmentRequest, sight: SiteSight, no
   const stranger = findStrangers(impact, answers);
   if (stranger) return { kind: 'unready', unwell: [], problem: stranger };
 
+  const { remedy } = question;
+  const against = (id: string, all: Alert[], classifications: string[]): Alert[] => {
+    if (id === remedy?.node) return alertsAgainst(sight.rules ?? [], remedy.fault.rule, all);
+    return held.has(id) ? [] : blockingAlerts(all, classifications);
+  };
   const suspects = question.suspects && new Set(question.suspects);
   const unwell = [...alerts].flatMap(([id, all]) => {
-    const blocking =
-      ignored === 'all' || held.has(id) || suspects?.has(id) === false ? [] : blockingAlerts(all, ignored);
+    const blocking = ignored === 'all' || suspects?.has(id) === false ? [] : against(id, all, ignored);
     return blocking.length > 0 ? [noteOn(id, blocking.map(describeAlert))] : [];
   });
   if (unwell.length > 0) return { kind: 'unready', unwell };

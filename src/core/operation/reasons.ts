@@ -5,6 +5,7 @@ import type { Outlook } from '../drain/weigh.js';
 import { keyOf } from '../ledger/claim.js';
 import { groupKeyOf } from '../ledger/groups.js';
 import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
+import { describeLadder } from '../remediation/ladder.js';
 import type { Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { describeGroup } from '../site/group-budgets.js';
@@ -12,7 +13,15 @@ import { count, someOf, splitAtCommands } from '../text.js';
 import { dependentsOf, faultyNodes, isOfActivity } from './causes.js';
 import type { OpenChange } from './change-outcome.js';
 import type { OperationInput } from './input.js';
-import { inPhase, nameOf, type Cause, type NodeRecord, type OperationRecord, type Wait } from './record.js';
+import {
+  inPhase,
+  nameOf,
+  heldForCause,
+  type Cause,
+  type NodeRecord,
+  type OperationRecord,
+  type Wait,
+} from './record.js';
 import { TRAY_COUNT } from '../stored-names.js';
 
 export type Reason =
@@ -21,6 +30,7 @@ export type Reason =
   | { kind: 'queue'; wait: QueueWait }
   | { kind: 'calendar'; closed: Closed }
   | { kind: 'lending' }
+  | { kind: 'mending'; words: string; until: number }
   | { kind: 'requeued' | 'taking-over' | 'ended'; why: string }
   | { kind: 'site'; why: string; until?: number }
   | { kind: 'health' | 'guarding'; nodes: NodeRecord[] }
@@ -28,7 +38,7 @@ export type Reason =
   | { kind: 'resting'; why: string }
   | { kind: 'booked'; nodes: NodeRecord[]; until: number; lastUser?: string; unbookable: NodeRecord[]; error?: string }
   | { kind: 'users'; nodes: NodeRecord[]; until: number; isEvicting: boolean; error?: string }
-  | { kind: 'conflict'; activity: Activity | 'take'; operation?: string; until: number }
+  | { kind: 'conflict'; activity: Activity | 'take' | 'remedy'; operation?: string; until: number }
   | { kind: 'submitting'; activity: Activity; nodes: NodeRecord[]; by: (string | undefined)[]; titles?: string }
   | { kind: 'updater'; activity: Activity; why?: string }
   | { kind: 'jobs'; activity: Activity; changes: OpenChange[]; until: number; problem?: string }
@@ -163,7 +173,19 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
         'release',
         `waiting for the release of ${describeNotes(reason.nodes)}; it holds them at ${deadline}`,
       );
+    case 'mending':
+      return waiting('remedy', `${reason.words}, until ${deadline}`);
     case 'held':
+      if (record.isRetirement)
+        return waiting(
+          'reinstatement',
+          `it is away for repair: ${input.request.reason}; "mnme reinstate" brings it back`,
+        );
+      if (record.remedy?.hasNext && heldForCause(record).length > 0)
+        return waiting(
+          'remedy',
+          `the next remedy follows, as this one did not mend it: ${describeCauses(record.nodes)}`,
+        );
       return waiting('person', describeHold(record, input.request.releaseOnFailure), {
         node: inPhase(record, 'held')[0]?.id,
       });
@@ -311,7 +333,10 @@ export function describeHold(record: OperationRecord, releaseOnFailure: boolean)
   const sources = dependentsOf(record, faulty);
   const blamed = new Set(held.map(({ id }) => sources.get(id)));
   const faults = stuck.length < held.length ? describeCauses(faulty.filter(({ id }) => blamed.has(id))) : '';
-  const causes = [faults, ...stuck.slice(0, 1).map((node) => `${nameOf(node)}: ${node.note}`)].filter(Boolean);
+  const causes = [
+    faults && record.remedy ? `${faults}. ${describeLadder(record.remedy)}` : faults,
+    ...stuck.slice(0, 1).map((node) => `${nameOf(node)}: ${node.note}`),
+  ].filter(Boolean);
   const ways = [
     ...(faults && !record.wasReset ? [`"mnme retry ${record.id}" tries again`] : []),
     ...(faults ? [`"mnme schedule --repairs ${record.id} ..." mends them with other work`] : []),

@@ -1,5 +1,6 @@
 import type { AuditEntry } from '../audit.js';
 import { keyOf, pack, TRAY, type PackedNodes } from '../ledger/claim.js';
+import type { Remedy } from '../remediation/ladder.js';
 import { ACTIVITIES, TRAITS, type Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { appliesTo, describeWork, type Work } from '../request/work.js';
@@ -105,6 +106,8 @@ export interface Wait {
     | 'hardware'
     | 'give-back'
     | 'check'
+    | 'remedy'
+    | 'reinstatement'
     | 'release'
     | 'person';
   /** The id of the first node that it waits for. */
@@ -142,6 +145,11 @@ export interface OperationHeader {
   gaveWay?: true;
   /** The names of the site's checks that it has run. */
   checks?: string[];
+  remedy?: Remedy;
+  /** It is a remedy, and was not wanted any more when its turn came. */
+  isCalledOff?: true;
+  /** It has begun to hold its tray as retired. */
+  isRetirement?: true;
   /** Of a take, from the moment at which its nodes are safe to touch. */
   take?: { readyAt: number; until: number; endedAt?: number };
 }
@@ -158,6 +166,7 @@ export function newRecord({ id, work, impact, accepted }: OperationInput): Opera
     changedAt: accepted.at,
     summary: summaryOf({ work, impact }),
     skipped: work.skipped,
+    ...(work.remedy && { remedy: work.remedy }),
     audit: [accepted],
     touched: false,
     predecessors: [],

@@ -149,6 +149,8 @@ export function finish(op: Operation): Ending {
 function endingOf({ stop, record }: Operation): Ending {
   const faults = describeCauses(record.nodes.filter(({ phase }) => phase !== 'elsewhere'));
   const unfinished = record.nodes.filter(({ results }) => results.some(isUnfinished));
+  if (record.isRetirement && stop?.kind === 'failed')
+    return { state: 'Completed', reason: 'its tray is being reinstated' };
   if (stop) {
     const state = stop.kind === 'cancelled' || stop.kind === 'gave-way' ? 'Cancelled' : 'Failed';
     return { state, reason: faults ? `${stop.reason}. ${faults}` : stop.reason };

@@ -1,5 +1,15 @@
 // What an operation tells the ledger.
-import { FLASHING, TAKEN, TARGET, UNKNOWN, type ClaimTerms, type PackedNodes } from '../ledger/claim.js';
+import {
+  FLASHING,
+  TAKEN,
+  TARGET,
+  UNKNOWN,
+  pack,
+  unpack,
+  RETIRED,
+  type ClaimTerms,
+  type PackedNodes,
+} from '../ledger/claim.js';
 import { groupTrays } from '../ledger/groups.js';
 import type { Answer, Message, Statement } from '../ledger/messages.js';
 import { cannotWait } from '../request/drain-choice.js';
@@ -21,7 +31,11 @@ export function claimOf(
   passedAt?: number,
 ): { terms: ClaimTerms; nodes: PackedNodes } {
   const terms = termsOf(input, nodes, passedAt);
-  return { terms, nodes: packNodes(nodes, ({ target }) => (target && terms.shares ? TARGET : 0)) };
+  return {
+    terms,
+    nodes:
+      packNodes(nodes, ({ target }) => (target && terms.shares ? TARGET : 0)) + (input.work.reinstates?.excludes ?? ''),
+  };
 }
 
 function termsOf(
@@ -53,10 +67,12 @@ export function holdStatement(
     kept,
     (node) => flagsOf(node) | (hasUnknownJob(node) ? UNKNOWN : 0) | (node.phase === 'taken' ? TAKEN : 0),
   );
+  const excluded = (!held && input.work.reinstates?.excludes) || '';
   return {
     kind: 'hold',
-    terms: termsOf(input, kept),
-    nodes,
+    terms: termsOf(input, record.isRetirement && held ? [] : kept),
+    nodes:
+      record.isRetirement && held ? pack([...unpack(nodes).keys()].map((key) => [key, RETIRED])) : nodes + excluded,
     held,
     touched: record.touched,
     round,

@@ -5,6 +5,7 @@ import { aliasesOf } from '../site/aliases.js';
 import { budgetGroupsOf } from '../site/group-budgets.js';
 import { describeUnknownReach, hasKnownReach, impactOf } from '../site/impact.js';
 import type { NodeKind, SiteNode } from '../site/node.js';
+import { isRetired, describeRetired } from '../site/retired.js';
 import type { Topology } from '../site/topology.js';
 import { someOf } from '../text.js';
 import { storedBytes, type Scope } from './request.js';
@@ -29,6 +30,8 @@ export interface Selection {
   extraSafeguardNodes: Scope;
   /** The trays of a domain are targets together, and share their fate. */
   isTogether?: true;
+  /** Retired trays are passed over without it. */
+  withRetired?: true;
 }
 
 const LISTS: readonly [keyof Scope, string, NodeKind][] = [
@@ -70,7 +73,7 @@ export function resolveScopes(topology: Topology, scopes: Record<string, Scope>)
 /** The nodes that a request names, and all that they impact, in the order of their ids. */
 export function impactedNodes(
   topology: Topology,
-  { scope, extraSafeguardNodes, isTogether }: Selection,
+  { scope, extraSafeguardNodes, isTogether, withRetired }: Selection,
 ): ImpactedNode[] {
   const [named = [], extras = []] = resolveScopes(topology, { scope, extra_safeguard_nodes: extraSafeguardNodes });
   const targets = isTogether ? withWholeDomains(topology, named) : named;
@@ -79,11 +82,15 @@ export function impactedNodes(
     throw new Refusal('FAILED_PRECONDITION', describeUnknownReach(someOf(adrift, NAMES_IN_AN_ERROR)));
 
   const targeted = new Set(targets);
-  const nodes = [...impactOf(topology, targets, extras).values()].map(({ node, why }) => ({
-    ...toImpacted(node, why, targeted.has(node)),
-    ...(isTogether && targeted.has(node) && { groups: [...node.groups, ...togetherGroupOf(node)] }),
-    budgetGroups: budgetGroupsOf(node, topology.budgetsBy),
-  }));
+  const isHere = (node: SiteNode): boolean => withRetired ?? !isRetired(topology, node);
+  if (named.length > 0 && !named.some(isHere)) throw new Refusal('FAILED_PRECONDITION', describeRetired(named));
+  const nodes = [...impactOf(topology, targets, extras).values()]
+    .filter(({ node }) => isHere(node))
+    .map(({ node, why }) => ({
+      ...toImpacted(node, why, targeted.has(node)),
+      ...(isTogether && targeted.has(node) && { groups: [...node.groups, ...togetherGroupOf(node)] }),
+      budgetGroups: budgetGroupsOf(node, topology.budgetsBy),
+    }));
   if (nodes.length > LIMITS.nodes || storedBytes(nodes.map(({ aliases, ...names }) => names)) > LIMITS.impactBytes) {
     const limit = `${LIMITS.nodes} nodes or ${LIMITS.impactBytes} bytes of names`;
     throw new Refusal(

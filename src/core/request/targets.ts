@@ -2,6 +2,7 @@
 import { Refusal } from '../refusal.js';
 import { BUILT_IN_COLUMNS, describeWhere, isWhere, type Where } from '../site/labels.js';
 import type { SiteNode } from '../site/node.js';
+import { isRetired, describeRetired } from '../site/retired.js';
 import type { Topology } from '../site/topology.js';
 import { someOf } from '../text.js';
 import { namesIn, type Request } from './request.js';
@@ -19,7 +20,9 @@ export function chooseTargets(
   const excluded = new Set(exclude);
   const targets = (where ? nodesWhere(named, where) : named).filter(({ id }) => !excluded.has(id));
   if (targets.length === 0 && excluded.size > 0) throw new Refusal('INVALID_ARGUMENT', 'exclude: it leaves no node');
-  return targets;
+  const here = targets.filter((node) => !isRetired(topology, node));
+  if (here.length === 0 && targets.length > 0) throw new Refusal('FAILED_PRECONDITION', describeRetired(targets));
+  return here;
 }
 
 export function nodesWhere(nodes: readonly SiteNode[], where: Where): SiteNode[] {

@@ -2,6 +2,7 @@
 import { Refusal } from '../refusal.js';
 import { racksOf } from '../site/impact.js';
 import { NODE_KINDS, type SiteNode } from '../site/node.js';
+import { isRetired } from '../site/retired.js';
 import type { Topology } from '../site/topology.js';
 import { someOf } from '../text.js';
 import type { Request } from './request.js';
@@ -45,6 +46,8 @@ export function refuseParts(
   if (rackless) refuse(`scope: a cold reboot is of a whole rack, and ${rackless.id} is in none`);
   for (const rack of racksOf(targets)) {
     const members = topology.racks.get(rack) ?? [];
+    if (members.some((node) => isRetired(topology, node)))
+      refuse(`scope: a cold reboot is of a whole rack, and hands may be inside a retired tray of ${rack}`);
     if (members.some(({ id }) => !named.has(id)))
       refuse(`scope: a cold reboot is of a whole rack; name all of ${rack}, with --rack`);
     const lacking = NODE_KINDS.find((kind) => !members.some((node) => node.kind === kind));

@@ -1,3 +1,5 @@
+import type { PackedNodes } from '../ledger/claim.js';
+import type { Remedy } from '../remediation/ladder.js';
 import type { NodeKind } from '../site/node.js';
 import { someOf } from '../text.js';
 import { ACTIVITIES, isImage, TRAITS, type Activity } from './activities.js';
@@ -25,6 +27,11 @@ export interface Work {
   nmx?: true;
   /** In place of any activity, a person has the nodes for this long. */
   take?: { forMs: number };
+  remedy?: Remedy;
+  /** Its tray is held for as long as it is away for repair. */
+  retires?: true;
+  /** `excludes`: the nodes on which no work may run meanwhile, as it would not know of the tray. */
+  reinstates?: { excludes: PackedNodes; drainReason?: string };
   /** Activities that "all" asked for and that cannot run, each with the reason. */
   skipped: { activity: Activity; reason: string }[];
 }
@@ -46,6 +53,8 @@ export function imagesOf(work: Work): Image[] {
 /** "firmware GB200 1.3 (BMC), power" */
 export function describeWork(work: Work): string {
   if (work.take) return 'hands-on work';
+  if (work.remedy) return `remedy ${work.remedy.name} (${work.remedy.fault.rule})`;
+  if (work.retires ?? work.reinstates) return work.retires ? 'retirement' : 'reinstatement';
   const describe = (activity: Activity): string => {
     if (!isImage(activity)) return activity === 'power' && work.isHard ? 'power (hard)' : activity;
     if (activity !== 'firmware' || !work.firmware) return `${activity} ${work[activity]?.name}`;
@@ -53,4 +62,16 @@ export function describeWork(work: Work): string {
     return `firmware ${work.firmware.name}${options.length > 0 ? ` (${someOf(options, 5)})` : ''}`;
   };
   return activitiesOf(work).map(describe).join(', ');
+}
+
+/** What mnme asks for in its own words, and no request can say. */
+export type Mending = Pick<Work, 'remedy' | 'retires' | 'reinstates'>;
+
+export function isMending({ remedy, retires, reinstates }: Mending): boolean {
+  return Boolean(remedy ?? retires ?? reinstates);
+}
+
+/** It needs its nodes empty although no updater has work on them. */
+export function isWithoutUpdater(work: Work): boolean {
+  return work.take !== undefined || (isMending(work) && activitiesOf(work).length === 0);
 }

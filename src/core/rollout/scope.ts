@@ -17,7 +17,7 @@ export function* findTargets(topology: Topology, selection: Selection, kinds?: r
   const excluded = new Set(exclude);
   const targets: SiteNode[] = [];
   const consider = (node: SiteNode): void => {
-    if ((kinds?.includes(node.kind) ?? true) && !excluded.has(node.id) && isWhere(node, where)) targets.push(node);
+    if ((kinds?.includes(node.kind) ?? true) && !excluded.has(node.id) && isWhere(node, where) && !isRetired(topology, node)) targets.push(node);
   };
   let isFaulty = exclude.some((id) => !topology.nodes.has(id));
 

@@ -1,4 +1,4 @@
-import { CUTTING, FLASHING, hasTaken, isTakenNode, unpack } from '../ledger/claim.js';
+import { CUTTING, FLASHING, hasTaken, isTakenNode, unpack, isRetiredNode } from '../ledger/claim.js';
 import type { ClaimView } from '../ledger/views.js';
 import { UNKNOWN_HEALTH, type Alert } from './health.js';
 
@@ -12,6 +12,7 @@ export const CELLS = {
   unhealthy: '!',
   closed: 'x',
   unknown: '?',
+  retired: '-',
   serving: '.',
 } as const;
 export type Condition = keyof typeof CELLS;
@@ -23,7 +24,13 @@ export function reservedConditions(claims: readonly ClaimView[]): Map<string, Co
   for (const { standing, touched, nodes = '' } of claims) {
     for (const [key, flags] of unpack(nodes)) {
       const atWork = flags & (FLASHING | CUTTING) ? 'updating' : touched ? 'out' : 'draining';
-      const condition = isTakenNode(flags) ? 'taken' : standing === 'held' ? 'held' : atWork;
+      const condition = isRetiredNode(flags)
+        ? 'retired'
+        : isTakenNode(flags)
+          ? 'taken'
+          : standing === 'held'
+            ? 'held'
+            : atWork;
       if (CONDITIONS.indexOf(condition) < CONDITIONS.indexOf(conditions.get(key) ?? 'serving'))
         conditions.set(key, condition);
     }

@@ -42,6 +42,8 @@ export interface GuardReport {
   guardAgain?: boolean;
   /** Someone else's cordon or drain, which a release leaves in place: "cordoned by someone else". */
   otherMark?: string;
+  /** The words with which someone else has drained it, or set it down. */
+  drainReason?: string;
   /** Without mnme's own marks, and without a mere cordon or drain. */
   alerts: Alert[];
   /** How many GPUs the scheduler knows it to have. */

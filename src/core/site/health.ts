@@ -3,6 +3,9 @@ import { shortHash } from '../hash.js';
 export interface Alert {
   id: string;
   classifications: string[];
+  message?: string;
+  /** When its source says that it began. */
+  since?: number;
 }
 
 /** What a source reports for a node that it should know about but has no report on. */
@@ -11,6 +14,10 @@ export const UNKNOWN_HEALTH: Alert = { id: 'UnknownHealth', classifications: ['U
 /** An alert is ignored only if all its classifications are, so that ignoring `Hardware` does not hide a `Leak`. */
 export function blockingAlerts(alerts: readonly Alert[], ignored: readonly string[]): Alert[] {
   return alerts.filter((alert) => !classificationsOf(alert).every((name) => ignored.includes(name)));
+}
+
+export function isLeak({ id, classifications }: Alert): boolean {
+  return [id, ...classifications].some((name) => /leak/i.test(name) && !/mem/i.test(name));
 }
 
 function classificationsOf({ classifications }: Alert): string[] {

@@ -36,7 +36,8 @@ export interface Trouble {
 /** A site file's contents as YAML gave them, so that comments, layout and the order of keys do not count. */
 export type Written = Readonly<Record<string, unknown>>;
 
-const LIVE_KEYS = 'admission baseline breaker budget checks freezes installers manifests secrets windows'.split(' ');
+const LIVE_KEYS =
+  'admission baseline breaker budget checks freezes installers manifests remediation secrets windows'.split(' ');
 const LIVE_API_KEYS = ['viewers', 'admins', 'bypass'];
 
 const isMapping = (value: unknown): value is Written =>

@@ -12,6 +12,8 @@ export interface Topology {
   hostnames: Index;
   /** The columns by which the site has budgets per group. */
   budgetsBy?: readonly string[];
+  /** The ledger's keys of the trays that are away for repair. */
+  retired?: ReadonlySet<string>;
   /** How many rows of each role a foreign table has that are not nodes. */
   leftOut?: ReadonlyMap<string, number>;
 }

@@ -30,7 +30,7 @@ const time = z
   .transform(Date.parse);
 const name = z.string().min(1).max(200);
 const text = z.string().transform((value) => clip(value, 200));
-const alert = z.object({ id: name, classifications: z.array(name).max(100).nullish() });
+const alert = z.object({ id: name, classifications: z.array(name).max(100).nullish(), message: optional(text) });
 const user = z.object({
   id: name,
   name: optional(text),
@@ -144,6 +144,10 @@ function reportOf(program: string, id: string, answer: Answer | undefined): Guar
     users: usage?.users,
     freeAt: answer.freeAt ?? usage?.freeAt,
     busySince: answer.busySince ?? usage?.busySince,
-    alerts: (answer.alerts ?? []).map(({ id, classifications }) => ({ id, classifications: classifications ?? [] })),
+    alerts: (answer.alerts ?? []).map(({ id, classifications, message }) => ({
+      id,
+      classifications: classifications ?? [],
+      message,
+    })),
   };
 }

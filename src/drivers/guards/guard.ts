@@ -65,6 +65,17 @@ export interface Guard {
   /** For `mnme doctor`: what would keep steers from working. It changes nothing. */
   steeringConcerns?(trays: readonly NodeRef[]): Promise<Concern[]>;
 
+  /**
+   * Makes someone else's drain the owner's too, if it still has this reason. A release then gives it back to them,
+   * unless its fault is mended.
+   */
+  adoptDrain?(
+    owner: string,
+    nodes: readonly NodeRef[],
+    theirs: { reason: string; isMended: boolean },
+    checkWanted?: CheckWanted,
+  ): Promise<void>;
+
   /** Runs one job on the closed trays of each domain, and lets no other job in. Resolves to the trays that failed. */
   runJob?(
     owner: string,

@@ -66,7 +66,12 @@ export function alertsOf(node: NicoNode): Alert[] {
   if (!node.health) return [UNKNOWN_HEALTH];
   const alerts = node.health.alerts
     .filter((alert) => !isMark(node, alert))
-    .map(({ id, classifications }) => ({ id, classifications }));
+    .map(({ id, classifications, message }) => ({
+      id,
+      classifications,
+      message: message || undefined,
+      
+    }));
   return replacedBy(node) === undefined ? alerts : [...alerts, { ...UNKNOWN_HEALTH, id: 'HiddenByReplaceReport' }];
 }
 

@@ -1,4 +1,5 @@
 import { condition } from '@temporalio/workflow';
+import { unbegunRemedy } from '../../core/operation/mending.js';
 import type { AssessmentRequest } from '../../core/operation/readiness.js';
 import type { Answer } from '../../core/ledger/messages.js';
 import {
@@ -11,6 +12,7 @@ import {
 } from '../../core/operation/admit.js';
 import { requestStop } from '../../core/operation/operation.js';
 import { aimOf } from '../../core/operation/windows.js';
+import { HOLD } from '../../core/remediation/ladder.js';
 import { activitiesOf } from '../../core/request/work.js';
 import { racksOf } from '../../core/site/impact.js';
 import { isHistoryFull, keepLooking, callToRead, sleepUnless, runInterruptibly } from '../calls.js';
@@ -81,7 +83,7 @@ export function assessmentRequestOf(
   { op, ref, ledger: { answer } }: OperationRun,
   at: AssessmentRequest['at'],
 ): AssessmentRequest {
-  const { version, request, timings, patience } = op.input;
+  const { version, request, timings, patience, work } = op.input;
   const {
     scope,
     extraSafeguardNodes,
@@ -93,12 +95,22 @@ export function assessmentRequestOf(
   return {
     ref,
     at,
-    selection: { scope, extraSafeguardNodes, isTogether: op.input.work.firmware?.isTogether },
+    selection: {
+      scope,
+      extraSafeguardNodes,
+      isTogether: work.firmware?.isTogether,
+      withRetired: (work.retires ?? work.reinstates) && true,
+    },
+    remedy: work.remedy,
+    mayBeCalledOff: unbegunRemedy(op) && true,
     racks: racksOf(op.record.nodes),
     known: op.impactDigest,
     activities: activitiesOf(op.input.work),
     // Sickness is the usual reason for both. A repair of an earlier format was accepted to pass every node's.
-    ignored: op.input.work.take || (repairs.length > 0 && version < 3) ? 'all' : ignoredHealthAlertClassifications,
+    ignored:
+      work.take || work.retires || work.remedy?.name === HOLD || (repairs.length > 0 && version < 3)
+        ? 'all'
+        : ignoredHealthAlertClassifications,
     repairs: repairs.length > 0 && version >= 3 ? repairs : undefined,
     ifDown: answer?.kind === 'granted' && answer.ifDown,
     ignoresWindows: ignoreWindows || undefined,

@@ -85,7 +85,7 @@ function waitToRunStage(run: OperationRun, touch: Holding['touch'], stage: Stage
 export async function waitForPermission(
   run: OperationRun,
   touch: Holding['touch'],
-  activity: Activity | 'take',
+  activity: Activity | 'take' | 'remedy',
   flagsOf: (node: NodeRecord) => number,
 ): Promise<boolean> {
   const { record, input } = run.op;

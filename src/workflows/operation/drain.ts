@@ -1,5 +1,6 @@
 import type { DrainCommitment } from '../../core/drain/terms.js';
 import { advanceDrain, endOf, newDrain, skipDrain, startDraining } from '../../core/operation/drain.js';
+import { unbegunRemedy } from '../../core/operation/mending.js';
 import { recordOpenings } from '../../core/operation/openings.js';
 import { refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { aimOf } from '../../core/operation/windows.js';
@@ -15,6 +16,19 @@ export async function drain(run: OperationRun, nodes: NodeRecord[]): Promise<boo
   if (patience && !hold) return false;
   run.apply(startDraining, nodes);
   const error = await callGuards('guardNodes', `Guard ${count(nodes.length, 'node')}`, run.ref, refsOf(nodes));
+  const { node, fault } = run.op.input.work.remedy ?? {};
+  if (fault?.drainReason !== undefined) {
+    // Whoever wrote that reason might otherwise resume the node in the middle of its remedy.
+    const own = refsOf(nodes.filter(({ id }) => id === node));
+    await callGuards(
+      'adoptDrain',
+      'Take over the drain that told of the fault',
+      run.ref,
+      own,
+      fault.drainReason,
+      false,
+    );
+  }
   if (request.dangerSkipSafeguarding) run.apply(skipDrain, error);
   else await waitUntilGuarded(run, (hold?.dueAt ?? Date.now()) + timings.graceMs, run.isStopped, hold);
   return !run.isStopped();
@@ -38,6 +52,7 @@ export async function waitUntilGuarded(
       ref: run.ref,
       nodes: refsOf(wait.nodes),
       aimAt: aimOf(run.op),
+      remedy: unbegunRemedy(run.op),
       namesUsers: (version > 1 && timings.onGraceExpiry === 'evict') || undefined,
       patient: patience && hold && !wait.isEvicting ? { patience, hold } : undefined,
     }),

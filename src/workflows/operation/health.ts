@@ -17,6 +17,7 @@ export async function waitForHealth(
     summary: 'Wait for the nodes to be healthy',
     input: () => ({
       ref: run.ref,
+      remedy: op.input.work.remedy,
       nodes: expectedHealthy(op).map(({ id, kind, hostname, knownAlerts, oldBoots }) => ({
         id,
         kind,

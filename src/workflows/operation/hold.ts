@@ -30,7 +30,7 @@ export async function holdUntilFreed(run: OperationRun): Promise<void> {
 
   for (let knownToLedger: number | undefined; countHeld() > 0;) {
     const held = countHeld();
-    run.apply(setStatus, { kind: 'held' }, 'Held');
+    run.apply(setStatus, { kind: 'held' }, op.record.isRetirement ? 'In Progress' : 'Held');
     if (knownToLedger !== held) await run.ledger.keep(true);
     knownToLedger = held;
 

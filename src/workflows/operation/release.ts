@@ -13,6 +13,7 @@ import { count } from '../../core/text.js';
 import { callGuards, keepLooking, callToRead, sleepUnless } from '../calls.js';
 import { runChecks } from './checks.js';
 import { waitForHealth } from './health.js';
+import { outlastRetirement, confirmMended } from './mending.js';
 import { OperationRun } from './run.js';
 
 /** Releases each node as soon as it is safe and sees it back in service. Those that are not safe, or not back, are held. */
@@ -20,6 +21,8 @@ export async function returnNodes(run: OperationRun): Promise<void> {
   run.apply(closeResults);
   run.apply(holdFaultyNodes);
   await runChecks(run);
+  await outlastRetirement(run);
+  await confirmMended(run);
   await waitForHealth(run, (recovered) => startRelease(run, recovered));
   if (run.apply(startLending)) await lendToRiders(run);
   await startRelease(run, nodesToRelease(run.op));

@@ -10,16 +10,20 @@ import { OperationRun } from './run.js';
 
 /** A take's work: it tells a person that the nodes are safe to touch, and waits to get them back. */
 export async function handToPerson(run: OperationRun): Promise<void> {
-  if (!(await waitUntilSafeToTouch(run))) return;
+  if (!(await waitUntilSafeToTouch(run, 'take', TAKEN))) return;
   run.apply(startTake);
   await waitForGiveBack(run);
 }
 
 /** As before a first flash: the impact, the calendar and the ledger, and last of all the guards. */
-async function waitUntilSafeToTouch(run: OperationRun): Promise<boolean> {
+export async function waitUntilSafeToTouch(
+  run: OperationRun,
+  work: 'take' | 'remedy',
+  flags: number,
+): Promise<boolean> {
   const { record, input } = run.op;
   let graceEnd: number | undefined;
-  while ((await checkImpact(run)) && (await waitForPermission(run, 'first', 'take', () => TAKEN))) {
+  while ((await checkImpact(run)) && (await waitForPermission(run, 'first', work, () => flags))) {
     const nodes = input.request.dangerSkipSafeguarding ? [] : refsOf(nodesOut(record));
     const seen = await callToRead('lookAtGuards', 'See that no user has come back', { ref: run.ref, nodes });
     const jobEnd = run.apply(unsettledUntil);

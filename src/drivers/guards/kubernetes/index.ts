@@ -32,10 +32,10 @@ interface Call {
 /** Cordons trays, waits for their pods, and evicts through the Eviction API. */
 export function createKubernetesGuard(
   options: KubernetesGuardOptions,
-): Omit<Required<Guard>, 'book' | 'showsBookings' | 'steers' | 'runJob'> {
+): Omit<Required<Guard>, 'book' | 'showsBookings' | 'steers' | 'runJob' | 'adoptDrain'> {
   const cluster = connectCluster(options);
   const lookup = createLookup(cluster, options.readSite);
-  const rules = { evictAtOnce: options.evictAtOnce, ignore: options.ignore };
+  const rules = { evictAtOnce: options.evictAtOnce, ignore: options.ignore, conditions: options.conditions };
 
   return {
     name: 'kubernetes',

@@ -1,5 +1,6 @@
 // As much of a node and of a pod as the guard needs. A whole cluster's must fit in memory.
 import type { V1Taint, V1Node, V1Pod } from '@kubernetes/client-node';
+import { clip } from '../../../core/text.js';
 import { labelsOfNeighbours } from './neighbours.js';
 
 /** The name under which the API server records the fields that we set. */
@@ -16,6 +17,7 @@ export interface ClusterNode {
   cordonedByAnother: boolean;
   /** Unknown if it has no Ready condition. */
   ready?: boolean;
+  conditions: { type: string; status: string; message: string; since?: number }[];
   bootId?: string;
   taints: V1Taint[];
   /** Only those of NVSentinel and the GPU Operator. */
@@ -58,6 +60,10 @@ export function nodeOf({ metadata = {}, spec, status }: V1Node): ClusterNode {
       ({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fieldsV1?.['f:spec']?.['f:unschedulable'] !== undefined,
     ),
     ready: ready && ready.status === 'True',
+    conditions: (status?.conditions ?? []).map(({ type, status, reason, message, lastTransitionTime }) => ({
+      ...{ type, status, message: clip([message, reason].filter(Boolean).join(' '), 2000) },
+      since: lastTransitionTime && new Date(lastTransitionTime).getTime(),
+    })),
     bootId: status?.nodeInfo?.bootID,
     taints: spec?.taints ?? [],
     labels: labelsOfNeighbours(metadata.labels),

@@ -14,6 +14,8 @@ export interface PodRules {
   evictAtOnce?: PodFilter;
   /** Neither waited for nor evicted. */
   ignore?: PodFilter;
+  /** Node conditions that mean a fault when they are True, or when they are False if they begin with "!". */
+  conditions?: string[];
 }
 
 /** A pod that is being deleted still counts: it may be writing its checkpoint. */
@@ -56,7 +58,7 @@ export function reportOf(
     ...usageOf(blockers.filter((pod) => !leavesAtOnce(pod, rules)).map(userOf)),
     guardAgain: (marked && blockers.some((pod) => leavesAtOnce(pod, rules) && !pod.terminating)) || undefined,
     otherMark: node.cordoned && !mark.cordoned ? 'cordoned by someone else' : undefined,
-    alerts: alertsOf(node),
+    alerts: [...alertsOf(node), ...faultsOf(node, rules)],
     boot: node.bootId,
     gpus: node.gpus,
   };
@@ -114,4 +116,12 @@ function describePods(pods: readonly Pod[], { refusals }: Mark, rules: PodRules)
 function alertsOf({ ready }: ClusterNode): Alert[] {
   if (ready === undefined) return [UNKNOWN_HEALTH];
   return ready ? [] : [{ id: 'NotReady', classifications: ['NotReady'] }];
+}
+
+function faultsOf(node: ClusterNode, { conditions = [] }: PodRules): Alert[] {
+  return node.conditions.flatMap(({ type, status, message, since }) =>
+    conditions.includes(`${{ True: '', False: '!' }[status]}${type}`)
+      ? { id: type, classifications: [type], message, since }
+      : [],
+  );
 }

@@ -106,6 +106,25 @@ export function stepToGuard(node: SlurmNode, owner: string, scriptsMayRun = fals
   ]);
 }
 
+/** The words with which someone else has drained the node or set it down, without what Slurm adds at a restart. */
+export function othersReasonOn(node: SlurmNode): string | undefined {
+  const drain = ourDrain(node);
+  if (drain) return drain.fault ?? drain.wasDown;
+  return isClosed(node) || node.states.has('DOWN') ? node.reason.replace(ROUTINE_ADDITION, '') || undefined : undefined;
+}
+
+/** Likewise, on the way to a drain of ours in place of someone else's. It carries their reason until the fault is mended. */
+export function stepToAdopt(
+  node: SlurmNode,
+  owner: string,
+  { reason, isMended }: { reason: string; isMended: boolean },
+): string[] | undefined {
+  const drain = ourDrain(node);
+  if (!isClosed(node) || othersReasonOn(node) !== reason || (drain && !isMended)) return undefined;
+  const owners = withOwner(drain?.owners ?? ownersOf(node), owner);
+  return ['state=drain', reasonSetting(reasonOf({ owners, fault: isMended ? undefined : reason }))];
+}
+
 /** Likewise, on the way to a node that names this operation, closed or not. */
 export function stepToSign(node: SlurmNode, owner: string): string[] | undefined {
   return stepOf(noteSettings(node, notesFor(withOwner(ownersOf(node), owner), ourDrain(node))));

@@ -28,6 +28,7 @@ import {
   stepToSign,
   isClosed,
   ownersOf,
+  stepToAdopt,
 } from './drain.js';
 import { evictJobs, forgetWarnings, jobsOn } from './evict.js';
 import { notesOn } from './notes.js';
@@ -99,6 +100,13 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
 
     sign: (owner, refs, checkWanted) =>
       convergeNodes(callFor(owner, checkWanted), async () => certainNodes(await find(refs)), stepToSign),
+
+    adoptDrain: (owner, refs, theirs, checkWanted) =>
+      convergeNodes(
+        callFor(owner, checkWanted),
+        async () => certainNodes(await find(refs)),
+        (node) => stepToAdopt(node, owner, theirs),
+      ),
 
     async status(owner, refs) {
       // The nodes first: jobs listed before the drain was seen would prove nothing.

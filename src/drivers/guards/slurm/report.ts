@@ -4,7 +4,7 @@ import { hasOwner, isOwner } from '../../../core/site/owners.js';
 import { clip, someOf } from '../../../core/text.js';
 import { lastToLeaveFirst, toMinute, usageOf, withRemarks } from '../reports.js';
 import { bookerOf } from './booking.js';
-import { busyStateOf, closersOf, isClosed, ourDrain, ownersOf, stepToGuard } from './drain.js';
+import { busyStateOf, closersOf, isClosed, ourDrain, ownersOf, stepToGuard, othersReasonOn } from './drain.js';
 import type { Reservation, SlurmJob, SlurmNode } from './parse.js';
 import { warnedAt } from './warning.js';
 
@@ -56,6 +56,7 @@ export function reportOf(
     guardAgain: maySleep || closersOf(node).some((closer) => stepToGuard(node, closer, scriptsMayRun)) || undefined,
     ...(hidden ? {} : usageOf(jobs.map(userOf))),
     otherMark: otherMarkOn(node),
+    drainReason: othersReasonOn(node),
     alerts: alertsOf(node),
     gpus: node.gpus,
     ...(isAsleep(node) ? { isAsleep: true } : { boot: node.bootTime }),

@@ -1,0 +1,78 @@
+import { createRemedyReader, readRemediation } from '../app/faults.js';
+import { REMEDIATION_ID, resumeRemediationSignal } from '../app/messages/remediation.js';
+import { sendOrder } from '../app/send-order.js';
+import { parseOrRefuse, Refusal } from '../core/refusal.js';
+import { newRemediationRecord } from '../core/remediation/record.js';
+import { NO_REMEDIATION } from '../core/remediation/rules.js';
+import { messageOf } from '../core/text.js';
+import { siteTime } from '../drivers/clock.js';
+import { log } from '../drivers/log.js';
+import * as wire from '../gen/mnme/v1/remediation.js';
+import type { Backend } from './backend.js';
+import { anyReason } from './from-wire.js';
+import { retire, reinstate, listRetired } from './retirement.js';
+import type { Rpcs } from './service.js';
+import { auditToWire } from './to-wire.js';
+
+const REMEDIES_LISTED = 1000;
+
+/** Each RPC with the role that it needs. */
+export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService> {
+  const status = createRemediationStatus(backend);
+  return {
+    getRemediation: { role: 'viewer', answer: ({ since }) => status(since) },
+    resumeRemediation: {
+      role: 'admin',
+      async answer(request, { caller }) {
+        const order = parseOrRefuse(anyReason, request);
+        const heard = await sendOrder(backend.temporal, REMEDIATION_ID, resumeRemediationSignal, order, caller);
+        if (!heard) throw new Refusal('FAILED_PRECONDITION', 'the site has no remediation, or it has not started yet');
+        if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
+        await backend.follower.noteSiteAudit(REMEDIATION_ID);
+        log.info({ caller: caller.name, ...order }, 'resume remediation');
+        return status();
+      },
+    },
+    retireNodes: { role: 'admin', answer: async (request, visitor) => retire(backend, request, visitor) },
+    reinstateNodes: { role: 'admin', answer: async (request, visitor) => reinstate(backend, request, visitor) },
+  };
+}
+
+export function createRemediationStatus(backend: Backend): (since?: Date) => Promise<wire.RemediationStatus> {
+  const readRemedies = createRemedyReader(backend);
+  return async (since) => {
+    const settings = backend.remediation;
+    const from = since?.getTime() ?? siteTime() - (settings ?? NO_REMEDIATION).rememberMs;
+    const [record = newRemediationRecord(), remedies, retired] = await Promise.all([
+      // The past is in the record, and can be told without Temporal.
+      settings &&
+        backend.temporal
+          .withDeadline(Date.now() + 5000, () => readRemediation(backend.temporal))
+          .catch((error: unknown) => ({
+            ...newRemediationRecord(),
+            problem: { since: 0, why: `it does not answer: ${messageOf(error)}` },
+          })),
+      readRemedies({ since: from }, REMEDIES_LISTED),
+      listRetired(backend),
+    ]);
+    return {
+      mode: settings ? (settings.observeOnly ? 'observing' : 'on') : 'off',
+      faults: record.faults.map(({ node, fault: { rule, text, since }, standing, detail }) => ({
+        ...{ nodeId: node, rule, text, standing, detail },
+        since: new Date(since),
+      })),
+      faultCount: record.faultCount,
+      storm: record.storm?.why ?? '',
+      problem: record.problem?.why ?? '',
+      strayAlerts: record.strays,
+      strayAlertCount: record.strayCount,
+      remedies: remedies.toReversed().map(({ id, node, fault, name, outcome, at }) => ({
+        ...{ maintenanceId: { value: id }, nodeId: node, rule: fault.rule, fault: fault.text, remedy: name, outcome },
+        faultTime: new Date(fault.since),
+        endTime: outcome === 'open' ? undefined : new Date(at),
+      })),
+      retired,
+      audit: record.audit.map((entry) => auditToWire(entry, REMEDIATION_ID)),
+    };
+  };
+}

@@ -1,0 +1,52 @@
+// An inventory that knows which trays are retired.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { unpack } from '../core/ledger/claim.js';
+import { LEDGER_ID } from '../core/names.js';
+import type { Topology } from '../core/site/topology.js';
+import type { Inventory } from '../drivers/inventory/inventory.js';
+import { summaryQuery } from './messages/ledger.js';
+
+const FIRST_ANSWER_MS = 2000;
+const ANSWER_MS = 20_000;
+
+/**
+ * To miss a retirement is safe, as work then meets a closed tray. To miss a return is not, so while any tray is retired
+ * the ledger's word is waited for.
+ */
+export function withRetired(inventory: Inventory, temporal: Client, knownForMs: number): Inventory {
+  let known = { keys: '', at: -Infinity };
+  let reading: Promise<void> | undefined;
+  let first: Promise<unknown> | undefined;
+  let last: { plain: Topology; keys: string; topology: Topology } | undefined;
+
+  async function read(): Promise<void> {
+    const at = performance.now();
+    const ledger = temporal.workflow.getHandle(LEDGER_ID);
+    const { retired = '', rebuilding } = await temporal.withDeadline(Date.now() + ANSWER_MS, () =>
+      ledger.query(summaryQuery),
+    );
+    if (rebuilding && known.keys)
+      throw new Error('the ledger is being rebuilt, and cannot say which trays are retired');
+    known = { keys: retired, at };
+  }
+
+  return {
+    ...inventory,
+    async topology(freshRacks) {
+      if (performance.now() > known.at + knownForMs) {
+        reading ??= read().finally(() => (reading = undefined));
+        const quietly = reading.catch(() => undefined);
+        await (known.keys
+          ? reading
+          : (first ??= Promise.race([quietly, sleep(FIRST_ANSWER_MS, undefined, { ref: false })])));
+      }
+      const plain = await inventory.topology(freshRacks);
+      const { keys } = known;
+      if (!keys) return plain;
+      if (last?.plain !== plain || last.keys !== keys)
+        last = { plain, keys, topology: { ...plain, retired: new Set(unpack(keys).keys()) } };
+      return last.topology;
+    },
+  };
+}
