@@ -97,6 +97,13 @@ groups:
         annotations:
           summary: 'The site was paused by the {{ $labels.cause }}, and waits for "mnme resume".'
 
+      - alert: MnmeRemediationStopped
+        expr: max by (job) (mnme_remediation_storm) == 1 or max by (job) (mnme_remediation_ok) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Faulty nodes are not being mended. "mnme remediation" says why.'
+
       - alert: MnmeMeshLatchRunning
         expr: max by (job, mesh, latch) (mnme_mesh_latch_running) == 1
         for: 30s

@@ -1,7 +1,7 @@
 // The watch for faults. Whatever it cannot read, it starts nothing for.
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
-import { createRemedyReader, readSymptoms } from '../app/faults.js';
+import { readSymptoms, readRemedies } from '../app/faults.js';
 import { claimsQuery, summaryQuery } from '../app/messages/ledger.js';
 import { unpack, keyOf } from '../core/ledger/claim.js';
 import { LEDGER_ID } from '../core/names.js';
@@ -49,12 +49,11 @@ export function createRemediationActivities(drivers: Drivers, startRemedy: Start
   };
 }
 
-export function createFaultLook(
+function createFaultLook(
   drivers: Drivers,
   startRemedy: StartRemedy,
 ): (record: RemediationRecord) => Promise<RemediationRecord> {
-  const { temporal, follower } = drivers;
-  const readRemedies = createRemedyReader(drivers);
+  const { temporal, follower, store } = drivers;
   /** The remedy that was last refused for a node. */
   const refusals = new Map<string, { id: string; why: string }>();
 
@@ -62,12 +61,12 @@ export function createFaultLook(
     settings: RemediationSettings,
     faulty: readonly string[],
   ): Promise<Map<string, PastRemedy[]>> {
-    const recent = await readRemedies({ since: siteTime() - settings.storm.withinMs });
+    const recent = await readRemedies(store, { since: siteTime() - settings.storm.withinMs });
     const nodeIds = [...new Set([...recent.map(({ node }) => node), ...faulty])];
     const past = new Map<string, PastRemedy[]>();
     for (let from = 0; from < nodeIds.length; from += 500) {
       const some = nodeIds.slice(from, from + 500);
-      for (const remedy of await readRemedies({ nodeIds: some }))
+      for (const remedy of await readRemedies(store, { nodeIds: some }))
         if (some.includes(remedy.node)) addTo(past, remedy.node, remedy);
     }
     return past;

@@ -1,4 +1,4 @@
-import { createRemedyReader, readRemediation } from '../app/faults.js';
+import { readRemediation, readRemedies } from '../app/faults.js';
 import { REMEDIATION_ID, resumeRemediationSignal } from '../app/messages/remediation.js';
 import { sendOrder } from '../app/send-order.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
@@ -18,9 +18,8 @@ const REMEDIES_LISTED = 1000;
 
 /** Each RPC with the role that it needs. */
 export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService> {
-  const status = createRemediationStatus(backend);
   return {
-    getRemediation: { role: 'viewer', answer: ({ since }) => status(since) },
+    getRemediation: { role: 'viewer', answer: ({ since }) => remediationStatusOf(backend, since) },
     resumeRemediation: {
       role: 'admin',
       async answer(request, { caller }) {
@@ -30,7 +29,7 @@ export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService>
         if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
         await backend.follower.noteSiteAudit(REMEDIATION_ID);
         log.info({ caller: caller.name, ...order }, 'resume remediation');
-        return status();
+        return remediationStatusOf(backend);
       },
     },
     retireNodes: { role: 'admin', answer: async (request, visitor) => retire(backend, request, visitor) },
@@ -38,41 +37,38 @@ export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService>
   };
 }
 
-export function createRemediationStatus(backend: Backend): (since?: Date) => Promise<wire.RemediationStatus> {
-  const readRemedies = createRemedyReader(backend);
-  return async (since) => {
-    const settings = backend.remediation;
-    const from = since?.getTime() ?? siteTime() - (settings ?? NO_REMEDIATION).rememberMs;
-    const [record = newRemediationRecord(), remedies, retired] = await Promise.all([
-      // The past is in the record, and can be told without Temporal.
-      settings &&
-        backend.temporal
-          .withDeadline(Date.now() + 5000, () => readRemediation(backend.temporal))
-          .catch((error: unknown) => ({
-            ...newRemediationRecord(),
-            problem: { since: 0, why: `it does not answer: ${messageOf(error)}` },
-          })),
-      readRemedies({ since: from }, REMEDIES_LISTED),
-      listRetired(backend),
-    ]);
-    return {
-      mode: settings ? (settings.observeOnly ? 'observing' : 'on') : 'off',
-      faults: record.faults.map(({ node, fault: { rule, text, since }, standing, detail }) => ({
-        ...{ nodeId: node, rule, text, standing, detail },
-        since: new Date(since),
-      })),
-      faultCount: record.faultCount,
-      storm: record.storm?.why ?? '',
-      problem: record.problem?.why ?? '',
-      strayAlerts: record.strays,
-      strayAlertCount: record.strayCount,
-      remedies: remedies.toReversed().map(({ id, node, fault, name, outcome, at }) => ({
-        ...{ maintenanceId: { value: id }, nodeId: node, rule: fault.rule, fault: fault.text, remedy: name, outcome },
-        faultTime: new Date(fault.since),
-        endTime: outcome === 'open' ? undefined : new Date(at),
-      })),
-      retired,
-      audit: record.audit.map((entry) => auditToWire(entry, REMEDIATION_ID)),
-    };
+export async function remediationStatusOf(backend: Backend, since?: Date): Promise<wire.RemediationStatus> {
+  const settings = backend.remediation;
+  const from = since?.getTime() ?? siteTime() - (settings ?? NO_REMEDIATION).rememberMs;
+  const [record = newRemediationRecord(), remedies, retired] = await Promise.all([
+    // The past is in the record, and can be told without Temporal.
+    settings &&
+      backend.temporal
+        .withDeadline(Date.now() + 5000, () => readRemediation(backend.temporal))
+        .catch((error: unknown) => ({
+          ...newRemediationRecord(),
+          problem: { since: 0, why: `it does not answer: ${messageOf(error)}` },
+        })),
+    readRemedies(backend.store, { since: from }, REMEDIES_LISTED),
+    listRetired(backend),
+  ]);
+  return {
+    mode: settings ? (settings.observeOnly ? 'observing' : 'on') : 'off',
+    faults: record.faults.map(({ node, fault: { rule, text, since }, standing, detail }) => ({
+      ...{ nodeId: node, rule, text, standing, detail },
+      since: new Date(since),
+    })),
+    faultCount: record.faultCount,
+    storm: record.storm?.why ?? '',
+    problem: record.problem?.why ?? '',
+    strayAlerts: record.strays,
+    strayAlertCount: record.strayCount,
+    remedies: remedies.toReversed().map(({ id, node, fault, name, outcome, at }) => ({
+      ...{ maintenanceId: { value: id }, nodeId: node, rule: fault.rule, fault: fault.text, remedy: name, outcome },
+      faultTime: new Date(fault.since),
+      endTime: outcome === 'open' ? undefined : new Date(at),
+    })),
+    retired,
+    audit: record.audit.map((entry) => auditToWire(entry, REMEDIATION_ID)),
   };
 }

@@ -10,6 +10,7 @@ import { reportsOn } from '../core/site/guarding.js';
 import type { NodeRef, SiteNode } from '../core/site/node.js';
 import type { SourcedAlerts } from '../drivers/health/alertmanager.js';
 import type { Filter, Listed } from '../store/lists.js';
+import type { Store } from '../store/store.js';
 import type { Drivers } from './drivers.js';
 import { REMEDIATION_ID, remediationQuery } from './messages/remediation.js';
 import { isRunning, describeRun } from './runs.js';
@@ -71,26 +72,24 @@ export async function readRemediation(temporal: Client): Promise<RemediationReco
   return temporal.workflow.getHandle(REMEDIATION_ID).query(remediationQuery);
 }
 
-export type RemedyReader = (filter: Filter, limit?: number) => Promise<PastRemedy[]>;
+/** A remedy's story is loaded again only when it has changed. */
+const known = new LRUCache<string, PastRemedy>({ max: 20_000 });
 
-/** Gives the oldest first. A remedy's story is loaded again only when it has changed. */
-export function createRemedyReader({ store }: Pick<Drivers, 'store'>): RemedyReader {
-  const known = new LRUCache<string, PastRemedy>({ max: 20_000 });
-  const load = async ({ id, eventCount }: Listed): Promise<PastRemedy[]> => {
-    const key = `${id} ${eventCount}`;
+/** The oldest first. With a limit, the latest so many. */
+export async function readRemedies(store: Store, filter: Filter, limit?: number): Promise<PastRemedy[]> {
+  const load = async ({ id, acceptedAt, eventCount, state }: Listed): Promise<PastRemedy[]> => {
+    const key = [id, acceptedAt, eventCount, state].join();
     const story = known.has(key) ? undefined : (await store.load(id))?.story;
     const remedy = story?.subject === 'operation' ? pastRemedyOf(story.record) : known.get(key);
     if (remedy) known.set(key, remedy);
     return remedy ? [remedy] : [];
   };
-  return async (filter, limit) => {
-    const listed = await store.list({ ...filter, origin: REMEDY_ORIGIN }, limit ? { limit } : undefined);
-    return (
-      await pMap(
-        listed.toSorted((a, b) => a.acceptedAt - b.acceptedAt),
-        load,
-        { concurrency: 8 },
-      )
-    ).flat();
-  };
+  const listed = await store.list({ ...filter, origin: REMEDY_ORIGIN }, limit ? { limit } : undefined);
+  return (
+    await pMap(
+      listed.toSorted((a, b) => a.acceptedAt - b.acceptedAt),
+      load,
+      { concurrency: 8 },
+    )
+  ).flat();
 }

@@ -19,6 +19,7 @@ export const LOOKS: Record<Condition, { sign: string; words: string }> = {
   unhealthy: { sign: '!', words: 'unhealthy' },
   closed: { sign: '×', words: 'closed by others' },
   unknown: { sign: '?', words: 'health unknown' },
+  retired: { sign: 'R', words: 'away for repair' },
   serving: { sign: '', words: 'serving' },
 };
 

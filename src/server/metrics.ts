@@ -6,6 +6,7 @@ import type { Client } from '@temporalio/client';
 import type { InjectedSinks } from '@temporalio/worker';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
+import { remediationStatusOf } from '../api/remediation.js';
 import { readBaseline, readSchedule } from '../app/baseline.js';
 import { summaryQuery } from '../app/messages/ledger.js';
 import type { MetricSinks } from '../app/messages/worker.js';
@@ -15,9 +16,12 @@ import { requireCaughtUp } from '../app/record/follower.js';
 import { suspensionOf } from '../core/drift/baseline.js';
 import { DRIFT_STATES } from '../core/drift/compare.js';
 import { LEFT } from '../core/drift/repairs.js';
+import { unpack } from '../core/ledger/claim.js';
 import { LEDGER_ID } from '../core/names.js';
 import { OPEN_STATES } from '../core/operation/record.js';
 import { TRAY_USES } from '../core/operation/tray-time.js';
+import { summariseRemedies } from '../core/remediation/summary.js';
+import { isAlias } from '../core/site/aliases.js';
 import { bySettings } from '../core/site/processes.js';
 import { messageOf } from '../core/text.js';
 import { HOUR } from '../core/time.js';
@@ -114,6 +118,7 @@ async function scrape(backend: Backend): Promise<string> {
     answers('a mesh', reportMeshes),
     answers('the inventory', reportBudget),
     answers('the baseline', reportBaseline),
+    answers('remediation', reportRemediation),
     answers('the processes', reportProcesses),
   ]);
   report('mnme_temporal_up', 'Whether Temporal answered', temporal);
@@ -152,6 +157,11 @@ async function reportLedger(backend: Backend, report: Report): Promise<void> {
   report('mnme_ledger_bytes', "The size of the ledger's state", ledger.bytes);
   report('mnme_ledger_capacity_bytes', 'The size at which new operations wait outside it', ledger.capacityBytes);
   report('mnme_held_nodes', 'Nodes that stay out of service until someone acts', ledger.heldNodes);
+  report(
+    'mnme_retired_trays',
+    'Trays that are away for repair',
+    [...unpack(ledger.retired ?? '').keys()].filter((key) => !isAlias(key)).length,
+  );
   report('mnme_trays_out', 'Compute trays that count against the budget', ledger.traysOut);
   report('mnme_breaker_failures', 'Operations in a row with a failed or unknown outcome', ledger.failuresInARow);
   const pausedBy = ledger.pause?.cause ?? (ledger.rebuilding && 'rebuild');
@@ -195,6 +205,27 @@ async function reportBaseline({ temporal }: Backend, report: Report): Promise<vo
     report('mnme_drift_nodes', "Nodes against the site's manifests", nodes[state] ?? 0, { state });
   for (const why of LEFT)
     report('mnme_drift_unrepaired_nodes', 'Drifted nodes that need a person', fates[why] ?? 0, { why });
+}
+
+async function reportRemediation(backend: Backend, report: Report): Promise<void> {
+  if (!backend.remediation) return;
+  const { faults, faultCount, storm, problem, strayAlertCount, remedies } = await remediationStatusOf(backend);
+  report('mnme_remediation_ok', 'Whether it can look for faults', !problem);
+  report('mnme_remediation_storm', 'Whether a storm holds remedies back', storm !== '');
+  report('mnme_faults', 'Nodes with a fault that a rule fits', faultCount);
+  report(
+    'mnme_faults_left',
+    'Those that are left to a person',
+    faults.filter(({ standing }) => standing === 'left').length,
+  );
+  report('mnme_stray_alerts', 'Alerts that name no node of the site, or several', strayAlertCount);
+  const { faults: treated, mendedBy, medianMendMs, repeaters } = summariseRemedies(remedies);
+  report('mnme_faults_treated', 'Faults that got a remedy within remediation.remember', treated);
+  for (const [remedy, mended] of Object.entries(mendedBy))
+    report('mnme_faults_mended', 'Those that were mended', mended, { remedy });
+  if (medianMendMs !== undefined)
+    report('mnme_mend_seconds', "The median time from a fault to its node's return", medianMendMs / 1000);
+  report('mnme_nodes_failing_again', 'Nodes that had more than one of them', repeaters.length);
 }
 
 async function reportMeshes({ meshes, temporal }: Backend, report: Report): Promise<void> {

@@ -19,6 +19,8 @@ export interface ForeignAlert {
   source?: string;
   /** A Replace report hides every other report on the node. */
   replace?: boolean;
+  /** It goes away once the node has been switched on so many times. */
+  curedByRestarts?: number;
 }
 
 /** What can be made to happen on a simulated site. Nodes are named by id. */
@@ -174,7 +176,8 @@ export function createControls({ world, tenants, devices, rms, rmsServer, nicoSe
     leaveUndescribed: (id) => until(`undescribed ${id}`),
     readdress: (id) => until(`other address ${id}`),
 
-    raiseAlert(id, { id: alertId, classifications = [], source = SENSORS, replace }) {
+    raiseAlert(id, { id: alertId, classifications = [], source = SENSORS, replace, curedByRestarts }) {
+      if (curedByRestarts) node(id).cure = { restartsLeft: curedByRestarts, source };
       change(id, (found) => {
         const others = found.reports?.get(source)?.report?.alerts ?? [];
         const report = { source, alerts: [...others, { id: alertId, message: alertId, classifications }] };

@@ -121,6 +121,7 @@ export class Devices {
     if (this.world.faults.fires(`fail power ${node.id}`)) return 'the BMC refused the power action';
     if (node.flash && kind !== 'power-on') node.flash.lostPower = true;
     if (kind === 'power-off' && this.world.faults.fires(`hang ${node.id}`)) return undefined;
+    if (kind === 'power-on' && node.cure && --node.cure.restartsLeft === 0) node.reports?.delete(node.cure.source);
     if (kind === 'power-on' || kind === 'power-cycle') this.startHost(node);
     else node.power = 'off';
     this.tenants.react(node);

@@ -17,6 +17,8 @@ export interface SimNode {
   software?: Record<string, string>;
   staged?: Record<string, string>;
   isBooting?: boolean;
+  /** The report that goes away after so many more restarts. */
+  cure?: { restartsLeft: number; source: string };
   readonly id: string;
   /** Such as gpu-r1-01. A node that only RMS has heard of has none. */
   readonly hostname?: string;

@@ -20,6 +20,7 @@ const REDFISH_CLIENTS = ['redfishtool', 'python3-sushy'];
 /** Debian 13's Slurm, in a root folder of its own. vitest.config.ts chooses it for some files. */
 const NEWER_SLURM = { root: join(cache, 'slurm-24.11/root'), bin: join(cache, 'slurm-24.11/bin') };
 export const isNewerSlurm = process.env.TEST_SLURM === '24.11';
+export const MONITORING = join(cache, 'monitoring');
 const POSTGRES = '/usr/lib/postgresql';
 const path = () =>
   [
@@ -55,6 +56,15 @@ export default function install() {
     run('apt-get', 'install', '-qqy', '--no-install-recommends', ...missing);
   }
   installNewerSlurm();
+  installMonitoring();
+}
+
+/** Unpacked and not installed, which would start their services. */
+function installMonitoring() {
+  if (existsSync(join(MONITORING, 'usr/bin/prometheus-alertmanager'))) return;
+  mkdirSync(MONITORING, { recursive: true });
+  const unpack = 'cd "$0" && apt-get update -qq && apt-get download "$@" && for name; do dpkg -x "$name"_*.deb .; done';
+  run('sh', '-c', unpack, MONITORING, 'prometheus', 'prometheus-alertmanager');
 }
 
 function installNewerSlurm() {

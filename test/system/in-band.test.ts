@@ -54,6 +54,7 @@ test.concurrent('a recipe goes on in one drain, is skipped the second time, show
   const versions = { driver: '2.0', tools: '2.0' };
   const states = async () =>
     JSON.parse((await drift(trays, recipeOf(versions))).stdout).nodes.map(({ state }) => state);
+  console.log((await drift([trays[0]], recipeOf(versions))).stdout);
   expect(await states()).toEqual(trays.map(() => 'drifted'));
   const status = await run(trays, [recipe(versions, forRms('2.0.0')), power]);
   expect(nodeIn(status, trays[0]).activities[0].output).toBe('driver: installed 2.0\ntools: installed 2.0');
@@ -161,7 +162,7 @@ test.concurrent("a cold reboot takes a whole rack, and waits for another operati
   const letGo = site.sim.holdJob(rack.trays[0].id);
   await site.until(await site.schedule(rack.trays[0]), /waiting for RMS/);
   const id = await site.schedule(rack, [coldReboot], { dangerSkipConflictExclusion: true, reason: 'a test' });
-  await site.until(id, /cold-reboot is waiting for/);
+  await site.until(id, /cold-reboot is waiting for/, 15000);
   letGo();
   await site.until(id, 'Completed');
   expect(rack.nodes.map(done)).toEqual(

@@ -1,13 +1,15 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import type { MnmeClient } from '../../client/index.js';
-import { messageOf } from '../../core/text.js';
+import { summariseRemedies } from '../../core/remediation/summary.js';
+import { messageOf, printable } from '../../core/text.js';
 import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
 import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import { refused } from '../exit.js';
 import { jsonText } from '../json.js';
 import { nonEmpty, time } from '../options.js';
 import { costToJson, costView } from '../views/cost.js';
+import { remediesInWords } from '../views/remediation.js';
 import { gpuHoursOf, splitOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
 import { apiCommand, withApi, type ApiFlags } from './api-command.js';
@@ -27,7 +29,12 @@ export function reportCommand(): Command {
           const { since, until, by } = flags;
           const cost = await api.getCostReport({ since, until, by });
           warnOfGaps(cost.coverage, since);
-          return console.log(flags.json ? jsonText(costToJson(cost, by), 2) : costView(cost, by));
+          const remedies = (await api.getRemediation({ since })).remedies.filter(
+            ({ faultTime }) => !until || Number(faultTime) <= Number(until),
+          );
+          if (flags.json)
+            return console.log(jsonText({ ...costToJson(cost, by), remediation: summariseRemedies(remedies) }, 2));
+          return console.log([costView(cost, by), ...remediesInWords(remedies).map(printable)].join('\n'));
         }
         if (id === undefined || flags.since || flags.until || flags.by)
           throw refused('give either an id, perhaps with --output, or --since, perhaps with --until and --by');

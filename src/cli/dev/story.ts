@@ -1,5 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import prettyMs from 'pretty-ms';
 import colors from 'picocolors';
 import { connect, type MnmeClient, type RolloutRequest } from '../../client/index.js';
+import type { Remedy } from '../../core/remediation/ladder.js';
 import { count, splitAtCommands } from '../../core/text.js';
 import { RolloutStatus, RolloutUnit } from '../../gen/mnme/v1/rollout.js';
 import type { Dev } from '../../server/dev/dev.js';
@@ -79,7 +82,16 @@ export async function tellStory({ apiAddress, webUrl, uiUrl, playground }: Dev):
   await until((units) => left(units) === 0);
   board.close();
 
-  say('5. The fleet, as "mnme fleet" and the fleet page show it.');
+  say('5. A GPU falls off the bus. With nobody asked, a rule restarts its tray, checks it and returns it.');
+  const faultyTray = sim.rack('r3').trays[0]?.id ?? '';
+  sim.raiseAlert(faultyTray, { id: 'GpuOffTheBus', classifications: ['Hardware'], curedByRestarts: 1 });
+  const remedy = await firstRemedy(api);
+  expect(remedy.outcome === 'mended', 'a restart mends the tray');
+  note(
+    `${faultyTray}: mended by ${remedy.remedy} after ${prettyMs(Number(remedy.endTime) - Number(remedy.faultTime))}`,
+  );
+
+  say('6. The fleet, as "mnme fleet" and the fleet page show it.');
   console.log(fleetView(await api.getFleetMap(), screenOf()));
   api.close();
   console.log(`\n${colors.green(verdict(playground, weakTray, held.operationId?.value ?? ''))}`);
@@ -98,6 +110,14 @@ async function follow(
     if (stateOf(last) === 'Held') break;
   }
   throw new Error(`the demo's story did not hold: the rollout stopped early (${last && reasonOf(last)})`);
+}
+
+async function firstRemedy(api: MnmeClient): Promise<Remedy> {
+  for (;;) {
+    const [remedy] = (await api.getRemediation()).remedies;
+    if (remedy && remedy.outcome !== 'open') return remedy;
+    await sleep(250);
+  }
 }
 
 function verdict({ sim, scheduler }: Playground, weakTray: string, heldOperation: string): string {

@@ -7,7 +7,7 @@ import { examine, failure, ok, type Finding } from './finding.js';
 const FIX = "name a program on PATH, or give its path from the site file's folder, and make it executable";
 
 /** None is run, since a burn-in or an install would disturb nodes that are in use. */
-export function checkPrograms({ checks, installers, folder }: SiteFile): Promise<Finding[]> {
+export function checkPrograms({ checks, installers, remediation, folder }: SiteFile): Promise<Finding[]> {
   const examineProgram = (what: string, [program = '']: string[]): Promise<Finding> =>
     examine(what, FIX, async () => {
       const path = await findProgram(program, folder);
@@ -23,6 +23,9 @@ export function checkPrograms({ checks, installers, folder }: SiteFile): Promise
       'run' in check
         ? examineProgram(`check ${check.name}`, check.run)
         : examineScript(`check ${check.name}`, check.sbatch),
+    ),
+    ...(remediation?.rules ?? []).flatMap(({ name, ladder }) =>
+      ladder.flatMap((rung) => (typeof rung === 'string' ? [] : examineProgram(`remedy of ${name}`, rung.run))),
     ),
     ...installers.flatMap(({ name, install, version }) =>
       [install, version].map((run) => examineProgram(`installer ${name}`, run)),

@@ -6,6 +6,7 @@ import { checkPrograms } from './checks.js';
 import { checkBaseline } from './baseline.js';
 import { checkFiles } from './files.js';
 import { failure, ok, type Finding } from './finding.js';
+import { checkRemediation } from './remediation.js';
 import { checkSite } from './site.js';
 import { checkStrayMarks } from './stray-marks.js';
 import { checkTemporal } from './temporal.js';
@@ -29,6 +30,7 @@ export async function diagnose({ site, temporal, namespace }: DoctorOptions): Pr
     ofSite.then((found) => found.findings),
     checkFiles(file),
     checkPrograms(file),
+    checkRemediation(file),
     temporal || file.temporal.tls ? [] : checkEmbeddedTemporal(),
     temporal
       ? ofSite.then(({ nodes }) => checkTemporal(file, temporal, namespace, nodes && { source: sourceOf(file), nodes }))

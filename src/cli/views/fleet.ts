@@ -1,7 +1,7 @@
 import colors from 'picocolors';
-import type { FleetMap, FleetOperation, RackMap } from '../../client/index.js';
 import { CELLS, CONDITIONS, type Condition } from '../../core/site/fleet.js';
 import { clip, count, printable, splitAtCommands } from '../../core/text.js';
+import { FleetMap, FleetOperation, RackMap } from '../../gen/mnme/v1/maintenance.js';
 import { amountOf, bar, durationOf, fit, nameOf, paintState, shortenIds, timeOf, wrap, type Screen } from './style.js';
 
 /** Up to this many racks, each has its row. Past it, quiet ones are folded and only the most urgent are drawn. */
@@ -20,6 +20,7 @@ const PAINT: Record<Condition, (text: string) => string> = {
   unhealthy: (text) => colors.bold(colors.magenta(text)),
   closed: colors.magenta,
   unknown: colors.dim,
+  retired: colors.dim,
   serving: colors.green,
 };
 

@@ -55,6 +55,10 @@ export async function startPlayground(folder: string): Promise<Playground> {
     guards: [{ kind: 'nico' }, { kind: 'command', run: scheduler.run }],
     checks: [{ name: 'burn-in', run: burnIn.run }],
     installers: [await sim.addInstaller('driver', { takesMs: () => 500 })],
+    remediation: {
+      rules: [{ name: 'off-the-bus', when: { alert: 'GpuOffTheBus' }, try: ['restart', 'hard-restart'] }],
+      settle: '1s',
+    },
     safeguard: { grace: '30m', pollInterval: '400ms' },
     budget: { maxUnavailable: '50%' },
     manifests: { firmware: manifests['2.0.0'], nvos: manifests['2.0.0'] },
