@@ -22,6 +22,7 @@ import { keyOf } from '../core/ledger/claim.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId } from '../core/rollout/input.js';
 import type { SiteNode } from '../core/site/node.js';
+import { isRetired } from '../core/site/retired.js';
 import { clip } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 
@@ -79,7 +80,9 @@ export function createBaselineActivities(drivers: Drivers, site: BaselineSite): 
       const nodes = { current: 0, drifted: 0, unknown: 0 };
       const [drifted, current]: [NodeDrift[], string[]] = [[], []];
       const refusers: SiteNode[] = [];
-      const covered = [...topology.nodes.values()].filter((node) => isCovered(wanted, node) && !isRetired(topology, node));
+      const covered = [...topology.nodes.values()].filter(
+        (node) => isCovered(wanted, node) && !isRetired(topology, node),
+      );
       await read(wanted, covered, (drift) => {
         nodes[drift.state]++;
         if (drift.state === 'drifted') drifted.push(drift);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import prettyMs from 'pretty-ms';
 import colors from 'picocolors';
 import { connect, type MnmeClient, type RolloutRequest } from '../../client/index.js';
-import type { Remedy } from '../../core/remediation/ladder.js';
+import type { Remedy } from '../../gen/mnme/v1/remediation.js';
 import { count, splitAtCommands } from '../../core/text.js';
 import { RolloutStatus, RolloutUnit } from '../../gen/mnme/v1/rollout.js';
 import type { Dev } from '../../server/dev/dev.js';

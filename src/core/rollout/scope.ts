@@ -6,6 +6,7 @@ import { chooseTargets } from '../request/targets.js';
 import type { Work } from '../request/work.js';
 import { isWhere } from '../site/labels.js';
 import type { NodeKind, SiteNode } from '../site/node.js';
+import { isRetired } from '../site/retired.js';
 import type { Topology } from '../site/topology.js';
 import { forEach, type Steps } from './steps.js';
 
@@ -17,7 +18,13 @@ export function* findTargets(topology: Topology, selection: Selection, kinds?: r
   const excluded = new Set(exclude);
   const targets: SiteNode[] = [];
   const consider = (node: SiteNode): void => {
-    if ((kinds?.includes(node.kind) ?? true) && !excluded.has(node.id) && isWhere(node, where) && !isRetired(topology, node)) targets.push(node);
+    if (
+      (kinds?.includes(node.kind) ?? true) &&
+      !excluded.has(node.id) &&
+      isWhere(node, where) &&
+      !isRetired(topology, node)
+    )
+      targets.push(node);
   };
   let isFaulty = exclude.some((id) => !topology.nodes.has(id));
 
