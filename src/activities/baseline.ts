@@ -16,7 +16,8 @@ import {
   type BaselineSettings,
 } from '../core/drift/repairs.js';
 import { summariseFates, summariseRefusals, type Repair } from '../core/drift/surveys.js';
-import { isCovered, keysOf, type Wanted } from '../core/drift/wanted.js';
+import { VersionTally } from '../core/drift/tally.js';
+import { namesOf, isCovered, keysOf, type Wanted } from '../core/drift/wanted.js';
 import { idFromToken } from '../core/ids.js';
 import { keyOf } from '../core/ledger/claim.js';
 import { Refusal } from '../core/refusal.js';
@@ -83,12 +84,16 @@ export function createBaselineActivities(drivers: Drivers, site: BaselineSite): 
       const covered = [...topology.nodes.values()].filter(
         (node) => isCovered(wanted, node) && !isRetired(topology, node),
       );
+      const tally = new VersionTally();
       await read(wanted, covered, (drift) => {
+        tally.add(drift);
         nodes[drift.state]++;
         if (drift.state === 'drifted') drifted.push(drift);
         if (drift.loginRefused) refusers.push(drift.node);
         if (drift.state === 'current') current.push(drift.node.id);
       });
+
+      await drivers.store.setBookmark('versions', tally.result(namesOf(wanted), siteTime())).catch(() => undefined);
 
       // In this order, work that ends meanwhile is seen either with its nodes or with its failures.
       const spokenFor =

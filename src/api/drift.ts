@@ -7,6 +7,7 @@ import { sendOrder } from '../app/send-order.js';
 import { suspensionOf } from '../core/drift/baseline.js';
 import type { NodeDrift } from '../core/drift/compare.js';
 import { problemsOf } from '../core/drift/surveys.js';
+import { VersionTally } from '../core/drift/tally.js';
 import { isCovered, namesOf, wantedBy } from '../core/drift/wanted.js';
 import { LIMITS } from '../core/limits.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
@@ -52,7 +53,7 @@ export function driftRpcs(backend: Backend): Rpcs<wire.DriftService> {
 }
 
 async function* findDrift(
-  { inventory, updater, workDefaults, temporal }: Backend,
+  { inventory, updater, workDefaults, temporal, store }: Backend,
   request: wire.FindDriftRequest,
   hungUp: AbortSignal,
 ): AsyncGenerator<wire.FindDriftResponse> {
@@ -79,12 +80,18 @@ async function* findDrift(
   const refusals = briefly(() => readRefusals(temporal));
   const stop = new AbortController();
   const timer = timeLimitSeconds > 0 ? setTimeout(() => stop.abort(), timeLimitSeconds * 1000) : undefined;
+  const isWholeSite = namesIn(scope).length + activities.length === 0 && !where && !exclude?.length;
+  const tally = new VersionTally();
   try {
     for await (const batch of readDrift(updater, wanted, nodes, stop.signal)) {
       if (hungUp.aborted) return;
+      for (const drift of isWholeSite ? batch : []) tally.add(drift);
       yield { ...head, nodes: batch.map(driftToWire) };
       await briefly(async () => tellOfAccepted(temporal, (await refusals) ?? {}, batch, siteTime()));
     }
+    // The fleet page shows the last reading of the whole site.
+    if (isWholeSite)
+      await store.setBookmark('versions', tally.result(head.manifests, siteTime())).catch(() => undefined);
   } finally {
     clearTimeout(timer);
     stop.abort();

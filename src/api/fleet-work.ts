@@ -2,10 +2,11 @@
 
 import type { ClaimView } from '../core/ledger/views.js';
 import { listingOf } from '../core/record/listing.js';
-import type { Story } from '../core/record/story.js';
+import { nodesOf, type Story } from '../core/record/story.js';
 import { takesIn } from '../core/site/fleet.js';
 import type { FleetOperation } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
+import { endToWire, expectedEndOf } from './rollouts-end.js';
 
 const LISTED = { operations: 4, takes: 20, rollouts: 20 };
 const ANSWER_MS = 3000;
@@ -13,6 +14,9 @@ const ANSWER_MS = 3000;
 export interface FleetWork {
   operations: FleetOperation[];
   heldRollouts: FleetOperation[];
+  rollouts: FleetOperation[];
+  /** The ids of the nodes that are in service still, for jobs that end in time. */
+  booked: Set<string>;
   /** Also those that wait outside the ledger. */
   queued: number;
   problems: string[];
@@ -22,11 +26,17 @@ export interface FleetWork {
 export async function readWork(backend: Backend, claims: readonly ClaimView[]): Promise<FleetWork> {
   const { store, follower, temporal } = backend;
   const waiting = { subject: 'operation', state: 'Scheduled' } as const;
-  const [queued, newest, rollouts] = await Promise.all([
+  const [queued, newest, rollouts, underWay] = await Promise.all([
     store.count(waiting),
     store.list(waiting, { limit: LISTED.operations }),
     store.list({ subject: 'rollout', state: 'Held' }, { limit: LISTED.rollouts }),
-  ]).catch(() => [0, [], []] as const);
+    store.list({ subject: 'rollout', state: 'In Progress' }, { limit: LISTED.rollouts }),
+  ]).catch(() => [0, [], [], []] as const);
+  const load = async ({ id }: { id: string }): Promise<Story | undefined> =>
+    (await store.load(id).catch(() => undefined))?.story;
+  const unbegun = await Promise.all(
+    claims.filter(({ standing, touched }) => standing === 'running' && !touched).map(load),
+  );
 
   const standing = (wanted: ClaimView['standing']): string[] =>
     claims.filter((claim) => claim.standing === wanted).map(({ id }) => id);
@@ -41,7 +51,13 @@ export async function readWork(backend: Backend, claims: readonly ClaimView[]): 
   const headOf = async (id: string, read: (id: string) => Promise<Story | undefined>): Promise<FleetOperation> => {
     const story = await temporal.withDeadline(Date.now() + ANSWER_MS, () => read(id)).catch(() => undefined);
     const { state = 'Unknown', summary = '' } = story ? listingOf(story) : {};
-    return { id: { value: id }, state, summary, reason: story?.record.reason ?? 'its workflow does not answer' };
+    return {
+      id: { value: id },
+      state,
+      summary,
+      reason: story?.record.reason ?? 'its workflow does not answer',
+      ...endToWire(story, await expectedEndOf(backend, story)),
+    };
   };
   const [operations, stopped] = await Promise.all([
     Promise.all([...chosen].map((id) => headOf(id, follower.readOperation))),
@@ -52,6 +68,12 @@ export async function readWork(backend: Backend, claims: readonly ClaimView[]): 
     operations,
     // One that does not answer needs a person all the same.
     heldRollouts: stopped.flatMap((one) => (['Held', 'Unknown'].includes(one.state) ? { ...one, state: 'Held' } : [])),
+    rollouts: await Promise.all(underWay.map((one) => headOf(one.id, () => load(one)))),
+    booked: new Set(
+      unbegun
+        .flatMap((story) => (story ? nodesOf(story) : []))
+        .flatMap(({ id, phase }) => (phase === 'booked' ? id : [])),
+    ),
     queued,
     problems: why ? [`the record is behind: ${why}`] : [],
   };

@@ -60,7 +60,7 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
     const work = await readWork(backend, claims);
     const reserved = reservedConditions(claims);
     const conditionOf = ({ id }: SiteNode): Condition =>
-      reserved.get(keyOf(id)) ?? healthCondition(alerts.get(id), closures.has(id));
+      (work.booked.has(id) ? 'booked' : reserved.get(keyOf(id))) ?? healthCondition(alerts.get(id), closures.has(id));
     const mapped = (node: SiteNode): wire.MappedNode => ({
       node: nodeToWire(node),
       condition: conditionOf(node),
@@ -88,6 +88,7 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
         .map((node) => ({ node: nodeToWire(node), alerts: alerts.get(node.id)?.map(describeAlert) ?? [] })),
       operations: work.operations,
       heldRollouts: work.heldRollouts,
+      rollouts: work.rollouts,
       // The record lags a moment behind the ledger.
       queuedOperations: Math.max(work.queued, site.waitingOperations),
       problems: [...problems, ...work.problems],

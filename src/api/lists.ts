@@ -5,9 +5,10 @@ import { Refusal } from '../core/refusal.js';
 import { someOf } from '../core/text.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { ListRolloutsRequest, ListRolloutsResponse } from '../gen/mnme/v1/rollout.js';
-import type { Cursor, Filter, Page } from '../store/lists.js';
+import type { Cursor, Filter, Page, Listed } from '../store/lists.js';
 import type { Backend } from './backend.js';
 import { pageSizeFrom, sinceFrom, stateFrom } from './from-wire.js';
+import { expectedEndOf } from './rollouts-end.js';
 import { orUnavailable } from './service.js';
 import { auditToWire } from './to-wire.js';
 
@@ -31,13 +32,27 @@ export async function findOperations(
     nodeIds: request.nodeId ? [await nodeIdOf(backend, request.nodeId)] : undefined,
   };
   const { rows, ...rest } = await readPage(backend, request, (page) => backend.store.list(filter, page));
-  return { maintenanceOperationIds: rows.map(({ id }) => ({ value: id })), summaries: rows.map(summaryOf), ...rest };
+  return {
+    maintenanceOperationIds: rows.map(({ id }) => ({ value: id })),
+    summaries: await summariesOf(backend, rows),
+    ...rest,
+  };
+}
+
+function summariesOf(backend: Backend, rows: readonly Listed[]): Promise<ReturnType<typeof summaryOf>[]> {
+  return Promise.all(
+    rows.map(async (row) => {
+      const isUnderWay = row.subject === 'rollout' && row.state === 'In Progress';
+      const outlook = isUnderWay ? await expectedEndOf(backend, (await backend.store.load(row.id))?.story) : undefined;
+      return { ...summaryOf(row), expectedEndTime: outlook && new Date(outlook.endsAt) };
+    }),
+  );
 }
 
 export async function listRollouts(backend: Backend, request: ListRolloutsRequest): Promise<ListRolloutsResponse> {
   const filter: Filter = { subject: 'rollout', state: stateFrom(request) };
   const { rows, ...rest } = await readPage(backend, request, (page) => backend.store.list(filter, page));
-  return { rollouts: rows.map(summaryOf), ...rest };
+  return { rollouts: await summariesOf(backend, rows), ...rest };
 }
 
 export async function listAudit(
@@ -95,7 +110,7 @@ function cursorFrom({ pageToken }: Paging): Cursor | undefined {
 }
 
 /** A node that has left the inventory is still found by its id. */
-async function nodeIdOf({ inventory, store }: Backend, name: string): Promise<string> {
+export async function nodeIdOf({ inventory, store }: Backend, name: string): Promise<string> {
   const { nodes, hostnames } = await orUnavailable(inventory.topology());
   const [namesake, another] = hostnames.get(name.toLowerCase()) ?? [];
   const node = nodes.get(name) ?? (another ? undefined : namesake);
@@ -114,6 +129,7 @@ function summaryOf({
   reason,
 }: Listing): wire.OperationSummary {
   return {
+    expectedEndTime: undefined,
     id: { value: id },
     state,
     summary,

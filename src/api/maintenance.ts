@@ -18,6 +18,7 @@ import { dropCheck } from './drop-check.js';
 import { createFleetMapper } from './fleet.js';
 import { anyReason, idFrom, requestFrom, secondsFrom, takeFrom, tokenFrom } from './from-wire.js';
 import { completeId, findOperations, listAudit } from './lists.js';
+import { getNodeHistory } from './node-history.js';
 import { giveOrder } from './orders.js';
 import { plan } from './plan.js';
 import { prepare, schedule } from './schedule.js';
@@ -117,6 +118,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
 
     listNodes: { role: 'viewer', answer: (request) => listNodes(backend, request) },
     getSiteStatus: { role: 'viewer', answer: () => siteStatus(backend) },
+    getNodeHistory: { role: 'viewer', answer: (request) => getNodeHistory(backend, request) },
     getFleetMap: { role: 'viewer', answer: createFleetMapper(backend) },
     pauseSite: {
       role: 'admin',

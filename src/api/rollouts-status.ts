@@ -6,7 +6,7 @@ import { operationIdFor } from '../app/start-operation.js';
 import { isWorthAuditing, latestOf, type Caller } from '../core/audit.js';
 import { withSteers } from '../core/drain/steer.js';
 import { isFinal } from '../core/operation/record.js';
-import type { RolloutStory } from '../core/record/story.js';
+import type { RolloutStory, StoryEvent } from '../core/record/story.js';
 import { Refusal } from '../core/refusal.js';
 import { rolloutWorkflowId } from '../core/rollout/input.js';
 import {
@@ -14,7 +14,9 @@ import {
   isPending,
   objectionToRollout,
   wavesOf,
+  isFailing,
   type RolloutOrder,
+  type RolloutRecord,
 } from '../core/rollout/record.js';
 import { siteTime } from '../drivers/clock.js';
 import { log } from '../drivers/log.js';
@@ -22,6 +24,7 @@ import type { RolloutStatus, RolloutUnit } from '../gen/mnme/v1/rollout.js';
 import type { Backend } from './backend.js';
 import { withForesight } from './orders.js';
 import { readGoingBack } from './rollouts-going-back.js';
+import { endToWire, expectedEndOf } from './rollouts-end.js';
 import { paceToWire } from './rollouts-plan.js';
 import { withTemporalDeadline } from './service.js';
 import { auditToWire, lifecycleToWire, skippedToWire } from './to-wire.js';
@@ -74,7 +77,8 @@ export async function orderRollout(
   return statusOf(backend, story);
 }
 
-async function statusOf(backend: Backend, { input, record, summary }: RolloutStory): Promise<RolloutStatus> {
+async function statusOf(backend: Backend, story: RolloutStory): Promise<RolloutStatus> {
+  const { input, record, summary } = story;
   const { id, pace, accepted } = input;
   const { soak } = record;
   const hasEnded = isFinal(record.state);
@@ -90,6 +94,7 @@ async function statusOf(backend: Backend, { input, record, summary }: RolloutSto
       label: input.units[unit]?.label ?? '',
       operationId: hasOperation ? { value: operationIdFor(id, { unit, attempt }) } : undefined,
       skipped,
+      touched: isFailing(progress) && !progress.isUntouched,
       repairId: repair ? { value: repair } : undefined,
       earlierOperationIds: Array.from({ length: Math.min(attempt, EARLIER_OPERATIONS) }, (_, back) => ({
         value: operationIdFor(id, { unit, attempt: attempt - 1 - back }),
@@ -109,9 +114,20 @@ async function statusOf(backend: Backend, { input, record, summary }: RolloutSto
     updateTime: new Date(record.changedAt),
     audit: latestOf(record.audit).map((entry) => auditToWire(entry, id)),
     ...paceToWire(pace),
+    ...endToWire(story, await expectedEndOf(backend, story)),
     paused: record.stop?.kind === 'paused' && !hasEnded,
     skippedActivities: skippedToWire(input.work.skipped),
     soakEndTime: soak?.isDue && soak.until !== undefined && !hasEnded ? new Date(soak.until) : undefined,
+    soakFindings:
+      soak?.found || soak?.accepted.length ? soakFindingsIn(await backend.store.loadEvents(id).catch(() => [])) : [],
     goingBack: await readGoingBack(backend, input, record),
   };
+}
+
+/** A resume wipes a finding from the status, and not from the events. */
+function soakFindingsIn(events: readonly StoryEvent[]): string[] {
+  return events.flatMap((event) => {
+    const { soak, stop } = event.kind === 'status' ? (event.changes as Partial<RolloutRecord>) : {};
+    return soak?.found && stop ? stop.reason : [];
+  });
 }

@@ -20,12 +20,14 @@ import { pageSizeFrom } from './from-wire.js';
 import { orUnavailable } from './service.js';
 import { nodeToWire } from './to-wire.js';
 
+export const LEDGER_IS_STARTING = 'it is being rebuilt';
+
 export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
   const ledger = await backend.temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
   const pause =
     ledger.pause ??
     (ledger.rebuilding
-      ? { cause: 'rebuild', by: 'the ledger', reason: 'it is being rebuilt', at: siteTime() }
+      ? { cause: 'rebuild', by: 'the ledger', reason: LEDGER_IS_STARTING, at: siteTime() }
       : undefined);
   // A broken inventory must not hide the pause or the queue.
   const limitNow = (): Promise<number | undefined> =>

@@ -1,5 +1,5 @@
 import { latestOf, type AuditEntry } from '../core/audit.js';
-import { describeOpening } from '../core/operation/reasons.js';
+import { describeOpening, faultsOf } from '../core/operation/reasons.js';
 import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';
 import type { OperationStory, Story } from '../core/record/story.js';
 import type { Activity } from '../core/request/activities.js';
@@ -67,6 +67,9 @@ function nodeResultToWire(node: NodeRecord): wire.MultiNodeMaintenanceResult {
     gpus: node.gpus,
     rack: node.rack ?? '',
     target: node.target,
+    faults: faultsOf(node),
+    repairId: node.movedTo ? { value: node.movedTo } : undefined,
+    forced: Boolean(node.wasForced),
     earlierFaults: node.earlierFaults ?? [],
     timeline: node.timeline.map(([phase, at]) => ({ phase: phaseToWire(phase), time: new Date(at) })),
   };

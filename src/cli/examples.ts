@@ -31,6 +31,7 @@ export const EXAMPLES: Record<string, string[]> = {
   'remediation resume': ['--reason "the faults are real"'],
   retire: ['gpu-r1-07 --reason "RMA 4711"'],
   reinstate: ['gpu-r1-07'],
+  node: ['gpu-r1-07'],
   baseline: [''],
   'baseline resume': ['--reason "the image was not to blame"'],
   audit: ['--since 7d'],

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { readFileSync } from 'node:fs';
 import { baselineCommand, driftCommand } from './client/drift.js';
 import { fleetCommand } from './client/fleet.js';
+import { nodeCommand } from './client/node.js';
 import { listCommand, orderCommands, statusCommand } from './client/operations.js';
 import { retirementCommands, remediationCommand } from './client/remediation.js';
 import { reportCommand } from './client/report.js';
@@ -13,6 +14,7 @@ import { watchCommand } from './client/watch.js';
 import { demoCommand, devCommand } from './dev/commands.js';
 import { doctorCommands } from './doctor/command.js';
 import { addExamples } from './examples.js';
+import { refused } from './exit.js';
 import { initCommand } from './init/command.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
@@ -39,6 +41,7 @@ export function createProgram(): Command {
       watchCommand(),
       reportCommand(),
       nodesCommand(),
+      nodeCommand(),
       driftCommand(),
       baselineCommand(),
       remediationCommand(),
@@ -51,5 +54,12 @@ export function createProgram(): Command {
     for (const command of commands) program.addCommand(command.helpGroup(heading));
   }
   addExamples(program);
+  program.hook('preAction', (_, command) => refuseBlanks(command));
   return program;
+}
+
+/** A command that mnme suggests has "..." where a person must say something. */
+function refuseBlanks(command: Command): void {
+  const given = [...command.args, ...Object.values(command.optsWithGlobals())];
+  if (given.some((value) => value === '...' || value === '…')) throw refused('put your own words in place of "..."');
 }

@@ -1,6 +1,9 @@
 // What the fleet page is sent. Times are in milliseconds since the epoch, by the server's clock.
+import type { DriftState } from './drift/compare.js';
+import type { FleetVersions } from './drift/tally.js';
 import type { NextCommand } from './operation/next-commands.js';
-import type { Span } from './operation/spans.js';
+import type { Span, Period } from './operation/spans.js';
+import type { Moment } from './record/node-history.js';
 import type { Condition } from './site/fleet.js';
 
 export interface Overview {
@@ -23,13 +26,25 @@ export interface Fleet {
   warnings: string[];
   racks: Rack[];
   unhealthy: NodeView[];
-  meshes: { id: string; problem: string }[];
+  /** What needs a person, and is no operation: a mesh, the baseline, remediation. */
+  chores: Chore[];
+  /** Absent until the whole site's versions have been read once. */
+  drift?: { behind: number; total: number };
+  /** While work waits for budget: the trays that have spent it, as host lists. */
+  spentBy: string[];
   held: Shelf;
   running: Shelf;
   queued: Shelf;
   /** In the last day. */
   failed: Shelf;
   rollouts: RolloutCard[];
+}
+
+export interface Chore {
+  kind: 'Mesh' | 'Drift' | 'Faults';
+  title: string;
+  reason: string;
+  commands: NextCommand[];
 }
 
 /** Each string has a character of `CELLS` for each node. */
@@ -62,6 +77,9 @@ export interface OperationCard extends Card {
   /** How many nodes are in each phase. */
   phases: Record<string, number>;
   lane: Span[];
+  /** Of one that is held or has failed. `search` finds the nodes. */
+  faults: { text: string; hosts: string; search: string }[];
+  waitsForBudget: boolean;
 }
 
 export interface RolloutCard extends Card {
@@ -69,9 +87,14 @@ export interface RolloutCard extends Card {
   /** How many units are in each state. */
   states: Record<string, number>;
   /** The troubled and open units, and then the latest. */
-  lanes: { label: string; wave: number; state: string; workflowId: string; lane: Span[] }[];
+  lanes: { id: string; label: string; wave: number; state: string; workflowId: string; lane: Span[] }[];
   /** Operations that `gpuHours` does not count yet, or that Temporal no longer keeps. */
   uncounted: number;
+  finishBy?: number;
+  outlook?: { endsAt: number; idleGpuHours: number; isGuess: boolean };
+  /** The first few of the units that wait for their turn, and of those that needed nothing. */
+  waiting: { total: number; labels: string[] };
+  skipped: { total: number; labels: string[] };
 }
 
 export interface NodeView {
@@ -87,8 +110,29 @@ export interface NodeView {
 export interface NodeVisit extends OperationCard {
   phase: string;
   note: string;
-  results: { text: string; isBad: boolean }[];
+  moments: Moment[];
 }
 
-/** One node with its history, newest first, or the nodes of a rack or of a search. */
-export type Lookup = { node: NodeView; visits: NodeVisit[]; hasMore: boolean } | { nodes: NodeView[]; total: number };
+export interface UnitView {
+  label: string;
+  state: string;
+  reason: string;
+  operation?: string;
+}
+
+export interface VersionsView {
+  read?: Pick<FleetVersions, 'at' | 'manifests' | 'parts'>;
+  racks: { id: string; counts: Partial<Record<DriftState, number>> }[];
+}
+
+export interface CalendarView {
+  from: number;
+  to: number;
+  rows: { kind: 'window' | 'freeze' | 'work'; title: string; id?: string; spans: Period[] }[];
+}
+
+/** One node with its history, an operation with its nodes, a rollout with its units, or the nodes of a rack or a search. */
+export type Lookup =
+  | { node: NodeView; visits: NodeVisit[]; hasMore: boolean }
+  | { rollout: RolloutCard; units: UnitView[] }
+  | { nodes: NodeView[]; total: number; operation?: OperationCard };

@@ -3,17 +3,21 @@ import { render, type VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Fleet, Overview } from '../core/fleet-page.js';
 import { CELLS } from '../core/site/fleet.js';
-import { printable } from '../core/text.js';
+import { count, printable, someOf } from '../core/text.js';
+import { Calendar } from './calendar.js';
 import { Floor } from './floor.js';
 import { Nodes, Panel } from './panel.js';
 import { amount, duration, linkTo, Section, Setting } from './parts.js';
 import { usePolled, type Polled } from './poll.js';
 import { countTrouble, Trouble } from './trouble.js';
+import { Versions } from './versions.js';
 import { Operations, Rollout } from './work.js';
 
 /** A reading this old is not called live, even if nothing has failed yet. */
 const STALE_MS = 30_000;
 const UNHEALTHY_SHOWN = 8;
+
+const VIEWS = { now: 'Now', versions: 'Versions', calendar: 'Calendar' };
 
 type Answer = Overview & { now: number };
 
@@ -27,11 +31,12 @@ function Page(): VNode {
       ? 'unsure'
       : countTrouble(fleet) > 0
         ? 'bad'
-        : fleet.problems.length + fleet.warnings.length > 0
+        : fleet.problems.length + fleet.warnings.length + (fleet.drift?.behind ?? 0) > 0
           ? 'unsure'
           : 'good';
   useEffect(() => void (document.title = `${verdict} · mnme`), [verdict]);
   const opened = new URLSearchParams(useHash().slice(1));
+  const view = opened.get('view') ?? 'now';
   const kind = (['node', 'rack'] as const).find((key) => opened.has(key));
 
   return (
@@ -50,8 +55,19 @@ function Page(): VNode {
           {printable(warning)}
         </p>
       )}
-      {fleet && <Site fleet={fleet} isStale={Boolean(warning)} />}
-      {kind && <Panel key={opened.toString()} kind={kind} name={opened.get(kind) ?? ''} />}
+      <nav>
+        {Object.entries(VIEWS).map(([name, title]) => (
+          <a href={`#view=${name}`} aria-current={name === view ? 'page' : undefined}>
+            {title}
+          </a>
+        ))}
+      </nav>
+      {fleet && (
+        <main class={warning ? 'stale' : ''}>
+          {view === 'versions' ? <Versions /> : view === 'calendar' ? <Calendar /> : <Site fleet={fleet} />}
+        </main>
+      )}
+      {kind && <Panel key={opened.toString()} kind={kind} name={opened.get(kind) ?? ''} isStale={Boolean(warning)} />}
     </Setting.Provider>
   );
 }
@@ -69,18 +85,23 @@ function verdictOf(fleet: Fleet): string {
   const trouble = countTrouble(fleet);
   if (trouble > 0) return trouble === 1 ? '1 thing needs a person' : `${amount(trouble)} things need a person`;
   if (fleet.warnings.length > 0) return "mnme's own servers need a look";
-  return fleet.problems.length > 0 ? 'Part of the site cannot be read' : 'Nothing waits for a person';
+  if (fleet.problems.length > 0) return 'Part of the site cannot be read';
+  const { behind = 0, total = 0 } = fleet.drift ?? {};
+  return behind > 0
+    ? `${amount(behind)} of ${amount(total)} nodes were behind at the last reading`
+    : 'Nothing waits for a person';
 }
 
-function Site({ fleet, isStale }: { fleet: Fleet; isStale: boolean }): VNode {
-  const { racks, rollouts, running, queued, failed, unhealthy, problems } = fleet;
+function Site({ fleet }: { fleet: Fleet }): VNode {
+  const { racks, rollouts, running, queued, failed, unhealthy, problems, spentBy } = fleet;
+  const unitsWaiting = rollouts.reduce((sum, { waiting }) => sum + waiting.total, 0);
   const sick =
     racks
       .map((rack) => rack.trays + rack.switches + rack.powerShelves)
       .join('')
       .split(CELLS.unhealthy).length - 1;
   return (
-    <main class={isStale ? 'stale' : ''}>
+    <>
       {fleet.warnings.map((warning) => (
         <p class="banner">{printable(warning)}</p>
       ))}
@@ -106,7 +127,13 @@ function Site({ fleet, isStale }: { fleet: Fleet; isStale: boolean }): VNode {
         </Section>
         <Section title="Queue" total={queued.total} name="queue">
           <Operations shelf={queued} state="Scheduled" />
-          {queued.total === 0 && <p class="empty">Nothing is waiting to start.</p>}
+          {spentBy.length > 0 && <p class="hint">The budget is spent by {printable(someOf(spentBy, 20))}.</p>}
+          {unitsWaiting > 0 && (
+            <p class="empty">
+              {count(unitsWaiting, 'unit')} of rollouts {unitsWaiting === 1 ? 'waits' : 'wait'} for a turn.
+            </p>
+          )}
+          {queued.total + unitsWaiting === 0 && <p class="empty">Nothing is waiting to start.</p>}
         </Section>
         {sick > 0 && (
           <Section title="Unhealthy nodes" total={sick} name="sick">
@@ -119,14 +146,20 @@ function Site({ fleet, isStale }: { fleet: Fleet; isStale: boolean }): VNode {
           </Section>
         )}
       </div>
-    </main>
+    </>
   );
 }
 
 function Figures({ fleet: { racks, traysOut, traysLimit, running, queued, held } }: { fleet: Fleet }): VNode {
   const trays = racks.map((rack) => rack.trays).join('');
+  const amountOf = (cell: string): number => trays.split(cell).length - 1;
+  const [serving, unknown] = [amountOf(CELLS.serving) + amountOf(CELLS.booked), amountOf(CELLS.unknown)];
   const figures = [
-    ['Trays serving', trays.split(CELLS.serving).length - 1, `of ${amount(trays.length)}`],
+    [
+      'Trays serving',
+      serving === 0 && unknown > 0 ? undefined : serving,
+      `of ${amount(trays.length)}${unknown > 0 ? `, with ${amount(unknown)} unknown` : ''}`,
+    ],
     ['Trays out', traysOut, traysLimit === undefined ? 'no budget' : `of ${amount(traysLimit)} allowed`],
     ['Running', running.total],
     ['Queued', queued.total],
@@ -135,10 +168,10 @@ function Figures({ fleet: { racks, traysOut, traysLimit, running, queued, held }
   return (
     <dl class="totals">
       {figures.map(([name, value, of]) => (
-        <div class={name === 'Held' && value > 0 ? 'bad' : ''}>
+        <div class={name === 'Held' && value ? 'bad' : ''}>
           <dt>{name}</dt>
           <dd>
-            {amount(value)} <small>{of}</small>
+            {value === undefined ? '?' : amount(value)} <small>{of}</small>
           </dd>
         </div>
       ))}
@@ -166,7 +199,7 @@ function Search(): VNode {
         ref={input}
         type="search"
         maxLength={256}
-        placeholder="Find a host name, id or rack  ( / )"
+        placeholder="Find a host, rack or operation  ( / )"
         aria-label="Find a node"
         autocomplete="off"
         autocapitalize="off"

@@ -16,6 +16,7 @@ export const LOOKS: Record<Condition, { sign: string; words: string }> = {
   updating: { sign: '↑', words: 'updating' },
   out: { sign: '–', words: 'out of service' },
   draining: { sign: '↓', words: 'draining' },
+  booked: { sign: 'b', words: 'booked, and serving' },
   unhealthy: { sign: '!', words: 'unhealthy' },
   closed: { sign: '×', words: 'closed by others' },
   unknown: { sign: '?', words: 'health unknown' },
@@ -29,15 +30,23 @@ export function duration(ms: number): string {
   return ms < 1000 ? 'under 1s' : prettyMs(ms, { secondsDecimalDigits: 0, unitCount: 2 });
 }
 
+/** A panel opens over the present view. */
 export function linkTo(kind: 'node' | 'rack', name: string): string {
-  return `#${new URLSearchParams({ [kind]: name })}`;
+  return `#${new URLSearchParams({ ...viewInAddress(), [kind]: name })}`;
+}
+
+export function viewInAddress(): { view?: string } {
+  const view = new URLSearchParams(location.hash.slice(1)).get('view');
+  return view ? { view } : {};
+}
+
+export function when(time: number): string {
+  return new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
 }
 
 /** A sentence of mnme's, which may quote other people. Its times are put in the reader's zone. */
 export function prose(text: string): string {
-  const local = printable(text).replace(/\b\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) =>
-    new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' }),
-  );
+  const local = printable(text).replace(/\b\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => when(Date.parse(time)));
   return local.replace(/\b([\da-f]{8})-[\da-f-]{27}\b/g, '$1');
 }
 

@@ -1,6 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 
 const PATIENCE_MS = 25_000;
+const HIDDEN_MS = 4000;
 
 export interface Polled<Answer> {
   /** The last that came, which stays through an error. */
@@ -10,14 +11,15 @@ export interface Polled<Answer> {
   isLost?: boolean;
 }
 
-/** Asks again and again while the page is in view. A stream would take one of a browser's six connections for each tab. */
+/** Asks again and again, and now and then in a hidden tab, whose title must stay true. A stream would take one of a browser's six connections for each tab. */
 export function usePolled<Answer>(url: string, everyMs: number, patienceMs = PATIENCE_MS): Polled<Answer> {
   const [state, setState] = useState<Polled<Answer>>({});
   useEffect(() => {
     let isWanted = true;
     async function keepAsking(): Promise<void> {
-      for (let isFirst = true; isWanted; isFirst = false) {
-        if (isFirst || !document.hidden) {
+      for (let askedAt = -Infinity; isWanted;) {
+        if (!document.hidden || performance.now() > askedAt + HIDDEN_MS) {
+          askedAt = performance.now();
           const news = await ask<Answer>(url, patienceMs);
           if (isWanted) setState(({ answer }) => ({ answer, ...news }));
         }

@@ -1,17 +1,17 @@
 // What needs a person.
 import type { VNode } from 'preact';
 import type { Fleet } from '../core/fleet-page.js';
-import { RESUME_SITE, SEE_MESH } from '../core/operation/next-commands.js';
+import { RESUME_SITE } from '../core/operation/next-commands.js';
 import { printable } from '../core/text.js';
 import { Ago, Badge, Commands, prose, Section, Workflow } from './parts.js';
 import { Operations, WorkCard } from './work.js';
 
-export function countTrouble({ pause, held, rollouts, meshes }: Fleet): number {
-  return Number(Boolean(pause)) + held.total + rollouts.filter(({ state }) => state === 'Held').length + meshes.length;
+export function countTrouble({ pause, held, rollouts, chores }: Fleet): number {
+  return Number(Boolean(pause)) + held.total + rollouts.filter(({ state }) => state === 'Held').length + chores.length;
 }
 
 export function Trouble({ fleet }: { fleet: Fleet }): VNode | null {
-  const { pause, held, rollouts, meshes } = fleet;
+  const { pause, held, rollouts, chores } = fleet;
   if (countTrouble(fleet) === 0) return null;
   return (
     <Section title="Needs a person" total={countTrouble(fleet)} name="trouble">
@@ -28,17 +28,30 @@ export function Trouble({ fleet }: { fleet: Fleet }): VNode | null {
             <Commands commands={[RESUME_SITE]} isOpen />
           </article>
         )}
-        {meshes.map(({ id, problem }) => (
-          <article key={id} class="card" data-state="Held">
+        <Operations shelf={held} state="Held" />
+        {rollouts.map(
+          (card) =>
+            card.state === 'Held' && (
+              <WorkCard
+                key={card.id}
+                card={card}
+                says={
+                  card.lanes.some(({ id }) => held.cards.some((one) => one.id === id)) && (
+                    <p>It waits for its held units.</p>
+                  )
+                }
+              />
+            ),
+        )}
+        {chores.map(({ kind, title, reason, commands }) => (
+          <article key={title} class="card" data-state="Held">
             <h3>
-              <Badge state="Mesh" /> {printable(id)}
+              <Badge state={kind} /> {printable(title)}
             </h3>
-            <p>{prose(problem)}</p>
-            <Commands commands={[SEE_MESH]} isOpen />
+            <p>{prose(reason)}</p>
+            <Commands commands={commands} isOpen />
           </article>
         ))}
-        {rollouts.map((card) => card.state === 'Held' && <WorkCard key={card.id} card={card} />)}
-        <Operations shelf={held} state="Held" />
       </div>
     </Section>
   );

@@ -1,6 +1,7 @@
 // The store: the one way to the record's database.
 
 import type { Steers } from '../core/drain/steer.js';
+import type { FleetVersions } from '../core/drift/tally.js';
 import { connectTo, type Place } from './connection.js';
 import { count, list, listAudit, listIds, listStays } from './lists.js';
 import { findToRead, load, loadEvents, markUnread, save, saveSiteAudit } from './stories.js';
@@ -13,6 +14,7 @@ export interface Bookmarks {
   /** The latest event that was seen in the ledger's history. `lostAt`: a restore has yet to be dealt with. */
   ledger: { runId: string; startedAt: number; eventId: number; at: number; lostAt?: number };
   steers: Steers;
+  versions: FleetVersions;
 }
 
 export interface Store extends Bound<typeof QUERIES> {

@@ -2,14 +2,19 @@
 import type { AuditEntry } from '../core/audit.js';
 import type { Card, OperationCard } from '../core/fleet-page.js';
 import { commandsForOperation, withoutCommands } from '../core/operation/next-commands.js';
-import { isFinal } from '../core/operation/record.js';
+import { describeCauses } from '../core/operation/reasons.js';
+import { isFinal, inPhase, type OperationRecord, type NodeRecord } from '../core/operation/record.js';
 import { mergeSpans, outOfServiceMs, spansIn } from '../core/operation/spans.js';
 import { workflowOf } from '../core/record/listing.js';
 import type { OperationStory, Story } from '../core/record/story.js';
+import { foldHostList } from '../core/site/hostlist.js';
 import { gpusIn } from '../core/site/node.js';
-import { shortenIds } from '../core/text.js';
+import { shortenIds, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
+import { addTo } from '../drivers/guards/names.js';
 import type { Store } from '../store/store.js';
+
+const FAULTS_SHOWN = 10;
 
 export function cardOf(story: OperationStory, gpusPerTray: number): OperationCard {
   const { record } = story;
@@ -29,7 +34,21 @@ export function cardOf(story: OperationStory, gpusPerTray: number): OperationCar
     gpuHours: gpuMs / 3_600_000,
     phases: tally(nodes.map(({ phase }) => phase)),
     lane: mergeSpans(spansOf(nodes)),
+    faults: record.state === 'Held' && !record.remedy ? faultsIn(record) : [],
+    waitsForBudget: record.wait?.kind === 'budget',
   };
+}
+
+/** A bad image fails a whole rack in the same words. */
+function faultsIn(record: OperationRecord): OperationCard['faults'] {
+  const byFault = new Map<string, NodeRecord[]>();
+  for (const node of inPhase(record, 'held'))
+    if (node.causes.length > 0) addTo(byFault, describeCauses([node], false), node);
+  return [...byFault].slice(0, FAULTS_SHOWN).map(([text, nodes]) => ({
+    text: shortenIds(text),
+    hosts: someOf(foldHostList(nodes.map(({ id, hostname }) => hostname ?? shortenIds(id))), 4),
+    search: (nodes.length === 1 && nodes[0]?.id) || record.id,
+  }));
 }
 
 export function requestOf([accepted]: readonly AuditEntry[]): Card['request'] {

@@ -2,14 +2,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Backend } from '../api/backend.js';
 import type { FleetMapper } from '../api/fleet.js';
+import { listRetired } from '../api/retirement.js';
 import { withTemporalDeadline } from '../api/service.js';
-import type { Fleet, Overview, Shelf } from '../core/fleet-page.js';
+import { LEDGER_IS_STARTING } from '../api/site.js';
+import type { Fleet, Overview, Shelf, Rack } from '../core/fleet-page.js';
+import { HASH_LENGTH } from '../core/hash.js';
+import { CELLS } from '../core/site/fleet.js';
+import { foldHostList } from '../core/site/hostlist.js';
 import { clip, messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
 import { siteTime } from '../drivers/clock.js';
-import { meshStatus } from '../mesh/protocol/status.js';
 import type { Filter } from '../store/lists.js';
 import { readCards } from './cards.js';
+import { readChores } from './chores.js';
 import { viewOf } from './lookup.js';
 import { readRolloutCards } from './rollout-cards.js';
 
@@ -17,6 +22,7 @@ const REST_MS = 1500;
 /** Reading goes on for so long after a page last asked. */
 const WATCHED_MS = 5000;
 const CARDS = 12;
+const RACKS_NAMED = 50;
 
 export interface OverviewFeed {
   latest(): Promise<Overview>;
@@ -66,8 +72,16 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
   const since = siteTime() - DAY;
   const shelf = async (filter: Filter): Promise<Shelf> => {
     const operations = { ...filter, subject: 'operation' } as const;
-    const first = await store.list(operations, { limit: CARDS });
-    return { total: await store.count(operations), cards: await readCards(store, first, gpusPerTray) };
+    // A retirement lasts for as long as its tray is away, and is no work under way.
+    const away = new Set(
+      filter.state === 'In Progress'
+        ? (await listRetired(backend)).map(({ maintenanceId }) => maintenanceId?.value)
+        : [],
+    );
+    const first = (await store.list(operations, { limit: CARDS + away.size }))
+      .filter(({ id }) => !away.has(id))
+      .slice(0, CARDS);
+    return { total: (await store.count(operations)) - away.size, cards: await readCards(store, first, gpusPerTray) };
   };
   const readShelves = async (): Promise<Pick<Fleet, 'held' | 'running' | 'queued' | 'failed' | 'rollouts'>> => ({
     held: await shelf({ state: 'Held' }),
@@ -76,37 +90,48 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
     failed: await shelf({ state: 'Failed', since }),
     rollouts: await readRolloutCards(backend, since),
   });
-  const [{ site, racks, unhealthyNodes, problems, warnings }, meshes] = await Promise.all([
+  const [{ site, racks, unhealthyNodes, problems, warnings }, chores, versions] = await Promise.all([
     map({ racks: [], withNodes: false }),
-    troubledMeshes(backend),
+    readChores(backend),
+    store.bookmark('versions').catch(() => undefined),
   ]);
   const none = { total: 0, cards: [] };
   const shelves = await readShelves().catch((error: unknown) => {
     problems.push(`operations and rollouts are not shown: ${clip(messageOf(error), 200)}`);
     return { held: none, running: none, queued: none, failed: none, rollouts: [] };
   });
+  const isStarting = site?.pause?.reason === LEDGER_IS_STARTING;
+  if (isStarting) problems.push('the ledger is starting');
+  const size = (packed: string): number => packed.length / (HASH_LENGTH + 1);
   return {
-    pause: site?.pause && { by: site.pause.by, reason: site.pause.reason, at: Number(site.pause.time) },
+    chores,
+    drift: versions && {
+      behind: size(versions.drifted),
+      total: size(versions.current + versions.drifted + versions.unknown),
+    },
+    spentBy: shelves.queued.cards.some(({ waitsForBudget }) => waitsForBudget) ? await findSpenders(map, racks) : [],
+    pause: isStarting
+      ? undefined
+      : site?.pause && { by: site.pause.by, reason: site.pause.reason, at: Number(site.pause.time) },
     traysOut: site?.traysOut ?? 0,
     traysLimit: site?.traysLimit,
     problems,
     warnings,
     racks: racks.map(({ nodes, ...cells }) => cells),
     unhealthy: unhealthyNodes.flatMap(({ node, alerts }) => viewOf({ node, condition: 'unhealthy', notes: alerts })),
-    meshes,
     ...shelves,
   };
 }
 
-async function troubledMeshes({ meshes }: Backend): Promise<Fleet['meshes']> {
-  const polls = meshes.map(async ({ nodes, open }) => {
-    try {
-      const { mesh, problems, needsPerson } = await meshStatus(open());
-      const problem = needsPerson ?? problems.join('; ');
-      return problem ? [{ id: mesh, problem }] : [];
-    } catch (error) {
-      return [{ id: `of ${nodes[0]}`, problem: messageOf(error) }];
-    }
-  });
-  return (await Promise.all(polls)).flat();
+/** The trays that count against the budget, of the first racks that have any. */
+async function findSpenders(map: FleetMapper, racks: readonly Rack[]): Promise<string[]> {
+  const isOut = (cell: string): boolean => cell !== CELLS.serving && cell !== CELLS.retired;
+  const ids = racks.flatMap(({ id, trays }) => ([...trays].some(isOut) ? id : [])).slice(0, RACKS_NAMED);
+  const found =
+    ids.length > 0
+      ? (await map({ racks: ids, withNodes: true })).racks.flatMap(({ nodes }) => nodes.flatMap(viewOf))
+      : [];
+  return foldHostList(
+    found.flatMap(({ kind, condition, name }) => (kind === 'tray' && isOut(CELLS[condition]) ? name : [])),
+  );
 }

@@ -1,14 +1,16 @@
 import type { Backend } from '../api/backend.js';
-import type { RolloutCard } from '../core/fleet-page.js';
+import { expectedEndOf } from '../api/rollouts-end.js';
+import { withSteers } from '../core/drain/steer.js';
+import type { RolloutCard, UnitView } from '../core/fleet-page.js';
 import { operationIdFor } from '../core/ids.js';
 import { workflowIdOf } from '../core/names.js';
-import { commandsForRollout, withoutCommands } from '../core/operation/next-commands.js';
+import { commandsForRollout, withoutCommands, isFailedCanary } from '../core/operation/next-commands.js';
 import { isFinal } from '../core/operation/record.js';
 import { CostSum } from '../core/record/cost.js';
 import type { RolloutStory } from '../core/record/story.js';
 import { goingBackFrom } from '../core/rollout/going-back.js';
 import { rolloutWorkflowId } from '../core/rollout/input.js';
-import { isFailing, isOpen, isPending, type UnitProgress } from '../core/rollout/record.js';
+import { isFailing, isOpen, isPending, unitsThat, type UnitProgress } from '../core/rollout/record.js';
 import { shortenIds } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import { loadStories, readCards, requestOf, tally } from './cards.js';
@@ -16,6 +18,7 @@ import { loadStories, readCards, requestOf, tally } from './cards.js';
 const OPEN_SHOWN = 20;
 const ENDED_SHOWN = 2;
 const LANES = 16;
+const UNITS_NAMED = 8;
 
 /** The open rollouts, and the last that ended since a time. */
 export async function readRolloutCards(backend: Backend, since: number): Promise<RolloutCard[]> {
@@ -26,10 +29,31 @@ export async function readRolloutCards(backend: Backend, since: number): Promise
   return Promise.all(stories.flatMap((story) => (story.subject === 'rollout' ? rolloutCard(backend, story) : [])));
 }
 
-async function rolloutCard(
-  { store, gpusPerTray }: Backend,
-  { id, input, record, summary }: RolloutStory,
-): Promise<RolloutCard> {
+export function unitViews({ id, input, record }: RolloutStory): UnitView[] {
+  return record.units.map((progress, unit) => {
+    const { state, without, attempt, repair, reason = '' } = progress;
+    const waits = isFinal(record.state) ? 'Never begun' : 'Waiting';
+    return {
+      label: shortenIds(input.units[unit]?.label ?? ''),
+      state: without === 'skipped' ? 'Skipped' : isPending(progress) ? waits : state,
+      reason: shortenIds(withoutCommands(reason)),
+      operation: isPending(progress) || without ? undefined : (repair ?? operationIdFor(id, { unit, attempt })),
+    };
+  });
+}
+
+export async function rolloutCard(backend: Backend, story: RolloutStory): Promise<RolloutCard> {
+  const { store, gpusPerTray } = backend;
+  const { id, input, record, summary } = story;
+  const named = (test: (unit: UnitProgress) => boolean): RolloutCard['waiting'] => {
+    const places = unitsThat(record, test);
+    return {
+      total: places.length,
+      labels: places.slice(0, UNITS_NAMED).map((at) => shortenIds(input.units[at]?.label ?? '')),
+    };
+  };
+  const commands = commandsForRollout(id, record);
+  const steers = isFinal(record.state) ? undefined : await store.bookmark('steers');
   const started = record.units.flatMap((unit, at) => (isPending(unit) || unit.without ? [] : [{ ...unit, at }]));
   const interest = (unit: UnitProgress): number =>
     isFailing(unit) ? 3 : unit.state === 'In Progress' ? 2 : Number(isOpen(unit));
@@ -48,6 +72,7 @@ async function rolloutCard(
     const operation = operationIdFor(id, { unit: at, attempt });
     const cards = await readCards(store, [{ id: operation }, ...(repair ? [{ id: repair }] : [])], gpusPerTray);
     return {
+      id: operation,
       label: shortenIds(input.units[at]?.label ?? ''),
       wave,
       state,
@@ -60,11 +85,15 @@ async function rolloutCard(
     workflowId: rolloutWorkflowId(id),
     state: record.state,
     summary,
-    reason: shortenIds(withoutCommands(record.reason)),
+    reason: shortenIds(withSteers(withoutCommands(record.reason), id, steers)),
     request: requestOf(record.audit),
-    commands: commandsForRollout(id, record.state, record.stop?.kind === 'paused').concat(
-      goingBackFrom(input, record) ?? [],
-    ),
+    commands: record.units.some(isFailedCanary)
+      ? [goingBackFrom(input, record) ?? [], commands].flat()
+      : commands.concat(goingBackFrom(input, record) ?? []),
+    finishBy: story.timing.finishBy,
+    outlook: await expectedEndOf(backend, story),
+    waiting: named((unit) => isPending(unit) && !unit.without && !isFinal(record.state)),
+    skipped: named(({ without }) => without === 'skipped'),
     gpuHours: cost.result().total.gpuHours,
     uncounted: Math.max(0, started.length + earlierAttempts - own.length),
     until: isFinal(record.state) ? record.changedAt : siteTime(),

@@ -87,6 +87,8 @@ export async function startWeb(
     if (name.length > NAME_LENGTH_MAX)
       throw new Refusal('INVALID_ARGUMENT', `a name has at most ${NAME_LENGTH_MAX} characters`);
     if (path === '/overview') return json({ ...(await feed.latest()), now: siteTime() });
+    if (path === '/versions') return json(await lookups.versions(''));
+    if (path === '/calendar') return json(await lookups.calendar(''));
     if (path === '/rack') return json(await lookups.rack(name));
     if (path === '/node') return json(await lookups.node(name));
     return files.get(path) ?? { status: 404, type: 'text/plain', body: 'there is no such page' };

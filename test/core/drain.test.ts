@@ -56,7 +56,8 @@ describe('work that waits', () => {
   test.each([
     ['drains empty trays', domain(), booking(), 'drain'],
     ['drains when it has no trays to empty', [], booking(), 'drain'],
-    ['drains behind a job that is about to end', domain(job(9, 0.1)), terms(), 'drain'],
+    ['drains behind a job that is about to end', domain(job(1, 0.1)), terms(), 'drain'],
+    ['waits for trays that no job has come to for hours', domain(job(9, 0.1)), terms(), 'wait'],
     ['waits behind a job of three days', domain(job(1, 72)), terms(), 'wait'],
     ['waits behind it although it could book', domain(job(1, 72)), booking(), 'wait'],
     ['waits behind a new pod with no limit', domain(job(0)), terms(), 'wait'],
@@ -117,7 +118,7 @@ describe('on second thoughts, work', () => {
 });
 
 describe('a round of a rollout', () => {
-  const units = { busy: domain(job(24, 72)), soon: domain(job(9, 0.1)), idle: domain(), spare: domain() };
+  const units = { busy: domain(job(24, 72)), soon: domain(job(1, 0.1)), idle: domain(), spare: domain() };
   const named = (...ids) => ids.map((id) => ({ id, trays: units[id] }));
   const round = (waiting, room, going = []) => ({
     waiting: named(...waiting),

@@ -37,16 +37,9 @@ const done = (node) => doneTo(site.sim, node);
 const run = async (targets, activities, rest?) =>
   site.until(await site.schedule(targets, activities, rest), 'Completed');
 const drift = (nodes, manifest) => {
-  writeFileSync(join(site.dir, 'wanted.json'), manifest);
-  return mnme([
-    'drift',
-    ...nodes.map(({ id }) => id),
-    '--firmware',
-    join(site.dir, 'wanted.json'),
-    '--json',
-    '--api',
-    site.apiAddress,
-  ]);
+  const file = join(site.dir, `${nodes[0].id}.json`);
+  writeFileSync(file, manifest);
+  return mnme(['drift', ...nodes.map(({ id }) => id), '--firmware', file, '--json', '--api', site.apiAddress]);
 };
 
 test.concurrent('a recipe goes on in one drain, is skipped the second time, shows in drift and goes back', async () => {
@@ -54,7 +47,6 @@ test.concurrent('a recipe goes on in one drain, is skipped the second time, show
   const versions = { driver: '2.0', tools: '2.0' };
   const states = async () =>
     JSON.parse((await drift(trays, recipeOf(versions))).stdout).nodes.map(({ state }) => state);
-  console.log((await drift([trays[0]], recipeOf(versions))).stdout);
   expect(await states()).toEqual(trays.map(() => 'drifted'));
   const status = await run(trays, [recipe(versions, forRms('2.0.0')), power]);
   expect(nodeIn(status, trays[0]).activities[0].output).toBe('driver: installed 2.0\ntools: installed 2.0');
@@ -160,10 +152,12 @@ test.concurrent("a cold reboot takes a whole rack, and waits for another operati
   const rack = site.nextRack();
   await expect(site.schedule(rack.trays, [coldReboot])).rejects.toThrow('a cold reboot is of a whole rack');
   const letGo = site.sim.holdJob(rack.trays[0].id);
-  await site.until(await site.schedule(rack.trays[0]), /waiting for RMS/);
+  const flash = await site.schedule(rack.trays[0]);
+  await site.until(flash, /waiting for RMS/);
   const id = await site.schedule(rack, [coldReboot], { dangerSkipConflictExclusion: true, reason: 'a test' });
-  await site.until(id, /cold-reboot is waiting for/, 15000);
+  await site.until(id, /cold-reboot is waiting for/);
   letGo();
+  await site.until(flash, 'Completed', 15000);
   await site.until(id, 'Completed');
   expect(rack.nodes.map(done)).toEqual(
     rack.nodes.map((node) => (node === rack.trays[0] ? 'firmware cold-reboot' : 'cold-reboot')),

@@ -145,7 +145,7 @@ test.concurrent(
     const waiting = await site.schedule(switches[0]);
     await site.until(waiting, /which is held/);
 
-    expect(await cli('retire', tray.id, '--reason', 'RMA 4711')).toMatchObject({ code: 0 });
+    expect(await cli('retire', tray.id, '--reason', 'RMA 4711')).toMatchObject({ code: 0, stderr: '' });
     await site.until(waiting, 'Completed');
     expect([site.sim.firmwareOf(switches[0].id), site.sim.marksOn(tray.id).length]).toEqual([
       expect.stringContaining('2.0.0'),

@@ -12,7 +12,7 @@ import { refused } from '../exit.js';
 import { repeated, wholeNumber } from '../options.js';
 import { rolloutView } from '../views/rollout.js';
 import { headline, statusView } from '../views/status.js';
-import { table, timeOf } from '../views/style.js';
+import { table, timeOf, describeEnd } from '../views/style.js';
 import { apiCommand, pages, print, withApi, type ApiFlags } from './api-command.js';
 import { warnOfGaps } from './coverage.js';
 import { completeId, findNodes } from './names.js';
@@ -50,7 +50,7 @@ export function listCommand(): Command {
           op.state,
           timeOf(op.createTime),
           op.requester,
-          op.summary,
+          [op.summary, describeEnd(op)].filter(Boolean).join(', '),
           op.overrides.join(', '),
           clip(op.reason, 60),
         ]);

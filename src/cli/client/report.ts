@@ -8,7 +8,7 @@ import { RolloutStatus } from '../../gen/mnme/v1/rollout.js';
 import { refused } from '../exit.js';
 import { jsonText } from '../json.js';
 import { nonEmpty, time } from '../options.js';
-import { costToJson, costView } from '../views/cost.js';
+import { costToJson, costView, costToCsv } from '../views/cost.js';
 import { remediesInWords } from '../views/remediation.js';
 import { gpuHoursOf, splitOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
@@ -22,31 +22,37 @@ export function reportCommand(): Command {
     .option('--since <time>', 'in place of an id, print the cost of all work since then, such as 30d', time(-1))
     .option('--until <time>', 'end that period at this time, or this long ago', time(-1))
     .option('--by <label>', 'split that cost by rack, nvlink_domain or a label', nonEmpty)
+    .option('--csv', 'print that cost as CSV, for a spreadsheet')
     .option('-o, --output <file>', 'where to write it (default: standard output, or mnme-ID.html at a terminal)')
-    .action((id: string | undefined, flags: ApiFlags & { output?: string; since?: Date; until?: Date; by?: string }) =>
-      withApi(flags, async (api) => {
-        if (flags.since && id === undefined && flags.output === undefined) {
-          const { since, until, by } = flags;
-          const cost = await api.getCostReport({ since, until, by });
-          warnOfGaps(cost.coverage, since);
-          const remedies = (await api.getRemediation({ since })).remedies.filter(
-            ({ faultTime }) => !until || Number(faultTime) <= Number(until),
+    .action(
+      (
+        id: string | undefined,
+        flags: ApiFlags & { output?: string; since?: Date; until?: Date; by?: string; csv?: boolean },
+      ) =>
+        withApi(flags, async (api) => {
+          if (flags.since && id === undefined && flags.output === undefined) {
+            const { since, until, by } = flags;
+            const cost = await api.getCostReport({ since, until, by });
+            warnOfGaps(cost.coverage, since);
+            if (flags.csv) return void process.stdout.write(costToCsv(cost, by));
+            const remedies = (await api.getRemediation({ since })).remedies.filter(
+              ({ faultTime }) => !until || Number(faultTime) <= Number(until),
+            );
+            if (flags.json)
+              return console.log(jsonText({ ...costToJson(cost, by), remediation: summariseRemedies(remedies) }, 2));
+            return console.log([costView(cost, by), ...remediesInWords(remedies).map(printable)].join('\n'));
+          }
+          if (id === undefined || flags.since || flags.until || flags.by || flags.csv)
+            throw refused('give either an id, perhaps with --output, or --since, perhaps with --until, --by and --csv');
+          const report = await gather(api, id);
+          const text = flags.json ? jsonText(toJson(report), 2) : reportPage(report);
+          const file = flags.output ?? (process.stdout.isTTY && !flags.json ? `mnme-${id}.html` : undefined);
+          if (file === undefined) return console.log(text);
+          await writeFile(file, `${text}\n`).catch((error: unknown) =>
+            Promise.reject(refused(`--output: ${messageOf(error)}`)),
           );
-          if (flags.json)
-            return console.log(jsonText({ ...costToJson(cost, by), remediation: summariseRemedies(remedies) }, 2));
-          return console.log([costView(cost, by), ...remediesInWords(remedies).map(printable)].join('\n'));
-        }
-        if (id === undefined || flags.since || flags.until || flags.by)
-          throw refused('give either an id, perhaps with --output, or --since, perhaps with --until and --by');
-        const report = await gather(api, id);
-        const text = flags.json ? jsonText(toJson(report), 2) : reportPage(report);
-        const file = flags.output ?? (process.stdout.isTTY && !flags.json ? `mnme-${id}.html` : undefined);
-        if (file === undefined) return console.log(text);
-        await writeFile(file, `${text}\n`).catch((error: unknown) =>
-          Promise.reject(refused(`--output: ${messageOf(error)}`)),
-        );
-        console.error(`Wrote ${file}`);
-      }),
+          console.error(`Wrote ${file}`);
+        }),
     );
 }
 

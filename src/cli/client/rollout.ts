@@ -1,8 +1,10 @@
 import { Option, type Command } from 'commander';
-import type { MnmeClient, OperationSummary, RolloutRequest } from '../../client/index.js';
+import type { MnmeClient, RolloutRequest } from '../../client/index.js';
+import { isFailedCanary } from '../../core/operation/next-commands.js';
 import { STATES } from '../../core/operation/record.js';
 import { ROLLOUT_LIMITS } from '../../core/rollout/input.js';
 import { clip } from '../../core/text.js';
+import { OperationSummary } from '../../gen/mnme/v1/maintenance.js';
 import { ListRolloutsResponse, RolloutPlan, RolloutStatus, StartRolloutResponse } from '../../gen/mnme/v1/rollout.js';
 import { refused } from '../exit.js';
 import { duration, wholeNumber } from '../options.js';
@@ -69,7 +71,12 @@ export function rolloutCommand(): Command {
         'also return the nodes that are only draining',
       ),
     )
-    .addCommand(orderCommand('resume', 'go on after a pause, or after failures have stopped it'))
+    .addCommand(
+      orderCommand('resume', 'go on after a pause, or after failures have stopped it').option(
+        '--past-failed-canary',
+        'although its canary has failed, so that the next unit gets the same image',
+      ),
+    )
     .addCommand(orderCommand('abort', 'start nothing new, abort its open operations, and end'));
 }
 
@@ -154,10 +161,27 @@ function orderCommand(action: 'pause' | 'resume' | 'abort', description: string)
     .argument('<id>', 'the rollout')
     .option('--reason <text>', 'why, for the audit');
   return command.action((id: string) => {
-    const { reason, giveBack, ...flags } = flagsOf<{ reason?: string; giveBack?: boolean }>(command);
+    const { reason, giveBack, pastFailedCanary, ...flags } = flagsOf<{
+      reason?: string;
+      giveBack?: boolean;
+      pastFailedCanary?: boolean;
+    }>(command);
     return withApi(flags, async (api) => {
       const order = { rolloutId: { value: await completeId(api, id) }, reason, giveBack };
+      if (action === 'resume' && !pastFailedCanary)
+        refuseFailedCanary(await api.getRollout({ rolloutId: order.rolloutId }));
       print(flags, RolloutStatus, await api[`${action}Rollout`](order), rolloutHeadline);
     });
   });
+}
+
+/** Until some unit has proved the image, a resume makes the next unit the canary. */
+function refuseFailedCanary({ units, paused }: RolloutStatus): void {
+  const failed = units.find((unit) => isFailedCanary(unit) && unit.operationId && unit.touched);
+  if (!paused || !failed || units.some(({ state, operationId }) => state === 'Completed' && operationId)) return;
+  const ways = 'mend it or go back, as "mnme rollout status" says, or add --past-failed-canary';
+  throw refused(
+    `its canary ${failed.label} is still ${failed.state}, and the next unit would get the same image; ${ways}`,
+    'FAILED_PRECONDITION',
+  );
 }

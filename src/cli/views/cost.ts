@@ -1,5 +1,7 @@
 // What maintenance cost over a period.
+import { stringify } from 'csv-stringify/sync';
 import { STATES } from '../../core/operation/record.js';
+import { printable } from '../../core/text.js';
 import type { CostReport } from '../../gen/mnme/v1/maintenance.js';
 import { amountOf, table, timeOf } from './style.js';
 
@@ -38,4 +40,14 @@ export function costView({ since, until, states, total, groups }: CostReport, by
     '',
     table([by.toUpperCase(), 'OPERATIONS', 'TRAYS', 'GPU-HOURS OUT', 'OF THOSE HELD'], rows),
   ].join('\n');
+}
+
+/** A label that begins like a formula is escaped. */
+export function costToCsv({ since, until, total, groups }: CostReport, by = 'site'): string {
+  const rows = [...groups, ...(total ? [total] : [])].map(({ name, operations, trays, gpuHours, heldGpuHours }) => [
+    ...[printable(name), timeOf(since), timeOf(until), operations, trays],
+    ...[gpuHours, heldGpuHours].map((hours) => hours.toFixed(3)),
+  ]);
+  const head = [by, 'since', 'until', 'operations', 'trays', 'gpu_hours', 'held_gpu_hours'];
+  return stringify([head, ...rows], { escape_formulas: true });
 }

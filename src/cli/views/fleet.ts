@@ -2,7 +2,19 @@ import colors from 'picocolors';
 import { CELLS, CONDITIONS, type Condition } from '../../core/site/fleet.js';
 import { clip, count, printable, splitAtCommands } from '../../core/text.js';
 import { FleetMap, FleetOperation, RackMap } from '../../gen/mnme/v1/maintenance.js';
-import { amountOf, bar, durationOf, fit, nameOf, paintState, shortenIds, timeOf, wrap, type Screen } from './style.js';
+import {
+  amountOf,
+  bar,
+  durationOf,
+  fit,
+  nameOf,
+  paintState,
+  shortenIds,
+  timeOf,
+  wrap,
+  describeEnd,
+  type Screen,
+} from './style.js';
 
 /** Up to this many racks, each has its row. Past it, quiet ones are folded and only the most urgent are drawn. */
 const RACK_ROWS = 32;
@@ -17,6 +29,7 @@ const PAINT: Record<Condition, (text: string) => string> = {
   updating: (text) => colors.bold(colors.cyan(text)),
   out: colors.blue,
   draining: colors.yellow,
+  booked: colors.green,
   unhealthy: (text) => colors.bold(colors.magenta(text)),
   closed: colors.magenta,
   unknown: colors.dim,
@@ -30,7 +43,7 @@ export function fleetView(map: FleetMap, screen: Screen, everything = false): st
     headOf(map, screen),
     map.racks.length > 0 ? [...rackRows(map.racks, everything), '', ...legendOf(map.racks, screen)] : [],
     unhealthyRows(map, everything),
-    [...map.heldRollouts, ...map.operations].flatMap(operationRows),
+    [...map.heldRollouts, ...map.rollouts, ...map.operations].flatMap(operationRows),
   ];
   return sections
     .filter((lines) => lines.length > 0)
@@ -128,7 +141,9 @@ function troubleIn(cells: string): string {
 /** The key to the cells, which is also the count of each. */
 function legendOf(racks: readonly RackMap[], { columns }: Screen): string[] {
   const entries = countsOf(racks.map(cellsOf).join(''))
-    .filter(([condition, amount]) => !['unknown', 'closed', 'taken'].includes(condition) || amount > 0)
+    .filter(
+      ([condition, amount]) => !['unknown', 'closed', 'taken', 'booked', 'retired'].includes(condition) || amount > 0,
+    )
     .reverse()
     .map(([condition, amount]) => `${CELLS[condition]}_${amountOf(amount)}_${condition}`);
   return wrap(entries.join('   '), columns).map((line) =>
@@ -146,9 +161,11 @@ function unhealthyRows({ unhealthyNodes, racks }: FleetMap, everything: boolean)
   return more > 0 ? [...rows, colors.dim(`  and ${amountOf(more)} more; --rack names those of a rack`)] : rows;
 }
 
-function operationRows({ id, state, summary, reason }: FleetOperation): string[] {
+function operationRows({ id, state, summary, reason, ...times }: FleetOperation): string[] {
+  const end = describeEnd(times);
   return [
     `${paintState(state, state.padEnd(11))}  ${id?.value}  ${shortenIds(printable(summary))}`,
     colors.dim(`${' '.repeat(11)}  ${splitAtCommands(shortenIds(printable(reason)))[0]}`),
+    ...(end ? [colors.dim(`${' '.repeat(11)}  ${end}`)] : []),
   ];
 }

@@ -1,8 +1,8 @@
 import colors from 'picocolors';
-import type { PlannedUnit, RolloutPlan, RolloutStatus, RolloutUnit } from '../../client/index.js';
 import { count, printable, someOf } from '../../core/text.js';
+import { PlannedUnit, RolloutPlan, RolloutStatus, RolloutUnit } from '../../gen/mnme/v1/rollout.js';
 import { allClear, estimateLines, plannedNodesTable } from './plan.js';
-import { durationOf, paintState, requestLine, table, tally, wordFor } from './style.js';
+import { durationOf, paintState, requestLine, table, tally, wordFor, describeEnd } from './style.js';
 
 /** No table is longer than this, however large the site. */
 const ROWS = 60;
@@ -26,6 +26,7 @@ export function rolloutView(status: RolloutStatus): string {
   return [
     rolloutHeadline(status),
     ...requestLine(status),
+    ...(describeEnd(status) ? [`It is ${describeEnd(status)}.`] : []),
     '',
     table(['WAVE', 'UNIT', 'STATE', 'OPERATION', 'NOTE'], rows),
     ...leftOut(status.units.length, 'unit'),

@@ -1,8 +1,8 @@
 import { stripVTControlCharacters } from 'node:util';
 import colors from 'picocolors';
 import prettyMs from 'pretty-ms';
-import type { MultiNodeMaintenanceStatus } from '../../client/index.js';
 import { clip, printable, shortenIds } from '../../core/text.js';
+import { MultiNodeMaintenanceStatus } from '../../gen/mnme/v1/maintenance.js';
 
 const PAINT: Record<string, (text: string) => string> = {
   Scheduled: colors.yellow,
@@ -118,4 +118,13 @@ export function durationOf(ms: number): string {
 
 export function amountOf(amount: number): string {
   return amount.toLocaleString('en');
+}
+
+/** Empty if nothing is known of it. */
+export function describeEnd({ expectedEndTime, finishBy }: { expectedEndTime?: Date; finishBy?: Date }): string {
+  const parts = [
+    expectedEndTime && `expected to end at ${timeOf(expectedEndTime)}`,
+    finishBy && `to finish by ${timeOf(finishBy)}`,
+  ];
+  return parts.filter(Boolean).join(', and ');
 }

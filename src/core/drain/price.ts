@@ -6,7 +6,6 @@ import type { DrainTerms } from './terms.js';
 
 /** In idle hours for each GPU. */
 const FIRST_PRICE = 0.25;
-const BARGAIN = 0.25;
 const DOUBLES_EVERY = DAY;
 /** With a time to finish by, the price doubles at least this often on the way there. */
 const DOUBLINGS_TO_FINISH = 12;
@@ -21,7 +20,7 @@ export function priceOf(gpus: number, terms: DrainTerms, now: number): number {
 
 /** Trays that go for this little show that waiting still pays, so a rollout's price starts again. */
 export function isBargain({ gpuHours, forecast }: Cost): boolean {
-  return gpuHours <= forecast.gpus * BARGAIN;
+  return gpuHours <= forecast.gpus * FIRST_PRICE;
 }
 
 function doublingMs({ waitingSince, finishBy = Infinity }: DrainTerms): number {

@@ -144,8 +144,7 @@ export function overdueNotice(
 
 /** Without its nodes, which only its operations know. */
 export function noticeOfRollout(id: string, summary: string, record: RolloutRecord): Notice | undefined {
-  const { state, stop, audit, changedAt: at } = record;
-  const isPaused = stop?.kind === 'paused';
+  const { state, audit, changedAt: at } = record;
   const types: Partial<Record<typeof state, NoticeType>> = {
     Held: isPausedByPerson(id, record) ? 'paused' : 'held',
     Failed: 'failed',
@@ -154,7 +153,7 @@ export function noticeOfRollout(id: string, summary: string, record: RolloutReco
   const type = types[state];
   if (!type) return undefined;
   const spell = state === 'Held' ? `-${answersIn(audit, ['resume']).length}` : '';
-  const command = commandsForRollout(id, state, isPaused)[0]?.command ?? '';
+  const command = commandsForRollout(id, record)[0]?.command ?? '';
   return {
     key: `${type}-${id}${spell}`,
     type,

@@ -9,6 +9,7 @@ import { describeLadder } from '../remediation/ladder.js';
 import type { Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { describeGroup } from '../site/group-budgets.js';
+import { foldHostList } from '../site/hostlist.js';
 import { count, someOf, splitAtCommands } from '../text.js';
 import { dependentsOf, faultyNodes, isOfActivity } from './causes.js';
 import type { OpenChange } from './change-outcome.js';
@@ -305,22 +306,35 @@ function describeChanges(changes: readonly OpenChange[]): string {
 /** A whole NVL72 rack is named. */
 const FAULTY_NAMED = 36;
 const FAULTS_NAMED = 10;
+/** More names than this would hide the cause, so they are folded and follow it. */
+const NAMED_FIRST = 4;
+
+function describeCause(cause: Cause): string {
+  return isOfActivity(cause)
+    ? `${cause.of} ${cause.unknown ? 'has an unknown outcome' : 'failed'}: ${cause.detail}`
+    : cause.detail;
+}
+
+/** Those that came about in this operation. */
+export function faultsOf({ causes }: NodeRecord): string[] {
+  return causes.filter(({ inherited }) => !inherited).map(describeCause);
+}
 
 export function describeCauses(nodes: readonly NodeRecord[], named = true): string {
-  const describe = (cause: Cause): string =>
-    isOfActivity(cause)
-      ? `${cause.of} ${cause.unknown ? 'has an unknown outcome' : 'failed'}: ${cause.detail}`
-      : cause.detail;
   // Nodes with the same fault share it: a bad image fails a whole rack in the same words.
-  const faults = new Map<string, string[]>();
+  const faults = new Map<string, NodeRecord[]>();
   let shown = 0;
-  const faulty = nodes.flatMap((node) => node.causes.slice(-1).map((cause) => [node, describe(cause)] as const));
+  const faulty = nodes.flatMap((node) => node.causes.slice(-1).map((cause) => [node, describeCause(cause)] as const));
   for (const [node, fault] of faulty.slice(0, FAULTY_NAMED)) {
     if (!faults.has(fault) && faults.size === FAULTS_NAMED) continue;
-    faults.set(fault, [...(faults.get(fault) ?? []), nameOf(node)]);
+    faults.set(fault, [...(faults.get(fault) ?? []), node]);
     shown++;
   }
-  const lines = [...faults].map(([fault, names]) => (named ? `${names.join(', ')}: ${fault}` : fault));
+  const lines = [...faults].map(([fault, some]) => {
+    if (!named) return fault;
+    const hosts = foldHostList(some.map(({ id, hostname }) => hostname ?? id));
+    return some.length > NAMED_FIRST ? `${fault} (on ${hosts.join(', ')})` : `${some.map(nameOf).join(', ')}: ${fault}`;
+  });
   return `${lines.join('; ')}${faulty.length > shown ? ` and ${faulty.length - shown} more` : ''}`;
 }
 

@@ -6,6 +6,7 @@ import { nameOfRung, type Fault, type RemediationSettings } from './rules.js';
 
 /** The rung after the last. It changes nothing, and holds the node for a person. */
 export const HOLD = 'hold';
+export const HELD_FOR_A_PERSON = 'it is held for a person';
 
 /** What makes an operation a remedy. */
 export interface Remedy {
@@ -83,7 +84,7 @@ export function nextRemedy(
   const last = past.at(-1);
   if (last?.outcome === 'open') return { kind: 'wait', why: `${last.name} is under way, as ${last.id}` };
   const holder = holderAmong(past);
-  if (holder && !holder.hasNext) return { kind: 'leave', why: `it is held for a person, by ${holder.id}` };
+  if (holder && !holder.hasNext) return { kind: 'leave', why: `${HELD_FOR_A_PERSON}, by ${holder.id}` };
 
   const rule = rules.find(({ name }) => name === fault.rule);
   const isOld = last !== undefined && fault.since <= last.at;

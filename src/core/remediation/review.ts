@@ -47,7 +47,7 @@ export function review(
     settings,
     record,
     look,
-    new Set(cases.map(({ node }) => node)),
+    new Set(cases.flatMap(({ node, next }) => (next.kind === 'leave' ? [] : node))),
     cases.filter(isFirst).map(({ node }) => node),
   );
   const inStorm = unpack(storm?.nodes ?? '');
@@ -77,7 +77,10 @@ function casesIn({ faults, before, past, now }: Look): Map<string, Remedy['fault
   const cases = new Map<string, Remedy['fault']>();
   for (const [node, fault] of faults) {
     const known = before.get(node)?.fault;
-    cases.set(node, { ...fault, since: fault.since ?? (known?.rule === fault.rule ? known.since : now) });
+    const last = past.get(node)?.at(-1);
+    const hasCleared = last?.outcome === 'mended' && (last.settleMs !== undefined || !last.fault.alert);
+    const isSame = known?.rule === fault.rule && !(hasCleared && known.since <= last.at);
+    cases.set(node, { ...fault, since: fault.since ?? (isSame ? known.since : now) });
   }
   for (const [node, remedies] of past) {
     const last = remedies.at(-1);

@@ -31,7 +31,7 @@ export function rolloutDetails(
     return listOf(title, places.length > lines.length ? [...lines, `and ${places.length - lines.length} more`] : lines);
   };
 
-  const commands = state === 'Held' ? commandsForRollout(id, state, stop?.kind === 'paused') : [];
+  const commands = state === 'Held' ? commandsForRollout(id, record) : [];
   const back = goingBackFrom(input, record);
   return paragraphs([
     // A later run has lost what was given at the start, so the request is repeated here.

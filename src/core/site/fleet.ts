@@ -9,6 +9,7 @@ export const CELLS = {
   updating: 'U',
   out: 'o',
   draining: 'd',
+  booked: 'b',
   unhealthy: '!',
   closed: 'x',
   unknown: '?',

@@ -1,9 +1,11 @@
-import type { AuditEntry, MultiNodeMaintenanceResult } from '../../../client/index.js';
+import type { AuditEntry } from '../../../gen/mnme/v1/maintenance.js';
 import { gpuHoursInDigits } from '../../../core/drain/words.js';
 import { isFinal } from '../../../core/operation/record.js';
+import { outOfServiceMs, mergeSpans } from '../../../core/operation/spans.js';
 import { splitAtCommands } from '../../../core/text.js';
+import { MultiNodeMaintenanceResult } from '../../../gen/mnme/v1/maintenance.js';
 import { amountOf, durationOf, reasonOf, shortenIds, stateOf, wordFor } from '../style.js';
-import { gpuHoursOf, periodOf, splitOf, type Report } from './figures.js';
+import { gpuHoursOf, periodOf, splitOf, spansOf, type Report } from './figures.js';
 import { markup, tableOf, type Content, type Markup } from './html.js';
 import { STYLE } from './style.js';
 import { badge, LEGEND, nodeLanes, unitLanes } from './timeline.js';
@@ -55,8 +57,10 @@ function nodesOf({ operations }: Report): MultiNodeMaintenanceResult[] {
   return operations.flatMap(({ results }) => results);
 }
 
-function hasFailed({ activities }: MultiNodeMaintenanceResult): boolean {
-  return activities.some(({ outcome }) => outcome === 'OUTCOME_FAILED' || outcome === 'OUTCOME_UNKNOWN');
+function hasFailed({ activities, faults }: MultiNodeMaintenanceResult): boolean {
+  return (
+    faults.length > 0 || activities.some(({ outcome }) => outcome === 'OUTCOME_FAILED' || outcome === 'OUTCOME_UNKNOWN')
+  );
 }
 
 function isHeld({ phase }: MultiNodeMaintenanceResult): boolean {
@@ -74,7 +78,8 @@ function figures(report: Report): Markup {
     updated: amount(
       (node) => !hasFailed(node) && node.activities.some(({ outcome }) => outcome === 'OUTCOME_SUCCEEDED'),
     ),
-    'failed or unknown': amount(hasFailed),
+    'failed or unknown': amount((node) => hasFailed(node) || node.earlierFaults.length > 0),
+    ...(setbacksOf(report).length > 0 && { 'other setbacks': amountOf(setbacksOf(report).length) }),
     'still held': amount(isHeld),
     'GPU-hours out of service': gpuHoursInDigits(gpuHoursOf(report)),
   };
@@ -101,7 +106,13 @@ function split(report: Report): Content {
 function failures(report: Report): Content {
   const faults = new Map<string, Markup[]>();
   const add = (fault: string, node: MultiNodeMaintenanceResult, job?: string): void => {
-    const facts = [node.hostname, node.rack, job && `job ${job}`].filter(Boolean);
+    const facts = [
+      node.hostname,
+      node.rack,
+      job && `job ${job}`,
+      endOf(node),
+      `out for ${durationOf(timeOutOf(node, report))}`,
+    ].filter(Boolean);
     const entry = markup`<div><code>${node.nodeId}</code> <small>${facts.join(', ')}</small></div>`;
     faults
       .set(fault, faults.get(fault) ?? [])
@@ -111,7 +122,9 @@ function failures(report: Report): Content {
   for (const node of nodesOf(report).filter((node) => hasFailed(node) || isHeld(node))) {
     const failed = node.activities.find(({ error }) => error);
     add(
-      failed ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}` : `held: ${node.note}`,
+      failed
+        ? `${wordFor(failed.activity)} ${wordFor(failed.outcome)}: ${failed.error}`
+        : (node.faults.at(-1) ?? `held: ${node.note}`),
       node,
       failed?.rmsJobId,
     );
@@ -128,7 +141,42 @@ function failures(report: Report): Content {
       ? nodes
       : markup`<details><summary>${amountOf(nodes.length)} nodes</summary>${nodes}</details>`,
   ]);
-  return rows.length > 0 && tableOf(['What went wrong', 'Nodes'], rows);
+  const all = [
+    ...rows,
+    ...setbacksOf(report)
+      .map(shortenIds)
+      .map((setback) => [setback]),
+  ];
+  return all.length > 0 && tableOf(['What went wrong', 'Nodes'], all);
+}
+
+function endOf(node: MultiNodeMaintenanceResult): string {
+  if (node.repairId) return `taken over by repair ${node.repairId.value}`;
+  if (node.phase !== 'NODE_PHASE_RETURNED') return isHeld(node) ? 'still held' : 'not back yet';
+  return node.forced ? 'released by force' : hasFailed(node) ? 'released as it was' : 'returned';
+}
+
+/** With its time under a repair. */
+function timeOutOf({ nodeId }: MultiNodeMaintenanceResult, { operations, now }: Report): number {
+  const spans = operations.flatMap((operation) =>
+    operation.results.flatMap((node) => (node.nodeId === nodeId ? spansOf(node, periodOf(operation, now).to) : [])),
+  );
+  return outOfServiceMs(mergeSpans(spans));
+}
+
+/** What went wrong without a fault on any node: a grace that ran out, a unit that was refused, an alert in a soak. */
+function setbacksOf({ subject, operations }: Report): string[] {
+  const failed = operations.filter(
+    (operation) =>
+      stateOf(operation) === 'Failed' && !operation.results.some((node) => hasFailed(node) || node.repairId),
+  );
+  const units =
+    'units' in subject ? subject.units.filter(({ state, operationId }) => state === 'Failed' && !operationId) : [];
+  return [
+    ...failed.map((operation) => `${operation.summary}: ${reasonOf(operation)}`),
+    ...units.map(({ label, reason }) => `${label}: ${reason}`),
+    ...('units' in subject ? subject.soakFindings : []),
+  ];
 }
 
 function interventions({ subject, operations }: Report): Content {

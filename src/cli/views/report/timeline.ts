@@ -1,5 +1,5 @@
-import type { MultiNodeMaintenanceResult, MultiNodeMaintenanceStatus } from '../../../client/index.js';
 import { count } from '../../../core/text.js';
+import { MultiNodeMaintenanceResult, MultiNodeMaintenanceStatus } from '../../../gen/mnme/v1/maintenance.js';
 import type { RolloutStatus } from '../../../gen/mnme/v1/rollout.js';
 import { standingOf, waveName } from '../rollout-progress.js';
 import { byInterest, versionsOf } from '../status.js';
@@ -69,15 +69,20 @@ export function unitLanes(rollout: RolloutStatus, { operations, now }: Report): 
     operations.filter((operation) => ['Held', 'Failed'].includes(stateOf(operation))).slice(0, UNFOLDED),
   );
 
-  const fold = (label: string, part: string, operation: MultiNodeMaintenanceStatus | undefined): Content => {
+  const fold = (
+    label: string,
+    part: string,
+    operation: MultiNodeMaintenanceStatus | undefined,
+    state?: string,
+  ): Content => {
     if (!operation) return undefined;
     const name = markup`${shortenIds(label)} <small>${part}</small>`;
-    const result = markup`${badge(stateOf(operation))} <small>${count(operation.results.length, 'node')}</small>`;
+    const result = markup`${badge(state ?? stateOf(operation))} <small>${count(operation.results.length, 'node')}</small>`;
     return markup`<details${troubled.has(operation) && markup` open`}><summary class="row">${row(name, overallSpans(operation, now), period, result)}</summary>
 <div class="nodes"><p><code>${operation.id?.value}</code> ${shortenIds(reasonOf(operation))}</p>${nodeLanes(operation, now)}</div></details>\n`;
   };
-  const lanes = rollout.units.map(({ label, wave, operationId, repairId }) => [
-    fold(label, waveName(wave), operationId && byId.get(operationId.value)),
+  const lanes = rollout.units.map(({ label, wave, operationId, repairId, state }) => [
+    fold(label, waveName(wave), operationId && byId.get(operationId.value), repairId && state),
     fold(label, 'repair', repairId && byId.get(repairId.value)),
   ]);
 
