@@ -35,7 +35,7 @@ type Prepare = (tray: SiteNode, holder: ClaimView | undefined, topology: Topolog
 
 export function retire(
   backend: Backend,
-  sent: wire.RetirementRequest,
+  sent: wire.RetireNodesRequest,
   { caller }: Access,
 ): Promise<wire.RetirementResponse> {
   const { machineIds, reason } = parseOrRefuse(requestSchema, sent);
@@ -54,7 +54,7 @@ export function retire(
 
 export function reinstate(
   backend: Backend,
-  sent: wire.RetirementRequest,
+  sent: wire.ReinstateNodesRequest,
   { caller }: Access,
 ): Promise<wire.RetirementResponse> {
   const { machineIds, reason } = parseOrRefuse(requestSchema, sent);

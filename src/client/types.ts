@@ -79,7 +79,7 @@ export type {
   Remedy,
   ResumeRemediationRequest,
   RetiredNode,
-  RetirementRequest,
+  RetireNodesRequest, ReinstateNodesRequest,
   RetirementResponse,
 } from '../gen/mnme/v1/remediation.js';
 export type {
