@@ -4,7 +4,6 @@ name: mnme
 
 x-mnme: &mnme
   build: .
-  init: true
 
 x-probe: &probe
   interval: 10s
@@ -24,6 +23,18 @@ services:
       <<: *probe
       # Over TCP, which the server that only initialises the database does not offer.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, temporal]
+
+  # Apart from Temporal's database, so that restoring that one does not take the record back with it.
+  record:
+    image: postgres:16.10-alpine
+    environment:
+      POSTGRES_USER: mnme
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-temporal}
+    volumes:
+      - record-database:/var/lib/postgresql/data
+    healthcheck:
+      <<: *probe
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, mnme]
 
   temporal:
     image: temporalio/auto-setup:1.29.1
@@ -78,17 +89,18 @@ services:
     command: [serve, --site, deploy/compose/site.yaml, --temporal, 'temporal:7233', --listen, '0.0.0.0:7070']
     network_mode: service:sim
     depends_on:
+      record: { condition: service_healthy }
       prepare: { condition: service_completed_successfully }
       sim: { condition: service_healthy, restart: true }
       temporal: { condition: service_healthy }
     environment:
+      RECORD_URL: postgres://mnme:${POSTGRES_PASSWORD:-temporal}@record/mnme
       # For "docker compose exec mnme mnme ...".
       MNME_CA: deploy/compose/state/ca.pem
       MNME_CERT: deploy/compose/state/admin.pem
       MNME_KEY: deploy/compose/state/admin.key
     volumes:
       - state:/app/deploy/compose/state:ro
-      - record:/var/lib/mnme
     # A call to RMS that is on its way gets 40 s to come back.
     stop_grace_period: 45s
     healthcheck:
@@ -98,4 +110,4 @@ services:
 volumes:
   postgres:
   state:
-  record:
+  record-database:

@@ -27,3 +27,4 @@ api:
   viewers: [viewer]
   admins: [admin]
   bypass: [admin]
+store: { urlEnv: RECORD_URL }

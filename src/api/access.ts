@@ -1,10 +1,20 @@
 import type { Caller } from '../core/audit.js';
-import { looksLikeUser, nameOf, USER_PREFIX, type LocalUser } from '../core/local-user.js';
+import {
+  looksLikeUser,
+  nameOf,
+  USER_PREFIX,
+  looksLikeToken,
+  TOKEN_PREFIX,
+  GROUP_PREFIX,
+  type LocalUser,
+} from '../core/local-user.js';
 import { Refusal } from '../core/refusal.js';
+import { someOf } from '../core/text.js';
+import { createTokenCheck, type OidcSettings } from '../drivers/oidc.js';
 
 export type Role = 'viewer' | 'admin' | 'bypass';
 
-/** Certificates' common names, and users of the host as `user:NAME`. */
+/** Certificates' common names, users of the host as `user:NAME`, and a token's groups as `group:NAME`. */
 export interface Roles {
   viewers: readonly string[];
   admins: readonly string[];
@@ -29,13 +39,18 @@ const SITE_FILE_KEY: Record<Role, string> = {
 /** `name` is the common name of a certificate that the CA has signed. */
 export function authorise(name: unknown, roles: Roles): Access {
   if (typeof name !== 'string' || name === '')
-    throw new Refusal('UNAUTHENTICATED', 'the certificate must have one common name');
+    throw new Refusal('UNAUTHENTICATED', 'show a certificate with one common name, or a token if the site takes them');
   if (looksLikeUser(name)) {
     throw new Refusal(
       'UNAUTHENTICATED',
       `the certificate's common name is "${name}", but "${USER_PREFIX}" begins only the names of the host's users; use a certificate with another name`,
     );
   }
+  if (looksLikeToken(name))
+    throw new Refusal(
+      'UNAUTHENTICATED',
+      `the certificate's common name is "${name}", which would pass for a token's; use a certificate with another name`,
+    );
   const has = rolesOf([name], roles);
   return {
     caller: { name, verified: true },
@@ -46,6 +61,34 @@ export function authorise(name: unknown, roles: Roles): Access {
         `${what} needs the ${role} role; the site file must list "${name}" in ${SITE_FILE_KEY[role]}`,
       );
     },
+  };
+}
+
+/** Takes a call's `authorization` header. Nothing if it has none, or if the site takes no tokens. */
+export type TokenDoor = (header: unknown) => Promise<Access | undefined>;
+
+export function tokenDoor(oidc: OidcSettings | undefined, roles: () => Roles): TokenDoor {
+  const check = oidc && createTokenCheck(oidc);
+  return async (header) => {
+    const token = typeof header === 'string' && /^Bearer +(\S+)$/i.exec(header)?.[1];
+    if (!check || !token) return undefined;
+    const bearer = await check(token);
+    const name = `${TOKEN_PREFIX}${bearer.name}`;
+    const has = rolesOf(
+      bearer.groups.map((group) => `${GROUP_PREFIX}${group}`),
+      roles(),
+    );
+    return {
+      caller: { name, verified: true },
+      require(role, what) {
+        if (has[role]) return;
+        const groups = someOf(bearer.groups, 10) || 'it has none';
+        throw new Refusal(
+          'PERMISSION_DENIED',
+          `${what} needs the ${role} role; the site file must list one of the token's groups (${groups}) as group:NAME in ${SITE_FILE_KEY[role]}`,
+        );
+      },
+    };
   };
 }
 

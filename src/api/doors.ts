@@ -13,9 +13,9 @@ export interface Door {
 
 type Admit = (socket: Socket) => void;
 
-export function certificateDoor(tls: TlsFiles, roles: () => Roles, admit: Admit): Door {
+export function certificateDoor(tls: TlsFiles, roles: () => Roles, admit: Admit, takesTokens: boolean): Door {
   return {
-    listener: createMutualTlsListener(tls, admit),
+    listener: createMutualTlsListener(tls, admit, { takesTokens }),
     accessOf: async (call) => authorise(call.getAuthContext().sslPeerCertificate?.subject?.CN, roles()),
   };
 }

@@ -4,8 +4,12 @@ import { messageOf } from '../core/text.js';
 import { log } from '../drivers/log.js';
 import { readPem, type TlsFiles } from '../drivers/tls.js';
 
-/** Admits only clients whose certificate the CA signed. New files take effect at the next connection. */
-export function createMutualTlsListener(files: TlsFiles, admit: (socket: Socket) => void, protocol = 'h2'): Server {
+/** Admits clients whose certificate the CA signed and, for tokens, those with none. New files take effect at the next connection. */
+export function createMutualTlsListener(
+  files: TlsFiles,
+  admit: (socket: Socket) => void,
+  { protocol = 'h2', takesTokens = false } = {},
+): Server {
   let current = read(files);
   // The check is made below, where a refusal can be logged with its reason.
   const listener = createServer({
@@ -26,7 +30,7 @@ export function createMutualTlsListener(files: TlsFiles, admit: (socket: Socket)
     }
   });
   listener.on('secureConnection', (socket) => {
-    if (socket.authorized) return admit(socket);
+    if (socket.authorized || (takesTokens && !socket.getPeerX509Certificate())) return admit(socket);
     const name = socket.getPeerCertificate().subject?.CN;
     const why = name ? String(socket.authorizationError) : 'it showed no certificate';
     log.warn({ peer: socket.remoteAddress, caller: name }, `refused a connection: ${why}`);

@@ -3,12 +3,14 @@ import { HealthImplementation } from 'grpc-health-check';
 import { once } from 'node:events';
 import { BlockList, isIP, type AddressInfo, type Socket } from 'node:net';
 import { messageOf } from '../core/text.js';
+import type { OidcSettings } from '../drivers/oidc.js';
 import type { TlsFiles } from '../drivers/tls.js';
 import { RemediationService } from '../gen/mnme/v1/remediation.js';
 import { DriftService } from '../gen/mnme/v1/drift.js';
 import { MultiNodeMaintenanceService } from '../gen/mnme/v1/maintenance.js';
 import { MeshService } from '../gen/mnme/v1/mesh.js';
 import { RolloutsService } from '../gen/mnme/v1/rollout.js';
+import { tokenDoor } from './access.js';
 import type { Backend } from './backend.js';
 import { certificateDoor, loopbackDoor } from './doors.js';
 import { driftRpcs } from './drift.js';
@@ -18,12 +20,13 @@ import { meshRpcs } from './mesh.js';
 import { addReflection } from './reflection.js';
 import { remediationRpcs } from './remediation.js';
 import { rolloutRpcs } from './rollouts.js';
-import { addService } from './service.js';
+import { addService, type ApiServer } from './service.js';
 
 export interface Listen {
   host: string;
   port: number;
   tls?: TlsFiles;
+  oidc?: OidcSettings;
   /** Gives every role to a plaintext caller whose user cannot be told. Only for a system that can tell none. */
   trustsUnknown?: boolean;
 }
@@ -33,7 +36,10 @@ export interface Api {
   close(): Promise<void>;
 }
 
-export async function startApi(backend: Backend, { host, port, tls, trustsUnknown = false }: Listen): Promise<Api> {
+export async function startApi(
+  backend: Backend,
+  { host, port, tls, oidc, trustsUnknown = false }: Listen,
+): Promise<Api> {
   checkListen({ host, port, tls });
   const server = new Server({ 'grpc.keepalive_time_ms': 60_000 });
   // The listener is ours and not grpc-js's, which neither reports a refused certificate nor keeps a good one when a
@@ -41,10 +47,15 @@ export async function startApi(backend: Backend, { host, port, tls, trustsUnknow
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
   const admit = (socket: Socket): void => injector.injectConnection(socket.setNoDelay());
   const { listener, accessOf } = tls
-    ? certificateDoor(tls, backend.roles, admit)
+    ? certificateDoor(tls, backend.roles, admit, oidc !== undefined)
     : loopbackDoor(trustsUnknown, backend.roles, admit);
 
-  const api = { server, backend, accessOf };
+  const byToken = tokenDoor(oidc, backend.roles);
+  const api: ApiServer = {
+    server,
+    backend,
+    accessOf: async (call) => (await byToken(call.metadata.get('authorization')[0])) ?? accessOf(call),
+  };
   addService(api, MultiNodeMaintenanceService, maintenanceRpcs(backend));
   addService(api, RolloutsService, rolloutRpcs(backend));
   addService(api, DriftService, driftRpcs(backend));

@@ -32,6 +32,7 @@ export const EXAMPLES: Record<string, string[]> = {
   retire: ['gpu-r1-07 --reason "RMA 4711"'],
   reinstate: ['gpu-r1-07'],
   node: ['gpu-r1-07'],
+  login: ['--issuer https://login.example.com'],
   baseline: [''],
   'baseline resume': ['--reason "the image was not to blame"'],
   audit: ['--since 7d'],

@@ -16,6 +16,7 @@ import { doctorCommands } from './doctor/command.js';
 import { addExamples } from './examples.js';
 import { refused } from './exit.js';
 import { initCommand } from './init/command.js';
+import { loginCommand } from './login.js';
 import { meshCommand } from './mesh/index.js';
 import { nodesCommand } from './nodes.js';
 import { rehearseCommand } from './rehearse/command.js';
@@ -48,7 +49,7 @@ export function createProgram(): Command {
       auditCommand(),
     ],
     'Step in:': [...orderCommands(), pauseCommand(), resumeCommand(), dropCheckCommand()],
-    'Run it:': [initCommand(), serveCommand(), ...doctorCommands(), meshCommand()],
+    'Run it:': [initCommand(), loginCommand(), serveCommand(), ...doctorCommands(), meshCommand()],
   };
   for (const [heading, commands] of Object.entries(groups)) {
     for (const command of commands) program.addCommand(command.helpGroup(heading));

@@ -1,4 +1,4 @@
-import { Client, credentials } from '@grpc/grpc-js';
+import { Client, credentials, InterceptingCall, type Interceptor } from '@grpc/grpc-js';
 import { mutualTls } from '../drivers/grpc.js';
 import * as remediation from '../gen/mnme/v1/remediation.js';
 import * as drift from '../gen/mnme/v1/drift.js';
@@ -16,7 +16,9 @@ export interface ClientOptions {
   /** HOST:PORT */
   address: string;
   /** PEM. Without it the connection is plaintext, which the server offers on loopback only. */
-  tls?: { ca: string | Buffer; cert: string | Buffer; key: string | Buffer };
+  tls?: { ca: string | Buffer; cert?: string | Buffer; key?: string | Buffer };
+  /** From the site's OpenID provider, in place of a certificate. Off loopback it goes only over TLS. */
+  token?: string;
 }
 
 type Stubs = Stub<maintenance.MultiNodeMaintenanceService> &
@@ -47,10 +49,11 @@ export type MnmeClient = Omit<Stubs, keyof WorkCalls> & WorkCalls & { close(): v
  * A client of mnme's API. It connects at the first call. A call that the server refuses rejects with grpc-js's
  * `ServiceError`, and one that the client will not send with a `TypeError`.
  */
-export function connect({ address, tls }: ClientOptions): MnmeClient {
-  const [security, naming] = tls
-    ? mutualTls(address, [Buffer.from(tls.ca), Buffer.from(tls.key), Buffer.from(tls.cert)])
-    : [credentials.createInsecure(), {}];
+export function connect({ address, tls, token }: ClientOptions): MnmeClient {
+  const isLoopback = /^(?:localhost|127(?:\.\d+){3}|\[::1\])(?::\d+)?$/i.test(address);
+  const [ca, key, cert] = [tls?.ca, tls?.key, tls?.cert].map((pem) => (pem ? Buffer.from(pem) : undefined));
+  const [security, naming] =
+    tls || (token && !isLoopback) ? mutualTls(address, [ca, key, cert]) : [credentials.createInsecure(), {}];
   const channel = new Client(address, security, {
     // A hundred statuses of large operations pass the default of 4 MiB.
     'grpc.max_receive_message_length': 256 * 1024 * 1024,
@@ -58,7 +61,8 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
     'grpc.max_reconnect_backoff_ms': 2000,
     'grpc.use_local_subchannel_pool': 1,
     // A proxy would take a loopback address for its own.
-    'grpc.enable_http_proxy': Number(!/^(?:localhost|127(?:\.\d+){3}|\[::1\])(?::\d+)?$/i.test(address)),
+    'grpc.enable_http_proxy': Number(!isLoopback),
+    interceptors: token ? [showing(token)] : [],
     ...naming,
   });
   const stubs: Stubs = {
@@ -69,6 +73,16 @@ export function connect({ address, tls }: ClientOptions): MnmeClient {
     ...stubOf(channel, rollout.RolloutsService, rollout),
   };
   return { ...stubs, ...workCalls(stubs), close: () => channel.close() };
+}
+
+function showing(token: string): Interceptor {
+  return (options, nextCall) =>
+    new InterceptingCall(nextCall(options), {
+      start(metadata, listener, next) {
+        metadata.set('authorization', `Bearer ${token}`);
+        next(metadata, listener);
+      },
+    });
 }
 
 function workCalls(stubs: Stubs): WorkCalls {

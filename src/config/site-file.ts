@@ -11,6 +11,7 @@ import { clip, messageOf, someOf } from '../core/text.js';
 import type { CheckSettings } from '../drivers/check.js';
 import { decodeText } from '../drivers/decode-text.js';
 import type { AlertSourceSettings } from '../drivers/health/alertmanager.js';
+import type { OidcSettings } from '../drivers/oidc.js';
 import type { TlsFiles } from '../drivers/tls.js';
 import type { InstallerSettings } from '../drivers/updaters/in-band/installer.js';
 import type { Receiver } from '../drivers/webhook.js';
@@ -51,7 +52,13 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   secrets: { keys: { id: string; key: () => Buffer }[] };
   notify: Receiver[];
   /** The roles hold certificates' common names, and users of the host as `user:NAME`. */
-  api: { tls?: Omit<TlsFiles, 'serverName'>; viewers: string[]; admins: string[]; bypass: string[] };
+  api: {
+    tls?: Omit<TlsFiles, 'serverName'>;
+    oidc?: OidcSettings;
+    viewers: string[];
+    admins: string[];
+    bypass: string[];
+  };
   temporal: { tls?: Partial<TlsFiles>; apiKey?: Secret };
   /** Without an address, the record is a file. */
   store: { url?: Secret };

@@ -18,3 +18,16 @@ export function looksLikeUser(name: string): boolean {
 export function nameOf({ uid, login }: Pick<LocalUser, 'uid' | 'login'>): string {
   return `${USER_PREFIX}${login ?? `#${uid}`}`;
 }
+
+/** A token's name in the audit begins with the first, and the groups in the roles with the second. */
+export const TOKEN_PREFIX = 'oidc:';
+export const GROUP_PREFIX = 'group:';
+
+export function looksLikeToken(name: string): boolean {
+  return /^\s*(?:oidc|group)\s*:/i.test(name);
+}
+
+/** Whoever can answer for the provider can sign any token. */
+export function isSafeIssuer(url: string): boolean {
+  return /^(?:https:\/\/[^\s/]+|http:\/\/(?:localhost|127\.0\.0\.1)(?::\d+)?)(?:\/\S*)?$/.test(url);
+}

@@ -124,13 +124,13 @@ function secured(address: string, { ca, cert, key, serverName }: TlsFiles): [Cha
 
 export function mutualTls(
   address: string,
-  pems: readonly [ca: Buffer, key: Buffer, cert: Buffer],
+  pems: readonly [ca?: Buffer, key?: Buffer, cert?: Buffer],
   serverName?: string,
 ): [ChannelCredentials, ChannelOptions] {
   const name = serverName ?? address.replace(/^\[|\]?(:\d+)?$/g, '');
   if (isIP(name)) {
     // grpc-js would announce the address as the TLS server name, which Node is phasing out. It is still what we verify.
-    const verify = credentials.createSsl(...pems, {
+    const verify = credentials.createSsl(pems[0], pems[1], pems[2], {
       checkServerIdentity: (_, shown) => checkServerIdentity(name, shown),
     });
     return [verify, { 'grpc.ssl_target_name_override': 'unnamed.invalid' }];

@@ -61,9 +61,9 @@ export interface Service {
 export async function startService(options: ServiceOptions): Promise<Service> {
   const latest = liveSiteFile(options.site);
   const file = latest();
-  const listen = options.listen && { ...options.listen, tls: file.api.tls };
+  const listen = options.listen && { ...options.listen, tls: file.api.tls, oidc: file.api.oidc };
   if (listen) checkListen(listen);
-  const web = options.web && { ...options.web, tls: file.api.tls, temporalUi: options.temporalUi };
+  const web = options.web && { ...options.web, tls: file.api.tls, oidc: file.api.oidc, temporalUi: options.temporalUi };
   if (web) checkListen(web);
   const target = {
     address: options.temporal,

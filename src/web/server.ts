@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { isIP, type AddressInfo } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import { authorise } from '../api/access.js';
+import { authorise, tokenDoor } from '../api/access.js';
 import type { Backend } from '../api/backend.js';
 import { createFleetMapper } from '../api/fleet.js';
 import { createMutualTlsListener } from '../api/mutual-tls.js';
@@ -54,7 +54,7 @@ export interface WebOptions extends Listen {
 
 export async function startWeb(
   backend: Backend,
-  { host, port, tls, temporalUi }: WebOptions,
+  { host, port, tls, oidc, temporalUi }: WebOptions,
 ): Promise<{ url: string; close(): void }> {
   checkListen({ host, port, tls });
   const ownName = isIP(host) === 6 ? `[${host}]` : host;
@@ -69,7 +69,10 @@ export async function startWeb(
     }),
   );
 
-  function admit({ socket, headers }: IncomingMessage): void {
+  const byToken = tokenDoor(oidc, backend.roles);
+  async function admit({ socket, headers }: IncomingMessage): Promise<void> {
+    const bearer = await byToken(headers.authorization);
+    if (bearer) return bearer.require('viewer', 'the fleet page');
     if (tls) {
       const name = (socket as TLSSocket).getPeerCertificate().subject?.CN;
       return authorise(name, backend.roles()).require('viewer', 'the fleet page');
@@ -79,7 +82,7 @@ export async function startWeb(
   }
 
   async function answer(request: IncomingMessage): Promise<Reply> {
-    admit(request);
+    await admit(request);
     if (request.method !== 'GET' && request.method !== 'HEAD')
       return { status: 405, type: 'text/plain', body: 'the fleet page only reads' };
     const [, path = '', query] = /^([^?]*)(.*)$/s.exec(request.url ?? '') ?? [];
@@ -100,7 +103,10 @@ export async function startWeb(
       .then((reply) => send(response, reply));
   });
   const listener = tls
-    ? createMutualTlsListener(tls, (socket) => server.emit('connection', socket), 'http/1.1')
+    ? createMutualTlsListener(tls, (socket) => server.emit('connection', socket), {
+        protocol: 'http/1.1',
+        takesTokens: oidc !== undefined,
+      })
     : server;
   const sockets = new Set<{ destroy(): void }>();
   listener.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));

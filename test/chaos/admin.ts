@@ -1,5 +1,6 @@
+import { reinstateTrays } from './remedies.js';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stateOf } from '../support/operator.js';
+import { reasonOf, stateOf } from '../support/operator.js';
 import { diceFor } from './dice.js';
 import { workByHand } from './hands.js';
 import { activitiesFor, send, unlessRefused, type Request } from './requests.js';
@@ -41,12 +42,17 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
     if (stateOf(status) !== 'Held' || held.length === 0 || isReleasing) return;
 
     const request = requestBehind(rig, requests, status);
+    // The ladder goes on by itself, and tells nobody until its end.
+    if (reasonOf(status).startsWith('the next remedy follows')) return;
     request.wasHeld = true;
     const tried = tries.get(id) ?? (request.options.repairs ? TRIES_MAX - 1 : 0);
     tries.set(id, tried + 1);
     const dice = diceFor(`${id} ${tried}`);
     const broken = held.filter(({ target }) => target).map(({ nodeId }) => rig.sim.node(nodeId));
-    const way = tried >= TRIES_MAX ? 'force' : dice.pick(['retry', 'retry', 'repair', 'repair', 'force', 'force some']);
+    const way =
+      tried >= TRIES_MAX || request.isMending
+        ? 'force'
+        : dice.pick(['retry', 'retry', 'repair', 'repair', 'force', 'force some']);
 
     if (way === 'retry') await retry(id, request);
     else if (way === 'repair' && broken.length > 0) {
@@ -101,6 +107,7 @@ export async function administer(rig: Rig, requests: Request[], goHome: AbortSig
     }
     for (const request of requests.filter(({ id, take }) => id && take && !take.isOver))
       attend(`hands ${request.id}`, () => workByHand(rig, request));
+    attend('reinstate', () => reinstateTrays(rig));
     attend('rollouts', () => answerRollouts(rig, tries));
     await Promise.all([attempt(answerHolds()), attempt(resume())]);
   }

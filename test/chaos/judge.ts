@@ -1,3 +1,4 @@
+import { judgeRemedies } from './remedies.js';
 import pMap from 'p-map';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MultiNodeMaintenanceStatus as Status } from '../../src/client/index.js';
@@ -53,6 +54,7 @@ export async function judge(rig: Rig, requests: Request[], budget: number) {
     ...judgeHands(rig, operations),
     ...(await judgeRollouts(rig, requests, operations)),
     ...judgeBaseline(rig),
+    ...judgeRemedies(rig, operations),
     ...judgeOtherSite(rig),
     ...(await judgeRecord(rig, operations)),
     ...(await judgeNotices(rig, operations)),

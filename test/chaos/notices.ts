@@ -9,8 +9,8 @@ export const TOLD_OF = ['held', 'failed', 'paused', 'drift', 'mesh', 'ready', 'e
 const SILENCE_MAX_MS = 90_000;
 
 export async function judgeNotices({ receiver }: Rig, operations: Operation[]) {
-  const due = operations.flatMap(({ id, status, wasHeld, take }) =>
-    Object.entries({ held: wasHeld, failed: stateOf(status) === 'Failed', ready: take?.handsIn }).flatMap(
+  const due = operations.flatMap(({ id, status, wasHeld, take, isMending }) =>
+    Object.entries({ held: wasHeld, failed: stateOf(status) === 'Failed' && !isMending, ready: take?.handsIn }).flatMap(
       ([type, isDue]) => (isDue ? { id, type } : []),
     ),
   );

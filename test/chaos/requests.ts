@@ -39,6 +39,8 @@ export interface Request {
   rollout?: object;
   /** A rollout made it, and it has the rollout's token. */
   isUnit?: boolean;
+  /** A remedy, a retirement or a reinstatement. */
+  isMending?: boolean;
   id?: string;
   /** The admin found it holding nodes. */
   wasHeld?: boolean;

@@ -19,6 +19,7 @@ import { startMesh } from './mesh.js';
 import { TOLD_OF } from './notices.js';
 import { startOneSite } from './one-site.js';
 import { keepRunning, startServe, startTemporal } from './processes.js';
+import { REMEDIATION, SICK_RACKS } from './remedies.js';
 import { startScheduler } from './scheduler.js';
 import { secretSettings } from './secrets.js';
 import { startServers, type Servers } from './servers.js';
@@ -50,7 +51,7 @@ export function copyProduct(dir: string) {
 export function startRig(dir: string, layout: Layout) {
   return Closers.guard(async (closers) => {
     const sim = await startSimulatedSite({
-      racks: layout.racks + 1,
+      racks: layout.racks + SICK_RACKS + 1,
       shape: SMALL_RACK,
       splitRacks: ['r1', 'r7', 'r8'],
       joinedRacks: [
@@ -99,6 +100,7 @@ export function startRig(dir: string, layout: Layout) {
       guards: [servers?.settings.guards[0] ?? { kind: 'nico', evictionWipesHosts: true }, scheduler.guard, mesh.guard],
       checks: [burnIn.config, oneSite.newCheck.config],
       installers: [{ ...(await sim.addInstaller('driver', { takesMs: () => 300 })), timeout: '20s' }],
+      remediation: REMEDIATION,
       notify: [receiver.entry('json', TOLD_OF)],
     });
     const flags = ['--temporal', address, '--listen', listen];
@@ -120,7 +122,10 @@ export function startRig(dir: string, layout: Layout) {
       dir,
       sim,
       /** Those that get work. */
-      racks: sim.racks.slice(0, -1),
+      racks: sim.racks.slice(0, layout.racks),
+      sickRacks: sim.racks.slice(layout.racks, -1),
+      /** The trays that are to stay retired for now. */
+      away: new Set<string>(),
       layout,
       calendar: calendarIn(siteFile, oneSite.writeStaleCopy(siteFile)),
       oneSite,

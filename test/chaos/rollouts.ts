@@ -1,4 +1,5 @@
 // Rollouts among the other work: starting them, steering them, and what they promise beyond their operations.
+import { ownRequest } from './remedies.js';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MultiNodeMaintenanceStatus as Status } from '../../src/client/index.js';
 import { operationIdOf } from '../../src/core/names.js';
@@ -64,13 +65,15 @@ export async function answerRollouts(rig: Rig, resumes: Map<string, number>) {
 }
 
 /** The request behind an operation. One that a rollout made is added to `requests` when it is first seen. */
-export function requestBehind({ sim }: Rig, requests: Request[], status: Status): Request {
+export function requestBehind(rig: Rig, requests: Request[], status: Status): Request {
   const [id, { caller, reason }] = [status.id.value, status.audit[0]];
   const known = requests.find((request) => request.id === id);
   if (known) return known;
+  const own = ownRequest(rig, status);
+  if (own) return (requests.push(own), own);
   const sent = caller === 'the baseline' ? BASELINE : requests.find(({ token }) => token === reason);
   if (!sent.rollout) return sent;
-  const targets = status.results.filter(({ target }) => target).map(({ nodeId }) => sim.node(nodeId));
+  const targets = status.results.filter(({ target }) => target).map(({ nodeId }) => rig.sim.node(nodeId));
   requests.push({ token: sent.token, activities: sent.activities, options: sent.options, id, targets, isUnit: true });
   return requests.at(-1);
 }

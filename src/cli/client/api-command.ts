@@ -36,10 +36,13 @@ export async function withApi<T>(
   { api: address, ca, cert, key }: ApiFlags,
   work: (api: MnmeClient) => Promise<T>,
 ): Promise<T> {
-  const tls = ca && cert && key ? { ca: readPem(ca), cert: readPem(cert), key: readPem(key) } : undefined;
-  if (!tls && (ca || cert || key)) throw new ExitError(EXIT.refused, 'give --ca, --cert and --key together');
+  const token = process.env.MNME_TOKEN?.trim() || undefined;
+  if (token && !/^[\w.~+/=-]+$/.test(token)) throw new ExitError(EXIT.refused, 'MNME_TOKEN must hold only the token');
+  const isWhole = cert || key ? ca && cert && key : token || !ca;
+  if (!isWhole) throw new ExitError(EXIT.refused, 'give --ca, --cert and --key together, or --ca with MNME_TOKEN');
+  const tls = ca ? { ca: readPem(ca), ...(cert && key && { cert: readPem(cert), key: readPem(key) }) } : undefined;
   const [{ connect }, { status }] = await Promise.all([import('../../client/index.js'), import('@grpc/grpc-js')]);
-  const api = connect({ address, tls });
+  const api = connect({ address, tls, token });
   try {
     return await work(api);
   } catch (error) {
