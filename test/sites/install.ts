@@ -13,6 +13,7 @@ const CONDA = [
     programs: ['kube-apiserver', 'kubectl', 'etcd'],
   },
   { prefix: join(cache, 'clients'), packages: CLIENTS, programs: CLIENTS },
+  { prefix: join(cache, 'helm'), packages: ['kubernetes-helm'], programs: ['helm'] },
   { prefix: join(cache, 'ansible'), packages: ['ansible-core', 'openssh'], programs: ['ansible-playbook', 'sshd'] },
 ];
 const SLURM = ['slurmctld', 'slurmd', 'slurm-client', 'munge'];

@@ -116,6 +116,8 @@ export async function startKubernetes() {
       return kubeconfigFor('old', await kubectl('create', 'token', 'old'));
     },
     dir,
+    adminKubeconfig: admin,
+    kubeconfigFor,
     kubectl,
     create,
     get,

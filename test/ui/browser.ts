@@ -33,3 +33,20 @@ export async function tooWideForPhone(page) {
   await page.setViewportSize(before);
   return wide;
 }
+
+/** With `SCREENSHOTS=FOLDER`, in light and dark, and at a phone's width. */
+export async function photograph(page, name) {
+  const [folder, before] = [process.env.SCREENSHOTS, page.viewportSize()];
+  for (const [colorScheme, width] of folder
+    ? [
+        ['light', 1400],
+        ['dark', 1400],
+        ['dark', 390],
+      ]
+    : []) {
+    await page.emulateMedia({ colorScheme });
+    await page.setViewportSize({ width, height: 900 });
+    await page.screenshot({ path: `${folder}/${name}-${colorScheme}-${width}.png` });
+  }
+  await page.setViewportSize(before);
+}

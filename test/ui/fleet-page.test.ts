@@ -9,7 +9,9 @@ import { firmware } from '../support/operator.js';
 import { serve } from '../support/running.js';
 import { startStack, writeSiteFile } from '../support/stack.js';
 import { edit, fileGuard, fileSite } from '../system/file-site.js';
-import { openBrowser, tooWideForPhone } from './browser.js';
+import { stringify } from 'yaml';
+import { manifestFor } from '../../src/sim/site.js';
+import { openBrowser, photograph, tooWideForPhone } from './browser.js';
 
 const HOSTILE = (where) => `<img src=x onerror=alert('${where}')>`;
 
@@ -72,15 +74,68 @@ test('a rollout is followed without a reload, through a failure that needs a per
 
   await page.getByRole('heading', { name: '2 things need a person' }).waitFor();
   const unit = (await rollouts.get(id)).units[0].operationId.value;
-  expect(await textOf('Needs a person')()).toMatch(new RegExp(`mnme rollout resume ${id}[^]*mnme retry ${unit}`));
+  expect(await textOf('Needs a person')()).toMatch(
+    new RegExp(`mnme retry ${unit}[^]*mnme schedule 'gpu-r2-01' --repairs[^]*mnme rollout resume ${id}`),
+  );
   expect(await tooWideForPhone(page)).toEqual([]);
+  await photograph(page, 'trouble');
   expect((await mnme(['fleet', '--api', site.apiAddress])).stdout).toMatch(new RegExp(`Held +${id} +rollout`));
 
-  await site.retry(unit);
+  const cli = (...args) => mnme([...args, '--api', site.apiAddress]);
+  expect((await cli('rollout', 'resume', id)).stderr).toContain('--past-failed-canary');
+  expect((await cli('force-release', unit, '--reason', '...')).stderr).toContain('put your own words');
+  expect(await textOf('Queue')()).toContain('1 unit of rollouts waits');
+
+  await site.retry(unit, { reason: 'reseated' });
   await site.until(unit, 'Completed');
   await rollouts.resume(id);
   await expect.poll(textOf('Rollouts')).toMatch(/2 of 2 done\s+[\d.]*[1-9][\d.]* GPU-hours/);
   await page.getByRole('heading', { name: 'Nothing waits for a person' }).waitFor();
+
+  expect(site.sim.mutations('r2-t1')).toHaveLength(2);
+  const history = /closed to new work[^]*firmware failed[^]*retry by .*: reseated[^]*→ .*2\.0\.0[^]*returned after/;
+  const panel = await search('gpu-r2-01.example.com');
+  await expect.poll(() => panel.innerText()).toMatch(history);
+  expect(await tooWideForPhone(page)).toEqual([]);
+  await photograph(page, 'history');
+  expect((await cli('node', 'gpu-r2-01')).stdout).toMatch(history);
+  await page.keyboard.press('Escape');
+  await (await search(id.slice(0, 8))).getByRole('list', { name: 'Units' }).waitFor();
+  await page.keyboard.press('Escape');
+});
+
+test('versions, the calendar and the end of a rollout each have their answer', async () => {
+  writeFileSync(join(site.dir, 'wanted.json'), manifestFor('2.0.0'));
+  const day = (days) => new Date(Date.now() + days * 86_400_000).toISOString().replace(/\.\d+/, '');
+  const more = {
+    manifests: { firmware: 'wanted.json' },
+    freezes: [{ from: day(3), to: day(5), reason: HOSTILE('freeze') }],
+    windows: [{ days: ['sat'], from: '22:00', to: '06:00', zone: 'UTC', where: { kind: 'power_shelf' } }],
+  };
+  edit(site.siteFile, (text) => text + stringify(more));
+  await expect.poll(async () => (await mnme(['drift', '--api', site.apiAddress])).stdout).toContain('drifted');
+  const { nodes } = await site.api.listNodes({});
+  const behind = nodes.filter(({ id }) => !site.sim.mutations(id).length).length;
+
+  await page.goto(`${site.webUrl}/#view=versions`);
+  await page.getByRole('heading', { name: `${behind} of ${nodes.length} nodes were behind` }).waitFor();
+  await expect.poll(() => page.locator('.cell.drifted').count()).toBe(behind);
+  expect(await tooWideForPhone(page)).toEqual([]);
+  await photograph(page, 'versions');
+
+  onTestFinished(guard.set('busy r3-t1', 'job 1'));
+  const rollouts = rolloutsOf(site);
+  const id = await rollouts.start(['r3-t1'].map(tray));
+  await page.getByRole('link', { name: 'Calendar' }).click();
+  await expect.poll(textOf('Freezes')).toContain(HOSTILE('freeze'));
+  expect(await textOf('Windows')()).toContain('sat 22:00 to 06:00 UTC');
+  await expect.poll(textOf('Expected work')).toMatch(/rollout of[^]*Now, until/);
+  expect(await tooWideForPhone(page)).toEqual([]);
+  await photograph(page, 'calendar');
+  await page.getByRole('link', { name: 'Now', exact: true }).click();
+  await expect.poll(textOf('Rollouts')).toMatch(/Ends perhaps/);
+  expect((await mnme(['fleet', '--api', site.apiAddress])).stdout).toContain('expected to end at');
+  await site.api.abortRollout({ rolloutId: { value: id } });
 });
 
 test("hostile text in a node's name, a reason and a blocker stays text", async () => {
