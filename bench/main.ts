@@ -18,6 +18,8 @@ import { notices } from './notices.js';
 import { overhead } from './overhead.js';
 import { pause } from './pause.js';
 import { siteSize } from './site-size.js';
+import { commands } from './commands.js';
+import { remediation } from './remediation.js';
 import { record } from './record.js';
 
 const BENCHES = {
@@ -31,6 +33,8 @@ const BENCHES = {
   record,
   drift,
   'in-band': inBand,
+  remediation,
+  commands,
   burst,
   pause,
   mesh,
@@ -44,6 +48,7 @@ const { check, runs, only, ...options } = new Command()
   .option('--traces <traces...>', `for drain: job histories by path, or of ${Object.keys(SHAPES).join(', ')}`, [
     'mixed',
   ])
+  .option('--faults <file>', "for remediation: InfiniteHBD's fault_trace.json")
   .option('--chart <file>', 'for drain: draw the last trace in this SVG file')
   .addOption(new Option('--only <names...>', 'run just these').choices(Object.keys(BENCHES)).default(usual))
   .parse()

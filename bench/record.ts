@@ -73,6 +73,7 @@ function views(runs) {
       const times = {
         list: await latency(3 * runs, command('list')),
         'audit --since 1d': await latency(3 * runs, command('audit', '--since', '1d')),
+        node: await latency(3 * runs, command('node', tray)),
         'list --node': await latency(3 * runs, command('list', '--node', tray)),
       };
       // It must need nothing of Temporal, which is frozen meanwhile.

@@ -65,6 +65,7 @@ export async function withRig({ sim: simOptions, site = {}, web = false }, work)
 
     const { schedule } = operatorOf(api);
     return await work({
+      dir,
       sim,
       server,
       serve,

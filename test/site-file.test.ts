@@ -39,6 +39,8 @@ test('what is left out, or left empty, has its default', () => {
   expect(site).toEqual({
     inventory: { nico: { address: '127.0.0.1:1079', maxAgeMs: MINUTE, types } },
     checks: [],
+    health: [],
+    installers: [],
     rms: {
       address: '127.0.0.1:8801',
       pollIntervalMs: 10_000,

@@ -5,7 +5,7 @@ import { EXIT, ExitError, refused } from './exit.js';
 import { jsonText } from './json.js';
 import { createProgram } from './program.js';
 
-const program = createProgram();
+const program = await createProgram(process.argv[2]);
 
 function exitWith({ code, message, exitCode }: ExitError): never {
   if (process.argv.includes('--json')) console.error(jsonText({ error: { code, message, exitCode } }));

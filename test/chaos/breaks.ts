@@ -49,6 +49,12 @@ export const BREAKS = {
     code: 'const nonce = randomBytes(NONCE_BYTES);',
     broken: 'const nonce = randomBytes(NONCE_BYTES); console.error(secret);',
   },
+  record: {
+    promise: 'P14',
+    file: 'dist/core/record/news.js',
+    code: 'share(node.id, event, place);',
+    broken: '',
+  },
   unsteer: {
     promise: 'P5',
     file: 'dist/drivers/guards/command.js',

@@ -78,7 +78,13 @@ test.each([
   ['In Progress', 'alice', [], undefined],
 ])('a rollout that is %s, stopped by %s', (state, name, audit, key) => {
   expect(
-    noticeOfRollout('ro', '', { state, reason: '', audit, stop: { kind: 'paused', caller: { name } } } as never)?.key,
+    noticeOfRollout('ro', '', {
+      state,
+      reason: '',
+      audit,
+      units: [],
+      stop: { kind: 'paused', caller: { name } },
+    } as never)?.key,
   ).toBe(key);
 });
 

@@ -71,7 +71,7 @@ describe('steering', () => {
     waitingSince: NOW,
     ...more,
   });
-  const [soon, later, last] = [work('a', job(9, 2)), work('b', job(9, 3)), work('c', job(99, 70))];
+  const [soon, later, last] = [work('a', job(9, 2)), work('b', job(9, 2.5)), work('c', job(99, 70))];
 
   test.each([
     ['takes the cheapest first', [last, later, soon], [], 8, 'ab'],

@@ -21,7 +21,9 @@ test("the names that are indexed fit Temporal's limit, with targets and host nam
 test('every failed node is named, up to a rack of them', () => {
   const failed = (at) => ({ id: `n${at}`, causes: [{ of: 'firmware', detail: at === 1 ? 'hot' : 'bad image' }] });
   expect(describeCauses(times(3, failed))).toBe('n0, n2: firmware failed: bad image; n1: firmware failed: hot');
-  expect(describeCauses(times(40, failed))).toMatch(/n35: .* and 4 more$/);
+  expect(describeCauses(times(40, failed))).toBe(
+    'firmware failed: bad image (on n[0,2-35]); n1: firmware failed: hot and 4 more',
+  );
 });
 
 test('a long reason is cut between words, and leaves no bracket open', () => {

@@ -56,7 +56,9 @@ describe.each(['old', 'new'] as const)("NICo's %s layout", (layout) => {
     const health = await inventory.health([...all, vanished, { id: 'r1-t1', kind: 'compute' }]);
 
     expect(health.get(trays[0].id)).toEqual([]);
-    expect(health.get(switches[0].id)).toEqual([{ id: 'BmcLeakDetection', classifications: ['Leak'] }]);
+    expect(health.get(switches[0].id)).toEqual([
+      { id: 'BmcLeakDetection', message: 'BmcLeakDetection', classifications: ['Leak'] },
+    ]);
     expect(health.get(trays[1].id)).toEqual([UNKNOWN_HEALTH]);
     expect(health.get(trays[2].id)).toContainEqual({ id: 'HiddenByReplaceReport', classifications: ['UnknownHealth'] });
     expect(health.get(vanished.id)).toEqual([UNKNOWN_HEALTH]);

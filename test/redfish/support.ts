@@ -60,7 +60,8 @@ export async function serveFolder(folder) {
 async function startGuardRelay(sim) {
   const guard = createNicoGuard({ address: sim.nicoAddress, evictionWipesHosts: true });
   const { run } = await startProgram(async ({ operationId, nodes }, verb) => ({
-    nodes: await guard[verb](operationId, nodes),
+    // For a program, a node without the operation's own mark is serving.
+    nodes: (await guard[verb](operationId, nodes))?.map((one) => (one.marked ? one : { ...one, state: 'serving' })),
   }));
   return { kind: 'command', run };
 }

@@ -91,7 +91,9 @@ test('a tray that is switched off loses its tenant and raises an alert, until it
   const { site, inventory, trays } = await drivenSite();
   const { id } = trays[0];
   site.switchOff(id);
-  expect((await inventory.health(trays)).get(id)).toEqual([{ id: 'PoweredOff', classifications: [] }]);
+  expect((await inventory.health(trays)).get(id)).toEqual([
+    { id: 'PoweredOff', message: 'the host is powered off', classifications: [] },
+  ]);
   site.switchOn(id);
   expect((await inventory.health(trays)).get(id)).toEqual([]);
   expect(site.record.map(({ type }) => type)).toEqual(['tenant-left', 'tenant-arrived']);

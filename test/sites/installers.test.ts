@@ -67,7 +67,7 @@ test(
       0o644,
     );
     const enter =
-      'mount --bind passwd /etc/passwd && mount -t tmpfs -o mode=755 none /run && mkdir /run/sshd && exec "$0" -D -e -f "$PWD/sshd_config"';
+      'mount --bind passwd /etc/passwd && mount -t tmpfs -o mode=755 none /run && mkdir /run/sshd && mount -t tmpfs -o mode=755 none /var && mkdir /var/empty && exec "$0" -D -e -f "$PWD/sshd_config"';
     start('unshare', ['--mount', 'sh', '-c', enter, program('sshd')]);
     await ready(() =>
       execFileSync(`${EXAMPLES}/on-host`, ['true'], { env: { ...process.env, MNME_HOST: 'tray' }, stdio: 'pipe' }),

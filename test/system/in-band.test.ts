@@ -157,7 +157,7 @@ test.concurrent("a cold reboot takes a whole rack, and waits for another operati
   const id = await site.schedule(rack, [coldReboot], { dangerSkipConflictExclusion: true, reason: 'a test' });
   await site.until(id, /cold-reboot is waiting for/);
   letGo();
-  await site.until(flash, 'Completed', 15000);
+  await site.until(flash, 'Completed');
   await site.until(id, 'Completed');
   expect(rack.nodes.map(done)).toEqual(
     rack.nodes.map((node) => (node === rack.trays[0] ? 'firmware cold-reboot' : 'cold-reboot')),

@@ -35,10 +35,14 @@ export function estimatePatient(trays: readonly TrayUse[], terms: DrainTerms, no
   const decideAt = (at: number): Decision => decideDrain(agedTo(at, trays, now), terms, at);
   // The price passes any cost in the end. Find a time by which it has, and close in on the first such minute.
   let [tooSoon, startsAt] = [now, now];
+  const { freeAt } = forecastOf(trays, now);
   while (decideAt(startsAt).action === 'wait') {
     const later = startsAt + (startsAt - now || HOUR);
-    // Trays that are dear before and after an opening may be cheap in it.
-    [tooSoon, startsAt] = [startsAt, Math.min(later, nextOpeningAfter(calendar, startsAt))];
+    // Trays that are dear before and after an opening may be cheap in it, or when their last user has left.
+    [tooSoon, startsAt] = [
+      startsAt,
+      Math.min(later, nextOpeningAfter(calendar, startsAt), freeAt > startsAt ? freeAt : later),
+    ];
   }
   while (startsAt - tooSoon > MINUTE) {
     const between = Math.round((tooSoon + startsAt) / 2);

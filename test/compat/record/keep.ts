@@ -4,7 +4,8 @@ import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 
-export const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+/** A workflow that is new between releases is recorded under another label, given as the argument. */
+export const version = process.argv[2] ?? JSON.parse(readFileSync('package.json', 'utf8')).version;
 
 /** It never replaces a fixture, which stands for what is out there. */
 export function keep(name, content) {
