@@ -191,6 +191,8 @@ function Search(): VNode {
   const find = (event: Event): void => {
     event.preventDefault();
     const name = input.current?.value.trim();
+    // A panel that closes gives the focus back, and "/" must then begin a new search.
+    input.current?.blur();
     if (name) location.hash = linkTo('node', name);
   };
   return (
@@ -199,7 +201,7 @@ function Search(): VNode {
         ref={input}
         type="search"
         maxLength={256}
-        placeholder="Find a host, rack or operation  ( / )"
+        placeholder="Host, rack or operation  ( / )"
         aria-label="Find a node"
         autocomplete="off"
         autocapitalize="off"

@@ -37,7 +37,7 @@ export function Trouble({ fleet }: { fleet: Fleet }): VNode | null {
                 card={card}
                 says={
                   card.lanes.some(({ id }) => held.cards.some((one) => one.id === id)) && (
-                    <p>It waits for its held units.</p>
+                    <p>Units of it are held, each with a card of its own.</p>
                   )
                 }
               />
