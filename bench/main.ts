@@ -18,6 +18,7 @@ import { notices } from './notices.js';
 import { overhead } from './overhead.js';
 import { pause } from './pause.js';
 import { siteSize } from './site-size.js';
+import { page } from './page.js';
 import { commands } from './commands.js';
 import { remediation } from './remediation.js';
 import { record } from './record.js';
@@ -35,6 +36,7 @@ const BENCHES = {
   'in-band': inBand,
   remediation,
   commands,
+  page,
   burst,
   pause,
   mesh,

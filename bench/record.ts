@@ -22,43 +22,49 @@ export async function record(runs) {
 }
 
 /** One real operation on a whole rack is copied to other racks and earlier times, through the store's own code. */
+export async function fillRecord(rig) {
+  const { sim, api, temporal } = rig;
+  const id = await rig.schedule(sim.racks[0]);
+  await rig.completed(id);
+  await api.findMultiNodeMaintenanceOperationsByIds({ maintenanceOperationIds: [{ value: id }] });
+  const store = openStore({ folder: stateFolder(), namespaceId: (await readNamespace(temporal)).id });
+  const [[{ story: first }], { story: last }] = [await store.loadEvents(id), await store.load(id)];
+  const places = new Map(sim.racks[0].nodes.map((node, at) => [node.id, at]));
+
+  function copyOf({ record, ending, ...story }, copyId, rack, agoMs) {
+    const nodes = record.nodes.map((node) => ({
+      ...node,
+      id: rack.nodes[places.get(node.id)].id,
+      timeline: node.timeline.map(([phase, at]) => [phase, at - agoMs]),
+    }));
+    const audit = last.record.audit.map((entry) => ({ ...entry, at: entry.at - agoMs }));
+    return {
+      ...story,
+      id: copyId,
+      record: { ...record, id: copyId, nodes, audit, changedAt: record.changedAt - agoMs },
+    };
+  }
+  let made = 1;
+  async function growTo(size) {
+    for (; made < size; made++) {
+      const copyId = randomUUID();
+      const [from, to] = [first, last].map((story) =>
+        copyOf(story, copyId, sim.racks[made % sim.racks.length], made * APART_MS),
+      );
+      const events = [...acceptanceOf(from), ...newsIn(from, to, true)];
+      const kept = { story: storyAfter(undefined, events), eventCount: events.length, historyLength: 1 };
+      while (!(await store.save(undefined, kept, events).catch(() => false))) await sleep(100);
+      if (made % 100 === 0) await sleep(1);
+    }
+  }
+
+  return { growTo, close: store.close };
+}
+
 function views(runs) {
   return withRig({ sim: { racks: RACKS }, web: true }, async (rig) => {
-    const { sim, api, address, temporal, server } = rig;
-    const id = await rig.schedule(sim.racks[0]);
-    await rig.completed(id);
-    await api.findMultiNodeMaintenanceOperationsByIds({ maintenanceOperationIds: [{ value: id }] });
-    const store = openStore({ folder: stateFolder(), namespaceId: (await readNamespace(temporal)).id });
-    const [[{ story: first }], { story: last }] = [await store.loadEvents(id), await store.load(id)];
-    const places = new Map(sim.racks[0].nodes.map((node, at) => [node.id, at]));
-
-    function copyOf({ record, ending, ...story }, copyId, rack, agoMs) {
-      const nodes = record.nodes.map((node) => ({
-        ...node,
-        id: rack.nodes[places.get(node.id)].id,
-        timeline: node.timeline.map(([phase, at]) => [phase, at - agoMs]),
-      }));
-      const audit = last.record.audit.map((entry) => ({ ...entry, at: entry.at - agoMs }));
-      return {
-        ...story,
-        id: copyId,
-        record: { ...record, id: copyId, nodes, audit, changedAt: record.changedAt - agoMs },
-      };
-    }
-    let made = 1;
-    async function growTo(size) {
-      for (; made < size; made++) {
-        const copyId = randomUUID();
-        const [from, to] = [first, last].map((story) =>
-          copyOf(story, copyId, sim.racks[made % RACKS], made * APART_MS),
-        );
-        const events = [...acceptanceOf(from), ...newsIn(from, to, true)];
-        const kept = { story: storyAfter(undefined, events), eventCount: events.length, historyLength: 1 };
-        while (!(await store.save(undefined, kept, events).catch(() => false))) await sleep(100);
-        if (made % 100 === 0) await sleep(1);
-      }
-    }
-
+    const { sim, address, server } = rig;
+    const { growTo, close } = await fillRecord(rig);
     const command =
       (...args) =>
       async () => {
@@ -83,7 +89,7 @@ function views(runs) {
       return { ...times, 'report --since': await latency(runs, whole).finally(() => server.process.kill('SIGCONT')) };
     };
     const [small, large] = [await measure(SIZES[0]), await measure(SIZES[1])];
-    await store.close();
+    await close();
     return Object.keys(small).map((name) => ({
       name: `${name}, 100,000 operations; 10,000`,
       unit: 'ms',

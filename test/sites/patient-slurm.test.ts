@@ -6,16 +6,19 @@ import { Closers } from '../../src/server/closers.js';
 import { rolloutsOf } from '../rollout/support.js';
 import { mnme } from '../support/cli.js';
 import { switchOf, writeDomains } from '../support/domains.js';
-import { firmware, PATIENT, reasonOf, stateOf } from '../support/operator.js';
+import { firmware, PATIENT, reasonOf, stateOf, scopeOf } from '../support/operator.js';
+import { startReceiver } from '../support/receiver.js';
 import { serve } from '../support/running.js';
 import { startStack } from '../support/stack.js';
 import { program } from './install.js';
 import { startSlurm } from './slurm.js';
 
-const DOMAINS = ['early', 'abort', 'ended', 'raised', 'deleted', 'theirs', 'killed'];
+const DOMAINS = ['early', 'abort', 'ended', 'raised', 'deleted', 'theirs', 'killed', 'window', 'start'];
 const MINUTE = 60_000;
 const closers = new Closers();
-let slurm, site, worker;
+const opening = new Date(Math.ceil(Date.now() / MINUTE + 180) * MINUTE);
+const clockAt = (ms) => new Date(opening.getTime() + ms).toISOString().slice(11, 16);
+let slurm, site, worker, receiver;
 const startWorker = async () => (worker = await serve(site.siteFile, site.server.address));
 
 beforeAll(async () => {
@@ -26,13 +29,16 @@ beforeAll(async () => {
   }
   site = await startStack({
     worker: false,
-    site: ({ dir }) => ({
+    site: async ({ dir }) => ({
+      notify: [(receiver = await startReceiver(dir)).entry('json', ['booked'])],
+      windows: [{ from: clockAt(0), to: clockAt(240 * MINUTE), zone: 'UTC', where: { rack: 'window' } }],
       inventory: writeDomains(dir, DOMAINS, 2),
       guards: [{ kind: 'slurm', conf: slurm.conf, binDir: slurm.dir }],
       safeguard: { pollInterval: '500ms' },
     }),
   });
   closers.add(site.stop);
+  closers.add(receiver.close);
   await startWorker();
   closers.add(() => worker.stop());
 }, 240_000);
@@ -155,6 +161,36 @@ test.concurrent("someone else's reservation is left alone, and its tray is drain
   await slurm.run('scontrol', 'delete', 'reservationname=course');
 });
 
+test.concurrent(
+  'with its window three hours off, patient work lets short jobs run, and its plan ends in the window',
+  async () => {
+    const job = await slurm.startJob('window-1', '--time=60');
+    const { estimate } = await site.api.planMultiNodeMaintenance({
+      request: { scope: scopeOf(switchOf('window')), activities: [firmware()] },
+      drain: { mode: 'patient' },
+    });
+    // Estimates allow an hour for the work.
+    expect(Math.abs(estimate.patient.endTime - opening - 60 * MINUTE)).toBeLessThan(24 * MINUTE);
+    const id = await site.schedule(switchOf('window'), [firmware()], PATIENT);
+    await until(id, /cheaper moment|booked from/);
+    await slurm.run('scancel', job, await slurm.startJob('window-2', '--time=10'));
+    await slurm.run('scancel', await slurm.startJob('window-1', '--time=10'));
+    for (const { start } of await bookingsOf(id)) expect(start).toBe(opening.getTime());
+    expect(flashesOf('window')).toEqual([]);
+    await site.abort(id);
+  },
+);
+
+test.concurrent('a request with a start time books for it, and its tenants hear of that and of its end', async () => {
+  const id = await site.schedule(switchOf('start'), [firmware()], { startTime: new Date(Date.now() + 60 * MINUTE) });
+  const told = () => receiver.json.filter((notice) => notice.id === id).map(({ calledOff }) => Boolean(calledOff));
+  await eventually(async () => expect([(await bookingsOf(id)).length, told()]).toEqual([1, [false]]));
+  const long = await expectOnlyShortJobs('start');
+  await site.cancel(id);
+  await eventually(async () => expect([await bookingsOf(id), told()]).toEqual([[], [false, true]]));
+  await expectNothingLeft('start', id, long);
+});
+
 test('a booking holds while the worker is dead, and the next worker ends the work', async () => {
   const booked = await bookedBehindAJob('killed');
   await until(booked.id, /booked from/);
@@ -174,7 +210,9 @@ test('a rollout that waits runs seven commands a round, however many its units',
   expect(plan.stdout).toMatch(new RegExp(`will fail.*job ${job} of root \\("wrap"\\) until \\d{4}-.*--drain patient`));
 
   const rollouts = rolloutsOf(site);
-  const id = await rollouts.start(DOMAINS.map(switchOf), PATIENT, { activities: [firmware('3.0.0')] });
+  const id = await rollouts.start(DOMAINS.filter((name) => name !== 'window').map(switchOf), PATIENT, {
+    activities: [firmware('3.0.0')],
+  });
   await rollouts.until(id, (status) => /Waiting for a cheaper moment/.test(reasonOf(status)));
   const calls = () => readFileSync(join(slurm.dir, 'calls'), 'utf8').split('\n').length;
   const [before, startedAt] = [calls(), Date.now()];

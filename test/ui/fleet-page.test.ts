@@ -6,6 +6,7 @@ import { rolloutsOf } from '../rollout/support.js';
 import { mnme } from '../support/cli.js';
 import { tray } from '../support/example-site.js';
 import { firmware } from '../support/operator.js';
+import { recipe, recipeOf } from '../support/recipes.js';
 import { serve } from '../support/running.js';
 import { startStack, writeSiteFile } from '../support/stack.js';
 import { edit, fileGuard, fileSite } from '../system/file-site.js';
@@ -102,6 +103,11 @@ test('a rollout is followed without a reload, through a failure that needs a per
   await page.keyboard.press('Escape');
   await (await search(id.slice(0, 8))).getByRole('list', { name: 'Units' }).waitFor();
   await page.keyboard.press('Escape');
+
+  await page.setContent((await cli('report', id)).stdout);
+  expect(await page.locator('body').innerText()).toMatch(
+    /1\s+failed or unknown[^]*rejected image[^]*returned, out for/,
+  );
 });
 
 test('versions, the calendar and the end of a rollout each have their answer', async () => {
@@ -149,6 +155,36 @@ test("hostile text in a node's name, a reason and a blocker stays text", async (
   await expect.poll(() => panel.innerText()).toContain(HOSTILE('blocker'));
   expect(await page.locator('img').count()).toBe(1);
   expect(complaints).toEqual([]);
+});
+
+test("hostile text in an alert, a version and an installer's output stays text", async ({ onTestFinished }) => {
+  const say = (where) => ['echo', HOSTILE(where)];
+  const other = await startStack({
+    web: true,
+    site({ dir }) {
+      writeFileSync(join(dir, 'recipe.json'), recipeOf({ driver: '2' }));
+      const install = ['sh', '-c', 'echo "$0"; exit 1', HOSTILE('output')];
+      return {
+        installers: [{ name: 'driver', install, version: say('version') }],
+        manifests: { firmware: 'recipe.json' },
+      };
+    },
+  });
+  onTestFinished(other.stop);
+  const [failing, sick] = other.nextRack().trays;
+  other.sim.raiseAlert(sick.id, { id: HOSTILE('alert') });
+  await other.until(await other.schedule(failing, [recipe({ driver: '2' })]), 'Held');
+  await mnme(['drift', '--api', other.apiAddress]);
+  await page.goto(other.webUrl);
+  await expect.poll(textOf('Needs a person')).toContain(HOSTILE('output'));
+  await expect.poll(textOf('Unhealthy nodes')).toContain(HOSTILE('alert'));
+  await page.getByRole('link', { name: 'Versions' }).click();
+  await expect.poll(textOf('Parts')).toContain(HOSTILE('version'));
+  expect([await page.locator('img').count(), complaints]).toEqual([1, []]);
+
+  other.sim.stopNico();
+  await page.getByRole('link', { name: 'Now', exact: true }).click();
+  await expect.poll(() => page.locator('.totals').innerText()).toMatch(/Trays serving\s+\? of/);
 });
 
 test('ten pages share one reading', async () => {
