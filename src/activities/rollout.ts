@@ -19,6 +19,7 @@ import { ownTargets } from '../core/rollout/own-machines.js';
 import { LONG_REASONS, type RolloutStop, type UnitNews, type UnitProgress } from '../core/rollout/record.js';
 import { sicknessIn, targetsForNow } from '../core/rollout/sick-units.js';
 import { operationFor, targetsOf } from '../core/rollout/units.js';
+import { isRetired } from '../core/site/retired.js';
 import { clip, clipWords, messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import { createWantedCheck } from './current-run.js';
@@ -109,7 +110,8 @@ export async function prepareTurn(
     const topology = await inventory.topology();
     const listed = targetsOf(topology, rollout.units[unit] ?? { label: '' }, rollout.work);
     const { own, replaced } = ownTargets(rollout, unit, listed);
-    const needs = await nodesNeedingWork(updater, topology, rollout.work, targetsForNow(own, tracked));
+    const here = own.filter((node) => !isRetired(topology, node));
+    const needs = await nodesNeedingWork(updater, topology, rollout.work, targetsForNow(here, tracked));
     const [left, newer] = [needs.left, [...replaced, ...needs.newer]];
     if (left.length === 0) return { unit, state: 'Completed', without: 'skipped', reason: newer[0] };
     // The ledger would deny a repair of an operation that has been freed since.

@@ -7,7 +7,7 @@ import type { Topology } from '../core/site/topology.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
 import { summaryQuery } from './messages/ledger.js';
 
-const FIRST_ANSWER_MS = 2000;
+const BRIEF_MS = 1000;
 const ANSWER_MS = 20_000;
 
 /**
@@ -16,8 +16,7 @@ const ANSWER_MS = 20_000;
  */
 export function withRetired(inventory: Inventory, temporal: Client, knownForMs: number): Inventory {
   let known = { keys: '', at: -Infinity };
-  let reading: Promise<void> | undefined;
-  let first: Promise<unknown> | undefined;
+  let reading: { whole: Promise<void>; brief: Promise<unknown> } | undefined;
   let last: { plain: Topology; keys: string; topology: Topology } | undefined;
 
   async function read(): Promise<void> {
@@ -31,15 +30,20 @@ export function withRetired(inventory: Inventory, temporal: Client, knownForMs: 
     known = { keys: retired, at };
   }
 
+  function startReading(): NonNullable<typeof reading> {
+    const whole = read().finally(() => (reading = undefined));
+    return { whole, brief: Promise.race([whole.catch(() => undefined), sleep(BRIEF_MS, undefined, { ref: false })]) };
+  }
+
   return {
     ...inventory,
     async topology(freshRacks) {
-      if (performance.now() > known.at + knownForMs) {
-        reading ??= read().finally(() => (reading = undefined));
-        const quietly = reading.catch(() => undefined);
-        await (known.keys
-          ? reading
-          : (first ??= Promise.race([quietly, sleep(FIRST_ANSWER_MS, undefined, { ref: false })])));
+      const ageMs = performance.now() - known.at;
+      if (ageMs > knownForMs) {
+        reading ??= startReading();
+        if (known.keys) await reading.whole;
+        // A busy process hears soon enough, and one without a worker must still accept requests.
+        else if (ageMs > 3 * knownForMs) await reading.brief;
       }
       const plain = await inventory.topology(freshRacks);
       const { keys } = known;

@@ -4,6 +4,7 @@ import type { RolloutInput } from '../core/rollout/input.js';
 import { targetsOf } from '../core/rollout/units.js';
 import { impactOf } from '../core/site/impact.js';
 import type { SiteNode } from '../core/site/node.js';
+import { isRetired } from '../core/site/retired.js';
 import type { Topology } from '../core/site/topology.js';
 import { HOUR } from '../core/time.js';
 
@@ -19,7 +20,9 @@ export function impactsOf({ id, units, work }: RolloutInput, topology: Topology)
   if (known?.topology === topology) return known.impacts;
   const impacts = units.map((unit) => {
     try {
-      return [...impactOf(topology, targetsOf(topology, unit, work)).values()].map(({ node }) => node);
+      return [...impactOf(topology, targetsOf(topology, unit, work)).values()].flatMap(({ node }) =>
+        isRetired(topology, node) ? [] : node,
+      );
     } catch (error) {
       if (error instanceof Refusal) return [];
       throw error;

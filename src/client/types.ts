@@ -79,7 +79,8 @@ export type {
   Remedy,
   ResumeRemediationRequest,
   RetiredNode,
-  RetireNodesRequest, ReinstateNodesRequest,
+  RetireNodesRequest,
+  ReinstateNodesRequest,
   RetirementResponse,
 } from '../gen/mnme/v1/remediation.js';
 export type {

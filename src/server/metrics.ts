@@ -8,6 +8,7 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
 import { remediationStatusOf } from '../api/remediation.js';
 import { readBaseline, readSchedule } from '../app/baseline.js';
+import { REMEDY_ORIGIN } from '../app/faults.js';
 import { summaryQuery } from '../app/messages/ledger.js';
 import type { MetricSinks } from '../app/messages/worker.js';
 import { readNamespace } from '../app/namespace.js';
@@ -134,7 +135,9 @@ async function reportWork({ store, follower }: Backend, report: Report): Promise
     report('mnme_operations', 'Open operations', await store.count({ subject: 'operation', state }), { state });
   for (const state of OPEN_STATES)
     report('mnme_rollouts', 'Open rollouts', await store.count({ subject: 'rollout', state }), { state });
-  const failed = await store.count({ subject: 'operation', state: 'Failed', since: siteTime() - HOUR });
+  const lately = { subject: 'operation', state: 'Failed', since: siteTime() - HOUR } as const;
+  // A remedy that fails is followed by another, or by a hold.
+  const failed = (await store.count(lately)) - (await store.count({ ...lately, origin: REMEDY_ORIGIN }));
   report('mnme_operations_failed_last_hour', 'Operations that ended as Failed in the last hour', failed);
 }
 

@@ -13,7 +13,7 @@ export const DOMAINS = ['a', 'b', 'c'];
 export const TRAYS = DOMAINS.flatMap((name) => [`${name}-1`, `${name}-2`]);
 const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 250 });
 
-export function describeSteering(startCluster, more = (_) => {}) {
+export function describeSteering(startCluster, more: (site) => void = () => {}) {
   const closers = new Closers();
   let cluster, site, worker, endLongJob;
   const startWorker = async () =>

@@ -6,6 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { doneTo } from '../redfish/support.js';
+import { rolloutsOf } from '../rollout/support.js';
+import { edit } from './file-site.js';
 import { startCheck } from '../support/check.js';
 import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
@@ -189,4 +191,38 @@ test('a bad detector that fires on the whole site restarts nothing, and a source
   await eventually(async () => expect(await site.api.getRemediation()).toMatchObject({ storm: '', problem: '' }));
   expect([receiver.json.length, site.sim.mutations().length]).toEqual([sent + 1, changes]);
   expect(checkRecord(site.sim.record).filter(({ rule }) => rule === 'P1')).toEqual([]);
+});
+
+test("a retired tray frees its row's budget and leaves a rollout, and a remedy waits out a freeze", async ({
+  onTestFinished,
+}) => {
+  const rules = [{ name: 'bus', when: { alert: 'Xid79' }, try: ['restart'], ignoreWindows: true }];
+  const other = await startStack({
+    sim: { tenancy: 0 },
+    site: {
+      checks: [check.config],
+      remediation: { rules, settle: '100ms' },
+      budget: { per: [{ by: 'rack', maxUnavailable: 1 }] },
+    },
+  });
+  onTestFinished(other.stop);
+  const [away, next, last] = other.nextRack().trays;
+  const rollouts = rolloutsOf(other);
+  other.sim.raiseAlert(away.id, { id: 'Unplugged' });
+  await eventually(async () => expect((await other.api.getSiteStatus()).traysOut).toBe(1));
+  const id = await other.schedule(next);
+  await other.until(id, /for budget/);
+  const rollout = await rollouts.start([away, last], { byTray: true });
+  await other.api.retireNodes({ machineIds: [away.id], reason: 'RMA' });
+  await other.until(id, 'Completed');
+  await rollouts.until(rollout, 'Completed');
+  expect([away, next, last].map((tray) => doneTo(other.sim, tray))).toEqual(['', 'firmware', 'firmware']);
+
+  const [from, to] = [-60_000, 8000].map((ms) => new Date(Date.now() + ms).toISOString());
+  edit(other.siteFile, (text) => `${text}freezes: [{ from: '${from}', to: '${to}', reason: a launch }]\n`);
+  const [faulty] = other.nextRack().trays;
+  await sleep(1500);
+  other.sim.raiseAlert(faulty.id, { id: 'Xid79', curedByRestarts: 1 });
+  await eventually(() => expect(doneTo(other.sim, faulty)).toBe(RESTART));
+  expect(other.sim.mutations(faulty.id)[0].at).toBeGreaterThanOrEqual(Date.parse(to));
 });

@@ -11,7 +11,12 @@ const BETWEEN_CALLS_MS = 550;
 const PAGE = 1000;
 
 /** The types of workflow that carry the site's own audit, and the subject that their entries are shown under. */
-export const SITE_WORKFLOWS: Record<string, string> = { admission: '', site: '', baseline: 'baseline', remediation: 'remediation' };
+export const SITE_WORKFLOWS: Record<string, string> = {
+  admission: '',
+  site: '',
+  baseline: 'baseline',
+  remediation: 'remediation',
+};
 
 const TYPES = ['maintenance', 'recovery', 'rollout', ...Object.keys(SITE_WORKFLOWS)];
 

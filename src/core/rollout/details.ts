@@ -17,7 +17,7 @@ export function rolloutDetails(
   signals: readonly string[],
 ): string {
   const { id, accepted } = input;
-  const { state, reason, stop, audit } = record;
+  const { state, reason, audit } = record;
   const workflows = workflowsPath(namespace);
 
   const units = (title: string, test: (unit: UnitProgress) => boolean): string => {

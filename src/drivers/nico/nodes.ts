@@ -70,7 +70,6 @@ export function alertsOf(node: NicoNode): Alert[] {
       id,
       classifications,
       message: message || undefined,
-      
     }));
   return replacedBy(node) === undefined ? alerts : [...alerts, { ...UNKNOWN_HEALTH, id: 'HiddenByReplaceReport' }];
 }

@@ -83,5 +83,8 @@ export async function goAtOwnPace(
     }
   }
 
-  await Promise.all([new Promise((resolve, reject) => keepSending(reject).then(resolve, reject)), keepFollowing()]);
+  await Promise.all([
+    new Promise((resolve, reject) => void keepSending(reject).then(resolve, reject)),
+    keepFollowing(),
+  ]);
 }
