@@ -212,7 +212,7 @@ test("a retired tray frees its row's budget and leaves a rollout, and a remedy w
   await eventually(async () => expect((await other.api.getSiteStatus()).traysOut).toBe(1));
   const id = await other.schedule(next);
   await other.until(id, /for budget/);
-  const rollout = await rollouts.start([away, last], { byTray: true });
+  const rollout = await rollouts.start([away, last], { unit: 'tray' });
   await other.api.retireNodes({ machineIds: [away.id], reason: 'RMA' });
   await other.until(id, 'Completed');
   await rollouts.until(rollout, 'Completed');
