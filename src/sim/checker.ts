@@ -4,6 +4,8 @@ import type { Mutation, SiteEvent } from './record.js';
 export interface Allowances {
   skippedSafeguarding?: readonly string[];
   skippedExclusion?: readonly string[];
+  /** Work on a retired tray's domain goes on under their marks. */
+  retirements?: readonly string[];
   /** They displace work that is only draining, whose mark may then come after theirs. */
   urgent?: readonly string[];
   /** For each repair, the held operations whose nodes it may take over. */
@@ -65,7 +67,7 @@ function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Al
     if (isBy({ ...event, operations: [...event.operations, ...lifted] }, skippedSafeguarding)) continue;
     const couldBeSeen = (id: string): boolean => event.at - (openedAt.get(id) ?? -Infinity) > UNSEEN_MS;
     // With its mark gone from the changed node, the site could not tell whose marks to look for on the others.
-    const authors = couldBeSeen(event.node) ? [] : lifted;
+    const authors = [...retirements, ...(couldBeSeen(event.node) ? [] : lifted)];
     const lacksMark = (id: string): boolean => !authors.some((author) => marks.has(`${author} ${id}`));
     const [inUse, unmarked] = [event.inUse.filter(couldBeSeen), event.unmarked.filter(couldBeSeen).filter(lacksMark)];
     if (inUse.length > 0) yield { rule: 'P1', message: `${describe(event)} began with tenants on ${inUse}` };
