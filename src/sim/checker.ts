@@ -49,7 +49,10 @@ export function peakMarkedTrays(record: readonly SiteEvent[]): number {
 /** Nothing can see a node that another tool opens between the last look at it and the call to RMS. */
 export const UNSEEN_MS = 3000;
 
-function* nothingInUse(record: readonly SiteEvent[], { skippedSafeguarding }: Allowances): Iterable<Violation> {
+function* nothingInUse(
+  record: readonly SiteEvent[],
+  { skippedSafeguarding, retirements = [] }: Allowances,
+): Iterable<Violation> {
   const openedAt = new Map<string, number>();
   /** A node is still the operation's whose mark was lifted, until some mark is placed there. */
   const liftedFrom = new Map<string, string[]>();

@@ -47,7 +47,7 @@ test('tenants are told of a drain, and people of a stopped rollout and a pause',
     subject: 'rollout',
     nodes: [trays[0].id],
     reason: expect.stringContaining('a canary failed'),
-    command: `mnme rollout resume ${rollout}`,
+    command: `mnme rollout status ${rollout}`,
   });
 
   await site.api.pauseSite({ reason: '<!channel> @here' });

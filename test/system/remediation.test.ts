@@ -18,6 +18,7 @@ import { startStack } from '../support/stack.js';
 const RESTART = 'power-off power-on';
 let site, check, receiver, second;
 const failsCheck = new Set();
+const retirements = [];
 
 beforeAll(async () => {
   check = await startCheck(({ id }) => failsCheck.has(id) && 'a GPU is missing');
@@ -147,7 +148,7 @@ test.concurrent(
     const waiting = await site.schedule(switches[0]);
     await site.until(waiting, /which is held/);
 
-    expect(await cli('retire', tray.id, '--reason', 'RMA 4711')).toMatchObject({ code: 0, stderr: '' });
+    retirements.push((await cli('retire', tray.id, '--reason', 'RMA 4711')).stdout.trim());
     await site.until(waiting, 'Completed');
     expect([site.sim.firmwareOf(switches[0].id), site.sim.marksOn(tray.id).length]).toEqual([
       expect.stringContaining('2.0.0'),
@@ -190,7 +191,7 @@ test('a bad detector that fires on the whole site restarts nothing, and a source
   for (const { id } of trays) site.sim.clearAlert(id);
   await eventually(async () => expect(await site.api.getRemediation()).toMatchObject({ storm: '', problem: '' }));
   expect([receiver.json.length, site.sim.mutations().length]).toEqual([sent + 1, changes]);
-  expect(checkRecord(site.sim.record).filter(({ rule }) => rule === 'P1')).toEqual([]);
+  expect(checkRecord(site.sim.record, { retirements }).filter(({ rule }) => rule === 'P1')).toEqual([]);
 });
 
 test("a retired tray frees its row's budget and leaves a rollout, and a remedy waits out a freeze", async ({

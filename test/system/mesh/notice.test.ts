@@ -21,7 +21,7 @@ linuxTest('a mesh that loses a rank is told of, and needs a person on the fleet 
 
   await expect.poll(() => receiver.json).toMatchObject([{ type: 'mesh', nodes, command: 'mnme mesh status' }]);
   const overview = async () => (await fetch(`${site.webUrl}/overview`)).json();
-  await expect.poll(overview).toMatchObject({ fleet: { meshes: [{ id: mesh.client.mesh.id }] } });
+  await expect.poll(overview).toMatchObject({ fleet: { chores: [{ kind: 'Mesh', title: mesh.client.mesh.id }] } });
 
   rmSync(mesh.host(0).spec.config);
   await expect.poll(() => JSON.stringify(receiver.json.at(-1))).toMatch(/cannot read .*rank-0\.json/);
