@@ -48,6 +48,9 @@ buildah(
   'PATH=/opt/node/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
   '--env',
   'NODE_EXTRA_CA_CERTS=/etc/host-ca.pem',
+  // Conda's Node looks for this where it was installed.
+  '--env',
+  'OPENSSL_CONF=/dev/null',
   scratch,
 );
 buildah('commit', ...policy, '--rm', scratch, `localhost/${from}`);
