@@ -59,7 +59,7 @@ async function inSlurm(jobs, strategy, isAsap, { onTestFinished }) {
   const trays = picture.domains.flat();
   const slurm = await startSlurm(trays.map(nameOf));
   onTestFinished(slurm.stop);
-  const guard = createSlurmGuard(slurm.guard);
+  const guard = createSlurmGuard({ ...slurm.guard, env: process.env });
   const rollout = rolloutOn(picture, isAsap);
   const startedAt = Date.now();
   const inTicks = (time) => (time - startedAt) / 1000;

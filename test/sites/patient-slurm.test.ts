@@ -121,7 +121,7 @@ test.concurrent.for([
   await slurm.run('scancel', job);
 });
 
-test.concurrent('a raised limit moves the booking, and one raised by days has it given back', async () => {
+test.concurrent('a raised limit moves the booking, and one that is lifted has it given back', async () => {
   const booked = await bookedBehindAJob('raised');
   const { job, id } = booked;
   const [{ start }] = await bookingsOf(id);
@@ -129,7 +129,7 @@ test.concurrent('a raised limit moves the booking, and one raised by days has it
   await eventually(async () => expect((await bookingsOf(id))[0].start).toBe(start + 40 * MINUTE));
   const long = await expectOnlyShortJobs('raised');
 
-  await slurm.run('scontrol', 'update', `jobid=${job}`, 'timelimit=3-0');
+  await slurm.run('scontrol', 'update', `jobid=${job}`, 'timelimit=unlimited');
   expect(stateOf(await until(id, /waiting for a cheaper moment/))).toBe('Scheduled');
   await expectNothingLeft('raised', id, long);
   await endEarly('raised', booked);
