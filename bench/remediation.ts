@@ -51,8 +51,8 @@ function toRestart(runs) {
 function toLook(runs) {
   return withRig({ sim: { racks: 1 } }, async ({ dir }) => {
     const time = async (nodes) => {
-      const rows = range(nodes).map((at) => `t${at},compute,r${Math.floor(at / 18)}`);
-      writeFileSync(join(dir, 'nodes.csv'), ['id,kind,rack', ...rows].join('\n'));
+      const rows = range(nodes).map((at) => `t${at},compute,r${Math.floor(at / 18)},`);
+      writeFileSync(join(dir, 'nodes.csv'), ['id,kind,rack,nvlink_domain', ...rows].join('\n'));
       const answer =
         "const {nodes}=JSON.parse(fs.readFileSync(0));console.log(JSON.stringify({nodes:nodes.map(({id})=>({id,state:'serving',marked:false}))}))";
       const rms = { address: '127.0.0.1:1', insecure: true };

@@ -139,7 +139,9 @@ function verdict({ sim, scheduler }: Playground, weakTray: string, heldOperation
     'each tray runs the driver',
   );
   const isUnderJob = ({ node, at }: (typeof flashes)[number]): boolean =>
-    nodes.some(({ id, domain }) => domain === sim.node(node).domain && scheduler.hadJob(id, at));
+    sim.node(node).kind === 'compute'
+      ? scheduler.hadJob(node, at)
+      : trays.some(({ id, domain }) => domain === sim.node(node).domain && scheduler.hadJob(id, at));
   expect(!changes.some(isUnderJob), 'nothing is changed under a job');
   const marked = nodes.filter(({ id }) => sim.marksOn(id).length > 0).map(({ id }) => id);
   expect(marked.join() === weakTray, 'only the weak tray stays out of service');
