@@ -48,7 +48,7 @@ test.each([
 test.each([
   ['empty trays', domain(), IN_THREE_HOURS, [0, 4], [0, 4]],
   ['a job that ends before it', domain(job(0, 1)), IN_THREE_HOURS, [44, 4], [0, 4]],
-  ['a job that ends in it', domain(job(0, 4)), IN_THREE_HOURS, [48, 5], [0, 5]],
+  ['a job that ends in it', domain(job(0, 4)), IN_THREE_HOURS, [48, 5], [1.3, 5]],
   ['an opening next Sunday', domain(job(0, 1)), ON_SUNDAY, [0, 148], [0, 148]],
 ])('both estimates allow for the window, with %s', (_, trays, calendar, ...expected) => {
   const { now, patient } = estimateDrains([{ trays, calendar }], terms(undefined, false), NOW);

@@ -88,7 +88,7 @@ export async function tellStory({ apiAddress, webUrl, uiUrl, playground }: Dev):
   const remedy = await firstRemedy(api);
   expect(remedy.outcome === 'mended', 'a restart mends the tray');
   note(
-    `${faultyTray}: mended by ${remedy.remedy} after ${prettyMs(Number(remedy.endTime) - Number(remedy.faultTime))}`,
+    `${sim.node(faultyTray).hostname}: mended by ${remedy.remedy} after ${prettyMs(Number(remedy.endTime) - Number(remedy.faultTime))}`,
   );
 
   say('6. The fleet, as "mnme fleet" and the fleet page show it.');
