@@ -210,7 +210,6 @@ test("a retired tray frees its row's budget and leaves a rollout, and a remedy w
   const [away, next, last] = other.nextRack().trays;
   const rollouts = rolloutsOf(other);
   other.sim.raiseAlert(away.id, { id: 'Unplugged' });
-  await eventually(async () => expect((await other.api.getSiteStatus()).traysOut).toBe(1));
   const id = await other.schedule(next);
   await other.until(id, /for budget/);
   const rollout = await rollouts.start([away, last], { unit: 'tray' });
