@@ -37,7 +37,7 @@ function timeAll(nodes, runs) {
       'plan --rack r1 --firmware firmware.json',
       'fleet',
       'list',
-      'nodes r1-1',
+      'nodes --where rack=r1',
       'node r1-1',
       'audit',
       'remediation',

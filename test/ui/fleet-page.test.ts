@@ -106,7 +106,7 @@ test('a rollout is followed without a reload, through a failure that needs a per
 
   await page.setContent((await cli('report', id)).stdout);
   expect(await page.locator('body').innerText()).toMatch(
-    /1\s+failed or unknown[^]*rejected image[^]*returned, out for/,
+    /1\s*failed or unknown[^]*rejected image[^]*returned, out for/,
   );
 });
 
@@ -123,6 +123,7 @@ test('versions, the calendar and the end of a rollout each have their answer', a
   const { nodes } = await site.api.listNodes({});
   const behind = nodes.filter(({ id }) => !site.sim.mutations(id).length).length;
 
+  await page.goto('about:blank');
   await page.goto(`${site.webUrl}/#view=versions`);
   await page.getByRole('heading', { name: `${behind} of ${nodes.length} nodes were behind` }).waitFor();
   await expect.poll(() => page.locator('.cell.drifted').count()).toBe(behind);

@@ -44,6 +44,8 @@ export function demoCommand(): Command {
     // The story is the output.
     process.env.MNME_LOG_LEVEL ??= 'error';
     const data = mkdtempSync(join(tmpdir(), 'mnme-demo-'));
+    // So that what its installs leave goes with it.
+    process.env.TMPDIR = data;
     process.once('exit', () => rmSync(data, { recursive: true, force: true, maxRetries: 3 }));
     const [{ startDev }, { tellStory }] = await Promise.all([import('../../server/dev/dev.js'), import('./story.js')]);
     await stayUp(
