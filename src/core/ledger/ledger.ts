@@ -1,4 +1,4 @@
-import { bySeniority, bytesOf, TRAY, type Claim, type Sender } from './claim.js';
+import { bySeniority, bytesOf, TRAY, isRetiredNode, type Claim, type Sender } from './claim.js';
 import { groupsOf, recountInGroups, type Groups } from './groups.js';
 import type { Pause, Policy, QueueWait, TrayCount } from './messages.js';
 
@@ -241,7 +241,7 @@ export function placeInLine(line: readonly Claim[], claim: Claim): number {
 }
 
 export function recountTray(ledger: Ledger, tray: string): void {
-  const holders = ledger.holders.get(tray) ?? [];
+  const holders = (ledger.holders.get(tray) ?? []).filter(({ nodes }) => !isRetiredNode(nodes.get(tray) ?? 0));
   const down = ledger.down.has(tray);
   if (down || holders.length > 0) ledger.out.add(tray);
   else ledger.out.delete(tray);
