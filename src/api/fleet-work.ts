@@ -30,7 +30,7 @@ export async function readWork(backend: Backend, claims: readonly ClaimView[]): 
     store.count(waiting),
     store.list(waiting, { limit: LISTED.operations }),
     store.list({ subject: 'rollout', state: 'Held' }, { limit: LISTED.rollouts }),
-    store.list({ subject: 'rollout', state: 'In Progress' }, { limit: LISTED.rollouts }),
+    store.list({ subject: 'rollout', isOpen: true }, { limit: LISTED.rollouts }),
   ]).catch(() => [0, [], [], []] as const);
   const load = async ({ id }: { id: string }): Promise<Story | undefined> =>
     (await store.load(id).catch(() => undefined))?.story;
@@ -68,7 +68,9 @@ export async function readWork(backend: Backend, claims: readonly ClaimView[]): 
     operations,
     // One that does not answer needs a person all the same.
     heldRollouts: stopped.flatMap((one) => (['Held', 'Unknown'].includes(one.state) ? { ...one, state: 'Held' } : [])),
-    rollouts: await Promise.all(underWay.map((one) => headOf(one.id, () => load(one)))),
+    rollouts: await Promise.all(
+      underWay.filter(({ state }) => state !== 'Held').map((one) => headOf(one.id, () => load(one))),
+    ),
     booked: new Set(
       unbegun
         .flatMap((story) => (story ? nodesOf(story) : []))

@@ -42,7 +42,7 @@ export async function findOperations(
 function summariesOf(backend: Backend, rows: readonly Listed[]): Promise<ReturnType<typeof summaryOf>[]> {
   return Promise.all(
     rows.map(async (row) => {
-      const isUnderWay = row.subject === 'rollout' && row.state === 'In Progress';
+      const isUnderWay = row.subject === 'rollout' && row.endedAt === undefined;
       const outlook = isUnderWay ? await expectedEndOf(backend, (await backend.store.load(row.id))?.story) : undefined;
       return { ...summaryOf(row), expectedEndTime: outlook && new Date(outlook.endsAt) };
     }),

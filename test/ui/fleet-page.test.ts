@@ -141,7 +141,9 @@ test('versions, the calendar and the end of a rollout each have their answer', a
   await photograph(page, 'calendar');
   await page.getByRole('link', { name: 'Now', exact: true }).click();
   await expect.poll(textOf('Rollouts')).toMatch(/Ends perhaps/);
-  expect((await mnme(['fleet', '--api', site.apiAddress])).stdout).toContain('expected to end at');
+  await expect
+    .poll(async () => (await mnme(['fleet', '--api', site.apiAddress])).stdout)
+    .toContain('expected to end at');
   await site.api.abortRollout({ rolloutId: { value: id } });
 });
 
