@@ -23,6 +23,7 @@ import { nodeToWire } from './to-wire.js';
 const UNHEALTHY_LISTED = 100;
 /** How long a map waits for the site. The reading goes on, and serves the next map. */
 const READING_WAIT_MS = 8000;
+const HASTE_MS = 200;
 /** A reading is used for this many times as long as it took, so that looking at a large site cannot load it. */
 const REUSE = 4;
 const REUSE_MS_MAX = 60_000;
@@ -41,14 +42,15 @@ interface Reading {
 /** The empty name stands for the nodes that are in no rack. */
 const filter = z.object({ racks: setOf(nameSchema.or(z.literal('')), LIMITS.pageSize) });
 
-export type FleetMapper = (request: wire.GetFleetMapRequest) => Promise<wire.FleetMap>;
+/** In haste, it does not wait for a reading of the whole site that is under way, once it knows the racks. */
+export type FleetMapper = (request: wire.GetFleetMapRequest, how?: { inHaste?: boolean }) => Promise<wire.FleetMap>;
 
 /** The site is read at most once in `restMs`. */
 export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
   const latestReading = createSiteReader(backend, restMs);
-  return async (request) => {
+  return async (request, { inHaste = false } = {}) => {
     const wanted = parseOrRefuse(filter, request).racks;
-    const { racks, alerts, closures, problems, healthTime } = await latestReading();
+    const { racks, alerts, closures, problems, healthTime } = await latestReading(inHaste);
     const unknown = wanted.filter((rack) => racks.size > 0 && !racks.has(rack));
     if (unknown.length > 0) throw new Refusal('NOT_FOUND', `racks: there is no rack ${someOf(unknown, 50)}`);
 
@@ -99,7 +101,7 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
 }
 
 /** Callers share one reading at a time. If it is slow they get the one before, or as much of it as there is. */
-function createSiteReader(backend: Backend, restMs: number): () => Promise<Reading> {
+function createSiteReader(backend: Backend, restMs: number): (inHaste: boolean) => Promise<Reading> {
   let latest: Reading = { racks: new Map(), alerts: new Map(), closures: new Map(), problems: [] };
   let staleAt = 0;
   let reading: Promise<void> | undefined;
@@ -118,12 +120,15 @@ function createSiteReader(backend: Backend, restMs: number): () => Promise<Readi
     staleAt = siteTime() + Math.min(REUSE_MS_MAX, Math.max(restMs, REUSE * (siteTime() - startedAt)));
   }
 
-  return async () => {
+  return async (inHaste) => {
     if (siteTime() >= staleAt) reading ??= read().finally(() => (reading = undefined));
     let timer: NodeJS.Timeout | undefined;
-    const patience = new Promise((resolve) => (timer = setTimeout(resolve, READING_WAIT_MS)));
+    const waitMs = inHaste && latest.racks.size > 0 ? HASTE_MS : READING_WAIT_MS;
+    const patience = new Promise((resolve) => (timer = setTimeout(resolve, waitMs)));
     await Promise.race([reading, patience]).finally(() => clearTimeout(timer));
     if (!reading) return latest;
+    // Nobody is shown the age of such a map, so old health is unknown.
+    if (inHaste && siteTime() - Number(latest.healthTime) > 2 * REUSE_MS_MAX) return { ...latest, alerts: new Map() };
     return { ...latest, problems: [...latest.problems, 'health: it is still being read; ask again shortly'] };
   };
 }

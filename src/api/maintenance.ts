@@ -32,6 +32,7 @@ const forcing = givenReason.extend({ nodeIds: setOf(nameSchema, LIMITS.nodes), e
 
 /** Each RPC with the role that it needs. */
 export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceService> {
+  const mapFleet = createFleetMapper(backend);
   const pass = async (id: UUID | undefined, order: Order, { caller }: Access): Promise<MultiNodeMaintenanceStatus> =>
     statusToWire(await giveOrder(backend, idFrom(id), order, caller));
   const ordering = (
@@ -119,7 +120,7 @@ export function maintenanceRpcs(backend: Backend): Rpcs<MultiNodeMaintenanceServ
     listNodes: { role: 'viewer', answer: (request) => listNodes(backend, request) },
     getSiteStatus: { role: 'viewer', answer: () => siteStatus(backend) },
     getNodeHistory: { role: 'viewer', answer: (request) => getNodeHistory(backend, request) },
-    getFleetMap: { role: 'viewer', answer: createFleetMapper(backend) },
+    getFleetMap: { role: 'viewer', answer: (request) => mapFleet(request) },
     pauseSite: {
       role: 'admin',
       answer: (wire, { caller }) =>

@@ -25,7 +25,9 @@ export type Lookups = Record<'rack' | 'node' | 'versions' | 'calendar', (name: s
 
 export function createLookups(backend: Backend, map: FleetMapper): Lookups {
   const inRacks = async (racks: readonly string[]): Promise<NodeView[]> =>
-    (await map({ racks: [...new Set(racks)], withNodes: true })).racks.flatMap(({ nodes }) => nodes.flatMap(viewOf));
+    (await map({ racks: [...new Set(racks)], withNodes: true }, { inHaste: true })).racks.flatMap(({ nodes }) =>
+      nodes.flatMap(viewOf),
+    );
 
   async function rack(id: string): Promise<Lookup> {
     const nodes = await inRacks([id]);
