@@ -1,5 +1,6 @@
 import { latestOf, type AuditEntry } from '../core/audit.js';
-import { describeOpening, faultsOf } from '../core/operation/reasons.js';
+import { faultsOf } from '../core/operation/fault-words.js';
+import { describeOpening } from '../core/operation/reasons.js';
 import type { NodeRecord, Outcome, Phase, Result, State, Wait } from '../core/operation/record.js';
 import type { OperationStory, Story } from '../core/record/story.js';
 import type { Activity } from '../core/request/activities.js';

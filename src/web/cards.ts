@@ -2,7 +2,7 @@
 import type { AuditEntry } from '../core/audit.js';
 import type { Card, OperationCard } from '../core/fleet-page.js';
 import { commandsForOperation, withoutCommands } from '../core/operation/next-commands.js';
-import { describeCauses } from '../core/operation/reasons.js';
+import { describeCauses } from '../core/operation/fault-words.js';
 import { isFinal, inPhase, type OperationRecord, type NodeRecord } from '../core/operation/record.js';
 import { mergeSpans, outOfServiceMs, spansIn } from '../core/operation/spans.js';
 import { workflowOf } from '../core/record/listing.js';

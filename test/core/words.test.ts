@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { nodesToIndex } from '../../src/app/messages/listing.js';
 import { lastOrders } from '../../src/core/operation/details.js';
 import { takeOrder } from '../../src/core/operation/orders.js';
-import { describeCauses } from '../../src/core/operation/reasons.js';
+import { describeCauses } from '../../src/core/operation/fault-words.js';
 import { parseSignal } from '../../src/core/operation/signalled.js';
 import { healthCondition } from '../../src/core/site/fleet.js';
 import { clipWords } from '../../src/core/text.js';

@@ -7,7 +7,7 @@ import type { Assessment } from './admit.js';
 import { dependentsOf, dropCausesToRecheck, inheritCauses, isUnfinished } from './causes.js';
 import { requestStop, setPhase, setStatus, type Operation, type RetryOrder } from './operation.js';
 import { REPLACED } from './own-machines.js';
-import { describeCauses } from './reasons.js';
+import { describeCauses } from './fault-words.js';
 import { heldForCause, inPhase, type NodeRecord, type OperationRecord } from './record.js';
 
 const FAULTS_KEPT = 3;

@@ -1,7 +1,7 @@
 // What happened to one node in one operation, from that operation's events.
 import prettyMs from 'pretty-ms';
 import type { AuditEntry } from '../audit.js';
-import { faultsOf } from '../operation/reasons.js';
+import { faultsOf } from '../operation/fault-words.js';
 import { resultOf, type Phase, type NodeRecord, type Result } from '../operation/record.js';
 import { storyAfter, nodesOf, type StoryEvent, type Story } from './story.js';
 
