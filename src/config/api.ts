@@ -3,6 +3,8 @@ import { looksLikeUser, isSafeIssuer, looksLikeToken, GROUP_PREFIX } from '../co
 import type { SiteFile } from './site-file.js';
 import { keys, listOf, text, type Path } from './values.js';
 
+const IDENTITY = "The API's certificate and key.";
+
 const USER = 'user:NAME or user:#UID, with "user" in lower case and no space at the colon';
 
 export function apiSchema(path: Path): z.ZodType<SiteFile['api']> {
@@ -16,15 +18,23 @@ export function apiSchema(path: Path): z.ZodType<SiteFile['api']> {
     );
   const names = listOf(name, 1000);
   return keys({
-    tls: keys({ ca: path, cert: path, key: path }).optional(),
+    tls: keys({
+      ca: path.describe("The CA of callers' certificates."),
+      cert: path.describe(IDENTITY),
+      key: path.describe(IDENTITY),
+    })
+      .optional()
+      .describe('Without it, the API is plaintext on loopback.'),
     oidc: keys({
-      issuer: text.refine(isSafeIssuer, 'an address that begins with https://'),
-      audience: text,
-      groupsClaim: text.default('groups'),
-    }).optional(),
-    viewers: names,
-    admins: names,
-    bypass: names,
+      issuer: text.refine(isSafeIssuer, 'an address that begins with https://').describe('Its `https://` address.'),
+      audience: text.describe('The audience that tokens must have.'),
+      groupsClaim: text.default('groups').describe("The claim that lists a caller's groups."),
+    })
+      .optional()
+      .describe('The OpenID provider whose tokens are accepted.'),
+    viewers: names.describe('Who may read and plan.'),
+    admins: names.describe('Who may also start and control work.'),
+    bypass: names.describe('Which admins may also override safety rules.'),
   }).superRefine((api, context) => {
     for (const role of ['viewers', 'admins', 'bypass'] as const) {
       for (const [at, one] of api[role].entries()) {

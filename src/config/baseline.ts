@@ -5,9 +5,9 @@ import { duration, flag, keys, listOf, text } from './values.js';
 
 /** Left out or empty, as it is when all its lines are commented out, the site has no baseline. */
 export const baselineSchema: z.ZodType<BaselineSettings | undefined> = keys({
-  every: duration('6h', '1m', '30d'),
-  repair: flag.default(false),
-  replaces: listOf(text, 1000),
+  every: duration('6h', '1m', '30d').describe('Time between surveys.'),
+  repair: flag.default(false).describe('Starts a rollout for nodes with older versions.'),
+  replaces: listOf(text, 1000).describe('Versions to replace although they are not provably older.'),
 })
   .nullish()
   .transform((found) => (found ? { everyMs: found.every, repair: found.repair, replaces: found.replaces } : undefined));

@@ -39,12 +39,18 @@ const window: z.ZodType<Window> = keys({
   days: z
     .array(day, 'a list such as [mon, tue]')
     .min(1, 'at least one day')
-    .default([...DAYS]),
-  from: clock.refine((minutes) => minutes < MINUTES_A_DAY, "a time before '24:00'"),
-  to: clock.transform((minutes) => minutes % MINUTES_A_DAY),
-  zone,
-  needs: duration('0s', '0s', '1d'),
-  where: z.record(column, value, 'columns with their values, such as { row: A }').optional(),
+    .default([...DAYS])
+    .describe('The days on which it opens, such as `[mon, tue]`; all by default.'),
+  from: clock
+    .refine((minutes) => minutes < MINUTES_A_DAY, "a time before '24:00'")
+    .describe("The opening time, such as `'22:00'`."),
+  to: clock.transform((minutes) => minutes % MINUTES_A_DAY).describe('The closing time, which may be the next day.'),
+  zone: zone.describe('`UTC`, or a name such as `Europe/Berlin`.'),
+  needs: duration('0s', '0s', '1d').describe('No work begins with less than this left.'),
+  where: z
+    .record(column, value, 'columns with their values, such as { row: A }')
+    .optional()
+    .describe('Its nodes, such as `{ row: A }`; all by default.'),
 }).transform(({ needs, ...rest }) => ({ ...rest, needsMs: needs }));
 
 const TIME = 'a time with its zone, such as 2027-01-29T00:00Z';
@@ -52,12 +58,13 @@ const time = z
   .string(TIME)
   .regex(/\d:\d\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$/i, { error: TIME, abort: true })
   .transform((written) => DateTime.fromISO(written.toUpperCase().replace(' ', 'T').replace(' ', '')).toMillis())
-  .refine((ms) => !Number.isNaN(ms), TIME);
+  .refine((ms) => !Number.isNaN(ms), TIME)
+  .describe('A time with its zone, such as `2027-01-29T00:00Z`.');
 
 const freeze: z.ZodType<Freeze> = keys({
   from: time,
   to: time,
-  reason: text.max(200, 'at most 200 characters'),
+  reason: text.max(200, 'at most 200 characters').describe('Why work must wait.'),
 }).refine(({ from, to }) => from < to, { path: ['to'], message: 'a time after from' });
 
 /** Any winter and any summer would do. They are fixed so that a file is not right on one day and wrong on the next. */
@@ -85,7 +92,12 @@ function requireRoom(all: Window[], context: z.RefinementCtx): Window[] {
 export const windows: z.ZodType<Window[]> = listOf(window, 200).transform(requireRoom);
 export const freezes: z.ZodType<Freeze[]> = listOf(freeze, 1000);
 export const groupBudgets: z.ZodType<GroupBudget[]> = listOf(
-  keys({ by: column.refine((by) => by !== 'kind', 'rack, nvlink_domain or a label'), maxUnavailable: countOrPercent }),
+  keys({
+    by: column
+      .refine((by) => by !== 'kind', 'rack, nvlink_domain or a label')
+      .describe('`rack`, `nvlink_domain` or a label.'),
+    maxUnavailable: countOrPercent.describe('A number, or a percentage of the group.'),
+  }),
   8,
 ).refine((all) => new Set(all.map(({ by }) => by)).size === all.length, 'a different by for each budget');
 

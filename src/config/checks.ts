@@ -7,11 +7,15 @@ const CALLERS = [...ACTIVITIES, 'take'] as const;
 const AFTER = `a list of some of ${CALLERS.join(', ')}`;
 
 const check = keys({
-  name: text.max(40, 'at most 40 characters'),
-  run: commandLine.optional(),
-  sbatch: text.optional(),
-  after: z.array(z.enum(CALLERS, AFTER), AFTER).min(1, AFTER).optional(),
-  timeout: duration('1h', '100ms', '2d'),
+  name: text.max(40, 'at most 40 characters').describe('A unique name.'),
+  run: commandLine.optional().describe('The program and its arguments.'),
+  sbatch: text.optional().describe('A Slurm job script, in place of `run`.'),
+  after: z
+    .array(z.enum(CALLERS, AFTER), AFTER)
+    .min(1, AFTER)
+    .optional()
+    .describe(`Limits it to repairs, remedies and the listed work: \`${CALLERS.join('`, `')}\`.`),
+  timeout: duration('1h', '100ms', '2d').describe('How long it may run.'),
 }).transform(({ name, run, sbatch, after, timeout }, context): CheckSettings => {
   const outline = { name, timeoutMs: timeout, ...(after && { after }) };
   if (run && !sbatch) return { ...outline, run };

@@ -5,6 +5,9 @@ import { column } from './calendar.js';
 import { choosesTransport, endpoint, TRANSPORT, type Endpoint } from './endpoint.js';
 import { duration, flag, keys, section, text, wholeNumber, type Path } from './values.js';
 
+const TYPE = 'The type of that kind.';
+const FALLBACK = 'The value for rows that give none.';
+
 /** `absent`: the site is only a mesh, and its nodes are its ranks. */
 export type InventorySettings =
   { file: string; labels?: string[]; table?: TableOptions } | { nico: NicoSettings } | { absent: true };
@@ -17,22 +20,29 @@ export interface NicoSettings extends Endpoint {
 
 export function inventorySchema(path: Path): z.ZodType<InventorySettings> {
   const types = keys({
-    compute: text.default('COMPUTE_GB200_NVIDIA'),
-    switch: text.default('SWITCH_GB200_NVIDIA'),
-    power_shelf: text.default('POWERSHELF_GB200_LITEON'),
+    compute: text.default('COMPUTE_GB200_NVIDIA').describe(TYPE),
+    switch: text.default('SWITCH_GB200_NVIDIA').describe(TYPE),
+    power_shelf: text.default('POWERSHELF_GB200_LITEON').describe(TYPE),
   });
   const nico = keys({
     ...endpoint(path),
-    maxAge: duration('1m', '0s', '1d'),
-    hostnames: flag.optional(),
-    types: section(types),
+    maxAge: duration('1m', '0s', '1d').describe('How old the topology may be.'),
+    hostnames: flag
+      .optional()
+      .meta({ default: false })
+      .describe("Takes NICo's free-text names for host names; change it only while no work is open."),
+    types: section(types).describe("RMS's names for the hardware."),
   })
     .refine(choosesTransport, TRANSPORT)
     .transform(({ address, tls, maxAge, hostnames, types }) => ({ address, tls, maxAgeMs: maxAge, hostnames, types }));
   const given = keys({
-    file: path.optional(),
-    nico: nico.optional(),
-    labels: z.array(column, 'a list').max(32, 'at most 32 items').optional(),
+    file: path.optional().describe('The path of the [inventory file](site-file.md#the-inventory-file).'),
+    nico: nico.optional().describe('How to reach NICo.'),
+    labels: z
+      .array(column, 'a list')
+      .max(32, 'at most 32 items')
+      .optional()
+      .describe('More columns to read as labels.'),
     ...tableKeys(path),
   }).transform(({ file, nico, labels, ...table }, context) => {
     const [tableKey] = Object.keys(table);
@@ -56,9 +66,9 @@ function tableKeys(path: Path): { [Key in TableKey]: z.ZodOptional<z.ZodType<Tab
     .union([z.literal('ignore'), name, z.array(name).min(1)], ours)
     .transform((names) => (names === 'ignore' ? [] : [names].flat()));
   const server = keys({
-    kind: z.literal('compute'),
-    updater: z.enum(['rms', 'redfish']).optional(),
-    gpus: wholeNumber(0, 1000).optional(),
+    kind: z.literal('compute').describe('Must be `compute`.'),
+    updater: z.enum(['rms', 'redfish']).optional().describe(FALLBACK),
+    gpus: wholeNumber(0, 1000).optional().describe(FALLBACK),
   });
   const role = z.union(
     [z.enum([...NODE_KINDS, 'ignore']), server],
@@ -67,10 +77,20 @@ function tableKeys(path: Path): { [Key in TableKey]: z.ZodOptional<z.ZodType<Tab
   const mapOf = <Value>(value: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> =>
     z.record(text, value, what).refine((map) => Object.keys(map).length <= 200, 'at most 200 entries');
   return {
-    columns: mapOf(readAs, 'titles with their columns, such as Role: kind').optional(),
-    kinds: mapOf(role, 'roles with their kinds, such as GPU Tray: compute').optional(),
-    types: keys({ compute: text.optional(), switch: text.optional(), power_shelf: text.optional() }).optional(),
-    topology: path.optional(),
+    columns: mapOf(readAs, 'titles with their columns, such as Role: kind')
+      .optional()
+      .describe("Maps [your table's titles](your-files.md) to mnme's columns, or to `ignore`."),
+    kinds: mapOf(role, 'roles with their kinds, such as GPU Tray: compute')
+      .optional()
+      .describe('Maps roles to kinds, or to the keys below; rows of other roles are left out.'),
+    types: keys({
+      compute: text.optional().describe(TYPE),
+      switch: text.optional().describe(TYPE),
+      power_shelf: text.optional().describe(TYPE),
+    })
+      .optional()
+      .describe("RMS's names for the hardware of rows without a `type`."),
+    topology: path.optional().describe("Slurm's topology file, which gives trays their NVLink domains."),
   };
 }
 

@@ -42,16 +42,13 @@ export interface SiteFile extends UpdaterSettings, Calendar {
   budget: { maxUnavailable?: { count: number } | { percent: number }; per: GroupBudget[] };
   breaker: { failuresInARow: number };
   admission: { livenessIntervalMs: number };
-  /** Paths of the default manifests. */
   manifests: { firmware?: string; nvos?: string };
   baseline?: BaselineSettings;
   health: AlertSourceSettings[];
   remediation?: RemediationSettings;
   gpusPerTray: number;
-  /** The first key encrypts; any of them decrypts. */
   secrets: { keys: { id: string; key: () => Buffer }[] };
   notify: Receiver[];
-  /** The roles hold certificates' common names, and users of the host as `user:NAME`. */
   api: {
     tls?: Omit<TlsFiles, 'serverName'>;
     oidc?: OidcSettings;
@@ -60,7 +57,6 @@ export interface SiteFile extends UpdaterSettings, Calendar {
     bypass: string[];
   };
   temporal: { tls?: Partial<TlsFiles>; apiKey?: Secret };
-  /** Without an address, the record is a file. */
   store: { url?: Secret };
   /** The environment variables that hold this site's secrets, which no program that mnme runs should see. */
   secretVariables: string[];

@@ -6,6 +6,7 @@ import { z } from 'zod';
 import { messageOf } from '../core/text.js';
 
 // The kinds of value that a site file holds. Each message completes "expected ...".
+// Descriptions and `meta` change no value: scripts/reference.js writes docs/keys.md from them.
 
 /** Reads a secret when it is needed, and anew each time, so that a rotated file takes effect. */
 export type Secret = () => string;
@@ -49,7 +50,8 @@ export function duration(fallback: string, least: string, most: string): z.ZodTy
     .regex(DURATION, form)
     .transform(inMs)
     .refine((ms) => ms >= inMs(least) && ms <= inMs(most), `a duration from ${least} to ${most}`)
-    .prefault(fallback);
+    .prefault(fallback)
+    .meta({ range: [least, most] });
 }
 
 const SHARE = 'a number of trays, at least 1, or a percentage above 0% and up to 100%';
