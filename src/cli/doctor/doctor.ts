@@ -23,7 +23,7 @@ export async function diagnose({ site, temporal, namespace }: DoctorOptions): Pr
   try {
     file = readWrittenSiteFile(site);
   } catch (error) {
-    return [{ check: 'site file', ...failure(messageOf(error), 'correct it; docs/site-file.md has every key') }];
+    return [{ check: 'site file', ...failure(messageOf(error), 'correct it; docs/keys.md has every key') }];
   }
   const ofSite = checkSite(file);
   const findings = await Promise.all([
