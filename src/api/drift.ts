@@ -3,7 +3,6 @@ import { readBaseline, readSchedule } from '../app/baseline.js';
 import { readDrift } from '../app/drift.js';
 import { BASELINE_ID, resumeSignal } from '../app/messages/baseline.js';
 import { readRefusals, tellOfAccepted } from '../app/refused-logins.js';
-import { sendOrder } from '../app/send-order.js';
 import { suspensionOf } from '../core/drift/baseline.js';
 import type { NodeDrift } from '../core/drift/compare.js';
 import { problemsOf } from '../core/drift/surveys.js';
@@ -23,6 +22,7 @@ import { RequestOptions } from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { anyReason, scopeFrom, termsFrom } from './from-wire.js';
 import { orUnavailable, type Rpcs } from './service.js';
+import { orderSite } from './site.js';
 import { auditToWire, nodeToWire } from './to-wire.js';
 
 const BASELINE_ANSWER_MS = 5000;
@@ -41,10 +41,8 @@ export function driftRpcs(backend: Backend): Rpcs<wire.DriftService> {
       role: 'admin',
       async answer(request, { caller }) {
         const order = parseOrRefuse(anyReason, request);
-        const heard = await sendOrder(backend.temporal, BASELINE_ID, resumeSignal, order, caller);
-        if (!heard) throw new Refusal('FAILED_PRECONDITION', 'the site has no baseline, or it has not started yet');
-        if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
-        await backend.follower.noteSiteAudit(BASELINE_ID);
+        const ifAbsent = new Refusal('FAILED_PRECONDITION', 'the site has no baseline, or it has not started yet');
+        await orderSite(backend, { workflowId: BASELINE_ID, signal: resumeSignal, ifAbsent }, order, caller);
         log.info({ caller: caller.name, ...order }, 'resume the baseline');
         return baselineStatus(backend);
       },

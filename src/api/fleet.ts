@@ -7,6 +7,7 @@ import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { nameSchema, setOf } from '../core/request/values.js';
+import { BY_NUMBER } from '../core/rollout/units.js';
 import { CELLS, healthCondition, reservedConditions, type Condition } from '../core/site/fleet.js';
 import { markedByOthers } from '../core/site/guarding.js';
 import { describeAlert, type Alert } from '../core/site/health.js';
@@ -14,6 +15,7 @@ import type { NodeKind, SiteNode } from '../core/site/node.js';
 import { troublesOf } from '../core/site/processes.js';
 import { messageOf, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
+import { addTo } from '../drivers/guards/names.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { readWork } from './fleet-work.js';
@@ -155,16 +157,10 @@ async function readAlerts(
   return { alerts, closures: new Map(markedByOthers(nodes, answers).map(({ id, note }) => [id, note])) };
 }
 
-/** r2 comes before r10. */
-const { compare } = new Intl.Collator('en', { numeric: true });
-
 function byRack(nodes: Iterable<SiteNode>): Reading['racks'] {
   const racks: Reading['racks'] = new Map();
-  for (const node of nodes) {
-    const members = racks.get(node.rack ?? '');
-    if (members) members.push(node);
-    else racks.set(node.rack ?? '', [node]);
-  }
+  const { compare } = BY_NUMBER;
+  for (const node of nodes) addTo(racks, node.rack ?? '', node);
   for (const members of racks.values()) members.sort((a, b) => compare(a.hostname ?? a.id, b.hostname ?? b.id));
   return new Map([...racks].sort(([a], [b]) => compare(a, b)));
 }

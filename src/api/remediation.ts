@@ -1,6 +1,5 @@
 import { readRemediation, readRemedies } from '../app/faults.js';
 import { REMEDIATION_ID, resumeRemediationSignal } from '../app/messages/remediation.js';
-import { sendOrder } from '../app/send-order.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { newRemediationRecord } from '../core/remediation/record.js';
 import { NO_REMEDIATION } from '../core/remediation/rules.js';
@@ -12,6 +11,7 @@ import type { Backend } from './backend.js';
 import { anyReason } from './from-wire.js';
 import { retire, reinstate, listRetired } from './retirement.js';
 import type { Rpcs } from './service.js';
+import { orderSite } from './site.js';
 import { auditToWire } from './to-wire.js';
 
 const REMEDIES_LISTED = 1000;
@@ -24,10 +24,13 @@ export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService>
       role: 'admin',
       async answer(request, { caller }) {
         const order = parseOrRefuse(anyReason, request);
-        const heard = await sendOrder(backend.temporal, REMEDIATION_ID, resumeRemediationSignal, order, caller);
-        if (!heard) throw new Refusal('FAILED_PRECONDITION', 'the site has no remediation, or it has not started yet');
-        if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
-        await backend.follower.noteSiteAudit(REMEDIATION_ID);
+        const ifAbsent = new Refusal('FAILED_PRECONDITION', 'the site has no remediation, or it has not started yet');
+        await orderSite(
+          backend,
+          { workflowId: REMEDIATION_ID, signal: resumeRemediationSignal, ifAbsent },
+          order,
+          caller,
+        );
         log.info({ caller: caller.name, ...order }, 'resume remediation');
         return remediationStatusOf(backend);
       },

@@ -1,3 +1,4 @@
+import type { SignalDefinition } from '@temporalio/common';
 import { z } from 'zod';
 import { pauseSignal, summaryQuery, type PauseOrder } from '../app/messages/ledger.js';
 import { sendOrder } from '../app/send-order.js';
@@ -52,13 +53,23 @@ export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
   };
 }
 
-export async function setPaused(backend: Backend, order: PauseOrder, caller: Caller): Promise<wire.SiteStatus> {
-  const { paused, reason } = order;
-  const heard = await sendOrder(backend.temporal, LEDGER_ID, pauseSignal, order, caller);
-  if (!heard) throw new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
+/** Gives an order to one of the site's own workflows, and has it in the audit on return. */
+export async function orderSite<Order>(
+  { temporal, follower }: Backend,
+  to: { workflowId: string; signal: SignalDefinition<[string, Order, Caller]>; ifAbsent: Refusal },
+  order: Order,
+  caller: Caller,
+): Promise<void> {
+  const heard = await sendOrder(temporal, to.workflowId, to.signal, order, caller);
+  if (!heard) throw to.ifAbsent;
   if (heard.objection) throw new Refusal('FAILED_PRECONDITION', heard.objection);
-  await backend.follower.noteSiteAudit(LEDGER_ID);
-  log.info({ caller: caller.name, reason }, paused ? 'pause' : 'resume');
+  await follower.noteSiteAudit(to.workflowId);
+}
+
+export async function setPaused(backend: Backend, order: PauseOrder, caller: Caller): Promise<wire.SiteStatus> {
+  const ifAbsent = new Refusal('UNAVAILABLE', 'the ledger is being restarted; try again shortly');
+  await orderSite(backend, { workflowId: LEDGER_ID, signal: pauseSignal, ifAbsent }, order, caller);
+  log.info({ caller: caller.name, reason: order.reason }, order.paused ? 'pause' : 'resume');
   return siteStatus(backend);
 }
 

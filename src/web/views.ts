@@ -8,6 +8,7 @@ import { DRIFT_STATES } from '../core/drift/compare.js';
 import type { VersionsView, CalendarView } from '../core/fleet-page.js';
 import { unpack, keyOf } from '../core/ledger/claim.js';
 import type { Period } from '../core/operation/spans.js';
+import { BY_NUMBER } from '../core/rollout/units.js';
 import { describeWhere } from '../core/site/labels.js';
 import { shortenIds } from '../core/text.js';
 import { DAY, MINUTE } from '../core/time.js';
@@ -28,11 +29,10 @@ export async function readVersionsView({ store, inventory }: Backend): Promise<V
     const [state, counts] = [states.get(keyOf(id)), racks.get(rack) ?? {}];
     if (state) racks.set(rack, Object.assign(counts, { [state]: (counts[state] ?? 0) + 1 }));
   }
-  const { compare } = new Intl.Collator('en', { numeric: true });
   const { at, manifests, parts } = read;
   return {
     read: { at, manifests, parts },
-    racks: [...racks].map(([id, counts]) => ({ id, counts })).sort((a, b) => compare(a.id, b.id)),
+    racks: [...racks].map(([id, counts]) => ({ id, counts })).sort((a, b) => BY_NUMBER.compare(a.id, b.id)),
   };
 }
 

@@ -23,7 +23,7 @@ export async function findNodes(api: MnmeClient, written: readonly string[]): Pr
   return nodes;
 }
 
-export function findRacks(api: MnmeClient, written: readonly string[]): Promise<string[]> {
+function findRacks(api: MnmeClient, written: readonly string[]): Promise<string[]> {
   return expand(written, async (rack) => (await api.listNodes({ rack, pageSize: 1 })).nodes[0]?.rack === rack);
 }
 

@@ -31,7 +31,7 @@ export function retirementCommands(): Command[] {
       .argument('<nodes...>', 'ids, host names or Slurm host lists such as gpu-r1-[01-18]')
       .action((nodes: string[], flags: ApiFlags & { reason?: string }) =>
         withApi(flags, async (api) => {
-          const { machineIds, switchIds, powerShelfIds } = await scopeOf(api, nodes, undefined);
+          const { machineIds, switchIds, powerShelfIds } = await scopeOf(api, nodes);
           const names = [machineIds, switchIds, powerShelfIds].flatMap((ids) => ids ?? []);
           const response = await api[rpc]({ machineIds: names, reason: flags.reason });
           print(flags, RetirementResponse, response, ({ maintenanceIds }) =>

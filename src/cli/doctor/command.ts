@@ -48,7 +48,7 @@ function operationId(text: string): string {
   throw new InvalidArgumentError('Expected the id of an operation.');
 }
 
-export function findingsView(findings: readonly Finding[]): string {
+function findingsView(findings: readonly Finding[]): string {
   const width = Math.max(...findings.map(({ check }) => check.length));
   const lines = findings.flatMap(({ check, status, detail, fix }) => [
     `${PAINT[status](status.padEnd(7))}  ${printable(check.padEnd(width))}  ${printable(detail)}`,

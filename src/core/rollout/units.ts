@@ -14,7 +14,8 @@ import { forEach, groupBy, type Steps } from './steps.js';
 
 /** Trays that disturb only themselves go together by domain, up to this many. */
 const TRAYS_TOGETHER = 72;
-const BY_NUMBER = new Intl.Collator('en', { numeric: true });
+/** r2 comes before r10. */
+export const BY_NUMBER = new Intl.Collator('en', { numeric: true });
 
 interface Cluster {
   targets: SiteNode[];
