@@ -26,17 +26,14 @@ export interface FleetWork {
 export async function readWork(backend: Backend, claims: readonly ClaimView[]): Promise<FleetWork> {
   const { store, follower, temporal } = backend;
   const waiting = { subject: 'operation', state: 'Scheduled' } as const;
-  const [queued, newest, rollouts, underWay] = await Promise.all([
+  const unbegun = claims.flatMap(({ id, standing, touched }) => (standing === 'running' && !touched ? id : []));
+  const [queued, newest, rollouts, underWay, booking] = await Promise.all([
     store.count(waiting),
     store.list(waiting, { limit: LISTED.operations }),
     store.list({ subject: 'rollout', state: 'Held' }, { limit: LISTED.rollouts }),
-    store.list({ subject: 'rollout', isOpen: true }, { limit: LISTED.rollouts }),
-  ]).catch(() => [0, [], [], []] as const);
-  const load = async ({ id }: { id: string }): Promise<Story | undefined> =>
-    (await store.load(id).catch(() => undefined))?.story;
-  const unbegun = await Promise.all(
-    claims.filter(({ standing, touched }) => standing === 'running' && !touched).map(load),
-  );
+    store.listStories({ subject: 'rollout', isOpen: true }, { limit: LISTED.rollouts }),
+    store.listStories({ ids: unbegun, phase: 'booked' }),
+  ]).catch(() => [0, [], [], [], []] as const);
 
   const standing = (wanted: ClaimView['standing']): string[] =>
     claims.filter((claim) => claim.standing === wanted).map(({ id }) => id);
@@ -69,13 +66,9 @@ export async function readWork(backend: Backend, claims: readonly ClaimView[]): 
     // One that does not answer needs a person all the same.
     heldRollouts: stopped.flatMap((one) => (['Held', 'Unknown'].includes(one.state) ? { ...one, state: 'Held' } : [])),
     rollouts: await Promise.all(
-      underWay.filter(({ state }) => state !== 'Held').map((one) => headOf(one.id, () => load(one))),
+      underWay.filter(({ record }) => record.state !== 'Held').map((story) => headOf(story.id, async () => story)),
     ),
-    booked: new Set(
-      unbegun
-        .flatMap((story) => (story ? nodesOf(story) : []))
-        .flatMap(({ id, phase }) => (phase === 'booked' ? id : [])),
-    ),
+    booked: new Set(booking.flatMap(nodesOf).flatMap(({ id, phase }) => (phase === 'booked' ? id : []))),
     queued,
     problems: why ? [`the record is behind: ${why}`] : [],
   };

@@ -8,7 +8,8 @@ import { pack, keyOf, unpack, isRetiredNode } from '../core/ledger/claim.js';
 import type { ClaimView } from '../core/ledger/views.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { OperationInput } from '../core/operation/input.js';
-import { inPhase } from '../core/operation/record.js';
+import { listingOf } from '../core/record/listing.js';
+import { nodesOf } from '../core/record/story.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { findFault } from '../core/remediation/rules.js';
 import type { ActivityRequest } from '../core/request/request.js';
@@ -18,6 +19,7 @@ import type { SiteNode } from '../core/site/node.js';
 import { disturbersOf } from '../core/site/retired.js';
 import type { Topology } from '../core/site/topology.js';
 import type * as wire from '../gen/mnme/v1/remediation.js';
+import type { Filter } from '../store/lists.js';
 import type { Access } from './access.js';
 import type { Backend } from './backend.js';
 import { requestFor, startOnce } from './remedy.js';
@@ -25,6 +27,8 @@ import { prepare } from './schedule.js';
 import { orUnavailable } from './service.js';
 
 const ORIGIN = 'retirement';
+/** The retirements whose trays are away. */
+export const RETIRED: Filter = { origin: ORIGIN, isOpen: true, isRetirement: true, phase: 'held' };
 const requestSchema = z.object({
   machineIds: z.array(nameSchema).min(1, 'name some trays').max(200, 'at most 200 at a time'),
   reason: reasonSchema,
@@ -95,11 +99,9 @@ async function startForEach(
 }
 
 export async function listRetired({ store }: Backend): Promise<wire.RetiredNode[]> {
-  const open = await store.list({ origin: ORIGIN, isOpen: true });
-  const stories = await Promise.all(open.map(async ({ id }) => (await store.load(id))?.story));
-  return open.flatMap(({ id, reason, acceptedAt }, at) => {
-    const story = stories[at];
-    const tray = story?.subject === 'operation' && story.record.isRetirement && inPhase(story.record, 'held')[0];
+  return (await store.listStories(RETIRED)).flatMap((story) => {
+    const { id, reason, acceptedAt } = listingOf(story);
+    const tray = nodesOf(story).find(({ phase }) => phase === 'held');
     return tray ? { nodeId: tray.id, maintenanceId: { value: id }, reason, since: new Date(acceptedAt) } : [];
   });
 }

@@ -2,10 +2,10 @@
 
 import type { SelectQueryBuilder } from 'kysely';
 import type { AuditEntry } from '../core/audit.js';
-import type { State } from '../core/operation/record.js';
+import type { NodeRecord, State } from '../core/operation/record.js';
 import type { Stay } from '../core/record/cost.js';
 import type { Listing } from '../core/record/listing.js';
-import type { Subject } from '../core/record/story.js';
+import type { Story, Subject } from '../core/record/story.js';
 import { OPEN_POSITION, plain } from './stories.js';
 import type { Database, Tables } from './tables.js';
 
@@ -24,6 +24,9 @@ export interface Filter {
   /** Null for work that somebody asked for by itself. */
   origin?: string | null;
   ids?: readonly string[];
+  /** Only operations that have a node in this phase. No index knows this or the next, so narrow the list first. */
+  phase?: NodeRecord['phase'];
+  isRetirement?: true;
 }
 
 export type Cursor = readonly [position: number, id: string];
@@ -56,6 +59,11 @@ export async function list(db: Database, filter: Filter, page?: Page): Promise<L
 export async function count(db: Database, filter: Filter): Promise<number> {
   const all = matching(db, filter).select(({ fn }) => fn.countAll<number>().as('amount'));
   return (await all.executeTakeFirstOrThrow()).amount;
+}
+
+export async function listStories(db: Database, filter: Filter, page?: Page): Promise<Story[]> {
+  const rows = await paged(matching(db, filter), page).select('story').execute();
+  return rows.map(({ story }) => JSON.parse(story));
 }
 
 export async function listStays(
@@ -110,6 +118,9 @@ function matching(db: Database, filter: Filter): WorkQuery {
   if (origin !== undefined)
     query = origin === null ? query.where('origin', 'is', null) : query.where('origin', '=', plain(origin));
   if (ids) query = query.where('id', 'in', ['', ...ids]);
+  // The two databases read JSON differently. Quotes within a string are escaped, so nobody's text can match.
+  if (filter.phase) query = query.where('story', 'like', `%"phase":"${filter.phase}"%`);
+  if (filter.isRetirement) query = query.where('story', 'like', '%"isRetirement":true%');
   if (nodeIds)
     query = query.where(
       'id',

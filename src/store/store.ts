@@ -3,7 +3,7 @@
 import type { Steers } from '../core/drain/steer.js';
 import type { FleetVersions } from '../core/drift/tally.js';
 import { connectTo, type Place } from './connection.js';
-import { count, list, listAudit, listIds, listStays } from './lists.js';
+import { count, list, listAudit, listIds, listStays, listStories } from './lists.js';
 import { findToRead, load, loadEvents, markUnread, save, saveSiteAudit } from './stories.js';
 import type { Database } from './tables.js';
 
@@ -32,6 +32,7 @@ const QUERIES = {
   findToRead,
   list,
   count,
+  listStories,
   listStays,
   listIds,
   listAudit,

@@ -12,7 +12,6 @@ import { gpusIn } from '../core/site/node.js';
 import { shortenIds, someOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
 import { addTo } from '../drivers/guards/names.js';
-import type { Store } from '../store/store.js';
 
 const FAULTS_SHOWN = 10;
 
@@ -61,16 +60,6 @@ export function tally(words: readonly string[]): Record<string, number> {
   return counts;
 }
 
-export async function loadStories(store: Store, work: readonly { id: string }[]): Promise<Story[]> {
-  return (await Promise.all(work.map(({ id }) => store.load(id)))).flatMap((kept) => kept?.story ?? []);
-}
-
-export async function readCards(
-  store: Store,
-  work: readonly { id: string }[],
-  gpusPerTray: number,
-): Promise<OperationCard[]> {
-  return (await loadStories(store, work)).flatMap((story) =>
-    story.subject === 'operation' ? cardOf(story, gpusPerTray) : [],
-  );
+export function cardsOf(stories: readonly Story[], gpusPerTray: number): OperationCard[] {
+  return stories.flatMap((story) => (story.subject === 'operation' ? cardOf(story, gpusPerTray) : []));
 }

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Backend } from '../api/backend.js';
 import type { FleetMapper } from '../api/fleet.js';
-import { listRetired } from '../api/retirement.js';
+import { RETIRED } from '../api/retirement.js';
 import { withTemporalDeadline } from '../api/service.js';
 import { LEDGER_IS_STARTING } from '../api/site.js';
 import type { Fleet, Overview, Shelf, Rack } from '../core/fleet-page.js';
@@ -13,7 +13,7 @@ import { clip, messageOf } from '../core/text.js';
 import { DAY } from '../core/time.js';
 import { siteTime } from '../drivers/clock.js';
 import type { Filter } from '../store/lists.js';
-import { readCards } from './cards.js';
+import { cardsOf } from './cards.js';
 import { readChores } from './chores.js';
 import { viewOf } from './lookup.js';
 import { readRolloutCards } from './rollout-cards.js';
@@ -73,15 +73,12 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
   const shelf = async (filter: Filter): Promise<Shelf> => {
     const operations = { ...filter, subject: 'operation' } as const;
     // A retirement lasts for as long as its tray is away, and is no work under way.
-    const away = new Set(
-      filter.state === 'In Progress'
-        ? (await listRetired(backend)).map(({ maintenanceId }) => maintenanceId?.value)
-        : [],
-    );
-    const first = (await store.list(operations, { limit: CARDS + away.size }))
-      .filter(({ id }) => !away.has(id))
-      .slice(0, CARDS);
-    return { total: (await store.count(operations)) - away.size, cards: await readCards(store, first, gpusPerTray) };
+    const retired = filter.state === 'In Progress' ? await store.list({ ...operations, ...RETIRED }) : [];
+    const away = new Set(retired.map(({ id }) => id));
+    const listed = await store.list(operations, { limit: CARDS + away.size });
+    const ids = listed.flatMap(({ id }) => (away.has(id) ? [] : id)).slice(0, CARDS);
+    const cards = cardsOf(await store.listStories({ ids }), gpusPerTray);
+    return { total: (await store.count(operations)) - away.size, cards };
   };
   const readShelves = async (): Promise<Pick<Fleet, 'held' | 'running' | 'queued' | 'failed' | 'rollouts'>> => ({
     held: await shelf({ state: 'Held' }),

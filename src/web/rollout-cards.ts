@@ -13,7 +13,7 @@ import { rolloutWorkflowId } from '../core/rollout/input.js';
 import { isFailing, isOpen, isPending, unitsThat, type UnitProgress } from '../core/rollout/record.js';
 import { shortenIds } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
-import { loadStories, readCards, requestOf, tally } from './cards.js';
+import { cardsOf, requestOf, tally } from './cards.js';
 
 const OPEN_SHOWN = 20;
 const ENDED_SHOWN = 2;
@@ -23,9 +23,9 @@ const UNITS_NAMED = 8;
 /** The open rollouts, and the last that ended since a time. */
 export async function readRolloutCards(backend: Backend, since: number): Promise<RolloutCard[]> {
   const { store } = backend;
-  const open = await store.list({ subject: 'rollout', isOpen: true }, { limit: OPEN_SHOWN });
-  const ended = await store.list({ subject: 'rollout', since, isOpen: false }, { limit: ENDED_SHOWN });
-  const stories = await loadStories(store, [...open, ...ended]);
+  const open = await store.listStories({ subject: 'rollout', isOpen: true }, { limit: OPEN_SHOWN });
+  const ended = await store.listStories({ subject: 'rollout', since, isOpen: false }, { limit: ENDED_SHOWN });
+  const stories = [...open, ...ended];
   return Promise.all(stories.flatMap((story) => (story.subject === 'rollout' ? rolloutCard(backend, story) : [])));
 }
 
@@ -70,7 +70,8 @@ export async function rolloutCard(backend: Backend, story: RolloutStory): Promis
 
   const lanes = shown.map(async ({ at, attempt, repair, wave = 0, state }) => {
     const operation = operationIdFor(id, { unit: at, attempt });
-    const cards = await readCards(store, [{ id: operation }, ...(repair ? [{ id: repair }] : [])], gpusPerTray);
+    const stories = await store.listStories({ ids: repair ? [operation, repair] : [operation] });
+    const cards = cardsOf(stories, gpusPerTray).sort((a, b) => a.request.at - b.request.at);
     return {
       id: operation,
       label: shortenIds(input.units[at]?.label ?? ''),

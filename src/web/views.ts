@@ -13,7 +13,6 @@ import { describeWhere } from '../core/site/labels.js';
 import { shortenIds } from '../core/text.js';
 import { DAY, MINUTE } from '../core/time.js';
 import { siteTime } from '../drivers/clock.js';
-import { loadStories } from './cards.js';
 
 const DAYS_SHOWN = 14;
 const WORK_SHOWN = 30;
@@ -40,8 +39,8 @@ export async function readCalendarView(backend: Backend): Promise<CalendarView> 
   const { windows, freezes } = backend.calendar();
   const from = siteTime();
   const to = from + DAYS_SHOWN * DAY;
-  const open = await backend.store.list({ isOpen: true, origin: null }, { limit: WORK_SHOWN });
-  const work = (await loadStories(backend.store, open)).map(async (story) => {
+  const open = await backend.store.listStories({ isOpen: true, origin: null }, { limit: WORK_SHOWN });
+  const work = open.map(async (story) => {
     const { id, summary, record, timing } = story;
     const waitsUntil =
       story.subject === 'operation' && record.state === 'Scheduled' ? story.record.wait?.until : undefined;
