@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { claimsQuery } from '../app/messages/ledger.js';
+import { claimsQuery, summaryQuery } from '../app/messages/ledger.js';
 import { readReports } from '../app/processes.js';
 import { healthSources, NO_OPERATION, readHealth } from '../app/site-reads.js';
 import { keyOf } from '../core/ledger/claim.js';
@@ -19,7 +19,7 @@ import { addTo } from '../drivers/guards/names.js';
 import type * as wire from '../gen/mnme/v1/maintenance.js';
 import type { Backend } from './backend.js';
 import { readWork } from './fleet-work.js';
-import { siteStatus } from './site.js';
+import { siteStatusOf } from './site.js';
 import { nodeToWire } from './to-wire.js';
 
 const UNHEALTHY_LISTED = 100;
@@ -45,7 +45,10 @@ interface Reading {
 const filter = z.object({ racks: setOf(nameSchema.or(z.literal('')), LIMITS.pageSize) });
 
 /** In haste, it does not wait for a reading of the whole site that is under way, once it knows the racks. */
-export type FleetMapper = (request: wire.GetFleetMapRequest, how?: { inHaste?: boolean }) => Promise<wire.FleetMap>;
+export type FleetMapper = (
+  request: wire.GetFleetMapRequest,
+  how?: { inHaste?: boolean },
+) => Promise<wire.FleetMap & { isLedgerStarting: boolean }>;
 
 /** The site is read at most once in `restMs`. */
 export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
@@ -56,12 +59,13 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
     const unknown = wanted.filter((rack) => racks.size > 0 && !racks.has(rack));
     if (unknown.length > 0) throw new Refusal('NOT_FOUND', `racks: there is no rack ${someOf(unknown, 50)}`);
 
-    const [site, claims, reports] = await Promise.all([
-      siteStatus(backend),
-      backend.temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true }),
+    const ledger = backend.temporal.workflow.getHandle(LEDGER_ID);
+    const [summary, claims, reports] = await Promise.all([
+      ledger.query(summaryQuery),
+      ledger.query(claimsQuery, { withNodes: true }),
       readReports(backend.temporal),
     ]);
-    const work = await readWork(backend, claims);
+    const [site, work] = await Promise.all([siteStatusOf(backend, summary), readWork(backend, claims)]);
     const reserved = reservedConditions(claims);
     const conditionOf = ({ id }: SiteNode): Condition =>
       (work.booked.has(id) ? 'booked' : reserved.get(keyOf(id))) ?? healthCondition(alerts.get(id), closures.has(id));
@@ -76,6 +80,7 @@ export function createFleetMapper(backend: Backend, restMs = 0): FleetMapper {
     );
     return {
       site,
+      isLedgerStarting: summary.rebuilding && !summary.pause,
       racks: shown.map(([id, nodes]) => {
         const cells = (kind: NodeKind): string =>
           nodes.map((node) => (node.kind === kind ? CELLS[conditionOf(node)] : '')).join('');

@@ -4,6 +4,7 @@ import { pauseSignal, summaryQuery, type PauseOrder } from '../app/messages/ledg
 import { sendOrder } from '../app/send-order.js';
 import type { Caller } from '../core/audit.js';
 import { NEWEST_RULES } from '../core/ledger/rules.js';
+import type { LedgerSummary } from '../core/ledger/views.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
@@ -21,14 +22,16 @@ import { pageSizeFrom } from './from-wire.js';
 import { orUnavailable } from './service.js';
 import { nodeToWire } from './to-wire.js';
 
-export const LEDGER_IS_STARTING = 'it is being rebuilt';
-
 export async function siteStatus(backend: Backend): Promise<wire.SiteStatus> {
   const ledger = await backend.temporal.workflow.getHandle(LEDGER_ID).query(summaryQuery);
+  return siteStatusOf(backend, ledger);
+}
+
+export async function siteStatusOf(backend: Backend, ledger: LedgerSummary): Promise<wire.SiteStatus> {
   const pause =
     ledger.pause ??
     (ledger.rebuilding
-      ? { cause: 'rebuild', by: 'the ledger', reason: LEDGER_IS_STARTING, at: siteTime() }
+      ? { cause: 'rebuild', by: 'the ledger', reason: 'it is being rebuilt', at: siteTime() }
       : undefined);
   // A broken inventory must not hide the pause or the queue.
   const limitNow = (): Promise<number | undefined> =>

@@ -6,7 +6,7 @@ import { noticesOfBaseline } from '../core/drift/surveys.js';
 import type { Chore } from '../core/fleet-page.js';
 import type { Notice } from '../core/notices/notice.js';
 import { SEE_MESH } from '../core/operation/next-commands.js';
-import { HELD_FOR_A_PERSON } from '../core/remediation/ladder.js';
+import { isHeldForAPerson } from '../core/remediation/ladder.js';
 import { noticesOfRemediation } from '../core/remediation/record.js';
 import { messageOf, someOf, shortenIds, count } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
@@ -40,9 +40,7 @@ async function ofRemediation({ temporal, remediation }: Backend): Promise<Chore[
   const record = remediation && (await readRemediation(temporal));
   if (!record) return [];
   // A held one has a card of its own.
-  const left = record.faults.filter(
-    ({ standing, detail }) => standing === 'left' && !detail.startsWith(HELD_FOR_A_PERSON),
-  );
+  const left = record.faults.filter(({ standing, detail }) => standing === 'left' && !isHeldForAPerson(detail));
   const reason = someOf(
     left.map(({ node, fault, detail }) => `${shortenIds(node)}: ${fault.text} (${detail})`),
     3,

@@ -4,7 +4,6 @@ import type { Backend } from '../api/backend.js';
 import type { FleetMapper } from '../api/fleet.js';
 import { RETIRED } from '../api/retirement.js';
 import { withTemporalDeadline } from '../api/service.js';
-import { LEDGER_IS_STARTING } from '../api/site.js';
 import type { Fleet, Overview, Shelf, Rack } from '../core/fleet-page.js';
 import { HASH_LENGTH } from '../core/hash.js';
 import { CELLS } from '../core/site/fleet.js';
@@ -87,7 +86,7 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
     failed: await shelf({ state: 'Failed', since }),
     rollouts: await readRolloutCards(backend, since),
   });
-  const [{ site, racks, unhealthyNodes, problems, warnings }, chores, versions] = await Promise.all([
+  const [{ site, racks, unhealthyNodes, problems, warnings, isLedgerStarting }, chores, versions] = await Promise.all([
     map({ racks: [], withNodes: false }),
     readChores(backend),
     store.bookmark('versions').catch(() => undefined),
@@ -97,8 +96,7 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
     problems.push(`operations and rollouts are not shown: ${clip(messageOf(error), 200)}`);
     return { held: none, running: none, queued: none, failed: none, rollouts: [] };
   });
-  const isStarting = site?.pause?.reason === LEDGER_IS_STARTING;
-  if (isStarting) problems.push('the ledger is starting');
+  if (isLedgerStarting) problems.push('the ledger is starting');
   const size = (packed: string): number => packed.length / (HASH_LENGTH + 1);
   return {
     chores,
@@ -107,7 +105,7 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
       total: size(versions.current + versions.drifted + versions.unknown),
     },
     spentBy: shelves.queued.cards.some(({ waitsForBudget }) => waitsForBudget) ? await findSpenders(map, racks) : [],
-    pause: isStarting
+    pause: isLedgerStarting
       ? undefined
       : site?.pause && { by: site.pause.by, reason: site.pause.reason, at: Number(site.pause.time) },
     traysOut: site?.traysOut ?? 0,

@@ -6,7 +6,7 @@ import { nameOfRung, type Fault, type RemediationSettings } from './rules.js';
 
 /** The rung after the last. It changes nothing, and holds the node for a person. */
 export const HOLD = 'hold';
-export const HELD_FOR_A_PERSON = 'it is held for a person';
+const HELD_FOR_A_PERSON = 'it is held for a person';
 
 /** What makes an operation a remedy. */
 export interface Remedy {
@@ -113,6 +113,11 @@ export function nextRemedy(
     timeoutMs: typeof rung === 'object' ? rung.timeoutMs : undefined,
   };
   return { kind: 'start', remedy, repairs: holder?.id };
+}
+
+/** Of the `why` that `nextRemedy` gave for leaving a node, which is all that remediation keeps. */
+export function isHeldForAPerson(why: string): boolean {
+  return why.startsWith(HELD_FOR_A_PERSON);
 }
 
 /** For the person who gets the node. */
