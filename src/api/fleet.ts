@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { claimsQuery, summaryQuery } from '../app/messages/ledger.js';
 import { readReports } from '../app/processes.js';
@@ -112,6 +113,8 @@ function createSiteReader(backend: Backend, restMs: number): (inHaste: boolean) 
   let latest: Reading = { racks: new Map(), alerts: new Map(), closures: new Map(), problems: [] };
   let staleAt = 0;
   let reading: Promise<void> | undefined;
+  let noteRacks: () => void;
+  const racksKnown = new Promise<void>((resolve) => (noteRacks = resolve));
 
   async function read(): Promise<void> {
     const startedAt = siteTime();
@@ -122,6 +125,7 @@ function createSiteReader(backend: Backend, restMs: number): (inHaste: boolean) 
       (error: unknown) => (problems.push(`inventory: ${messageOf(error)}`), latest.racks),
     );
     latest = { ...latest, racks };
+    if (racks.size > 0) noteRacks();
     const health = await readAlerts(backend, [...racks.values()].flat(), problems);
     latest = { racks, ...health, problems, healthTime: new Date(startedAt) };
     staleAt = siteTime() + Math.min(REUSE_MS_MAX, Math.max(restMs, REUSE * (siteTime() - startedAt)));
@@ -129,14 +133,14 @@ function createSiteReader(backend: Backend, restMs: number): (inHaste: boolean) 
 
   return async (inHaste) => {
     if (siteTime() >= staleAt) reading ??= read().finally(() => (reading = undefined));
-    let timer: NodeJS.Timeout | undefined;
-    const waitMs = inHaste && latest.racks.size > 0 ? HASTE_MS : READING_WAIT_MS;
-    const patience = new Promise((resolve) => (timer = setTimeout(resolve, waitMs)));
-    await Promise.race([reading, patience]).finally(() => clearTimeout(timer));
     if (!reading) return latest;
+    const wait = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false });
+    await Promise.race([reading, wait(READING_WAIT_MS), ...(inHaste ? [racksKnown.then(() => wait(HASTE_MS))] : [])]);
+    if (!reading) return latest;
+    const problems = [...latest.problems, 'health: it is still being read; ask again shortly'];
     // Nobody is shown the age of such a map, so old health is unknown.
-    if (inHaste && siteTime() - Number(latest.healthTime) > 2 * REUSE_MS_MAX) return { ...latest, alerts: new Map() };
-    return { ...latest, problems: [...latest.problems, 'health: it is still being read; ask again shortly'] };
+    const isOld = inHaste && siteTime() - Number(latest.healthTime) > 2 * REUSE_MS_MAX;
+    return { ...latest, problems, ...(isOld && { alerts: new Map(), healthTime: undefined }) };
   };
 }
 

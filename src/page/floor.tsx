@@ -16,12 +16,13 @@ const CONDITION_OF = new Map<string, Condition>(CONDITIONS.map((condition) => [C
 const cellsOf = ({ trays, switches, powerShelves }: Rack): string => trays + switches + powerShelves;
 const nameOf = ({ id }: Rack): string => printable(id) || 'No rack';
 
-export function countsIn(cells: string): [Condition, number][] {
+function countsIn(cells: string): [Condition, number][] {
   return CONDITIONS.map((condition) => [condition, cells.split(CELLS[condition]).length - 1]);
 }
 
 function worstIn(rack: Rack): Condition {
-  return CONDITIONS.find((condition) => cellsOf(rack).includes(CELLS[condition])) ?? 'serving';
+  const cells = cellsOf(rack);
+  return CONDITIONS.find((condition) => cells.includes(CELLS[condition])) ?? 'serving';
 }
 
 function describe(rack: Rack, most = Infinity): string {
@@ -38,7 +39,14 @@ export function Floor({ racks }: { racks: readonly Rack[] }): VNode {
 function FloorPlan({ racks }: { racks: readonly Rack[] }): VNode {
   const cells = racks.map(cellsOf).join('');
   const isLarge = racks.length > IN_FULL.racks || cells.length > IN_FULL.nodes;
-  const urgency = (rack: Rack): number => CONDITIONS.indexOf(worstIn(rack));
+  // Thousands of racks have only a few different rows of cells among them.
+  const looks = new Map<string, { worst: Condition; words: string }>();
+  const lookOf = (rack: Rack): { worst: Condition; words: string } => {
+    const look = looks.get(cellsOf(rack)) ?? { worst: worstIn(rack), words: describe(rack) };
+    looks.set(cellsOf(rack), look);
+    return look;
+  };
+  const urgency = (rack: Rack): number => CONDITIONS.indexOf(lookOf(rack).worst);
   const inFull = isLarge
     ? racks
         .filter((rack) => urgency(rack) < CONDITIONS.indexOf('unknown'))
@@ -63,18 +71,22 @@ function FloorPlan({ racks }: { racks: readonly Rack[] }): VNode {
       </div>
       {isLarge && (
         <div class="tiles" onKeyDown={moveFocus}>
-          {racks.map((rack, at) => (
-            <a
-              key={rack.id}
-              class={`cell ${worstIn(rack)}`}
-              href={linkTo('rack', rack.id)}
-              tabIndex={at === 0 ? 0 : -1}
-              title={`${nameOf(rack)}: ${describe(rack)}`}
-              aria-label={`${nameOf(rack)}: ${describe(rack)}`}
-            >
-              {LOOKS[worstIn(rack)].sign}
-            </a>
-          ))}
+          {racks.map((rack, at) => {
+            const { worst, words } = lookOf(rack);
+            const label = `${nameOf(rack)}: ${words}`;
+            return (
+              <a
+                key={rack.id}
+                class={`cell ${worst}`}
+                href={linkTo('rack', rack.id)}
+                tabIndex={at === 0 ? 0 : -1}
+                title={label}
+                aria-label={label}
+              >
+                {LOOKS[worst].sign || null}
+              </a>
+            );
+          })}
         </div>
       )}
       <p class="hint">

@@ -35,8 +35,9 @@ export function createOverviewFeed(backend: Backend, map: FleetMapper, workflows
   /** The first reading of the present spell, while there is one. */
   let first: Promise<void> | undefined;
 
-  async function read(): Promise<void> {
-    overview = await withTemporalDeadline(backend, () => readFleet(backend, map)).then(
+  async function read(inHaste: boolean): Promise<void> {
+    const mapNow: FleetMapper = (request) => map(request, { inHaste });
+    overview = await withTemporalDeadline(backend, () => readFleet(backend, mapNow)).then(
       (fleet) => ({ readAt: siteTime(), workflowsUrl, fleet }),
       (error: unknown) => ({ ...overview, error: clip(messageOf(error), 300) }),
     );
@@ -44,13 +45,14 @@ export function createOverviewFeed(backend: Backend, map: FleetMapper, workflows
 
   async function keepReading(): Promise<void> {
     let startedAt = siteTime();
-    await (first = read());
+    // A visitor waits for the first, so it shows what is known, and the next brings the health.
+    await (first = read(true));
     for (;;) {
       // A slow site gets as much rest as it gave work.
       await sleep(Math.max(REST_MS, siteTime() - startedAt), undefined, { ref: false });
       if (isStopped || siteTime() - askedAt > WATCHED_MS) break;
       startedAt = siteTime();
-      await read();
+      await read(false);
     }
     first = undefined;
   }
@@ -86,17 +88,20 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
     failed: await shelf({ state: 'Failed', since }),
     rollouts: await readRolloutCards(backend, since),
   });
-  const [{ site, racks, unhealthyNodes, problems, warnings, isLedgerStarting }, chores, versions] = await Promise.all([
-    map({ racks: [], withNodes: false }),
-    readChores(backend),
-    store.bookmark('versions').catch(() => undefined),
-  ]);
+  const [{ site, racks, unhealthyNodes, problems, warnings, healthTime, isLedgerStarting }, chores, versions] =
+    await Promise.all([
+      map({ racks: [], withNodes: false }),
+      readChores(backend),
+      store.bookmark('versions').catch(() => undefined),
+    ]);
   const none = { total: 0, cards: [] };
   const shelves = await readShelves().catch((error: unknown) => {
     problems.push(`operations and rollouts are not shown: ${clip(messageOf(error), 200)}`);
     return { held: none, running: none, queued: none, failed: none, rollouts: [] };
   });
   if (isLedgerStarting) problems.push('the ledger is starting');
+  // Until health has been read, every tray would seem to be out.
+  const namesSpenders = healthTime && shelves.queued.cards.some(({ waitsForBudget }) => waitsForBudget);
   const size = (packed: string): number => packed.length / (HASH_LENGTH + 1);
   return {
     chores,
@@ -104,7 +109,7 @@ async function readFleet(backend: Backend, map: FleetMapper): Promise<Fleet> {
       behind: size(versions.drifted),
       total: size(versions.current + versions.drifted + versions.unknown),
     },
-    spentBy: shelves.queued.cards.some(({ waitsForBudget }) => waitsForBudget) ? await findSpenders(map, racks) : [],
+    spentBy: namesSpenders ? await findSpenders(map, racks) : [],
     pause: isLedgerStarting
       ? undefined
       : site?.pause && { by: site.pause.by, reason: site.pause.reason, at: Number(site.pause.time) },
