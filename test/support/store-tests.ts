@@ -103,6 +103,40 @@ export function testStore(placeOf) {
     ]);
   });
 
+  test("stories are picked by what they say now, and never by a person's text", async () => {
+    const { store } = open();
+    await add(store, operation('text', 1, { reason: '"phase":"held" "isRetirement":true' }));
+    for (const id of ['away', 'back'])
+      await add(store, operation(id, 2), {
+        isRetirement: true,
+        nodes: [
+          {
+            ...tray('t1'),
+            phase: 'held',
+            timeline: [
+              ['draining', 1],
+              ['held', 2],
+            ],
+          },
+        ],
+      });
+    await add(store, operation('back', 2), {
+      nodes: [
+        {
+          ...tray('t1'),
+          phase: 'moved',
+          timeline: [
+            ['draining', 1],
+            ['held', 2],
+            ['moved', 3],
+          ],
+        },
+      ],
+    });
+    expect(await store.listStories({ phase: 'held' })).toEqual([(await store.load('away')).story]);
+    expect(await idsIn(store, { isRetirement: true })).toEqual(['back', 'away']);
+  });
+
   test("the site's entries are kept once, among those of its work", async () => {
     const { store } = open();
     await add(store, operation('a', 2));
