@@ -133,9 +133,9 @@ function createSiteReader(backend: Backend, restMs: number): (inHaste: boolean) 
 
   return async (inHaste) => {
     if (siteTime() >= staleAt) reading ??= read().finally(() => (reading = undefined));
-    if (!reading) return latest;
     const wait = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false });
-    await Promise.race([reading, wait(READING_WAIT_MS), ...(inHaste ? [racksKnown.then(() => wait(HASTE_MS))] : [])]);
+    if (reading)
+      await Promise.race([reading, wait(READING_WAIT_MS), ...(inHaste ? [racksKnown.then(() => wait(HASTE_MS))] : [])]);
     if (!reading) return latest;
     const problems = [...latest.problems, 'health: it is still being read; ask again shortly'];
     // Nobody is shown the age of such a map, so old health is unknown.
