@@ -31,7 +31,7 @@ export function checkWindows({ windows }: Calendar, { nodes }: Topology): void {
 }
 
 /** While the inventory cannot be read only freezes count, as the first change checks it all. */
-export async function readCalendar(drivers: Drivers, ids: readonly string[]): Promise<NodesCalendar> {
+async function readCalendar(drivers: Drivers, ids: readonly string[]): Promise<NodesCalendar> {
   const calendar = drivers.calendar();
   const read = async (): Promise<NodesCalendar> => calendarFor(calendar, await drivers.inventory.topology(), ids);
   const onlyFreezes = calendarOf([], calendar.freezes);

@@ -34,7 +34,7 @@ export function keepRemediation(temporal: Client, pollMs: number, isWanted: () =
 }
 
 /** The workflow's type is also its id. */
-export async function keepRunning(
+async function keepRunning(
   temporal: Client,
   name: string,
   checkMs: number,

@@ -57,7 +57,7 @@ function lastKnownSite(inventory: Inventory): ReadSite {
   };
 }
 
-export function withoutSecrets({ secretVariables }: SiteFile): NodeJS.ProcessEnv {
+function withoutSecrets({ secretVariables }: SiteFile): NodeJS.ProcessEnv {
   const isOurs = (name: string): boolean => name.startsWith('MNME_') || secretVariables.includes(name);
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
 }

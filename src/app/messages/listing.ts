@@ -17,7 +17,7 @@ export const SEARCH_KEYS = [STATE_KEY, REQUESTER_KEY, ORIGIN_KEY, RACKS_KEY, BYP
 export const NODES_KEY = defineSearchAttributeKey('MnmeNodes', 'KEYWORD_LIST');
 
 /** Stands for the racks of an operation that has too many to list, or a node in none. */
-export const ANY_RACK = '_any_';
+const ANY_RACK = '_any_';
 
 export interface Memo {
   fingerprint?: string;

@@ -3,7 +3,7 @@ import { HOUR } from '../time.js';
 import type { DrainTerms } from './terms.js';
 
 /** Nothing tells how long an update will take, so estimates and times to finish by allow this much. */
-export const ASSUMED_WORK_MS = HOUR;
+const ASSUMED_WORK_MS = HOUR;
 
 /** Waiting work reads the guards once in so many of their poll intervals. */
 export const POLLS_PER_LOOK = 10;

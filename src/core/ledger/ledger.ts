@@ -9,7 +9,7 @@ export const CAPACITY_BYTES = 1_400_000;
  * So many operations may be between their grant and their first look at the guards. Thousands let go at once, as by a
  * resume, would stall the work that already holds nodes.
  */
-export const STARTING_MAX = 32;
+const STARTING_MAX = 32;
 
 const ENDED_KEPT = 500;
 

@@ -5,7 +5,7 @@ import { macAddress, netdevName, rdmaDeviceName, roceMtu } from './ring.js';
 
 export const RANKS_MIN = 2;
 export const RANKS_MAX = 64;
-export const PORTS_MAX = 16;
+const PORTS_MAX = 16;
 
 export const hostAddress: z.ZodIPv4 = z
   .ipv4()

@@ -67,12 +67,12 @@ export function holdStatement(
     kept,
     (node) => flagsOf(node) | (hasUnknownJob(node) ? UNKNOWN : 0) | (node.phase === 'taken' ? TAKEN : 0),
   );
+  const isAway = record.isRetirement && held;
   const excluded = (!held && input.work.reinstates?.excludes) || '';
   return {
     kind: 'hold',
-    terms: termsOf(input, record.isRetirement && held ? [] : kept),
-    nodes:
-      record.isRetirement && held ? pack([...unpack(nodes).keys()].map((key) => [key, RETIRED])) : nodes + excluded,
+    terms: termsOf(input, isAway ? [] : kept),
+    nodes: isAway ? pack([...unpack(nodes).keys()].map((key) => [key, RETIRED])) : nodes + excluded,
     held,
     touched: record.touched,
     round,

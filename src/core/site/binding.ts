@@ -50,7 +50,7 @@ export function objectionToSite(namespace: string, binding: Binding, seen: SiteS
   );
 }
 
-export const OWN_NAMESPACE = 'give this site a --namespace of its own, or under "mnme dev" a --data folder';
+const OWN_NAMESPACE = 'give this site a --namespace of its own, or under "mnme dev" a --data folder';
 export const WAYS_PAST_BINDING: string =
   `Correct --site, or ${OWN_NAMESPACE}. ` +
   'If the namespace is to serve this site from now on, start once with --adopt-site';
