@@ -1,6 +1,6 @@
 // The order of a tray's work when some of it is in band, and what proves an install.
-import type { Step } from '../site/hardware.js';
-import type { StepProgress } from '../site/hardware.js';
+import { allMatch } from '../redfish/parts.js';
+import type { ComponentVersion, Plan, PowerState, Reading, Step, StepProgress } from '../site/hardware.js';
 import { clip } from '../text.js';
 import type { InstallerOutline } from './manifest.js';
 
@@ -28,11 +28,50 @@ export const FLASH_BY_RMS: Step = stepOf(
   { inBand: 'flash', of: '' },
   { title: 'flash firmware', boots: true, mayNotBoot: true },
 );
-export const POWER_ON: Step = stepOf(
+const POWER_ON: Step = stepOf(
   { inBand: 'on', of: '', awaits: [] },
   { title: 'power on', after: POWERED_OFF, boots: true },
 );
 const POWER_OFF = stepOf({ inBand: 'off', of: '' }, { title: 'power off', after: INSTALLED });
+
+/** A tray as it was read. `versions` are in the order of its installs. */
+interface TraySight {
+  /** Its own updater's, where that takes steps. */
+  steps?: Step[];
+  firmware?: Reading<ComponentVersion[]>;
+  versions: ComponentVersion[];
+  power?: Reading<PowerState>;
+}
+
+/** What the tray lacks. One that lacks nothing, and is to be updated all the same, gets everything. */
+export function planInBand(
+  installs: readonly Install[],
+  { steps = [FLASH_BY_RMS], firmware, versions, power }: TraySight,
+  isForced: boolean,
+): Plan {
+  const hasFirmware = !firmware?.ok || firmware.value.length > 0;
+  const lacksFirmware = hasFirmware && !(firmware?.ok && allMatch(firmware.value));
+  const isWhole = isForced || (!lacksFirmware && allMatch(versions));
+  return {
+    steps: stepsWithInBand(
+      lacksFirmware || (isWhole && hasFirmware) ? steps : [],
+      installs.filter((_, at) => isWhole || versions[at]?.status !== 'matched'),
+      answeringIn(versions),
+    ),
+    restore: power?.ok && power.value === 'off' ? POWER_ON : undefined,
+    needsHost: true,
+  };
+}
+
+/** `hasSettled`: the host has had time to boot, which must do where no installer can show that it has. */
+export function isHostUp({ awaits }: InBandMove, versions: readonly ComponentVersion[], hasSettled: boolean): boolean {
+  const answering = answeringIn(versions);
+  return awaits?.length ? awaits.every((name) => answering.includes(name)) : answering.length > 0 || hasSettled;
+}
+
+function answeringIn(versions: readonly ComponentVersion[]): string[] {
+  return versions.flatMap(({ component, status }) => (status === 'missing' ? [] : component));
+}
 
 /** Firmware, the wait for boot, the installs, and one restart for all that want one. `answering` showed a version before. */
 export function stepsWithInBand(firmware: readonly Step[], installs: readonly Install[], answering: string[]): Step[] {

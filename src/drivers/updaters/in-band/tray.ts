@@ -1,6 +1,6 @@
 // One tray's way through the steps of a recipe. It keeps nothing between calls: any worker can take the next.
 import { compareInBand } from '../../../core/in-band/manifest.js';
-import { inBandMoveOf, judgeLostInstall, type InBandMove } from '../../../core/in-band/steps.js';
+import { inBandMoveOf, isHostUp, judgeLostInstall, type InBandMove } from '../../../core/in-band/steps.js';
 import { observeFirmware, needsReading, judgeChange } from '../../../core/operation/change-outcome.js';
 import { allMatch } from '../../../core/redfish/parts.js';
 import type {
@@ -87,10 +87,7 @@ export class InBandTray {
       const firmware = progress.versions ? undefined : await this.#compareFirmware();
       return { ...progress, versions: [...(progress.versions ?? (firmware?.ok ? firmware.value : [])), ...versions] };
     }
-    const answering = versions.flatMap(({ component, status }) => (status === 'missing' ? [] : component));
-    const isUp = move.awaits?.length
-      ? move.awaits.every((name) => answering.includes(name))
-      : answering.length > 0 || siteTime() - open.sentAt >= this.settleMs;
+    const isUp = isHostUp(move, versions, siteTime() - open.sentAt >= this.settleMs);
     return isUp ? progress : { stage: 'verify', detail: 'the host has not booted', mismatch: true, wasNotRestarted };
   }
 

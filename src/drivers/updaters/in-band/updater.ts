@@ -1,9 +1,8 @@
 // In-band work, as one more updater. It stands before a tray's own, and adds the site's installers to its steps.
 import pMap from 'p-map';
 import { readInBand, installerFor } from '../../../core/in-band/manifest.js';
-import { FLASH_BY_RMS, POWER_ON, stepsWithInBand, isInBand } from '../../../core/in-band/steps.js';
+import { isInBand, planInBand } from '../../../core/in-band/steps.js';
 import { updatersOf } from '../../../core/redfish/manifest.js';
-import { allMatch } from '../../../core/redfish/parts.js';
 import type { Reading, ComponentVersion, Plan } from '../../../core/site/hardware.js';
 import type { SiteNode } from '../../../core/site/node.js';
 import { messageOf } from '../../../core/text.js';
@@ -82,25 +81,15 @@ export function withInBand(outside: Required<Updater>, options: InBandOptions): 
     const plans = new Map(firmware ? await outside.steps.plan(flashed, firmware) : []);
     if (recipe.installers.length === 0) return [...plans];
     const [compared, power] = await Promise.all([compareOutside(trays, recipe), outside.powerStates(trays)]);
+    const installs = recipe.installers.map(({ settings, part }) => ({ ...settings, ...part }));
 
     const planTray = async (node: SiteNode): Promise<[string, Reading<Plan>]> => {
-      const [own, parts, state] = [plans.get(node.id), compared.get(node.id), power.get(node.id)];
-      if (own?.ok === false) return [node.id, own];
+      const { id } = node;
+      const own = plans.get(id);
+      if (own?.ok === false) return [id, own];
       const versions = await readVersions(recipe, node);
-      const hasFirmware = !parts?.ok || parts.value.length > 0;
-      const lacksFirmware = hasFirmware && !(parts?.ok && allMatch(parts.value));
-      // One that lacks nothing, and is to be updated all the same, gets everything.
-      const isWhole = recipe.isForced || (!lacksFirmware && allMatch(versions));
-      const flash = lacksFirmware || (isWhole && hasFirmware) ? (own?.value.steps ?? [FLASH_BY_RMS]) : [];
-      const installs = recipe.installers
-        .filter((_, at) => isWhole || versions[at]?.status !== 'matched')
-        .map(({ settings, part }) => ({ ...settings, ...part }));
-      const answering = versions.flatMap(({ component, status }) => (status === 'missing' ? [] : component));
-      const restore = state?.ok && state.value === 'off' ? POWER_ON : undefined;
-      return [
-        node.id,
-        { ok: true, value: { steps: stepsWithInBand(flash, installs, answering), restore, needsHost: true } },
-      ];
+      const sight = { steps: own?.value.steps, firmware: compared.get(id), versions, power: power.get(id) };
+      return [id, { ok: true, value: planInBand(installs, sight, recipe.isForced) }];
     };
     return pMap(trays, planTray, AT_ONCE);
   }
