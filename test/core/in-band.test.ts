@@ -1,6 +1,12 @@
 import { test, expect } from 'vitest';
 import { readInBand } from '../../src/core/in-band/manifest.js';
-import { FLASH_BY_RMS, stepsWithInBand, inBandMoveOf, judgeLostInstall } from '../../src/core/in-band/steps.js';
+import {
+  FLASH_BY_RMS,
+  stepsWithInBand,
+  inBandMoveOf,
+  judgeLostInstall,
+  judgeRecipe,
+} from '../../src/core/in-band/steps.js';
 import { isCalledFor } from '../../src/core/operation/checks.js';
 import { stepsFor } from '../../src/core/redfish/steps.js';
 import { parseRedfishManifest } from '../../src/core/redfish/manifest.js';
@@ -87,3 +93,14 @@ test.each([
 ])('a check after %j, for %j', (after, work, repairs, expected) => {
   expect(isCalledFor({ after }, work, { repairs })).toBe(expected);
 });
+
+const part = (component, status) => ({ component, status, installed: status === 'matched' ? '2' : '1', wanted: '2' });
+
+test.each([
+  ['still matches', { ok: true, value: [part('BMC', 'matched'), part('NIC', 'unverified')] }, { outcome: 'succeeded' }],
+  ['is not in the manifest', undefined, { outcome: 'succeeded' }],
+  ['has gone back', { ok: true, value: [part('BMC', 'mismatched')] }, { stage: 'verify', mismatch: true }],
+  ['cannot be read', { ok: false, error: 'no answer' }, { stage: 'verify' }],
+])('a recipe ends on a reading of firmware that %s', (_, firmware, expected) =>
+  expect(judgeRecipe({ outcome: 'succeeded' }, [part('driver', 'matched')], firmware)).toMatchObject(expected),
+);

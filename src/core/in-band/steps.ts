@@ -1,4 +1,5 @@
 // The order of a tray's work when some of it is in band, and what proves an install.
+import { observeFirmware } from '../operation/change-outcome.js';
 import { allMatch } from '../redfish/parts.js';
 import type { ComponentVersion, Plan, PowerState, Reading, Step, StepProgress } from '../site/hardware.js';
 import { clip } from '../text.js';
@@ -116,6 +117,22 @@ export function isInBand(step: Step): boolean {
 
 export function inBandMoveOf({ key }: Step): InBandMove {
   return JSON.parse(key) as InBandMove;
+}
+
+/** After the last step. `firmware` is read unless that step has proved it, as a restart may bring an old image back. */
+export function judgeRecipe(
+  last: StepProgress,
+  inBand: ComponentVersion[],
+  firmware: Reading<ComponentVersion[]> = { ok: true, value: [] },
+): StepProgress {
+  const { wasNotRestarted } = last;
+  if (!firmware.ok)
+    return { stage: 'verify', detail: `its firmware cannot be read: ${firmware.error}`, wasNotRestarted };
+  const versions = [...(last.versions ?? firmware.value), ...inBand];
+  const { matches, detail } = observeFirmware(versions);
+  return matches === 'no'
+    ? { stage: 'verify', detail, mismatch: true, versions, wasNotRestarted }
+    : { ...last, versions };
 }
 
 /** All that can be learnt of an install whose answer was lost. */

@@ -1,6 +1,6 @@
 // One tray's way through the steps of a recipe. It keeps nothing between calls: any worker can take the next.
 import { compareInBand } from '../../../core/in-band/manifest.js';
-import { inBandMoveOf, isHostUp, judgeLostInstall, type InBandMove } from '../../../core/in-band/steps.js';
+import { inBandMoveOf, isHostUp, judgeLostInstall, judgeRecipe, type InBandMove } from '../../../core/in-band/steps.js';
 import { observeFirmware, needsReading, judgeChange } from '../../../core/operation/change-outcome.js';
 import { allMatch } from '../../../core/redfish/parts.js';
 import type {
@@ -79,14 +79,13 @@ export class InBandTray {
     const progress = await this.#followOwn(move, open);
     if (!('outcome' in progress) || progress.outcome !== 'succeeded' || !(move.awaits ?? move.proves)) return progress;
 
-    const { wasNotRestarted } = progress;
     const versions = await readVersions(this.recipe, this.node);
     if (move.proves) {
-      const { detail } = observeFirmware(versions);
-      if (!allMatch(versions)) return { stage: 'verify', detail, mismatch: true, versions, wasNotRestarted };
-      const firmware = progress.versions ? undefined : await this.#compareFirmware();
-      return { ...progress, versions: [...(progress.versions ?? (firmware?.ok ? firmware.value : [])), ...versions] };
+      const isToRead = allMatch(versions) && !progress.versions && this.recipe.firmwareFor(this.node);
+      const firmware = isToRead ? await this.#compareFirmware() : undefined;
+      return judgeRecipe(progress, versions, firmware);
     }
+    const { wasNotRestarted } = progress;
     const isUp = isHostUp(move, versions, siteTime() - open.sentAt >= this.settleMs);
     return isUp ? progress : { stage: 'verify', detail: 'the host has not booted', mismatch: true, wasNotRestarted };
   }
