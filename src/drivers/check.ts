@@ -35,7 +35,7 @@ export function createCheck(settings: CheckSettings, place: Pick<RunOptions, 'cw
         return runJob(operationId, traysAmong(nodes), job, signal);
       }
       const [program = '', ...args] = settings.run;
-      const input = `${JSON.stringify({ operationId, nodes: nodes.map(({ domain, ...told }) => told) })}\n`;
+      const input = `${JSON.stringify({ operationId, nodes: nodes.map(({ domain, drainReason, ...told }) => told) })}\n`;
       const options = { ...place, input, timeoutMs, signal, outputMibMax: OUTPUT_MIB_MAX };
       return failuresIn(await runTethered(program, args, options), nodes);
     },

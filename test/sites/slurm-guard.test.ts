@@ -408,3 +408,19 @@ test('a missing scontrol is an error, not an unknown node', async () => {
     /scontrol could not be started/,
   );
 });
+
+test("a check's job runs under the drain that a remedy has adopted, and under no other", async () => {
+  const { name, nodes } = newTray();
+  const script = join(slurm.dir, 'pass.sbatch');
+  writeFileSync(script, '#!/bin/sh\n#SBATCH --output=/dev/null\n');
+  const runUnder = (drainReason) =>
+    guard.runJob('a', [{ ...nodes[0], drainReason }], { script, timeoutMs: 60_000 }, new AbortController().signal);
+  await update(name, 'state=drain', 'reason=Xid 79');
+  await guard.guard('a', nodes);
+  expect(await runUnder('Xid 79')).toHaveLength(1);
+  await guard.adoptDrain('a', nodes, { reason: 'Xid 79', isMended: false });
+  expect(await runUnder('Xid 48')).toHaveLength(1);
+  expect(await runUnder('Xid 79')).toEqual([]);
+  await guard.release('a', nodes);
+  expect(await slurm.node(name)).toMatch(/^drain.*\|Xid 79$/);
+});

@@ -20,6 +20,8 @@ export interface CheckOutline {
 /** A node as a check is told of it. One that was only disturbed has no activities. */
 export interface CheckedNode extends NodeRef {
   domain?: string;
+  /** Of the drain that its remedy has taken over, which may be lifted for a job. */
+  drainReason?: string;
   activities: ({ activity: Activity | 'take' } & Pick<Result, 'outcome' | 'before' | 'after'>)[];
 }
 
@@ -39,7 +41,7 @@ export function outlineOf({ name, timeoutMs, after }: CheckOutline): CheckOutlin
   return { name, timeoutMs, ...(after && { after }) };
 }
 
-export function checkedNodes({ nodes, take }: OperationRecord, ids: readonly string[]): CheckedNode[] {
+export function checkedNodes({ nodes, take, remedy }: OperationRecord, ids: readonly string[]): CheckedNode[] {
   const wanted = new Set(ids);
   return nodes
     .filter(({ id }) => wanted.has(id))
@@ -48,6 +50,7 @@ export function checkedNodes({ nodes, take }: OperationRecord, ids: readonly str
       kind,
       hostname,
       domain,
+      drainReason: id === remedy?.node ? remedy.fault.drainReason : undefined,
       activities:
         take && target
           ? [{ activity: 'take', outcome: 'succeeded' }]

@@ -79,7 +79,7 @@ export interface Guard {
   /** Runs one job on the closed trays of each domain, and lets no other job in. Resolves to the trays that failed. */
   runJob?(
     owner: string,
-    trays: readonly (NodeRef & { domain?: string })[],
+    trays: readonly (NodeRef & { domain?: string; drainReason?: string })[],
     job: CheckJob,
     signal: AbortSignal,
   ): Promise<Note[]>;

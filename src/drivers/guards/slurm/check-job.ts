@@ -30,11 +30,12 @@ export function isOpenForCheck(reservations: readonly Reservation[], now: number
   return reservations.some(({ name, start }) => name.startsWith(PREFIX) && now < start + OPEN_MS_MAX);
 }
 
-/** Why no job of ours may run on the node, if none may. */
-export function whyNoJob(node: SlurmNode): string | undefined {
+/** Why no job of ours may run on the node, if none may. `adopted` is the reason of a drain that a remedy has taken over. */
+export function whyNoJob(node: SlurmNode, adopted?: string): string | undefined {
   const drain = ourDrain(node);
   const theirs = drain ? (drain.fault ?? drain.wasDown) : isClosed(node) ? node.reason : undefined;
-  return theirs === undefined ? undefined : `its job cannot run, as someone else has taken the node out: ${theirs}`;
+  if (theirs === undefined || (drain && theirs === adopted)) return undefined;
+  return `its job cannot run, as someone else has taken the node out: ${theirs}`;
 }
 
 /** `close` drains the nodes again. Resolves to the trays whose job did not complete. */

@@ -125,6 +125,11 @@ export function stepToAdopt(
   return ['state=drain', reasonSetting(reasonOf({ owners, fault: isMended ? undefined : reason }))];
 }
 
+/** Likewise, back to the drain that the node had `before` it was opened for a check's job. */
+export function stepToDrainAgain(node: SlurmNode, before: Drain | undefined): string[] | undefined {
+  return before && !isClosed(node) ? ['state=drain', reasonSetting(reasonOf(before))] : undefined;
+}
+
 /** Likewise, on the way to a node that names this operation, closed or not. */
 export function stepToSign(node: SlurmNode, owner: string): string[] | undefined {
   return stepOf(noteSettings(node, notesFor(withOwner(ownersOf(node), owner), ourDrain(node))));

@@ -29,6 +29,9 @@ import {
   isClosed,
   ownersOf,
   stepToAdopt,
+  stepToDrainAgain,
+  ourDrain,
+  type Drain,
 } from './drain.js';
 import { evictJobs, forgetWarnings, jobsOn } from './evict.js';
 import { notesOn } from './notes.js';
@@ -162,17 +165,26 @@ export function createSlurmGuard(options: SlurmGuardOptions): Required<Guard> {
       const matches = new Map((await find(trays)).map((match) => [match.tray.id, match]));
       const [places, refused] = [new Map<string, JobPlace>(), [] as Note[]];
       const closers = new Map<string, NodeRef[]>();
+      const adopted = new Map<string, Drain | undefined>();
       for (const tray of trays) {
         const { nodes: [node] = [], ambiguity } = matches.get(tray.id) ?? {};
-        const note = node ? (ambiguity ?? whyNoJob(node)) : 'it is a Slurm job, and Slurm does not know the tray';
+        const note = node
+          ? (ambiguity ?? whyNoJob(node, tray.drainReason))
+          : 'it is a Slurm job, and Slurm does not know the tray';
         if (note) refused.push({ id: tray.id, note: clipDetail(note) });
         if (note || !node) continue;
         const place = places.get(tray.domain ?? tray.id) ?? { ids: [], nodes: [] };
         places.set(tray.domain ?? tray.id, { ids: [...place.ids, tray.id], nodes: [...place.nodes, node] });
         // The notes also tell of drains that an earlier try has lifted.
         for (const { owner: closer, hasDrained } of notesOn(node)) if (hasDrained) addTo(closers, closer, tray);
+        if (tray.drainReason === undefined) continue;
+        // They do not tell of an adopted one, whose reason must also outlast the job.
+        adopted.set(node.name, ourDrain(node));
+        addTo(closers, owner, tray);
       }
       const close = async (): Promise<void> => {
+        if (adopted.size > 0)
+          await convergeNodes(call, slurm.nodes, (node) => stepToDrainAgain(node, adopted.get(node.name)));
         for (const [closer, some] of closers) await guard(closer, some);
       };
       await close();
