@@ -16,11 +16,12 @@ export function fingerprintOf(request: object): string {
 
 /** Resolves if `start` does, or if the token has ever been accepted with the same request. */
 export async function acceptOnce(
-  { temporal, store, follower }: Backend,
+  { temporal, store, follower, tellLedger }: Backend,
   { id, workflowId, token, request }: { id: string; workflowId: string; token: string; request: object },
   start: (fingerprint: string) => Promise<OperationInput | RolloutInput>,
 ): Promise<void> {
   const fingerprint = fingerprintOf(request);
+  await tellLedger();
   // Temporal refuses an id only for as long as it keeps the workflow.
   let refusal: unknown = new Refusal(
     'UNAVAILABLE',

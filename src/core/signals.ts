@@ -76,6 +76,7 @@ const PAYLOADS = {
   ]),
   policy: z.object({
     hasBudget: z.boolean(),
+    budgetDigest: z.string().max(64).optional(),
     failuresInARow: z.int().min(1),
     livenessMs: z.number().min(100).max(86_400_000),
   }),

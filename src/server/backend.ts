@@ -7,6 +7,7 @@ import { longestWarningMs } from '../config/guards.js';
 import type { LatestSiteFile } from '../config/live-site-file.js';
 import type { SiteFile } from '../config/site-file.js';
 import { updaterTimings } from '../config/updaters.js';
+import { digestOf } from '../core/hash.js';
 import type { Policy } from '../core/ledger/messages.js';
 import { Refusal } from '../core/refusal.js';
 import { retiredKnownForMs } from '../core/site/retired.js';
@@ -21,6 +22,7 @@ export function backendOf(
   site: OpenSite,
   temporal: Client,
   { store, follower }: OpenRecord,
+  tellLedger: Backend['tellLedger'],
 ): Backend {
   const { safeguard, gpusPerTray, guards } = latest();
   const keyring = createKeyring(() => latest().secrets.keys);
@@ -34,6 +36,7 @@ export function backendOf(
     follower,
     keyring,
     intake: new Intake(),
+    tellLedger,
     get checks() {
       return site.checks;
     },
@@ -71,6 +74,7 @@ export function backendOf(
 export function policyOf({ budget, breaker, admission }: SiteFile): Policy {
   return {
     hasBudget: budget.maxUnavailable !== undefined || budget.per.length > 0,
+    budgetDigest: digestOf(budget),
     failuresInARow: breaker.failuresInARow,
     livenessMs: admission.livenessIntervalMs,
   };

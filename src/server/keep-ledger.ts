@@ -12,15 +12,15 @@ import type { admission } from '../workflows/admission/admission.js';
 
 const LOOK_MS = 250;
 
-/**
- * Starts the ledger, and its successor if it is ever terminated. It tells it the policy at the start and after each
- * edit, once the site is known to be the namespace's. Returns how to stop.
- */
-export async function keepLedger(
-  temporal: Client,
-  policyNow: () => Policy,
-  isVerified: () => boolean,
-): Promise<() => void> {
+export interface LedgerKeeper {
+  /** Starts the ledger, and its successor if it is ever terminated, and tells it of each edit. Returns how to stop. */
+  keep(): Promise<() => void>;
+  /** Resolves once the ledger has been sent the policy as it is now. */
+  tellNews(): Promise<void>;
+}
+
+/** An edit is passed on only once the site is known to be the namespace's. */
+export function createLedgerKeeper(temporal: Client, policyNow: () => Policy, isVerified: () => boolean): LedgerKeeper {
   let told: Policy | undefined;
   const hasNews = (): boolean => isVerified() && !isDeepStrictEqual(policyNow(), told);
   const start = async (): Promise<void> => {
@@ -42,7 +42,6 @@ export async function keepLedger(
     told = policy;
   };
 
-  await start();
   let checkedAt = performance.now();
   const check = (): void => {
     if (performance.now() - checkedAt < (hasNews() ? LOOK_MS : Math.min(policyNow().livenessMs, 10_000))) return;
@@ -52,8 +51,14 @@ export async function keepLedger(
       .catch((error: unknown) => log.warn(`cannot check the ledger: ${messageOf(error)}`))
       .finally(() => (checkedAt = performance.now()));
   };
-  const timer = setInterval(check, LOOK_MS);
-  return () => clearInterval(timer);
+  return {
+    async keep() {
+      await start();
+      const timer = setInterval(check, LOOK_MS);
+      return () => clearInterval(timer);
+    },
+    tellNews: async () => (hasNews() ? start() : undefined),
+  };
 }
 
 /** Gives the ledger an empty task each hour, so that its history tells when a worker last ran. Returns how to stop. */

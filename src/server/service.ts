@@ -17,7 +17,7 @@ import { backendOf, policyOf } from './backend.js';
 import { Closers } from './closers.js';
 import { baselineSiteOf, keepBaseline } from './keep-baseline.js';
 import { keepBinding } from './keep-binding.js';
-import { keepLedger, keepLedgerAwake } from './keep-ledger.js';
+import { createLedgerKeeper, keepLedgerAwake } from './keep-ledger.js';
 import { keepReporting } from './keep-reporting.js';
 import { keepSteering, keepNotifier, keepRemediation } from './keep-running.js';
 import { startMetrics } from './metrics.js';
@@ -86,7 +86,8 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     const record = await openRecord(temporal, file, options.data);
     closers.add(record.close);
     if (options.worker) await pauseIfAbandoned(temporal);
-    const backend = backendOf(latest, onceVerified(site, bound), temporal, record);
+    const ledger = createLedgerKeeper(temporal, () => policyOf(latest()), isVerified);
+    const backend = backendOf(latest, onceVerified(site, bound), temporal, record, ledger.tellNews);
     const outbox = createOutbox(backend, file.notify);
     const reporting = { path: options.site, atStart: file, latest, isWorker: options.worker, isVerified, outbox };
     closers.add(await keepReporting(temporal, reporting));
@@ -104,7 +105,7 @@ export async function startService(options: ServiceOptions): Promise<Service> {
     // After a restore its steps wait for ever, and must not be reported as cancelled.
     if (workers) closers.add(() => Promise.race([...restored, null]).then(workers.stop, () => undefined));
     if (workers) closers.add(watchMarks(backend, file.safeguard.pollIntervalMs));
-    closers.add(await keepLedger(temporal, () => policyOf(latest()), isVerified));
+    closers.add(await ledger.keep());
     if (workers) closers.add(keepLedgerAwake(temporal));
     if (notices) closers.add(await keepNotifier(temporal));
     if (workers && site.guards.some(({ steer }) => steer))

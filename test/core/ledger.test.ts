@@ -49,6 +49,18 @@ test('the oldest claim short of budget blocks younger ones, unless held or down 
   expect(crowd.arrive(['t5', 't6', 't8', 't9']).answer).toEqual({ kind: 'denied', why: 'over-budget' });
 });
 
+test.for([
+  [3, 'waiting'],
+  [2, 'granted'],
+])('under rules %i, work that comes between an edit of the budget and the next count is %s', ([rules, state]) => {
+  const crowd = new Crowd({ limit: 3, rules });
+  crowd.event({ kind: 'configure', policy: { ...crowd.ledger.policy, budgetDigest: 'edited' } });
+  const op = crowd.arrive(['t0']);
+  expect(op.state).toBe(state);
+  crowd.countTrays(1, []);
+  expect(op.state).toBe('granted');
+});
+
 test('only so many start at once, and the oldest takes the next slot', () => {
   const crowd = new Crowd({ startingMax: 2 });
   const ops = ['t0', 't1', 't2', 't3'].map((name) => crowd.arrive([name]));

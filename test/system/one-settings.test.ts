@@ -25,7 +25,11 @@ beforeAll(async () => {
     sim: { racks: 14, tenancy: 0 },
     async site({ dir }) {
       closers.add((receiver = await startReceiver(dir)).close);
-      return { notify: [receiver.entry('json', ['paused'])], budget: { maxUnavailable: 40 } };
+      return {
+        notify: [receiver.entry('json', ['paused'])],
+        budget: { maxUnavailable: 40 },
+        admission: { livenessInterval: '30s' },
+      };
     },
   });
   closers.add(site.stop);
@@ -124,13 +128,14 @@ test.for([
   ['a new budget per rack', { per: [{ by: 'rack', maxUnavailable: 1 }] }],
 ])('%s holds without a restart', async ([, budget]) => {
   const [first, second] = site.nextRack().trays;
-  set({ budget });
-  await expect(site.schedule([first, second])).rejects.toThrow(/takes out 2 trays/);
   const letGo = site.sim.holdJob(first.id);
   const running = await site.schedule(first);
   await site.until(running, /waiting for RMS/);
+  // The ledger has just counted under the old budget, and its next count is far off.
+  set({ budget });
+  await expect(site.schedule([first, second])).rejects.toThrow(/takes out 2 trays/);
   const waiting = await site.schedule(second);
-  await site.until(waiting, /budget/);
+  await site.until(waiting, /for budget/);
   expect(wasTouched(second)).toBe(false);
   letGo();
   for (const id of [running, waiting]) await site.until(id, 'Completed');

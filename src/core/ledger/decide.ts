@@ -6,6 +6,7 @@ import { addClaim, markForReview, recountTray, rememberEnded, removeClaim, setWa
 import { replyTo, type LedgerEvent, type Reply, type TrayCount, type Verdict } from './messages.js';
 import { makeOverdue, notePassing, overdueAt } from './priority.js';
 import { makeWayFor, recallForPause, sendRecalls } from './recall.js';
+import { budgetDigestOf } from './rules.js';
 import { endRideUnlessDue, lendingReply, markRiders } from './shared-drain.js';
 
 /**
@@ -68,9 +69,12 @@ function apply(ledger: Ledger, event: LedgerEvent, now: number): Reply[] {
       ledger.pause = undefined;
       ledger.failuresInARow = 0;
       break;
-    case 'configure':
+    case 'configure': {
+      const before = budgetDigestOf(ledger);
       ledger.policy = event.policy;
+      if (budgetDigestOf(ledger) !== before) setTrayCount(ledger, undefined);
       break;
+    }
     case 'rebuilt':
       ledger.rebuilding = false;
       // Nobody was told why it waits, so no wait may pass for one that is already known.

@@ -96,6 +96,8 @@ export interface Pause {
 
 export interface Policy {
   hasBudget: boolean;
+  /** A count of trays has the limits in it, so one that was made under other budgets is void. */
+  budgetDigest?: string;
   failuresInARow: number;
   livenessMs: number;
 }

@@ -1,4 +1,5 @@
 import type { ClaimTerms } from './claim.js';
+import type { Policy } from './messages.js';
 
 /**
  * A ledger's decisions never change within a run, or its history would replay to another state than it had. A changed
@@ -6,7 +7,7 @@ import type { ClaimTerms } from './claim.js';
  *
  * 1. Exclusion, order and the site's budget.
  * 2. Shared drains, priorities and budgets per group.
- * 3. A repair needs budget for the trays that were not held.
+ * 3. A repair needs budget for the trays that were not held, and an edit of the budgets voids the count of trays.
  */
 export const NEWEST_RULES = 3;
 
@@ -14,4 +15,9 @@ export const NEWEST_RULES = 3;
 export function termsUnder(rules: number, terms: ClaimTerms): ClaimTerms {
   const { shares, priority, passedAt, groups, ...first } = terms;
   return rules > 1 ? terms : first;
+}
+
+/** A worker of an earlier format may have been told the digest, and has passed over it. */
+export function budgetDigestOf({ rules, policy }: { rules: number; policy: Policy }): string | undefined {
+  return rules > 2 ? policy.budgetDigest : undefined;
 }

@@ -1,6 +1,7 @@
 // What the ledger does by itself, beside taking messages.
 import { condition, proxyActivities, sleep, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
 import type { LedgerActivities } from '../../activities/ledger.js';
+import { budgetDigestOf } from '../../core/ledger/rules.js';
 import { EARLIER_QUEUES, LEDGER_TASK_QUEUE, TASK_QUEUE } from '../../core/names.js';
 import { restAfterCountMs } from '../../core/site/budget.js';
 import { clip, messageOf, someOf } from '../../core/text.js';
@@ -42,13 +43,18 @@ export async function keepTrayCount(run: LedgerRun): Promise<never> {
     if (!isNeeded()) handle({ kind: 'counted' });
     await condition(isNeeded);
     const startedAt = Date.now();
+    const budget = budgetDigestOf(ledger);
+    const isOutdated = (): boolean => budgetDigestOf(ledger) !== budget;
     const trayCount = await activities('Count the trays that are down')
       .surveyTrays()
       .catch((error: Error) => void (run.trayCountProblem = clip(messageOf(error.cause ?? error), 500)));
+    if (isOutdated()) continue;
     if (trayCount) run.trayCountProblem = undefined;
     handle({ kind: 'counted', trayCount: trayCount ?? undefined });
     const count = { tookMs: Date.now() - startedAt, failed: trayCount === undefined };
-    await sleep(restAfterCountMs(ledger.policy.livenessMs, count), { summary: 'Next count' });
+    const [restMs, options] = [restAfterCountMs(ledger.policy.livenessMs, count), { summary: 'Next count' }];
+    // A condition wakes later than a sleep, which would reorder the commands of histories that have no digest.
+    await (budget ? condition(isOutdated, restMs, options) : sleep(restMs, options));
   }
 }
 
