@@ -36,26 +36,59 @@ services:
       <<: *probe
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, mnme]
 
-  temporal:
-    image: temporalio/auto-setup:1.29.1
+  # Makes Temporal's tables, or brings them up to date.
+  temporal-schema:
+    image: &admin-tools temporalio/admin-tools:1.31.0
     depends_on:
       postgres: { condition: service_healthy }
+    environment:
+      SQL_PASSWORD: ${POSTGRES_PASSWORD:-temporal}
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        for pair in temporal:temporal temporal_visibility:visibility; do
+          tool="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u temporal --db $${pair%:*}"
+          $$tool create
+          $$tool setup-schema -v 0.0
+          $$tool update-schema -d /etc/temporal/schema/postgresql/v12/$${pair#*:}/versioned
+        done
+
+  temporal:
+    image: temporalio/server:1.31.0
+    depends_on:
+      temporal-schema: { condition: service_completed_successfully }
     environment:
       DB: postgres12
       DB_PORT: 5432
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: temporal
       POSTGRES_PWD: ${POSTGRES_PASSWORD:-temporal}
-      TEMPORAL_ADDRESS: temporal:7233
-      DEFAULT_NAMESPACE_RETENTION: 2160h # 90 days
+      BIND_ON_IP: 0.0.0.0
+      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic.yaml
+    configs:
+      - { source: temporal, target: /etc/temporal/dynamic.yaml }
     ports:
       - 127.0.0.1:7233:7233
     healthcheck:
       <<: *probe
-      test: [CMD, temporal, operator, namespace, describe, --namespace, default]
+      test: [CMD, nc, -z, 127.0.0.1, '7233']
+
+  temporal-namespace:
+    image: *admin-tools
+    depends_on:
+      temporal: { condition: service_healthy }
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        until temporal operator namespace describe --namespace default; do
+          temporal operator namespace create --namespace default --retention 2160h || true
+          sleep 2
+        done
 
   temporal-ui:
-    image: temporalio/ui:2.48.1
+    image: temporalio/ui:2.49.1
     depends_on:
       temporal: { condition: service_healthy }
     environment:
@@ -92,7 +125,7 @@ services:
       record: { condition: service_healthy }
       prepare: { condition: service_completed_successfully }
       sim: { condition: service_healthy, restart: true }
-      temporal: { condition: service_healthy }
+      temporal-namespace: { condition: service_completed_successfully }
     environment:
       RECORD_URL: postgres://mnme:${POSTGRES_PASSWORD:-temporal}@record/mnme
       # For "docker compose exec mnme mnme ...".
@@ -106,6 +139,11 @@ services:
     healthcheck:
       <<: *probe
       test: [CMD, mnme, list, --limit, '1']
+
+configs:
+  # The server needs the file, although no setting differs from its default.
+  temporal:
+    content: '{}'
 
 volumes:
   postgres:

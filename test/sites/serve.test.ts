@@ -1,11 +1,12 @@
 // mnme as it is deployed: every part in a process of its own.
-import { execFile } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
 import { Closers } from '../../src/server/closers.js';
+import { findTemporalCli } from '../../src/server/dev/temporal-cli.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { startGround } from '../api/support.js';
@@ -115,8 +116,13 @@ test('the compose file is valid, pinned and on loopback, and its mnme commands w
   for (const [name, { image, build, ports = [], healthcheck }] of Object.entries(services)) {
     if (!build) expect(image).toMatch(/:\d+\.\d+/);
     for (const port of ports) expect(port.host_ip).toBe('127.0.0.1');
-    if (name !== 'prepare') expect(healthcheck.test, name).toBeDefined();
+    if (!name.match(/^(prepare|temporal-schema|temporal-namespace)$/)) expect(healthcheck.test, name).toBeDefined();
   }
+  const [, server, ui] = /Server (\S+), UI (\S+)\)/.exec(
+    execFileSync(await findTemporalCli(), ['--version'], { encoding: 'utf8' }),
+  );
+  const minorOf = (text) => /\d+\.\d+/.exec(text)[0];
+  expect([services.temporal.image, services['temporal-ui'].image].map(minorOf)).toEqual([server, ui].map(minorOf));
 
   const { dir, site } = copySite('deploy/compose');
   const local = (text) => text.replace('deploy/compose', dir);
