@@ -88,6 +88,14 @@ test.each([
   [`${LEAST}safeguard: { grace: "4" }`, ':3: safeguard.grace: expected a duration with its unit'],
   [`${LEAST}safeguard: { grace: 1M }`, ':3: safeguard.grace: expected a duration with its unit'],
   [`${LEAST}safeguard: { grace: -4h }`, ':3: safeguard.grace: expected a duration with its unit'],
+  [
+    `${LEAST}health: [{ kind: alertmanager, url: 'http://alerts.example.com', nodeLabel: n, tokenEnv: T }]`,
+    ':3: health[0]: expected a url that begins with https://',
+  ],
+  [
+    `${LEAST}health: [{ kind: alertmanager, url: 'https://a.example.com', nodeLabel: n, tokenEnv: T, tokenFile: t }]`,
+    ':3: health[0]: expected either tokenEnv or tokenFile',
+  ],
   [`${LEAST}safeguard: { pollInterval: 0s }`, ':3: safeguard.pollInterval: expected a duration from 10ms to 1h'],
   [`${LEAST}budget: { maxUnavailable: 0.5 }`, ':3: budget.maxUnavailable: expected a number of trays'],
   [`${LEAST}budget: { maxUnavailable: 101% }`, ':3: budget.maxUnavailable: expected a number of trays'],

@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { isSafeIssuer } from '../core/local-user.js';
+import { isSafeForTokens } from '../core/local-user.js';
 import { printable } from '../core/text.js';
 
 export function loginCommand(): Command {
@@ -29,6 +29,6 @@ export function loginCommand(): Command {
 }
 
 function issuer(value: string): string {
-  if (isSafeIssuer(value)) return value;
+  if (isSafeForTokens(value)) return value;
   throw new InvalidArgumentError('expected an address that begins with https://');
 }

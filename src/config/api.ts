@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { looksLikeUser, isSafeIssuer, looksLikeToken, GROUP_PREFIX } from '../core/local-user.js';
+import { looksLikeUser, isSafeForTokens, looksLikeToken, GROUP_PREFIX } from '../core/local-user.js';
 import type { SiteFile } from './site-file.js';
 import { keys, listOf, text, type Path } from './values.js';
 
@@ -26,7 +26,7 @@ export function apiSchema(path: Path): z.ZodType<SiteFile['api']> {
       .optional()
       .describe('Without it, the API is plaintext on loopback.'),
     oidc: keys({
-      issuer: text.refine(isSafeIssuer, 'an address that begins with https://').describe('Its `https://` address.'),
+      issuer: text.refine(isSafeForTokens, 'an address that begins with https://').describe('Its `https://` address.'),
       audience: text.describe('The audience that tokens must have.'),
       groupsClaim: text.default('groups').describe("The claim that lists a caller's groups."),
     })

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isSafeForTokens } from '../core/local-user.js';
 import { BUILT_IN_REMEDIES, type Rule, type RemediationSettings } from '../core/remediation/rules.js';
 import type { AlertSourceSettings } from '../drivers/health/alertmanager.js';
 import type { SiteFile } from './site-file.js';
@@ -82,10 +83,16 @@ export function healthSchema(variable: Path, path: Path): z.ZodType<AlertSourceS
     tokenEnv: variable.optional().describe(TOKEN),
     tokenFile: path.optional().describe(TOKEN),
     ca: path.optional().describe('The path of a private CA.'),
-  }).transform(({ kind, tokenEnv, tokenFile, ...rest }) => ({
-    ...rest,
-    token: (tokenEnv ?? tokenFile) ? secret("Alertmanager's token", tokenEnv, tokenFile) : undefined,
-  }));
+  })
+    .refine(({ tokenEnv, tokenFile }) => !(tokenEnv && tokenFile), 'either tokenEnv or tokenFile')
+    .refine(
+      ({ url, tokenEnv, tokenFile }) => !(tokenEnv ?? tokenFile) || isSafeForTokens(url),
+      'a url that begins with https://, as a token would be sent in the clear',
+    )
+    .transform(({ kind, tokenEnv, tokenFile, ...rest }) => ({
+      ...rest,
+      token: (tokenEnv ?? tokenFile) ? secret("Alertmanager's token", tokenEnv, tokenFile) : undefined,
+    }));
   return listOf(source, 16);
 }
 

@@ -28,6 +28,6 @@ export function looksLikeToken(name: string): boolean {
 }
 
 /** Whoever can answer for the provider can sign any token. */
-export function isSafeIssuer(url: string): boolean {
+export function isSafeForTokens(url: string): boolean {
   return /^(?:https:\/\/[^\s/]+|http:\/\/(?:localhost|127\.0\.0\.1)(?::\d+)?)(?:\/\S*)?$/.test(url);
 }
