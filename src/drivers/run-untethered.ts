@@ -1,6 +1,6 @@
 // A program that is never killed but at its timeout, not even when this process dies. It leaves a note of how it ended,
 // for whichever process on this host has to find out.
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import {
@@ -53,12 +53,8 @@ export async function runUntethered(
   const ended = once(child, 'exit');
   if (pid === undefined) throw await ended.catch((error: unknown) => error);
 
-  const deadline = String(Math.ceil((Date.now() + timeoutMs) / 1000));
-  const watch = spawn('sh', ['-c', WATCH, String(pid), deadline], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-  });
-  for (const emitter of [watch, watch.stdin, child.stdin]) emitter?.on('error', () => {});
+  const watch = startWatch(pid, timeoutMs);
+  for (const emitter of [watch, watch?.stdin, child.stdin]) emitter?.on('error', () => {});
   child.stdin?.end(input);
   const timer = setTimeout(() => signalGroup(pid, 'SIGKILL'), timeoutMs);
   try {
@@ -68,8 +64,18 @@ export async function runUntethered(
   }
   await ended;
   clearTimeout(timer);
-  watch.stdin?.end('\n');
+  watch?.stdin?.end('\n');
   return endIn(files);
+}
+
+/** It never throws, as the program has started already. */
+function startWatch(pid: number, timeoutMs: number): ChildProcess | undefined {
+  const deadline = String(Math.ceil((Date.now() + timeoutMs) / 1000));
+  try {
+    return spawn('sh', ['-c', WATCH, String(pid), deadline], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  } catch {
+    return undefined;
+  }
 }
 
 /** How a run stands that began on this host at or after that time. Nothing if there was none. */
@@ -99,8 +105,8 @@ function filesOf(name: string): Record<'start' | 'exit' | 'output', string> {
 
 function endIn(files: ReturnType<typeof filesOf>): UntetheredEnd {
   const code = parseInt(tailOf(files.exit));
-  // A shell adds 128 to the number of the signal that ended its program.
-  const wasKilled = code > 128 && code < 160;
+  // A shell adds 128 to a fatal signal's number. After 124 from `timeout`, or 255 from ssh, the work may be going on.
+  const wasKilled = (code > 128 && code < 160) || code === 124 || code === 255;
   return { exitCode: Number.isNaN(code) || wasKilled ? undefined : code, output: tailOf(files.output).trim() };
 }
 
