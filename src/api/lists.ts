@@ -93,13 +93,19 @@ async function readPage<Row extends { cursor: Cursor }>(
   paging: Paging,
   read: (page: Page) => Promise<Row[]>,
 ): Promise<{ rows: Row[]; nextPageToken: string; coverage: wire.Coverage }> {
-  const [size, after] = [pageSizeFrom(paging), cursorFrom(paging)];
-  if (!after) await backend.follower.catchUp(FRESH_MS);
-  const coverage = await readCoverage(backend);
-  const found = await read({ limit: size + 1, after });
+  if (paging.pageToken === '') await backend.follower.catchUp(FRESH_MS);
+  return { coverage: await readCoverage(backend), ...(await readRows(paging, read)) };
+}
+
+export async function readRows<Row extends { cursor: Cursor }>(
+  paging: Paging,
+  read: (page: Page) => Promise<Row[]>,
+): Promise<{ rows: Row[]; nextPageToken: string }> {
+  const size = pageSizeFrom(paging);
+  const found = await read({ limit: size + 1, after: cursorFrom(paging) });
   const last = found.length > size ? found[size - 1] : undefined;
   const nextPageToken = last ? Buffer.from(last.cursor.join(':')).toString('base64url') : '';
-  return { rows: found.slice(0, size), nextPageToken, coverage };
+  return { rows: found.slice(0, size), nextPageToken };
 }
 
 function cursorFrom({ pageToken }: Paging): Cursor | undefined {
@@ -115,6 +121,11 @@ export async function nodeIdOf({ inventory, store }: Backend, name: string): Pro
   const [namesake, another] = hostnames.get(name.toLowerCase()) ?? [];
   const node = nodes.get(name) ?? (another ? undefined : namesake);
   if (node || (await store.count({ nodeIds: [name] })) > 0) return node?.id ?? name;
+  if (another)
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      `node_id: several nodes have the host name ${name.slice(0, 128)}; give an id`,
+    );
   throw new Refusal('NOT_FOUND', `node_id: ${name.slice(0, 128)} is not in the inventory`);
 }
 

@@ -1,4 +1,4 @@
-import { readRemediation, readRemedies } from '../app/faults.js';
+import { readRemediation, loadRemedies, REMEDY_ORIGIN } from '../app/faults.js';
 import { REMEDIATION_ID, resumeRemediationSignal } from '../app/messages/remediation.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
 import { newRemediationRecord } from '../core/remediation/record.js';
@@ -9,6 +9,7 @@ import { log } from '../drivers/log.js';
 import * as wire from '../gen/mnme/v1/remediation.js';
 import type { Backend } from './backend.js';
 import { anyReason } from './from-wire.js';
+import { readRows } from './lists.js';
 import { retire, reinstate, listRetired } from './retirement.js';
 import type { Rpcs } from './service.js';
 import { orderSite } from './site.js';
@@ -19,7 +20,7 @@ const REMEDIES_LISTED = 1000;
 /** Each RPC with the role that it needs. */
 export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService> {
   return {
-    getRemediation: { role: 'viewer', answer: ({ since }) => remediationStatusOf(backend, since) },
+    getRemediation: { role: 'viewer', answer: (request) => remediationStatusOf(backend, request) },
     resumeRemediation: {
       role: 'admin',
       async answer(request, { caller }) {
@@ -40,9 +41,15 @@ export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService>
   };
 }
 
-export async function remediationStatusOf(backend: Backend, since?: Date): Promise<wire.RemediationStatus> {
+export async function remediationStatusOf(
+  backend: Backend,
+  { since, pageToken }: wire.GetRemediationRequest = { pageToken: '' },
+): Promise<wire.RemediationStatus> {
   const settings = backend.remediation;
   const from = since?.getTime() ?? siteTime() - (settings ?? NO_REMEDIATION).rememberMs;
+  const { rows, nextPageToken } = await readRows({ pageSize: REMEDIES_LISTED, pageToken }, (page) =>
+    backend.store.list({ since: from, origin: REMEDY_ORIGIN }, page),
+  );
   const [record = newRemediationRecord(), remedies, retired] = await Promise.all([
     // The past is in the record, and can be told without Temporal.
     settings &&
@@ -52,7 +59,7 @@ export async function remediationStatusOf(backend: Backend, since?: Date): Promi
           ...newRemediationRecord(),
           problem: { since: 0, why: `it does not answer: ${messageOf(error)}` },
         })),
-    readRemedies(backend.store, { since: from }, REMEDIES_LISTED),
+    loadRemedies(backend.store, rows),
     listRetired(backend),
   ]);
   return {
@@ -71,6 +78,7 @@ export async function remediationStatusOf(backend: Backend, since?: Date): Promi
       faultTime: new Date(fault.since),
       endTime: outcome === 'open' ? undefined : new Date(at),
     })),
+    nextPageToken,
     retired,
     audit: record.audit.map((entry) => auditToWire(entry, REMEDIATION_ID)),
   };

@@ -75,21 +75,22 @@ export async function readRemediation(temporal: Client): Promise<RemediationReco
 /** A remedy's story is loaded again only when it has changed. */
 const known = new LRUCache<string, PastRemedy>({ max: 20_000 });
 
-/** The oldest first. With a limit, the latest so many. */
-export async function readRemedies(store: Store, filter: Filter, limit?: number): Promise<PastRemedy[]> {
-  const load = async ({ id, acceptedAt, eventCount, state }: Listed): Promise<PastRemedy[]> => {
+/** The oldest first. */
+export async function readRemedies(store: Store, filter: Filter): Promise<PastRemedy[]> {
+  return loadRemedies(store, await store.list({ ...filter, origin: REMEDY_ORIGIN }));
+}
+
+export async function loadRemedies(store: Store, listed: readonly Listed[]): Promise<PastRemedy[]> {
+  const load = async ({ id, acceptedAt, eventCount, state, isUnread }: Listed): Promise<PastRemedy[]> => {
     const key = [id, acceptedAt, eventCount, state].join();
     const story = known.has(key) ? undefined : (await store.load(id))?.story;
     const remedy = story?.subject === 'operation' ? pastRemedyOf(story.record) : known.get(key);
-    if (remedy) known.set(key, remedy);
-    return remedy ? [remedy] : [];
+    if (!remedy) return [];
+    // Its state alone does not say whether it was called off, or what it left behind.
+    if (isUnread) return [{ ...remedy, outcome: 'open' }];
+    known.set(key, remedy);
+    return [remedy];
   };
-  const listed = await store.list({ ...filter, origin: REMEDY_ORIGIN }, limit ? { limit } : undefined);
-  return (
-    await pMap(
-      listed.toSorted((a, b) => a.acceptedAt - b.acceptedAt),
-      load,
-      { concurrency: 8 },
-    )
-  ).flat();
+  const inOrder = listed.toSorted((a, b) => a.acceptedAt - b.acceptedAt);
+  return (await pMap(inOrder, load, { concurrency: 8 })).flat();
 }

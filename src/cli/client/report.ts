@@ -1,5 +1,5 @@
 import { writeFile } from 'node:fs/promises';
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { MnmeClient } from '../../client/index.js';
 import { summariseRemedies } from '../../core/remediation/summary.js';
 import { messageOf, printable } from '../../core/text.js';
@@ -12,7 +12,7 @@ import { costToJson, costView, costToCsv } from '../views/cost.js';
 import { remediesInWords } from '../views/remediation.js';
 import { gpuHoursOf, splitOf, type Report } from '../views/report/figures.js';
 import { reportPage } from '../views/report/page.js';
-import { apiCommand, withApi, type ApiFlags } from './api-command.js';
+import { apiCommand, pages, withApi, type ApiFlags } from './api-command.js';
 import { warnOfGaps } from './coverage.js';
 import { findOperations, findSubject } from './subject.js';
 
@@ -22,7 +22,7 @@ export function reportCommand(): Command {
     .option('--since <time>', 'in place of an id, print the cost of all work since then, such as 30d', time(-1))
     .option('--until <time>', 'end that period at this time, or this long ago', time(-1))
     .option('--by <label>', 'split that cost by rack, nvlink_domain or a label', nonEmpty)
-    .option('--csv', 'print that cost as CSV, for a spreadsheet')
+    .addOption(new Option('--csv', 'print that cost as CSV, for a spreadsheet').conflicts('json'))
     .option('-o, --output <file>', 'where to write it (default: standard output, or mnme-ID.html at a terminal)')
     .action(
       (
@@ -35,9 +35,9 @@ export function reportCommand(): Command {
             const cost = await api.getCostReport({ since, until, by });
             warnOfGaps(cost.coverage, since);
             if (flags.csv) return void process.stdout.write(costToCsv(cost, by));
-            const remedies = (await api.getRemediation({ since })).remedies.filter(
-              ({ faultTime }) => !until || Number(faultTime) <= Number(until),
-            );
+            const remedies = [];
+            for await (const page of pages((pageToken) => api.getRemediation({ since, pageToken })))
+              remedies.push(...page.remedies.filter(({ faultTime }) => !until || Number(faultTime) <= Number(until)));
             if (flags.json)
               return console.log(jsonText({ ...costToJson(cost, by), remediation: summariseRemedies(remedies) }, 2));
             return console.log([costView(cost, by), ...remediesInWords(remedies).map(printable)].join('\n'));
