@@ -63,7 +63,7 @@ export async function withRig({ sim: simOptions, site = {}, web = false }, work)
       await sleep(200);
     }
 
-    const { schedule } = operatorOf(api);
+    const { schedule, until } = operatorOf(api);
     return await work({
       dir,
       sim,
@@ -84,6 +84,7 @@ export async function withRig({ sim: simOptions, site = {}, web = false }, work)
         return counts.reduce((sum, [, amount]) => sum + Number(amount), 0);
       },
       launch,
+      until,
       schedule: (...request) => persist(() => schedule(...request)),
       async completed(id) {
         const { state } = await temporal.workflow.getHandle(`maintenance-${id}`).result();
