@@ -2,6 +2,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isFinal } from '../../src/core/operation/record.js';
+import { stateOf } from '../support/operator.js';
 import { send, type Request } from './requests.js';
 import { insist, type Layout, type Rig } from './rig.js';
 
@@ -36,6 +38,12 @@ export const BREAKS = {
     file: 'dist/activities/checks.js',
     code: 'async listChecks(promised) {',
     broken: 'async listChecks(promised) { return [];',
+  },
+  'read-back': {
+    promise: 'P12',
+    file: 'dist/core/operation/change-outcome.js',
+    code: "if (matches !== 'no')",
+    broken: "if (matches !== 'no' || change === 'firmware')",
   },
   'promised-checks': {
     promise: 'P13',
@@ -90,6 +98,10 @@ export async function traps(rig: Rig, requests: Request[]) {
 
   rig.sim.loseNextReply('ApplyFirmwareObject');
   await until(await flash(unanswered), 'Completed');
+
+  rig.sim.completeWithoutEffect(unanswered.id);
+  const idle = await flash(unanswered);
+  await insist(() => rig.operator.until(idle, (now) => isFinal(stateOf(now)), 180_000));
 
   const freeze = rig.calendar.closeFor(9000);
   await sleep(3500);

@@ -1,4 +1,4 @@
-import { raiseFault, raiseStorm, retireTray } from './remedies.js';
+import { raiseFault, raiseFaultAmongWork, raiseStorm, retireTray } from './remedies.js';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEDGER_ID, workflowIdOf } from '../../src/core/names.js';
 import { STEERING_ID } from '../../src/core/site/owners.js';
@@ -54,6 +54,7 @@ export const FAULTS: Fault[] = [
   { name: 'terminate the steering', every: 100, strike: (rig) => terminate(rig, STEERING_ID) },
   { name: 'terminate the remediation', every: 100, strike: (rig) => terminate(rig, 'remediation') },
   { name: 'fail a GPU', every: 20, strike: raiseFault },
+  { name: 'fail a GPU among other work', every: 25, strike: raiseFaultAmongWork },
   { name: 'raise a storm of alerts', every: 100, strike: raiseStorm },
   { name: 'retire a tray', every: 100, strike: retireTray },
   { name: 'terminate an operation', every: 30, strike: terminateOperation },

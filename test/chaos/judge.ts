@@ -166,7 +166,7 @@ function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
       nmx: () => own.some(({ kind, jobId }) => kind === 'fabric' && completed(jobId)),
     };
     for (const activity of activitiesFor(node).filter((each) => activities.includes(each) && !landed[each]()))
-      yield { rule: 'completed', message: `${id} is Completed, and ${node.id} never got its ${activity}` };
+      yield { rule: 'P12', message: `${id} is Completed, and ${node.id} never got its ${activity}` };
   }
 }
 

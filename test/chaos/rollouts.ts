@@ -106,6 +106,6 @@ function* eachNodeOnce({ sim, versionsSeen }: Rig, request: Request, units: Requ
     // It leaves a node with a newer version alone.
     const hadNewer = sim.mutations(node.id).some(({ version = '' }) => isProvablyNewer(version, token));
     if (isCompleted && !hadNewer && !versionsSeen.has(`${node.id} firmware ${token}`))
-      yield { rule: 'completed', message: `rollout ${id} is Completed, and ${node.id} never got its firmware` };
+      yield { rule: 'P12', message: `rollout ${id} is Completed, and ${node.id} never got its firmware` };
   }
 }

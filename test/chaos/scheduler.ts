@@ -52,6 +52,7 @@ export async function startScheduler(count: (what: string) => void) {
     bookings,
     steers,
     startJob,
+    endJob: (id: string) => void jobs.delete(id),
     stop: program.close,
   };
 }
