@@ -5,6 +5,7 @@ import { checkUpdater } from '../app/check-updater.js';
 import type { Drivers } from '../app/drivers.js';
 import { findReasonToCallOff } from '../app/faults.js';
 import { findHeldNodes } from '../app/held-nodes.js';
+import { findObjectionToJoining } from '../app/joining.js';
 import { findObjections, guardsFor } from '../app/marks.js';
 import { inputQuery } from '../app/messages/operation.js';
 import { inputOfWork } from '../app/open-work.js';
@@ -96,6 +97,10 @@ async function assess(
 
   const lacking = await findLeftCheck(drivers, question.promised);
   if (lacking) return { kind: 'unready', unwell: [], problem: describeLackingCheck(lacking.name) };
+
+  const [patient] = at === 'grant' && (remedy ?? question.selection.withRetired) ? targets : [];
+  const misfit = patient && (await findObjectionToJoining(drivers, topology, patient, (await readInput()).work));
+  if (misfit) return { kind: 'refused', reason: misfit };
 
   // Better to learn now than after a drain that RMS is away or a password is missing.
   const [health, held] = await Promise.all([

@@ -3,6 +3,7 @@ import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
 import { readSymptoms, readRemedies } from '../app/faults.js';
 import { claimsQuery, summaryQuery } from '../app/messages/ledger.js';
+import { requireCaughtUp } from '../app/record/follower.js';
 import { unpack, keyOf } from '../core/ledger/claim.js';
 import { LEDGER_ID } from '../core/names.js';
 import { Refusal } from '../core/refusal.js';
@@ -101,8 +102,7 @@ function createFaultLook(
     );
     if (found.length + past.size === 0) return { ...newRemediationRecord(), ...strays, audit: record.audit };
 
-    const behind = follower.whyBehind();
-    if (behind) throw new Error(`the record is behind: ${behind}`);
+    requireCaughtUp(follower);
     const ledger = temporal.workflow.getHandle(LEDGER_ID);
     const [claims, { pause, rebuilding }] = await Promise.all([
       ledger.query(claimsQuery, { withNodes: true }),

@@ -55,6 +55,8 @@ export async function startRemedy(backend: Backend, id: string, remedy: Remedy, 
     activities: REMEDY_WORK[remedy.name] ?? [],
     reason: remedy.fault.text,
     repairs: repairs ? [repairs] : [],
+    // Work that has booked the node would otherwise change it while it is faulty, and then hold it for a person.
+    priority: 'urgent',
     ignoreWindows: rule?.ignoreWindows || remedy.name === HOLD || undefined,
   });
   const caller = { name: `rule ${remedy.fault.rule}`, verified: true };

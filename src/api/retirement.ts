@@ -15,6 +15,7 @@ import { findFault } from '../core/remediation/rules.js';
 import type { ActivityRequest } from '../core/request/request.js';
 import { resolveScopes, scopeOf } from '../core/request/scope.js';
 import { nameSchema, reasonSchema } from '../core/request/values.js';
+import { withWholeDomains } from '../core/request/wholes.js';
 import type { SiteNode } from '../core/site/node.js';
 import { disturbersOf } from '../core/site/retired.js';
 import type { Topology } from '../core/site/topology.js';
@@ -69,8 +70,11 @@ export function reinstate(
     const hasFirmware = manifest && isFor(wantedBy(activities, backend.workDefaults).firmware, tray);
     const request = requestFor(tray, { reason, repairs: [holder.id], activities: hasFirmware ? activities : [] });
     const symptoms = await orUnavailable(readSymptoms(backend, [tray]));
+    // Work that keeps a domain on one version has passed the tray over, too.
+    const domain = backend.installers.some(({ isTogether }) => isTogether) ? withWholeDomains(topology, [tray]) : [];
+    const unaware = [...disturbersOf(topology, tray), ...domain.filter(({ id }) => id !== tray.id)];
     const reinstates = {
-      excludes: pack(disturbersOf(topology, tray).map(({ id }) => [keyOf(id), 0])),
+      excludes: pack(unaware.map(({ id }) => [keyOf(id), 0])),
       drainReason: findFault(backend.remediation?.rules ?? [], symptoms.of(tray.id))?.drainReason,
     };
     return prepare(backend, randomUUID(), request, caller, { reinstates });

@@ -9,7 +9,7 @@ import type { Guard } from '../drivers/guards/guard.js';
 import type { AlertSource } from '../drivers/health/alertmanager.js';
 import type { Inventory } from '../drivers/inventory/inventory.js';
 import type { Keyring } from '../drivers/keyring.js';
-import type { ProgramPlace } from '../drivers/updaters/in-band/installer.js';
+import type { InstallerSettings, ProgramPlace } from '../drivers/updaters/in-band/installer.js';
 import type { Updater } from '../drivers/updaters/updater.js';
 import type { SiteMesh } from '../mesh/protocol/site-mesh.js';
 import type { Store } from '../store/store.js';
@@ -21,6 +21,7 @@ export interface Drivers {
   guards: readonly Guard[];
   /** These and the budgets follow the site file, so read them at each use. */
   readonly checks: readonly Check[];
+  readonly installers: readonly InstallerSettings[];
   readonly remediation?: RemediationSettings;
   /** The inventory's health has its firing alerts already. */
   alertSource: AlertSource;

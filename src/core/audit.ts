@@ -71,3 +71,7 @@ function isDropped({ dropped }: Pick<AuditEntry, 'dropped'>): boolean {
 }
 
 export const UNVERIFIED: Caller = { name: 'someone with access to Temporal', verified: false };
+
+export function wasForced(audit: readonly AuditEntry[]): boolean {
+  return audit.some(({ action, dropped }) => action === 'force-release' && !dropped);
+}

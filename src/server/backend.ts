@@ -40,6 +40,9 @@ export function backendOf(
     get checks() {
       return site.checks;
     },
+    get installers() {
+      return latest().installers;
+    },
     get remediation() {
       return latest().remediation;
     },

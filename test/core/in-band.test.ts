@@ -1,4 +1,5 @@
 import { test, expect } from 'vitest';
+import { objectionToJoining } from '../../src/core/in-band/joining.js';
 import { readInBand } from '../../src/core/in-band/manifest.js';
 import {
   FLASH_BY_RMS,
@@ -103,4 +104,16 @@ test.each([
   ['cannot be read', { ok: false, error: 'no answer' }, { stage: 'verify' }],
 ])('a recipe ends on a reading of firmware that %s', (_, firmware, expected) =>
   expect(judgeRecipe({ outcome: 'succeeded' }, [part('driver', 'matched')], firmware)).toMatchObject(expected),
+);
+
+test.each([
+  ['2', ['2', '2'], undefined],
+  ['2', ['2', undefined], undefined],
+  [undefined, [], undefined],
+  ['1', ['2', '2'], expect.stringContaining('runs imex 2, and it would come back on 1')],
+  ['2', ['2', '3'], expect.stringContaining('runs imex 3,')],
+  ['2', [undefined], expect.stringContaining("no other tray's can be read")],
+  [undefined, ['2'], expect.stringContaining('its own cannot be read')],
+])('a tray on %s that joins a domain on %j', (own, others, objection) =>
+  expect(objectionToJoining({ installer: 'imex', own, others })).toEqual(objection),
 );

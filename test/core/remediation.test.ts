@@ -2,11 +2,13 @@ import { describe, expect, test } from 'vitest';
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 import { remediationSchema } from '../../src/config/remediation.js';
-import { nextRemedy } from '../../src/core/remediation/ladder.js';
+import { isFollowed, nextRemedy } from '../../src/core/remediation/ladder.js';
 import { alertsAgainst, findFault } from '../../src/core/remediation/rules.js';
 import { findStorm } from '../../src/core/remediation/storm.js';
 import { indexTopology } from '../../src/core/site/topology.js';
 import { DAY } from '../../src/core/time.js';
+import { advanceSettling, startSettling } from '../../src/core/operation/settling.js';
+import { operationOn } from './operation-model.js';
 
 const shipped = remediationSchema.parse(parse(readFileSync('examples/remediation.yaml', 'utf8')).remediation);
 const alert = (id, message = '', classifications = []) => ({ id, message, classifications });
@@ -107,4 +109,29 @@ test.for([
       places.map((at) => trays[at]),
     )?.ids.length,
   ).toBe(size);
+});
+
+test.each([
+  ['a known failure', { unknown: false }, undefined, true],
+  ['a job that may be running', { unknown: true }, undefined, false],
+  ['a restore or a reset', { unknown: false }, true, false],
+])('whether the ladder goes on after %s', (_, cause, wasReset, goesOn) =>
+  expect(isFollowed({ remedy: { hasNext: true }, wasReset, nodes: [{ causes: [cause] }] })).toBe(goesOn),
+);
+
+const [CLEAR, BLIND] = [{ isBack: false }, { isBack: false, problem: 'unreadable' }];
+
+test.each([
+  ['stays away', { 0: CLEAR, 10: CLEAR }, []],
+  ['comes back', { 0: CLEAR, 4: { isBack: true } }, ['the fault came back']],
+  ['cannot be looked for until the end', { 0: BLIND, 9: CLEAR, 10: CLEAR, 19: CLEAR }, []],
+  ['can never be looked for', { 0: BLIND, 10: BLIND, 20: BLIND, 30: BLIND }, ['unreadable']],
+])('the settling time of a fault that %s ends at its last look', (_, looks, causes) => {
+  const op = operationOn('t1', { work: { remedy: { node: 't1' } } });
+  const settling = startSettling(10, 0);
+  const ends = Object.entries(looks).map(([at, seen]) =>
+    advanceSettling(Object.assign(op, { now: Number(at) }), settling, seen),
+  );
+  expect(ends.indexOf(true)).toBe(ends.length - 1);
+  expect(op.record.nodes.flatMap((node) => node.causes.map(({ detail }) => detail))).toEqual(causes);
 });

@@ -53,12 +53,12 @@ export function drainsOf(sim, rack) {
 export const versionsIn = (sim, rack) => [...new Set(rack.nodes.map(({ id }) => sim.firmwareOf(id)))];
 
 /** Pastes the command that a rollout's status prints into a shell at a terminal, and says yes. Returns the new rollout. */
-export async function goBackFrom({ dir, apiAddress }, id, version = '1.0.0') {
+export async function goBackFrom({ dir, apiAddress }, id, version = '1.0.0', earlier = manifestFor(version)) {
   const env = { MNME_API: apiAddress };
   const { stdout } = await mnme(['rollout', 'status', id], { env });
   const [printed] = /mnme rollout --changed-by .*/.exec(stdout) ?? expect.fail(`no command in: ${stdout}`);
   const manifest = join(dir, `earlier-${id}.json`);
-  writeFileSync(manifest, manifestFor(version));
+  writeFileSync(manifest, earlier);
   const line = `mnme() { "$NODE" "$MNME" "$@"; }; ${printed.replaceAll('EARLIER_MANIFEST', manifest)}`;
   const terminal = spawn('script', ['--quiet', '--return', '--command', line, '/dev/null'], {
     env: { ...process.env, ...env, NO_COLOR: '1', SHELL: '/bin/sh', NODE: process.execPath, MNME },

@@ -106,6 +106,8 @@ test.concurrent('nobody gets in when someone deletes its reservation', async () 
     const [name] = new RegExp(`mnme_check_${id}\\S+`).exec(await slurm.run('scontrol', 'show', 'reservations'));
     const remove = () => slurm.run('scontrol', 'delete', `reservationname=${name}`);
     await expect(remove()).rejects.toThrow('in use');
+    // Until mnme has seen its job start, only that job protects the reservation.
+    await eventually(async () => expect(await slurm.node('delete-2')).toMatch(/^drain/));
     await slurm.run('scancel', await checkJobs('delete'));
     await eventually(() => remove().catch((error) => expect(error.message).toContain('invalid')));
   });

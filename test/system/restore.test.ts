@@ -17,7 +17,7 @@ import { serve } from '../support/running.js';
 import { scratchDir } from '../support/scratch.js';
 import { SMALL_RACK, startStack, writeSiteFile } from '../support/stack.js';
 
-async function startSite(faultOf = () => undefined) {
+async function startSite(faultOf = () => undefined, more = {}) {
   const dir = scratchDir();
   const sim = await startSimulatedSite({ racks: 6, shape: SMALL_RACK });
   onTestFinished(sim.close);
@@ -26,7 +26,7 @@ async function startSite(faultOf = () => undefined) {
   let server = await startEmbeddedTemporal({ dataDir: dir });
   const kill = () => (server.process.kill('SIGKILL'), server.stop());
   onTestFinished(kill);
-  const siteFile = writeSiteFile(dir, sim, { checks: [check.config] });
+  const siteFile = writeSiteFile(dir, sim, { checks: [check.config], ...more });
   return {
     sim,
     check,
@@ -165,6 +165,32 @@ test('work that was queued at the backup, and is in mid-flash at the restore, ho
   await mnme.forceRelease(id, { evenIfRunning: true });
   await mnme.until(restart, 'Completed');
   expect(site.sim.marksOn(tray.id)).toEqual([]);
+});
+
+test('a remedy that was in flight is held for a person, and its ladder does not go on', async () => {
+  let letCheckEnd;
+  const checkMayEnd = new Promise((resolve) => (letCheckEnd = resolve));
+  const rules = [{ name: 'bus', when: { alert: 'Xid79' }, try: ['restart', 'hard-restart'] }];
+  const site = await startSite(() => checkMayEnd, { remediation: { rules, settle: '100ms' } });
+  const [tray] = site.trays;
+  let mnme = await site.start('a');
+  site.sim.raiseAlert(tray.id, { id: 'Xid79', curedByRestarts: 1 });
+  await expect.poll(() => site.check.runs.length).toBe(1);
+  const [id] = site.sim.marksOn(tray.id);
+  await site.backUp();
+  letCheckEnd();
+  await mnme.until(id, 'Completed');
+  await mnme.stop();
+  await site.restore();
+
+  mnme = await site.start('a');
+  await expect.poll(async () => stateOf(await mnme.status(id))).toBe('Held');
+  await mnme.api.resumeSite();
+  await expect
+    .poll(async () => (await mnme.api.getRemediation()).faults)
+    .toMatchObject([{ nodeId: tray.id, detail: expect.stringContaining('held for a person') }]);
+  await sleep(3000);
+  expect(site.sim.mutations().map(({ kind }) => kind)).toEqual(['power-off', 'power-on']);
 });
 
 test('with work open and no worker for a day, the site starts paused', async () => {

@@ -10,7 +10,7 @@ import {
 } from '../operation/next-commands.js';
 import { isTaken, type NodeRecord, type OperationRecord, type State } from '../operation/record.js';
 import type { Timing } from '../record/story.js';
-import { HOLD } from '../remediation/ladder.js';
+import { HOLD, isFollowed } from '../remediation/ladder.js';
 import { isPausedByPerson, type RolloutRecord } from '../rollout/record.js';
 import { DAY } from '../time.js';
 import type { Notice, NoticeType } from './notice.js';
@@ -78,7 +78,7 @@ export function noticesOfOperation(record: OperationRecord): Notice[] {
 
   // The ladder's last step tells of all that went before it.
   const { remedy } = record;
-  const isExpected = record.isRetirement ?? (remedy?.hasNext && !nodes.some(({ stuck }) => stuck));
+  const isExpected = record.isRetirement ?? (isFollowed(record) && !nodes.some(({ stuck }) => stuck));
   const faulty = nodes.filter(({ causes }) => causes.length > 0);
   const targets = nodes.filter(({ target }) => target);
   return [

@@ -20,7 +20,7 @@ export interface CheckOutline {
 /** A node as a check is told of it. One that was only disturbed has no activities. */
 export interface CheckedNode extends NodeRef {
   domain?: string;
-  /** Of the drain that its remedy has taken over, which may be lifted for a job. */
+  /** Of the drain that the operation has taken over, which may be lifted for a job. */
   drainReason?: string;
   activities: ({ activity: Activity | 'take' } & Pick<Result, 'outcome' | 'before' | 'after'>)[];
 }
@@ -41,7 +41,7 @@ export function outlineOf({ name, timeoutMs, after }: CheckOutline): CheckOutlin
   return { name, timeoutMs, ...(after && { after }) };
 }
 
-export function checkedNodes({ nodes, take, remedy }: OperationRecord, ids: readonly string[]): CheckedNode[] {
+export function checkedNodes({ nodes, take, adoptedDrain }: OperationRecord, ids: readonly string[]): CheckedNode[] {
   const wanted = new Set(ids);
   return nodes
     .filter(({ id }) => wanted.has(id))
@@ -50,7 +50,7 @@ export function checkedNodes({ nodes, take, remedy }: OperationRecord, ids: read
       kind,
       hostname,
       domain,
-      drainReason: id === remedy?.node ? remedy.fault.drainReason : undefined,
+      drainReason: target ? adoptedDrain : undefined,
       activities:
         take && target
           ? [{ activity: 'take', outcome: 'succeeded' }]

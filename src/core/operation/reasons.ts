@@ -5,6 +5,7 @@ import type { Outlook } from '../drain/weigh.js';
 import { keyOf } from '../ledger/claim.js';
 import { groupKeyOf } from '../ledger/groups.js';
 import type { Denial, PauseCause, QueueWait } from '../ledger/messages.js';
+import { isFollowed } from '../remediation/ladder.js';
 import type { Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
 import { describeGroup } from '../site/group-budgets.js';
@@ -172,7 +173,7 @@ function explainReason({ record, input }: Subject, reason: Reason): { reason: st
           'reinstatement',
           `it is away for repair: ${input.request.reason}; "mnme reinstate" brings it back`,
         );
-      if (record.remedy?.hasNext && heldForCause(record).length > 0)
+      if (isFollowed(record) && heldForCause(record).length > 0)
         return waiting(
           'remedy',
           `the next remedy follows, as this one did not mend it: ${describeCauses(record.nodes)}`,

@@ -3,7 +3,7 @@ import { keyOf, pack, TRAY, type PackedNodes } from '../ledger/claim.js';
 import type { Remedy } from '../remediation/ladder.js';
 import { ACTIVITIES, TRAITS, type Activity } from '../request/activities.js';
 import type { ImpactedNode } from '../request/scope.js';
-import { appliesTo, describeWork, type Work } from '../request/work.js';
+import { appliesTo, describeWork, drainToAdopt, type Work } from '../request/work.js';
 import type { Note } from '../site/guarding.js';
 import type { NodeRef } from '../site/node.js';
 import { count, someOf } from '../text.js';
@@ -146,6 +146,8 @@ export interface OperationHeader {
   /** The names of the site's checks that it has run. */
   checks?: string[];
   remedy?: Remedy;
+  /** The reason of someone else's drain on its tray, which it may lift. */
+  adoptedDrain?: string;
   /** It is a remedy, and was not wanted any more when its turn came. */
   isCalledOff?: true;
   /** It has begun to hold its tray as retired. */
@@ -167,6 +169,7 @@ export function newRecord({ id, work, impact, accepted }: OperationInput): Opera
     summary: summaryOf({ work, impact }),
     skipped: work.skipped,
     ...(work.remedy && { remedy: work.remedy }),
+    ...(drainToAdopt(work) !== undefined && { adoptedDrain: drainToAdopt(work) }),
     audit: [accepted],
     touched: false,
     predecessors: [],

@@ -1,5 +1,6 @@
 // What a list shows of a story.
 
+import { wasForced } from '../audit.js';
 import { workflowIdOf } from '../names.js';
 import { dueOf } from '../notices/events.js';
 import { isFinal, type State } from '../operation/record.js';
@@ -26,7 +27,6 @@ export function listingOf(story: Story): Listing {
   const { id, subject, summary, origin } = story;
   const { state, audit, changedAt } = story.record;
   const [accepted] = audit;
-  const wasForced = audit.some(({ action, dropped }) => action === 'force-release' && !dropped);
   return {
     id,
     subject,
@@ -35,7 +35,7 @@ export function listingOf(story: Story): Listing {
     requester: accepted?.caller.name ?? '',
     reason: accepted?.reason ?? '',
     origin,
-    bypasses: [...story.bypasses, ...(wasForced ? ['force_release'] : [])],
+    bypasses: [...story.bypasses, ...(wasForced(audit) ? ['force_release'] : [])],
     acceptedAt: accepted?.at ?? changedAt,
     endedAt: isFinal(state) ? changedAt : undefined,
     dueAt: dueIn(story)?.at,

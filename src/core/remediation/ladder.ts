@@ -1,4 +1,5 @@
 // Which remedy comes next for a fault.
+import { wasForced } from '../audit.js';
 import { idFromToken } from '../ids.js';
 import { isFinal, type OperationRecord } from '../operation/record.js';
 import { clip } from '../text.js';
@@ -50,6 +51,7 @@ export function pastRemedyOf(record: OperationRecord): PastRemedy | undefined {
   return (
     remedy && {
       ...remedy,
+      hasNext: isFollowed(record),
       id,
       outcome: outcomeOf(record),
       at: changedAt,
@@ -59,13 +61,17 @@ export function pastRemedyOf(record: OperationRecord): PastRemedy | undefined {
   );
 }
 
+/** Whether the ladder goes on. It does not while a job may be running, or after the operation lost track of its node. */
+export function isFollowed({ remedy, wasReset, nodes }: OperationRecord): boolean {
+  return Boolean(remedy?.hasNext) && !wasReset && !nodes.some(({ causes }) => causes.some(({ unknown }) => unknown));
+}
+
 function outcomeOf({ state, audit, isCalledOff }: OperationRecord): RemedyOutcome {
   if (state === 'Completed') return 'mended';
   if (state === 'Held') return 'held';
   if (!isFinal(state)) return 'open';
   if (isCalledOff) return 'called-off';
-  const wasForced = audit.some(({ action, dropped }) => action === 'force-release' && !dropped);
-  return state === 'Cancelled' || wasForced ? 'stopped' : 'not-mended';
+  return state === 'Cancelled' || wasForced(audit) ? 'stopped' : 'not-mended';
 }
 
 /** A later one may have failed before it took the node over. */
@@ -82,7 +88,8 @@ export function nextRemedy(
   mustStop?: string,
 ): Next {
   const last = past.at(-1);
-  if (last?.outcome === 'open') return { kind: 'wait', why: `${last.name} is under way, as ${last.id}` };
+  const open = past.findLast(({ outcome }) => outcome === 'open');
+  if (open) return { kind: 'wait', why: `${open.name} is under way, as ${open.id}` };
   const holder = holderAmong(past);
   if (holder && !holder.hasNext) return { kind: 'leave', why: `${HELD_FOR_A_PERSON}, by ${holder.id}` };
 

@@ -75,3 +75,8 @@ export function isMending({ remedy, retires, reinstates }: Mending): boolean {
 export function isWithoutUpdater(work: Work): boolean {
   return work.take !== undefined || (isMending(work) && activitiesOf(work).length === 0);
 }
+
+/** The reason of someone else's drain, which a rule gives this work leave to lift from its tray. */
+export function drainToAdopt({ remedy, reinstates }: Mending): string | undefined {
+  return (remedy?.fault ?? reinstates)?.drainReason;
+}

@@ -4,6 +4,7 @@ import { unbegunRemedy } from '../../core/operation/mending.js';
 import { recordOpenings } from '../../core/operation/openings.js';
 import { refsOf, type NodeRecord } from '../../core/operation/record.js';
 import { aimOf } from '../../core/operation/windows.js';
+import { drainToAdopt } from '../../core/request/work.js';
 import { count } from '../../core/text.js';
 import { callGuards, keepLooking } from '../calls.js';
 import { bookUntilDue } from './booking.js';
@@ -16,18 +17,11 @@ export async function drain(run: OperationRun, nodes: NodeRecord[]): Promise<boo
   if (patience && !hold) return false;
   run.apply(startDraining, nodes);
   const error = await callGuards('guardNodes', `Guard ${count(nodes.length, 'node')}`, run.ref, refsOf(nodes));
-  const { node, fault } = run.op.input.work.remedy ?? {};
-  if (fault?.drainReason !== undefined) {
+  const reason = drainToAdopt(run.op.input.work);
+  if (reason !== undefined) {
     // Whoever wrote that reason might otherwise resume the node in the middle of its remedy.
-    const own = refsOf(nodes.filter(({ id }) => id === node));
-    await callGuards(
-      'adoptDrain',
-      'Take over the drain that told of the fault',
-      run.ref,
-      own,
-      fault.drainReason,
-      false,
-    );
+    const own = refsOf(nodes.filter(({ target }) => target));
+    await callGuards('adoptDrain', 'Take over the drain that told of the fault', run.ref, own, reason, false);
   }
   if (request.dangerSkipSafeguarding) run.apply(skipDrain, error);
   else await waitUntilGuarded(run, (hold?.dueAt ?? Date.now()) + timings.graceMs, run.isStopped, hold);

@@ -1,10 +1,12 @@
 import { sleep } from '@temporalio/workflow';
 import { CUTTING } from '../../core/ledger/claim.js';
-import { keepOut, startProgram, endProgram, patientOf, recordUnmended } from '../../core/operation/mending.js';
-import { isForced, setStatus } from '../../core/operation/operation.js';
+import { keepOut, startProgram, endProgram, patientOf } from '../../core/operation/mending.js';
+import { isForced } from '../../core/operation/operation.js';
 import { refsOf } from '../../core/operation/record.js';
 import { holdFaultyNodes } from '../../core/operation/release.js';
+import { startSettling, showSettling, advanceSettling } from '../../core/operation/settling.js';
 import { HOLD } from '../../core/remediation/ladder.js';
+import { drainToAdopt } from '../../core/request/work.js';
 import { retiredKnownForMs } from '../../core/site/retired.js';
 import { markdown } from '../../core/text.js';
 import { MINUTE } from '../../core/time.js';
@@ -26,6 +28,8 @@ export async function mendWithoutUpdater(run: OperationRun): Promise<void> {
     const options = {
       summary: `Remedy: ${markdown(remedy.name)}`,
       startToCloseTimeout: (remedy.timeoutMs ?? 0) + MARGIN_MS,
+      // The permission must not grow old in a queue.
+      scheduleToStartTimeout: 30_000,
       // Nobody has said that it is safe to run twice.
       retry: { maximumAttempts: 1 },
     };
@@ -40,25 +44,21 @@ export async function mendWithoutUpdater(run: OperationRun): Promise<void> {
 /** After the checks: the fault must stay away, and then the drain that told of it may be lifted. */
 export async function confirmMended(run: OperationRun): Promise<void> {
   const { op } = run;
-  const { remedy, reinstates } = op.input.work;
+  const { remedy } = op.input.work;
   if (remedy?.settleMs && patientOf(op)) {
-    const until = Date.now() + remedy.settleMs;
-    run.apply(setStatus, { kind: 'mending', words: 'the fault must stay away', until });
+    const settling = startSettling(remedy.settleMs, Date.now());
+    run.apply(showSettling, settling);
     const looks = keepLooking('lookAtFault', {
       summary: 'See that the fault stays away',
       input: () => ({ ref: run.ref, remedy }),
       pollMs: op.input.timings.guardPollMs,
-      deadline: () => until,
+      deadline: () => settling.until,
       interrupted: () => isForced(op),
     });
-    for await (const { isBack, problem } of looks) {
-      const isOver = Date.now() >= until;
-      if (isBack || (isOver && problem)) run.apply(recordUnmended, problem ?? 'the fault came back');
-      if (isBack || isOver) break;
-    }
+    for await (const seen of looks) if (run.apply(advanceSettling, settling, seen)) break;
     run.apply(holdFaultyNodes);
   }
-  const [patient, reason] = [patientOf(op), (remedy?.fault ?? reinstates)?.drainReason];
+  const [patient, reason] = [patientOf(op), drainToAdopt(op.input.work)];
   if (!patient || reason === undefined) return;
   await callGuards('adoptDrain', 'Lift the drain that told of the fault', run.ref, refsOf([patient]), reason, true);
 }
