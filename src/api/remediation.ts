@@ -43,7 +43,7 @@ export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService>
 
 export async function remediationStatusOf(
   backend: Backend,
-  { since, pageToken }: wire.GetRemediationRequest = { pageToken: '' },
+  { since, pageToken = '' }: Partial<wire.GetRemediationRequest> = {},
 ): Promise<wire.RemediationStatus> {
   const settings = backend.remediation;
   const from = since?.getTime() ?? siteTime() - (settings ?? NO_REMEDIATION).rememberMs;

@@ -127,7 +127,7 @@ test.each([
   ['cannot be looked for until the end', { 0: BLIND, 9: CLEAR, 10: CLEAR, 19: CLEAR }, []],
   ['can never be looked for', { 0: BLIND, 10: BLIND, 20: BLIND, 30: BLIND }, ['unreadable']],
 ])('the settling time of a fault that %s ends at its last look', (_, looks, causes) => {
-  const op = operationOn('t1', { work: { remedy: { node: 't1' } } });
+  const op = operationOn('t1', { work: { remedy: { node: 't1', fault: {} } } });
   const settling = startSettling(10, 0);
   const ends = Object.entries(looks).map(([at, seen]) =>
     advanceSettling(Object.assign(op, { now: Number(at) }), settling, seen),
