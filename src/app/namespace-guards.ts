@@ -34,10 +34,11 @@ export function inNamespace(guards: readonly Guard[], temporal: Client): Guard[]
     const tag = await readTag();
     const short = (owner: string): string =>
       parseOwner(owner).namespace === tag ? parseOwner(owner).operationId : owner;
-    const reports = listed.map((report) => ({
-      ...report,
-      operations: report.operations && [...new Set(report.operations.map(short).filter(isClaimant))],
-    }));
+    const reports = listed.map((report) =>
+      report.operations?.length
+        ? { ...report, operations: [...new Set(report.operations.map(short).filter(isClaimant))] }
+        : report,
+    );
     const nodeOf = new Map(reports.flatMap(({ id, operations = [] }) => operations.map((owner) => [owner, id])));
     nodeOf.delete(asker);
     const strangers = new Set<string>();

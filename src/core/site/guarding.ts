@@ -39,7 +39,7 @@ export interface MissingMark {
 export function reportsOn(id: string, answers: readonly GuardAnswer[]): (GuardReport & { guard: string })[] {
   return answers.flatMap((answer) => {
     const report = 'reports' in answer ? answer.reports.get(id) : undefined;
-    return report ? [{ ...report, guard: answer.guard }] : [];
+    return report ? [{ guard: answer.guard, ...report }] : [];
   });
 }
 
