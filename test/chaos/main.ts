@@ -122,7 +122,7 @@ const options = new Command('npm run chaos --')
   .option('--operations <n>', 'how many requests to send, repairs aside', numberFrom(1, 10_000), 300)
   .option('--bmcs', 'update half of the trays through Redfish, on a site with an inventory file')
   .addOption(
-    new Option('--break <rules...>', 'break each rule in a copy of mnme, and demand that it is caught')
+    new Option('--break [rules...]', 'break these rules, or all, in a copy of mnme, and demand that each is caught')
       .choices(Object.keys(BREAKS))
       .conflicts(['seed', 'operations', 'bmcs']),
   )
@@ -133,7 +133,8 @@ const options = new Command('npm run chaos --')
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => process.exit(130));
 
 const results: boolean[] = [];
-if (options.break) for (const name of options.break) results.push(await isCaught(name));
+if (options.break)
+  for (const name of options.break === true ? Object.keys(BREAKS) : options.break) results.push(await isCaught(name));
 else {
   const { seed, operations, bmcs } = options;
   console.log(`seed: ${seed}`);
