@@ -1,4 +1,4 @@
 apiVersion: v2
 name: mnme
 description: Keeps GPU fleets updated and well
-version: 0.1.0
+version: 0.3.0

@@ -119,7 +119,9 @@ export type RingService = z.infer<typeof ringServiceSchema>;
 export const listedServiceSchema = serviceKeys
   .extend({
     schema: z.literal(LISTED_SCHEMA, `expected ${LISTED_SCHEMA}, as the file lists its ranks`),
-    name: z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'expected up to 100 letters, digits, dots and dashes'),
+    name: z
+      .string()
+      .regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'expected up to 100 letters, digits, dots, dashes and underscores'),
     rank: z
       .int()
       .min(0)
