@@ -1,4 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import fc from 'fast-check';
+import { calendarOf } from '../../src/core/calendar/aim.js';
+import { DAYS } from '../../src/core/calendar/openings.js';
 import { decideDrain, reconsider } from '../../src/core/drain/decide.js';
 import { estimateDrains, estimatePatient } from '../../src/core/drain/estimate.js';
 import { forecastOf } from '../../src/core/drain/forecast.js';
@@ -183,4 +186,18 @@ describe('the estimate', () => {
     const { now } = estimateDrains(units, terms(), NOW, { trays: 8, units: 5 });
     expect(now).toEqual({ idleGpuHours: 6 * 108, startsAt: NOW, endsAt: at(30) });
   });
+});
+
+test('an estimate finds a time at which the work would go, however short the windows are', () => {
+  const hours = (max) => fc.integer({ min: 0, max });
+  const jobs = fc.array(fc.tuple(hours(100), fc.option(hours(100), { nil: undefined })), { maxLength: 4 });
+  const days = fc.subarray([...DAYS], { minLength: 1 });
+  fc.assert(
+    fc.property(jobs, days, hours(22), fc.boolean(), (users, days, opens, canBook) => {
+      const calendar = calendarOf([[{ days, from: opens * 60, to: opens * 60 + 60, zone: 'UTC', needsMs: 0 }]], []);
+      const trays = domain(...users.map(([age, left]) => job(age, left)));
+      expect(estimatePatient(trays, terms({ calendar, canBook }), NOW).startsAt).toBeLessThan(NOW + 30 * DAY);
+    }),
+    { seed: 1, numRuns: 100 },
+  );
 });

@@ -29,6 +29,9 @@ export interface Estimates {
   longestWaitMs: number;
 }
 
+/** Far more than the price needs to pass any cost. An estimate must never keep a process from its other work. */
+const LOOKS_MAX = 1000;
+
 /** For one patient operation: when it expects to take its trays, what that will idle, and when it will be done. */
 export function estimatePatient(trays: readonly TrayUse[], terms: DrainTerms, now: number): UnitEstimate {
   const { calendar } = terms;
@@ -36,13 +39,14 @@ export function estimatePatient(trays: readonly TrayUse[], terms: DrainTerms, no
   // The price passes any cost in the end. Find a time by which it has, and close in on the first such minute.
   let [tooSoon, startsAt] = [now, now];
   const { freeAt } = forecastOf(trays, now);
-  while (decideAt(startsAt).action === 'wait') {
+  for (let look = 0; look < LOOKS_MAX; look++) {
+    const { action, cost } = decideAt(startsAt);
+    if (action !== 'wait') break;
     const later = startsAt + (startsAt - now || HOUR);
-    // Trays that are dear before and after an opening may be cheap in it, or when their last user has left.
-    [tooSoon, startsAt] = [
-      startsAt,
-      Math.min(later, nextOpeningAfter(calendar, startsAt), freeAt > startsAt ? freeAt : later),
-    ];
+    // Trays may be cheap only in an opening, when their users would leave just as one begins, or when the last has left.
+    const inTime = Math.ceil(nextOpeningAfter(calendar, startsAt + cost.likelyWaitMs) - cost.likelyWaitMs);
+    const chances = [later, nextOpeningAfter(calendar, startsAt), inTime, freeAt].filter((time) => time > startsAt);
+    [tooSoon, startsAt] = [startsAt, Math.min(...chances)];
   }
   while (startsAt - tooSoon > MINUTE) {
     const between = Math.round((tooSoon + startsAt) / 2);
