@@ -106,13 +106,16 @@ async function readUnit(
   dryRun: (left: readonly SiteNode[]) => OperationInput,
 ): Promise<PlannedUnit> {
   const unreadable: string[] = [];
-  const { left, newer, unordered } = await nodesNeedingWork(backend.updater, topology, rollout.work, targets).catch(
-    (error: unknown) => {
-      unreadable.push(`cannot read its versions: ${messageOf(error)}`);
-      return { left: targets, newer: [], unordered: [] };
-    },
-  );
-  const matchingNodeIds = targets.filter((node) => !left.includes(node)).map(({ id }) => id);
+  const { left, matching, newer, unordered } = await nodesNeedingWork(
+    backend.updater,
+    topology,
+    rollout.work,
+    targets,
+  ).catch((error: unknown) => {
+    unreadable.push(`cannot read its versions: ${messageOf(error)}`);
+    return { left: targets, matching: [], newer: [], unordered: [] };
+  });
+  const matchingNodeIds = matching.map(({ id }) => id);
   if (left.length === 0) return PlannedUnit.create({ skipped: true, matchingNodeIds, blockers: newer });
   const { nodes, trays, gpus, blockers, warnings } = await plan(backend, dryRun(left), { readsVersions: false });
   return {

@@ -20,7 +20,7 @@ export async function nodesNeedingWork(
   topology: Topology,
   work: Work,
   targets: readonly SiteNode[],
-): Promise<{ left: SiteNode[]; newer: string[]; unordered: string[] }> {
+): Promise<{ left: SiteNode[]; matching: SiteNode[]; newer: string[]; unordered: string[] }> {
   const imaged = targets.filter((node) => hasImage(work, node));
   const fabrics = fabricsOf(topology, inFabricWork(activitiesOf(work), imaged));
   const differing = new Set<string>();
@@ -43,5 +43,7 @@ export async function nodesNeedingWork(
   }
   for (const id of newer.keys()) differing.delete(id);
   const unordered = describeVersionDoubts(imaged.map((node) => ({ node, doubt: doubts.get(node.id) })));
-  return { left: stillToDo(work, targets, differing), newer: [...newer.values()], unordered };
+  const left = stillToDo(work, targets, differing);
+  const matching = targets.filter((node) => !left.includes(node) && !newer.has(node.id));
+  return { left, matching, newer: [...newer.values()], unordered };
 }

@@ -35,6 +35,7 @@ test('a newer version is left alone, and one with no order is named by the plans
 
   expect([changes(newer), changes(odd)]).toEqual([[], ['firmware']]);
   expect(audit.slice(1)).toMatchObject([{ action: 'flash-unordered', reason: doubt }]);
+  expect(units[0].matchingNodeIds).toEqual([]);
   for (const notes of [warnings, [...units[0].blockers, ...units[0].warnings]])
     expect(notes).toEqual([expect.stringContaining('which is newer than'), expect.stringContaining(doubt)]);
 });

@@ -27,8 +27,9 @@ export function checkPrograms({ checks, installers, remediation, folder }: SiteF
     ...(remediation?.rules ?? []).flatMap(({ name, ladder }) =>
       ladder.flatMap((rung) => (typeof rung === 'string' ? [] : examineProgram(`remedy of ${name}`, rung.run))),
     ),
-    ...installers.flatMap(({ name, install, version }) =>
-      [install, version].map((run) => examineProgram(`installer ${name}`, run)),
-    ),
+    ...installers.flatMap(({ name, install, version }) => [
+      examineProgram(`installer ${name}`, install),
+      examineProgram(`version of ${name}`, version),
+    ]),
   ]);
 }

@@ -67,7 +67,7 @@ export function rolloutPlanView(plan: RolloutPlan): string {
     colors.bold(printable(plan.summary)),
     ...skipsOf(plan),
     ...repairsOf(todo),
-    ...(todo.length > 0 ? costsOf(plan, nodes.length, waves.length) : ['There is nothing to do.']),
+    ...(todo.length > 0 ? costsOf(plan, nodes.length, waves.length) : ['There is nothing to do.', ...blockersOf(plan)]),
   ].join('\n');
 }
 
@@ -123,8 +123,7 @@ function notesOf({ units }: RolloutPlan): string[] {
   return shown.map((note) => `${colors.yellow('Note')}: ${printable(note)}`);
 }
 
-function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
-  const { units, trays, gpus, traysLimit, canary, maxFailures, estimate } = plan;
+function blockersOf({ units }: RolloutPlan): string[] {
   const blocked = new Map<string, string[]>();
   for (const { label, blockers } of units) {
     for (const blocker of blockers) if (!blocked.get(blocker)?.push(label)) blocked.set(blocker, [label]);
@@ -132,6 +131,12 @@ function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
   const lines = [...blocked].map(
     ([why, labels]) => `${colors.yellow('Blocked')}: ${printable(`${someOf(labels)}: ${why}`)}`,
   );
+  return [...lines.slice(0, ROWS), ...leftOut(lines.length, 'blocker')];
+}
+
+function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
+  const { trays, gpus, traysLimit, canary, maxFailures, estimate } = plan;
+  const blockers = blockersOf(plan);
   return [
     `Takes ${count(nodes, 'node')} out of service in all: ${count(trays, 'tray')} with ${count(gpus, 'GPU')}.`,
     traysLimit === undefined
@@ -144,8 +149,7 @@ function costsOf(plan: RolloutPlan, nodes: number, waves: number): string[] {
     ...(estimate?.mode === 'patient'
       ? ['It takes the cheapest unit next, so the order will change as jobs come and go.']
       : []),
-    ...(lines.length > 0 ? lines.slice(0, ROWS) : allClear(estimate)),
-    ...leftOut(lines.length, 'blocker'),
+    ...(blockers.length > 0 ? blockers : allClear(estimate)),
   ];
 }
 

@@ -137,8 +137,9 @@ function describeStep(input: RolloutInput, record: RolloutRecord, step: Step): s
 
 function tallyOf({ units }: RolloutRecord): string {
   const done = units.filter(({ state }) => state === 'Completed').length;
-  const skipped = units.filter(({ without }) => without === 'skipped').length;
-  return `${done} of ${count(units.length, 'unit')} done${skipped > 0 ? `, ${skipped} already up to date` : ''}`;
+  const skipped = units.filter(({ without }) => without === 'skipped');
+  const how = skipped.some(({ reason }) => reason) ? 'left alone' : 'already up to date';
+  return `${done} of ${count(units.length, 'unit')} done${skipped.length > 0 ? `, ${skipped.length} ${how}` : ''}`;
 }
 
 /** "r1 (In Progress); r2 (Scheduled: waiting for budget)". One that has a reason is always among them. */
