@@ -126,8 +126,7 @@ function writtenForm({ columns, ...rest }: ForeignTable): object {
 
 function write(path: string, site: object): void {
   const document = new Document(site);
-  document.commentBefore =
-    ' Written by "mnme init". docs/keys.md has every key, and paths are relative to this file.';
+  document.commentBefore = ' Written by "mnme init". docs/keys.md has every key, and paths are relative to this file.';
   visit(document, {
     Pair: (_, { key, value }) => void (isSeq(value) && String(key) !== 'guards' && (value.flow = true)),
   });
