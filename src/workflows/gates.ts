@@ -24,6 +24,7 @@ const GATES = {
   'wait-for-boot-after-flash': 2,
   'read-node-names': 2,
   'follow-others-faults': 2,
+  'adopt-all-unless-told': 2,
 } as const;
 
 export type Gate = keyof typeof GATES;

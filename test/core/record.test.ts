@@ -179,3 +179,11 @@ test("a period's cost counts only trays, only their time inside it, and each ope
     ],
   });
 });
+
+test("a recovery that could not read its operation takes nothing from the operation's story", () => {
+  const known = operation('Held', 5, [node('t1', 'waiting 0, updating 2, held 5', 'succeeded')]);
+  const seen = operation('Failed', 9, [node('t1', 'waiting 0, draining 8, returned 9', 'not-run')], { wasLost: true });
+  expect(storyAfter(known, newsIn(known, seen, true)).record.nodes).toMatchObject([
+    { phase: 'returned', results: [{ outcome: 'succeeded' }] },
+  ]);
+});

@@ -16,5 +16,11 @@ export async function startWorkerFor({ dir, siteFile, server, temporal }, around
     (...args) => around(name, () => activity(...args), args),
   ]);
   const workers = await startWorkers({ address: server.address, namespace: 'default' }, Object.fromEntries(wrapped));
-  return { stop: () => workers.stop().then(site.close).then(record.close) };
+  let stopped;
+  const stopPolling = () => (stopped ??= workers.stop());
+  return {
+    activities: Object.fromEntries(wrapped),
+    stopPolling,
+    stop: () => stopPolling().then(site.close).then(record.close),
+  };
 }

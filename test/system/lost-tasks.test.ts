@@ -1,9 +1,10 @@
 // Workflow tasks that time out or fail, with what Temporal then does to queries.
 import { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
-import { Worker } from '@temporalio/worker';
+import { NativeConnection, Worker } from '@temporalio/worker';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
+import { startRecovery } from '../../src/app/start-recovery.js';
 import { TASK_QUEUE } from '../../src/core/names.js';
 import { WORKFLOW_BUNDLE } from '../../src/drivers/temporal.js';
 import { serve } from '../support/running.js';
@@ -114,4 +115,39 @@ test.for([
   await site.forceRelease(id, { evenIfRunning: true });
   await site.until(id, 'Failed');
   expect(site.sim.marksOn(tray.id)).toEqual([]);
+});
+
+test('a forced release that comes before the ledger has answered a recovery with no record leaves no mark', async () => {
+  const site = await startStack({ worker: false });
+  onTestFinished(site.stop);
+  const worker = await startWorkerFor(site);
+  onTestFinished(worker.stop);
+  const [tray] = site.nextRack().trays;
+  site.sim.failOnce(tray.id, 'firmware');
+  const id = await site.schedule(tray);
+  await site.until(id, 'Held');
+  await worker.stopPolling();
+
+  const handle = site.temporal.workflow.getHandle(`maintenance-${id}`);
+  await resetSticky(site, handle);
+  await handle.signal('retry');
+  await failTasks(site, handle);
+  await handle.terminate();
+  await startRecovery(site.temporal, id);
+
+  // Nothing serves the ledger's queue.
+  const connection = await NativeConnection.connect({ address: site.server.address });
+  const partial = await Worker.create({
+    connection,
+    taskQueue: TASK_QUEUE,
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    activities: worker.activities,
+  });
+  const { results } = await partial.runUntil(async () => {
+    await site.until(id, /asking the ledger/);
+    await site.forceRelease(id, { evenIfRunning: true });
+    return site.until(id, 'Failed');
+  });
+  await connection.close();
+  expect([site.sim.marksOn(tray.id), results[0].activities[0].outcome]).toEqual([[], 'OUTCOME_FAILED']);
 });

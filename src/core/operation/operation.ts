@@ -39,8 +39,6 @@ export interface Operation {
   aim: { at?: number; missed: number };
   /** Other operations wait to run on its drain. */
   hasRiders?: boolean;
-  /** It is a recovery, and the run that it stands in for could not say how far it had come. */
-  isRecordLost?: boolean;
   /** Its run was reset, and the ledger has yet to tell it what has happened since. */
   isBehind?: boolean;
   /** When urgent work first displaced it. */

@@ -133,6 +133,8 @@ export interface OperationHeader {
   /** Until then, a job that nobody follows any more may still be running. */
   unsettledUntil?: number;
   wasReset?: boolean;
+  /** Its run could not say how far it had come, so its recovery began from the request. */
+  wasLost?: true;
   /** Its own work is done and checked, and it keeps its nodes empty for others. */
   isLending?: boolean;
   /** It has left a rollout's unit for later, because these nodes are sick. */
@@ -251,4 +253,9 @@ export function packNodes<Node extends NodeRef & { aliases?: string[] }>(
       ...(node.aliases ?? []).map((alias): [string, number] => [alias, flagsOf(node)]),
     ]),
   );
+}
+
+/** It may know less than has happened. */
+export function isRewound({ wasReset, wasLost }: OperationRecord): boolean {
+  return Boolean(wasReset ?? wasLost);
 }

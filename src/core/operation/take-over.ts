@@ -24,8 +24,8 @@ export function endTakeOver(op: Operation): void {
   op.isBehind = false;
 }
 
-export function noteLostRecord(op: Operation): void {
-  op.isRecordLost = true;
+export function noteLostRecord({ record }: Operation): void {
+  record.wasLost = true;
 }
 
 export function startTakeOver(op: Operation, why: string): void {
@@ -33,12 +33,16 @@ export function startTakeOver(op: Operation, why: string): void {
   setStatus(op, { kind: 'taking-over', why }, 'In Progress');
 }
 
-/** If the ledger has not answered, all that the record has out counts as reserved, and as touched. */
+/**
+ * If the ledger has not answered, all that the record has out counts as reserved, and as touched.
+ * `isBlind`: the record cannot tell either, so every node counts.
+ */
 export function adoptedClaim(
   { record }: Operation,
   answer: Answer | undefined,
+  isBlind: boolean,
 ): { reserved: NodeSet; touched: boolean } {
-  if (!answer) return { reserved: unpack(packNodes(nodesOut(record))), touched: true };
+  if (!answer) return { reserved: unpack(packNodes(isBlind ? record.nodes : nodesOut(record))), touched: true };
   const { nodes, touched } = answer.kind === 'adopted' ? answer : { nodes: '', touched: false };
   // A recovery is started only for a claim. If there is none now, it was lost with its ledger.
   return { reserved: unpack(nodes || (record.wasReset ? '' : packNodes(nodesOut(record)))), touched };

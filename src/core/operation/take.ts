@@ -3,7 +3,7 @@ import { hasTaken, type NodeSet } from '../ledger/claim.js';
 import { LIMITS } from '../limits.js';
 import { hasUnknownJob } from './causes.js';
 import { setPhase, setStatus, type Operation } from './operation.js';
-import { inPhase, isTaken, nodesOut, type OperationRecord } from './record.js';
+import { inPhase, isTaken, nodesOut, isRewound, type OperationRecord } from './record.js';
 
 /** The time runs from here. */
 export function startTake(op: Operation): void {
@@ -18,7 +18,7 @@ export function startTake(op: Operation): void {
  */
 export function resumeTake(op: Operation, reserved: NodeSet): boolean {
   const { record } = op;
-  if (!(record.wasReset || op.isRecordLost ? hasTaken(reserved) : isTaken(record)) || nodesOut(record).length === 0) {
+  if (!(isRewound(record) ? hasTaken(reserved) : isTaken(record)) || nodesOut(record).length === 0) {
     if (isTaken(record)) endTake(op);
     return false;
   }

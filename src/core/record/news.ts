@@ -1,7 +1,7 @@
 // What a new sight of a workflow adds to its story. A reset takes a run back in time, and must take nothing from it.
 
 import { UNVERIFIED, type AuditEntry } from '../audit.js';
-import { isFinal, type NodeRecord, type Result } from '../operation/record.js';
+import { isFinal, isRewound, type NodeRecord, type Result } from '../operation/record.js';
 import { isPending, type UnitProgress } from '../rollout/record.js';
 import { nodesOf, type Changes, type Story, type StoryEvent } from './story.js';
 
@@ -81,7 +81,7 @@ const resetAt = (at: number): AuditEntry => ({ at, caller: UNVERIFIED, action: '
 
 function newsOfNodes(known: Story, seen: Story): StoryEvent[] {
   const at = seen.record.changedAt;
-  const isRewound = wasReset(seen);
+  const knowsLess = seen.subject === 'operation' && isRewound(seen.record);
   const before = new Map(nodesOf(known).map((node) => [node.id, node]));
   const joined = nodesOf(seen).filter(({ id }) => !before.has(id));
 
@@ -105,14 +105,14 @@ function newsOfNodes(known: Story, seen: Story): StoryEvent[] {
       share(node.id, event, place);
     }
     const moved = { ...old, phase: steps.at(-1)?.[0] ?? old.phase, timeline: undefined };
-    const kept = isRewound && { phase: moved.phase, results: resultsAfterReset(old, node) };
+    const kept = knowsLess && { phase: moved.phase, results: resultsAfterReset(old, node) };
     const changes = changesFrom(moved, { ...node, ...kept, timeline: undefined });
     if (Object.keys(changes).length > 0) share(node.id, { kind: 'nodes', at, ids: [], changes });
   }
   const placeOf = (event: StoryEvent): number => places.get(event) ?? Number.MAX_SAFE_INTEGER;
   return [
     ...(joined.length > 0 ? [{ kind: 'joined', at, nodes: joined } as const] : []),
-    ...(before.size > 0 && !isRewound ? [{ kind: 'left' as const, at, ids: [...before.keys()] }] : []),
+    ...(before.size > 0 && !knowsLess ? [{ kind: 'left' as const, at, ids: [...before.keys()] }] : []),
     ...[...shared.values()].sort((a, b) => placeOf(a) - placeOf(b)),
   ];
 }
@@ -131,7 +131,7 @@ function resultsAfterReset(old: NodeRecord, node: NodeRecord): Result[] {
     const now = node.results.find(({ activity }) => activity === result.activity);
     if (result.outcome === 'pending') return now ?? result;
     if (result.outcome !== 'running') return result;
-    return { ...result, outcome: 'unknown', detail: 'its run was reset while the job ran' };
+    return { ...result, outcome: 'unknown', detail: 'its run was reset or lost while the job ran' };
   });
   return [...kept, ...node.results.filter(({ activity }) => !kept.some((result) => result.activity === activity))];
 }

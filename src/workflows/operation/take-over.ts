@@ -1,3 +1,4 @@
+import { isRewound } from '../../core/operation/record.js';
 import {
   adoptedClaim,
   endTakeOver,
@@ -19,7 +20,9 @@ import { waitForGiveBack } from './take.js';
 export async function adoptLostRun(run: OperationRun, why: string): Promise<void> {
   const { op } = run;
   run.apply(startTakeOver, why);
-  const { reserved, touched } = adoptedClaim(op, await run.ledger.adopt());
+  const answer = await run.ledger.adopt();
+  const isBlind = !answer && isRewound(op.record) && run.has('adopt-all-unless-told');
+  const { reserved, touched } = adoptedClaim(op, answer, isBlind);
   const missing = missingFromRecord(op, reserved);
   const found = missing ? await callUntilDone('findNodes', 'Find the rest of its nodes', missing) : [];
   run.apply(matchLedger, reserved, touched, found);
