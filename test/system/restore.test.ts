@@ -180,6 +180,8 @@ test('a remedy that was in flight is held for a person, and its ladder does not 
   await site.backUp();
   letCheckEnd();
   await mnme.until(id, 'Completed');
+  // The record notes the ledger's last event once a second. Without that, the restore shows only once the worker runs.
+  await sleep(2500);
   await mnme.stop();
   await site.restore();
 
