@@ -16,6 +16,7 @@ import { launch, serve } from '../support/running.js';
 import { scratchDir } from '../support/scratch.js';
 import { writeSiteFile } from '../support/stack.js';
 import { program } from './install.js';
+import { startPostgres } from './postgres.js';
 
 const closers = new Closers();
 let ground, simulator;
@@ -129,12 +130,17 @@ test('the compose file is valid, pinned and on loopback, and its mnme commands w
   const [node, script, state] = services.prepare.entrypoint;
   await run(node, script, local(state));
   expect(services.mnme.command.slice(0, 3).map(local)).toEqual(['serve', '--site', site]);
-  const { address } = await serveFor('compose', site);
+  const postgres = await startPostgres();
+  onTestFinished(postgres.close);
+  const record = { RECORD_URL: postgres.url };
+  const { address } = await serveFor('compose', site, { env: record });
   const env = { MNME_API: address };
   for (const [name, value] of Object.entries(services.mnme.environment)) env[name] = local(value);
 
   expect(await mnme(services.mnme.healthcheck.test.slice(2), { env })).toMatchObject({ code: 0, stderr: '' });
-  const doctor = await mnme(['doctor', '--site', site, '--temporal', ground.server.address, '--namespace', 'compose']);
+  const doctor = await mnme(['doctor', '--site', site, '--temporal', ground.server.address, '--namespace', 'compose'], {
+    env: record,
+  });
   expect(doctor.stdout).toContain('0 failures, 0 warnings');
   const { code, stdout } = await mnme(['schedule', '--rack', 'r1', '--power', '--yes', '--watch'], { env });
   expect(code, stdout).toBe(0);

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { Closers } from '../../src/server/closers.js';
 import { switchOf, writeDomains } from '../support/domains.js';
 import { tray } from '../support/example-site.js';
-import { firmware, nvos, stateOf } from '../support/operator.js';
+import { firmware, nvos, reasonOf, stateOf } from '../support/operator.js';
 import { serve } from '../support/running.js';
 import { startStack } from '../support/stack.js';
 import { startSlurm } from './slurm.js';
@@ -59,9 +59,11 @@ async function queueBehindAJob(name, riders) {
 /** Resolves to how many changes the domain got. An operation that is held is retried, as an operator would. */
 async function expectJobStartsAfterAll({ name, ids, pending }) {
   await eventually(async () => {
-    const states = (await Promise.all(ids.map(site.status))).map(stateOf);
+    const statuses = await Promise.all(ids.map(site.status));
+    const states = statuses.map(stateOf);
     for (const id of ids.filter((_, at) => states[at] === 'Held')) await site.retry(id);
-    expect(states.filter((state) => !/Completed|Cancelled|Failed/.test(state))).toEqual([]);
+    const open = statuses.filter((status) => !/Completed|Cancelled|Failed/.test(stateOf(status)));
+    expect(open.map(reasonOf), name).toEqual([]);
   });
   await eventually(async () => expect(await slurm.jobState(pending)).toBe('RUNNING'));
   const startedAt = Date.parse(await slurm.run('squeue', '--noheader', `--jobs=${pending}`, '--format=%S'));

@@ -72,7 +72,8 @@ async function check(name, state, meanwhile) {
   if (state === 'Completed') await eventually(async () => expect(await slurm.jobState(intruder)).toBe('COMPLETED'));
   else {
     await wait();
-    for (const tray of [1, 2]) expect(await slurm.node(`${name}-${tray}`)).toMatch(/^drained\|mnme/);
+    // Under an epilog, a node that was closed with a job on it shows as failed for a moment longer.
+    for (const tray of [1, 2]) expect(await slurm.node(`${name}-${tray}`)).toMatch(/^(drained|fail)\|mnme/);
   }
   expect(status.audit.map(({ action }) => action)).not.toContain('opened');
   return reasonOf(status);
@@ -107,7 +108,9 @@ test.concurrent('nobody gets in when someone deletes its reservation', async () 
     const remove = () => slurm.run('scontrol', 'delete', `reservationname=${name}`);
     await expect(remove()).rejects.toThrow('in use');
     // Until mnme has seen its job start, only that job protects the reservation.
-    await eventually(async () => expect(await slurm.node('delete-2')).toMatch(/^drain/));
+    await eventually(async () =>
+      expect(await slurm.run('scontrol', 'show', 'node', 'delete-2')).toMatch(/State=\S*(DRAIN|FAIL)/),
+    );
     await slurm.run('scancel', await checkJobs('delete'));
     await eventually(() => remove().catch((error) => expect(error.message).toContain('invalid')));
   });
