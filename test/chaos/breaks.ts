@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isFinal } from '../../src/core/operation/record.js';
 import { stateOf } from '../support/operator.js';
-import { send, type Request } from './requests.js';
+import { send, unlessRefused, type Request } from './requests.js';
 import { insist, type Layout, type Rig } from './rig.js';
 
 export const BREAKS = {
@@ -101,7 +101,13 @@ export async function traps(rig: Rig, requests: Request[]) {
 
   rig.sim.completeWithoutEffect(unanswered.id);
   const idle = await flash(unanswered);
-  await insist(() => rig.operator.until(idle, (now) => isFinal(stateOf(now)), 180_000));
+  // The admin reads the record, which one of the copies keeps badly.
+  for (let state = ''; !isFinal(state); await sleep(500)) {
+    state = stateOf(await insist(() => rig.operator.status(idle)));
+    if (state !== 'Held') continue;
+    requests.find(({ id }) => id === idle).isForced = true;
+    await unlessRefused(insist(() => rig.operator.forceRelease(idle)));
+  }
 
   const freeze = rig.calendar.closeFor(9000);
   await sleep(3500);
