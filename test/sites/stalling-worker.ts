@@ -8,13 +8,13 @@ const temporal = await connectTemporal({ address, namespace: 'default' });
 const visitors = new Map();
 
 await startWorkerFor({ siteFile, server: { address }, temporal }, (name, run, [first, nodes]) => {
-  const { ref = first, racks, nodes: own = nodes, at } = first ?? {};
-  if (!ref?.id || (name === 'assess' && at !== 'grant')) return run();
+  const { ticket = first, racks, nodes: own = nodes, at } = first ?? {};
+  if (!ticket?.id || (name === 'assess' && at !== 'grant')) return run();
   // A host gives its switch back at once, as no rider needs it.
   if (name === 'releaseNodes' && own.every(({ kind }) => kind === 'switch')) return run();
   const step = `${name} ${racks?.[0] ?? own?.[0]?.id.replace(/-\w+$/, '')}`;
-  visitors.set(step, new Set(visitors.get(step)).add(ref.id));
-  const stop = `${step} ${[...visitors.get(step)].indexOf(ref.id) + 1}`;
+  visitors.set(step, new Set(visitors.get(step)).add(ticket.id));
+  const stop = `${step} ${[...visitors.get(step)].indexOf(ticket.id) + 1}`;
   if (!stops.includes(stop)) return run();
   console.log(stop);
   return new Promise(() => undefined);
