@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -13,6 +13,7 @@ import { startSimulatedSite } from '../src/sim/site.js';
 import { MNME } from '../test/support/cli.js';
 import { operatorOf } from '../test/support/operator.js';
 import { writeSiteFile } from '../test/support/stack.js';
+import { removeFolder } from '../test/support/remove-folder.js';
 
 /**
  * The embedded Temporal on disk and `mnme serve`, each in its own process. The simulated site, which answers at once
@@ -22,7 +23,7 @@ export async function withRig({ sim: simOptions, site = {}, web = false }, work)
   const closers = new Closers();
   try {
     const dir = mkdtempSync(join(tmpdir(), 'mnme-bench-'));
-    closers.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+    closers.add(() => removeFolder(dir));
     const sim = await startSimulatedSite({ tenancy: 0, maxJobs: Infinity, ...simOptions });
     closers.add(sim.close);
     const metricsPort = web ? await freePort() : undefined;

@@ -11,8 +11,8 @@ const BRIEF_MS = 1000;
 const ANSWER_MS = 20_000;
 
 /**
- * To miss a retirement is safe, as work then meets a closed tray. To miss a return is not, so while any tray is retired
- * the ledger's word is waited for.
+ * To miss a retirement is safe, as the ledger says so with the grant. To miss a return is not, so while any tray is
+ * retired the ledger's word is waited for.
  */
 export function withRetired(inventory: Inventory, temporal: Client, knownForMs: number): Inventory {
   let known = { keys: '', at: -Infinity };

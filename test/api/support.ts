@@ -1,10 +1,11 @@
 import { status } from '@grpc/grpc-js';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { SMALL_RACK } from '../support/stack.js';
+import { removeFolder } from '../support/remove-folder.js';
 
 /** "OK", or the refusal as "CODE: message". */
 export const outcomeOf = (call) =>
@@ -19,7 +20,7 @@ export const PARKED = { startTime: new Date(Date.now() + 86_400_000) };
 /** A folder, a simulated site and a Temporal server, for tests that start mnme themselves. */
 export async function startGround(closers) {
   const dir = mkdtempSync(join(tmpdir(), 'mnme-test-'));
-  closers.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+  closers.add(() => removeFolder(dir));
   const sim = await startSimulatedSite({ racks: 4, shape: SMALL_RACK });
   closers.add(sim.close);
   const server = await startEmbeddedTemporal({ dataDir: dir });

@@ -36,6 +36,8 @@ test.each([
   ['the same without safeguarding', skipping, { report: null }, { kind: 'ready' }],
   ['a tray that had to be down, and is', { ifDown: true }, { report: { otherMark: 'drained' } }, { kind: 'ready' }],
   ['a tray that had to be down, and is back', { ifDown: true }, {}, { kind: 'unready' }],
+  ['a tray that the ledger knows as retired', { hasRetired: true, selection: {} }, {}, { kind: 'unready' }],
+  ['the same, for its reinstatement', { hasRetired: true, selection: { withRetired: true } }, {}, { kind: 'ready' }],
 ])('readiness with %s', (_, question, sight, answer) => {
   expect(judge(question, sight)).toMatchObject(answer);
 });

@@ -58,10 +58,16 @@ async function queueBehindAJob(name, riders) {
 
 /** Resolves to how many changes the domain got. An operation that is held is retried, as an operator would. */
 async function expectJobStartsAfterAll({ name, ids, pending }) {
+  let hasBooted = false;
   await eventually(async () => {
     const statuses = await Promise.all(ids.map(site.status));
     const states = statuses.map(stateOf);
     for (const id of ids.filter((_, at) => states[at] === 'Held')) await site.retry(id);
+    // The simulated RMS restarts no slurmd, and a recovery cannot know that of a flash whose end it has missed.
+    if (!hasBooted && statuses.some((status) => reasonOf(status).includes('has not seen it boot'))) {
+      hasBooted = true;
+      await slurm.reboot(`${name}-1`);
+    }
     const open = statuses.filter((status) => !/Completed|Cancelled|Failed/.test(stateOf(status)));
     expect(open.map(reasonOf), name).toEqual([]);
   });

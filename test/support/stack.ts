@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,6 +11,7 @@ import { startEmbeddedTemporal } from '../../src/server/dev/embedded-temporal.js
 import { startService } from '../../src/server/service.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { operatorOf } from './operator.js';
+import { removeFolder } from './remove-folder.js';
 import './state-folder.js';
 
 /** Small racks keep tests quick. Tenants are on trays 0 and 2 of each. */
@@ -61,7 +62,7 @@ export function startStack({
 } = {}) {
   return Closers.guard(async (closers) => {
     const dir = mkdtempSync(join(tmpdir(), 'mnme-test-'));
-    closers.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+    closers.add(() => removeFolder(dir));
     const sim = await startSimulatedSite({ racks: 4, shape: SMALL_RACK, ...simOptions });
     closers.add(sim.close);
     if (database) execFileSync('tar', ['-xzf', database, '-C', dir]);

@@ -149,8 +149,8 @@ test('a retired tray is left out of work that goes together, and comes back only
   const [away, ...others] = site.nextRack().trays;
   const reinstate = async () => (await site.api.reinstateNodes({ machineIds: [away.id] })).maintenanceIds[0].value;
   const { maintenanceIds } = await site.api.retireNodes({ machineIds: [away.id], reason: 'RMA' });
-  await site.until(maintenanceIds[0].value, /away for repair/);
 
+  // It is granted at the moment of the retirement, before the worker has heard of that.
   const letGo = site.sim.holdJob(others[0].id);
   const update = await site.schedule(others[0], [recipe({ imex: '2' })]);
   await eventually(() => expect(done(others[0])).toBe('install'));

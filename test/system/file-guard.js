@@ -1,12 +1,11 @@
 // A command guard whose state and whose faults are files in a folder of its own: `file-guard.js FOLDER VERB`.
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const [folder, verb] = process.argv.slice(2);
 const { operationId, nodes } = JSON.parse(readFileSync(0, 'utf8'));
 const has = (name) => existsSync(join(folder, name));
-mkdirSync(folder, { recursive: true });
 
 function report({ id }) {
   const blocker = has(`busy ${id}`) ? readFileSync(join(folder, `busy ${id}`), 'utf8') || 'a job' : undefined;

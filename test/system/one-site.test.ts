@@ -1,6 +1,6 @@
 // A namespace belongs to one site, and work to its machines.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -17,10 +17,11 @@ import { firmware, nodeIn, operatorOf, power, reasonOf } from '../support/operat
 import { launch } from '../support/running.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 import { edit, fileGuard } from './file-site.js';
+import { removeFolder } from '../support/remove-folder.js';
 
 function scratch() {
   const dir = mkdtempSync(join(tmpdir(), 'mnme-test-'));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+  onTestFinished(() => removeFolder(dir));
   return dir;
 }
 

@@ -1,6 +1,6 @@
 // Each earlier release is built from the history and leaves work open. This one takes over, and the earlier command line
 // and client drive that work to its end.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pMap from 'p-map';
@@ -21,6 +21,7 @@ import { startReceiver } from '../support/receiver.js';
 import { serve } from '../support/running.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 import { buildRelease } from './release.js';
+import { removeFolder } from '../support/remove-folder.js';
 
 const RELEASES = [
   { name: '0.1.0', commit: '7f2dfe2', format: 1, folder: '' },
@@ -34,12 +35,12 @@ const builds = mkdtempSync(join(tmpdir(), 'mnme-releases-'));
 beforeAll(async () => {
   await Promise.all(RELEASES.map(async (one) => (one.folder = await buildRelease(one.commit, join(builds, one.name)))));
 }, 300_000);
-afterAll(() => rmSync(builds, { recursive: true, force: true, maxRetries: 3 }));
+afterAll(() => removeFolder(builds));
 
 /** A site that runs an earlier release. One of format 2 has a baseline and a receiver of notices too. */
 async function startOldSite({ folder, format }, racks, { expect, onTestFinished }) {
   const dir = mkdtempSync(join(tmpdir(), 'mnme-upgrade-'));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+  onTestFinished(() => removeFolder(dir));
   const oldProgram = join(folder, 'dist/cli/main.js');
   const oldClient = await import(join(folder, 'dist/client/index.js'));
   const sim = await startSimulatedSite({ racks, shape: SMALL_RACK });

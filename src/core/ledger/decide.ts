@@ -1,7 +1,7 @@
 import { bySeniority, unpack, type Claim } from './claim.js';
 import { groupsByTray } from './groups.js';
 import { handleMessage } from './handle-message.js';
-import { judgeClaim } from './judge.js';
+import { namesRetiredTray, judgeClaim } from './judge.js';
 import { addClaim, markForReview, recountTray, rememberEnded, removeClaim, setWait, type Ledger } from './ledger.js';
 import { replyTo, type LedgerEvent, type Reply, type TrayCount, type Verdict } from './messages.js';
 import { makeOverdue, notePassing, overdueAt } from './priority.js';
@@ -137,7 +137,8 @@ function reviewClaims(ledger: Ledger, now: number): Reply[] {
       if (verdict.kind === 'granted') addClaim(ledger, { ...claim, standing: 'running', starting: true });
       else rememberEnded(ledger, claim);
     }
-    replies.push(replyTo(claim, verdict));
+    const hasRetired = verdict.kind === 'granted' && namesRetiredTray(ledger, claim);
+    replies.push(replyTo(claim, hasRetired ? { ...verdict, hasRetired } : verdict));
   }
   return replies;
 }

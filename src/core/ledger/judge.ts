@@ -1,3 +1,4 @@
+import { isAlias } from '../site/aliases.js';
 import { judgeBudgets } from './budgets.js';
 import { bySeniority, CUTTING, FLASHING, traysOf, UNKNOWN, isRetiredNode, type Claim } from './claim.js';
 import { placeInLine, type Ledger } from './ledger.js';
@@ -61,6 +62,11 @@ function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
   }
   // Naming the claim just ahead, not the one at the front, keeps a long queue from being told of every grant.
   return older ? { for: 'turn', on: older.claim.id, node: older.node } : holder;
+}
+
+export function namesRetiredTray({ holders }: Ledger, claim: Claim): boolean {
+  const ids = [...claim.nodes.keys()].filter((key) => !isAlias(key));
+  return ids.some((key) => holders.get(key)?.some(({ nodes }) => isRetiredNode(nodes.get(key) ?? 0)));
 }
 
 /** May this holder do the work that its flags describe? */

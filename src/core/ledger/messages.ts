@@ -48,8 +48,13 @@ export type QueueWait =
 export type Denial = 'expired' | 'over-budget' | 'nothing-to-repair';
 
 export type Verdict =
-  /** `ifDown`: it is past the budget only because its trays were down when last counted, which it must check. */
-  { kind: 'granted'; ifDown?: true } | { kind: 'waiting'; wait: QueueWait } | { kind: 'denied'; why: Denial };
+  /**
+   * `ifDown`: it is past the budget only because its trays were down when last counted, which it must check.
+   * `hasRetired`: it names a retired tray, which it must leave out.
+   */
+  | { kind: 'granted'; ifDown?: true; hasRetired?: true }
+  | { kind: 'waiting'; wait: QueueWait }
+  | { kind: 'denied'; why: Denial };
 
 export type Answer =
   | Verdict

@@ -37,6 +37,8 @@ export interface AssessmentRequest {
   suspects?: string[];
   /** The grant holds only if every impacted tray is down. */
   ifDown?: boolean;
+  /** The ledger knows one of the nodes as retired. */
+  hasRetired?: true;
   ignoresWindows?: boolean;
   /** Without it, the drain begins only when the calendar is open. */
   drain?: Omit<Emptying, 'usersEnd'>;
@@ -85,6 +87,10 @@ export function judgeReadiness(question: AssessmentRequest, sight: SiteSight, no
     reportsOn(id, answers).flatMap(({ guard, ambiguity }) => (ambiguity ? `${guard}: ${ambiguity}` : [])),
   );
   if (ambiguous && !ref.skipSafeguarding) return { kind: 'refused', reason: ambiguous };
+
+  // The impact leaves the tray out as soon as this process has heard of it too.
+  if (question.hasRetired && !question.selection.withRetired)
+    return { kind: 'unready', unwell: [], problem: 'one of its trays has just been retired' };
 
   const usersEnd = question.drain?.graceMs === 0 ? [] : usersEndOn(impact, answers);
   const aim = aimDrain(calendar, { graceMs: 0, isPatient: false, ...question.drain, usersEnd }, now);

@@ -113,6 +113,7 @@ export function assessmentRequestOf(
         : ignoredHealthAlertClassifications,
     repairs: repairs.length > 0 && version >= 3 ? repairs : undefined,
     ifDown: answer?.kind === 'granted' && answer.ifDown,
+    hasRetired: at === 'grant' && answer?.kind === 'granted' ? answer.hasRetired : undefined,
     ignoresWindows: ignoreWindows || undefined,
     drain:
       version > 1 ? { graceMs: dangerSkipSafeguarding ? 0 : timings.graceMs, isPatient: Boolean(patience) } : undefined,
