@@ -3,7 +3,7 @@ import { requireOpenCalendar } from '../app/calendar.js';
 import { observeNodes, prepareChange, type ChangeContext } from '../app/changes.js';
 import type { Drivers } from '../app/drivers.js';
 import { createJobFollower, type JobFollower } from '../app/follow-jobs.js';
-import { findMissingGuard } from '../app/marks.js';
+import { mayBeInUse } from '../app/marks.js';
 import { detailsQuery, type ChangeDetails } from '../app/messages/operation.js';
 import { askGuards, healthSources } from '../app/site-reads.js';
 import { askedFor, snapshotsOf, followSteps, planSteps, sendToEach, type AskLeave } from '../app/steps.js';
@@ -14,7 +14,7 @@ import type { OperationRef } from '../core/operation/input.js';
 import type { NodeStep, StepSnapshot } from '../core/operation/steps.js';
 import type { Change } from '../core/request/activities.js';
 import { findMachines } from '../core/site/aliases.js';
-import { errorsIn, unguarded } from '../core/site/guarding.js';
+import { errorsIn } from '../core/site/guarding.js';
 import type { Reading, Submission } from '../core/site/hardware.js';
 import type { Topology } from '../core/site/topology.js';
 import { messageOf } from '../core/text.js';
@@ -57,7 +57,7 @@ export interface HardwareActivities {
 }
 
 export function createHardwareActivities(drivers: Drivers): HardwareActivities {
-  const { inventory, guards, updater, keyring, temporal } = drivers;
+  const { inventory, updater, keyring, temporal } = drivers;
   let lastTopology: Topology | undefined;
 
   async function detailsOf({ details }: ChangeSubject): Promise<ChangeDetails> {
@@ -71,13 +71,6 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
     const topology = await inventory.topology().catch((error: unknown) => lastTopology ?? Promise.reject(error));
     lastTopology = topology;
     return { ...known, updater, keyring, topology, fabrics: subject.fabrics, hung: subject.hung };
-  }
-
-  async function isInUse({ ref }: ChangeSubject, { guarded }: ChangeDetails): Promise<boolean> {
-    if (guarded.length === 0) return false;
-    return (
-      Boolean(findMissingGuard(drivers, ref)) || unguarded(guarded, await askGuards(guards, ref.id, guarded)).length > 0
-    );
   }
 
   function checkCalendar(
@@ -154,7 +147,7 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
         const context = await prepare(subject);
         const send = prepareChange(context, change, ids);
         // Here, and not a step earlier, so that no delay can come between the check and the call.
-        if (await isInUse(subject, context)) return async () => 'in-use';
+        if (await mayBeInUse(drivers, subject.ref, context.guarded)) return async () => 'in-use';
         checkCalendar(subject, context);
         return async () => listOf(await send());
       };
@@ -168,13 +161,13 @@ export function createHardwareActivities(drivers: Drivers): HardwareActivities {
         let context: ChangeContext & ChangeDetails;
         try {
           context = await prepare(subject);
-          if (await isInUse(subject, context)) return 'in-use';
+          if (await mayBeInUse(drivers, subject.ref, context.guarded)) return 'in-use';
         } catch (error) {
           return noneSent(ids, error);
         }
         let { hasBegun } = subject;
         const check = stillAllowed(temporal, {
-          isInUse: () => isInUse(subject, context),
+          isInUse: () => mayBeInUse(drivers, subject.ref, context.guarded),
           hasBegun: () => hasBegun,
           outlivesAbort: (step) => change === 'power-on' || step?.after !== undefined,
         });

@@ -2,13 +2,11 @@
 import { Context } from '@temporalio/activity';
 import type { Drivers } from '../app/drivers.js';
 import { isStillAlerting } from '../app/faults.js';
-import { findMissingGuard } from '../app/marks.js';
-import { askGuards } from '../app/site-reads.js';
+import { mayBeInUse } from '../app/marks.js';
 import type { OperationRef } from '../core/operation/input.js';
 import type { FaultSeen } from '../core/operation/settling.js';
 import type { Remedy } from '../core/remediation/ladder.js';
 import { nameOfRung } from '../core/remediation/rules.js';
-import { unguarded } from '../core/site/guarding.js';
 import { messageOf } from '../core/text.js';
 import { createCheck } from '../drivers/check.js';
 import { refuseIfReset, createWantedCheck } from './current-run.js';
@@ -29,11 +27,7 @@ export function createRemedyActivities(drivers: Drivers): RemedyActivities {
       const node = (await drivers.inventory.topology()).nodes.get(id);
       if (typeof program !== 'object' || nameOfRung(program) !== name || !node)
         return 'it or its node has left the site file';
-      if (
-        findMissingGuard(drivers, ref) ||
-        unguarded([node], await askGuards(drivers.guards, ref.id, [node])).length > 0
-      )
-        return 'it was not run, as the node is no longer known to be empty';
+      if (await mayBeInUse(drivers, ref, [node])) return 'it was not run, as the node is no longer known to be empty';
       const { cwd, env } = drivers.programPlace();
       const place = { cwd, env: { ...env, MNME_NODE: id, MNME_HOST: node.hostname ?? node.hostIp ?? id } };
       await createWantedCheck(drivers.temporal)();

@@ -4,7 +4,7 @@ import { withoutRepaired } from '../core/ledger/views.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { OperationRef } from '../core/operation/input.js';
-import { openingsIn, toGuardAgain, userOn } from '../core/site/guarding.js';
+import { openingsIn, toGuardAgain, unguarded, userOn } from '../core/site/guarding.js';
 import type { NodeRef } from '../core/site/node.js';
 import { clip, messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
@@ -43,6 +43,13 @@ export async function findObjections(
 /** A guard that may have the operation's marks, and that the site file no longer lists. */
 export function findMissingGuard({ guards }: Pick<Drivers, 'guards'>, ref: OperationRef): string | undefined {
   return ref.guards?.find((name) => !guards.some((guard) => guard.name === name));
+}
+
+/** The last look before a change. A guard that cannot say, or that has left the site file, counts as a user. */
+export async function mayBeInUse(drivers: Drivers, ref: OperationRef, nodes: readonly NodeRef[]): Promise<boolean> {
+  if (nodes.length === 0) return false;
+  if (findMissingGuard(drivers, ref)) return true;
+  return unguarded(nodes, await askGuards(drivers.guards, ref.id, nodes)).length > 0;
 }
 
 /** Nothing if the operation is gone, or is a recovery that is still loading. */

@@ -44,6 +44,7 @@ export async function nodesNeedingWork(
   for (const id of newer.keys()) differing.delete(id);
   const unordered = describeVersionDoubts(imaged.map((node) => ({ node, doubt: doubts.get(node.id) })));
   const left = stillToDo(work, targets, differing);
-  const matching = targets.filter((node) => !left.includes(node) && !newer.has(node.id));
+  const toDo = new Set(left);
+  const matching = targets.filter((node) => !toDo.has(node) && !newer.has(node.id));
   return { left, matching, newer: [...newer.values()], unordered };
 }

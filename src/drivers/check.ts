@@ -1,11 +1,11 @@
 import { resolve } from 'node:path';
+import { failuresIn } from '../core/operation/verdicts.js';
 import { outlineOf, type CheckedNode, type CheckOutline } from '../core/operation/checks.js';
 import type { Note } from '../core/site/guarding.js';
 import type { Guard } from './guards/guard.js';
 import { traysAmong } from './guards/names.js';
 import type { RunOptions } from './run-program.js';
 import { runTethered } from './run-tethered.js';
-import { failuresIn } from './verdicts.js';
 
 /** `run` is a program and its arguments, and `sbatch` the path of a Slurm job's script. */
 export type CheckSettings = CheckOutline & ({ run: string[] } | { sbatch: string });

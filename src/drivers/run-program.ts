@@ -1,7 +1,8 @@
 import { spawn, type ChildProcess } from 'node:child_process';
-import { clip, clipStart, count, messageOf } from '../core/text.js';
 import { resolve as resolvePath } from 'node:path';
 import which from 'which';
+import type { ProgramEnd } from '../core/operation/verdicts.js';
+import { clip, clipStart, count, messageOf } from '../core/text.js';
 
 const ERROR_BYTES_KEPT = 4096;
 const LINGER_MS = 2000;
@@ -18,16 +19,6 @@ export interface RunOptions {
   outputMibMax?: number;
   signal?: AbortSignal;
   onStart?(pid: number): void;
-}
-
-export interface ProgramEnd {
-  output: string;
-  /** The end of its standard error, on one line. */
-  errors: string;
-  /** How it ended, unless that was with exit code 0. */
-  failure?: string;
-  /** Absent unless it ended by itself. */
-  exitCode?: number;
 }
 
 /** Runs a program without a shell, and returns its standard output. A failure throws one line, with its standard error. */

@@ -2,7 +2,8 @@ import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { runToEnd, type ProgramEnd, type RunOptions } from './run-program.js';
+import type { ProgramEnd } from '../core/operation/verdicts.js';
+import { runToEnd, type RunOptions } from './run-program.js';
 
 const KEEPER = fileURLToPath(new URL('../../dist/drivers/keeper.js', import.meta.url));
 const PULSE_MS = 1000;

@@ -212,7 +212,13 @@ async function reportBaseline({ temporal }: Backend, report: Report): Promise<vo
 
 async function reportRemediation(backend: Backend, report: Report): Promise<void> {
   if (!backend.remediation) return;
-  const { faults, faultCount, storm, problem, strayAlertCount, remedies } = await remediationStatusOf(backend);
+  const { faults, faultCount, storm, problem, strayAlertCount, remedies, nextPageToken } =
+    await remediationStatusOf(backend);
+  for (let pageToken = nextPageToken; pageToken;) {
+    const page = await remediationStatusOf(backend, { pageToken });
+    remedies.push(...page.remedies);
+    pageToken = page.nextPageToken;
+  }
   report('mnme_remediation_ok', 'Whether it can look for faults', !problem);
   report('mnme_remediation_storm', 'Whether a storm holds remedies back', storm !== '');
   report('mnme_faults', 'Nodes with a fault that a rule fits', faultCount);

@@ -112,11 +112,12 @@ test.for([
 });
 
 test.each([
-  ['a known failure', { unknown: false }, undefined, true],
-  ['a job that may be running', { unknown: true }, undefined, false],
-  ['a restore or a reset', { unknown: false }, true, false],
-])('whether the ladder goes on after %s', (_, cause, wasReset, goesOn) =>
-  expect(isFollowed({ remedy: { hasNext: true }, wasReset, nodes: [{ causes: [cause] }] })).toBe(goesOn),
+  ['a known failure', { unknown: false }, {}, true],
+  ['a job that may be running', { unknown: true }, {}, false],
+  ['a restore or a reset', { unknown: false }, { wasReset: true }, false],
+  ['a recovery without its record', { unknown: false }, { wasLost: true }, false],
+])('whether the ladder goes on after %s', (_, cause, past, goesOn) =>
+  expect(isFollowed({ remedy: { hasNext: true }, ...past, nodes: [{ causes: [cause] }] })).toBe(goesOn),
 );
 
 const [CLEAR, BLIND] = [{ isBack: false }, { isBack: false, problem: 'unreadable' }];

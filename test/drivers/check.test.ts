@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { readSiteFile } from '../../src/config/site-file.js';
 import { createCheck } from '../../src/drivers/check.js';
-import { failuresIn } from '../../src/drivers/verdicts.js';
+import { failuresIn } from '../../src/core/operation/verdicts.js';
 import { openSite } from '../../src/server/open-site.js';
 import { mnme } from '../support/cli.js';
 import { scratchDir } from '../support/scratch.js';

@@ -1,7 +1,7 @@
 // Which remedy comes next for a fault.
 import { wasForced } from '../audit.js';
 import { idFromToken } from '../ids.js';
-import { isFinal, type OperationRecord } from '../operation/record.js';
+import { isFinal, isRewound, type OperationRecord } from '../operation/record.js';
 import { clip } from '../text.js';
 import { nameOfRung, type Fault, type RemediationSettings } from './rules.js';
 
@@ -62,8 +62,9 @@ export function pastRemedyOf(record: OperationRecord): PastRemedy | undefined {
 }
 
 /** Whether the ladder goes on. It does not while a job may be running, or after the operation lost track of its node. */
-export function isFollowed({ remedy, wasReset, nodes }: OperationRecord): boolean {
-  return Boolean(remedy?.hasNext) && !wasReset && !nodes.some(({ causes }) => causes.some(({ unknown }) => unknown));
+export function isFollowed(record: OperationRecord): boolean {
+  const mayBeRunning = record.nodes.some(({ causes }) => causes.some(({ unknown }) => unknown));
+  return Boolean(record.remedy?.hasNext) && !isRewound(record) && !mayBeRunning;
 }
 
 function outcomeOf({ state, audit, isCalledOff }: OperationRecord): RemedyOutcome {

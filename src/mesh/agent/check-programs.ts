@@ -2,9 +2,10 @@
 import { resolve } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import which from 'which';
+import type { ProgramEnd } from '../../core/operation/verdicts.js';
 import { shortDetail, type CheckResult, type ProgramResult } from '../../core/mesh/rank-state.js';
 import { clipStart, messageOf } from '../../core/text.js';
-import { runToEnd, type ProgramEnd } from '../../drivers/run-program.js';
+import { runToEnd } from '../../drivers/run-program.js';
 import type { CheckProgram } from '../protocol/config.js';
 import { childEnvironment } from './processes.js';
 

@@ -1,12 +1,21 @@
 // What a check's output and its end say of each node. Whatever leaves a doubt fails them all (P12).
 import { z } from 'zod';
-import type { Note } from '../core/site/guarding.js';
-import { clip, clipStart } from '../core/text.js';
-import type { ProgramEnd } from './run-program.js';
+import type { Note } from '../site/guarding.js';
+import { clip, clipStart } from '../text.js';
 
 const DETAIL_LENGTH = 180;
 /** From here on, an exit code is how `timeout`, a shell or ssh says that a program was cut short or never ran. */
 const CUT_SHORT_FROM = 124;
+
+export interface ProgramEnd {
+  output: string;
+  /** The end of its standard error, on one line. */
+  errors: string;
+  /** How it ended, unless that was with exit code 0. */
+  failure?: string;
+  /** Absent unless it ended by itself. */
+  exitCode?: number;
+}
 
 const verdicts = z.array(
   z.object({ nodes: z.array(z.object({ id: z.string(), ok: z.boolean(), detail: z.string().nullish() })) }),
