@@ -15,12 +15,12 @@ suite test:system
 suite test:sites
 suite test:ui
 suite drill
-suite test:stress
 suite test:install
 suite test:install -- --git
 suite test:image
 suite chaos -- --seed 1 --operations 40
 suite chaos -- --break
+suite test:stress
 
 printf '%s\n' "${results[@]}"
 exit $status
