@@ -64,9 +64,11 @@ function conflictOf(ledger: Ledger, claim: Claim): QueueWait | undefined {
   return older ? { for: 'turn', on: older.claim.id, node: older.node } : holder;
 }
 
+/** One that it does not reinstate. */
 export function namesRetiredTray({ holders }: Ledger, claim: Claim): boolean {
-  const ids = [...claim.nodes.keys()].filter((key) => !isAlias(key));
-  return ids.some((key) => holders.get(key)?.some(({ nodes }) => isRetiredNode(nodes.get(key) ?? 0)));
+  const isAway = (key: string): boolean | undefined =>
+    holders.get(key)?.some(({ id, nodes }) => isRetiredNode(nodes.get(key) ?? 0) && !claim.repairs?.includes(id));
+  return [...claim.nodes.keys()].some((key) => !isAlias(key) && isAway(key));
 }
 
 /** May this holder do the work that its flags describe? */
