@@ -424,3 +424,23 @@ test("a check's job runs under the drain that a remedy has adopted, and under no
   await guard.release('a', nodes);
   expect(await slurm.node(name)).toMatch(/^drain.*\|Xid 79$/);
 });
+
+test("a check's job starts although a late guard has closed its node again, and a person's drain stays", async () => {
+  const { name, nodes } = newTray();
+  const script = join(slurm.dir, 'late.sbatch');
+  writeFileSync(script, '#!/bin/sh\n#SBATCH --output=/dev/null\n#SBATCH --begin=now+4\n');
+  const runWhile = async (closeIt, signal = new AbortController().signal) => {
+    const job = guard.runJob('a', nodes, { script, timeoutMs: 60_000 }, signal).catch((error) => error.name);
+    await expect.poll(() => slurm.node(name)).not.toMatch(/^drain/);
+    await closeIt();
+    return job;
+  };
+  await guard.guard('a', nodes);
+  expect(await runWhile(() => guard.guard('a', nodes))).toEqual([]);
+
+  await expect.poll(() => guard.guard('a', nodes).then(() => slurm.node(name))).toMatch(/^drained/);
+  const byHand = () => update(name, 'state=drain', 'reason=smoke');
+  expect(await runWhile(byHand, AbortSignal.timeout(8000))).toMatch(/AbortError|TimeoutError/);
+  await guard.release('a', nodes);
+  expect(await slurm.node(name)).toMatch(/^drain.*\|smoke$/);
+});

@@ -8,7 +8,7 @@ import { foldHostList } from '../../../core/site/hostlist.js';
 import { MINUTE } from '../../../core/time.js';
 import type { CheckJob } from '../guard.js';
 import { convergeReservations, type Call } from './converge.js';
-import { ourDrain, isClosed } from './drain.js';
+import { ourDrain, isClosed, ownersOf } from './drain.js';
 import type { SlurmNode, Reservation } from './parse.js';
 import { listsOf, type Slurm } from './slurm.js';
 
@@ -18,6 +18,8 @@ const START_MS = 45_000;
 const OPEN_MS_MAX = 2 * START_MS;
 const POLL_MS = { start: 200, run: 1000 };
 const AT_WORK = ['PENDING', 'CONFIGURING', 'RUNNING', 'COMPLETING', 'SUSPENDED'];
+
+type Jobs = Awaited<ReturnType<Slurm['jobsNamed']>>;
 
 /** The trays of one domain. */
 export interface JobPlace {
@@ -50,10 +52,16 @@ export async function runCheckJobs(
   const name = `${PREFIX}${call.owner}`;
   const nodes = places.flatMap((place) => place.nodes);
   const ids: string[] = [];
-  const waitWhile = async (states: string[], forMs: number, pollMs: number): ReturnType<Slurm['jobsNamed']> => {
+  const waitWhile = async (
+    states: string[],
+    forMs: number,
+    pollMs: number,
+    meanwhile?: (jobs: Jobs) => Promise<void>,
+  ): Promise<Jobs> => {
     for (const until = performance.now() + forMs; ; await sleep(pollMs, undefined, { signal })) {
       const jobs = (await slurm.jobsNamed(name)).filter(({ id }) => ids.includes(id));
       if (performance.now() >= until || !jobs.some(({ state }) => states.includes(state))) return jobs;
+      await meanwhile?.(jobs);
     }
   };
 
@@ -67,7 +75,16 @@ export async function runCheckJobs(
     }
     signal.throwIfAborted();
     await open(slurm, nodes);
-    await waitWhile(['PENDING', 'CONFIGURING'], START_MS, POLL_MS.start);
+    await waitWhile(['PENDING', 'CONFIGURING'], START_MS, POLL_MS.start, async (jobs) => {
+      const waiting = places.filter((_, at) => jobs.some(({ id, state }) => id === ids[at] && state === 'PENDING'));
+      await open(
+        slurm,
+        closedAgain(
+          waiting.flatMap((place) => place.nodes),
+          await slurm.nodes(),
+        ),
+      );
+    });
     await close();
     const jobs = await waitWhile(AT_WORK.slice(1), timeoutMs, POLL_MS.run);
     return places.flatMap((place, at) => {
@@ -87,6 +104,15 @@ export async function runCheckJobs(
     await close();
     await endCheck(call);
   }
+}
+
+/** The watch on the marks may act on a look from before the opening. Anyone else's drain stays. */
+function closedAgain(opened: readonly SlurmNode[], now: readonly SlurmNode[]): SlurmNode[] {
+  const ownersBefore = new Map(opened.map((node) => [node.name, ownersOf(node)]));
+  return now.filter((node) => {
+    const known = ownersBefore.get(node.name);
+    return known && isClosed(node) && !whyNoJob(node) && ownersOf(node).every((owner) => known.includes(owner));
+  });
 }
 
 async function open(slurm: Slurm, nodes: readonly SlurmNode[]): Promise<void> {
