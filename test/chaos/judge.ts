@@ -148,6 +148,7 @@ function couldMissLifting({ sim }: Rig, { id, options }: Operation, flash: SiteE
 
 function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
   const { id, token, activities } = operation;
+  const isHard = operation.status.audit[0]?.values.activities?.startsWith('remedy hard-restart');
   for (const node of nodesOf(operation)) {
     const mutations = sim.mutations(node.id);
     const own = mutations.filter(({ operations }) => operations.includes(id));
@@ -162,7 +163,7 @@ function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
         (!operation.hasDriver || node.kind !== 'compute' || versionsSeen.has(`${node.id} driver ${token}`)),
       nvos: () => versionsSeen.has(`${node.id} nvos ${token}`),
       // A tray that was off beforehand is left off, or only switched on.
-      power: () => wasOff || (did('power-off') && did('power-on')),
+      power: () => wasOff || ((did('power-off') || (isHard && did('power-cut'))) && did('power-on')),
       nmx: () => own.some(({ kind, jobId }) => kind === 'fabric' && completed(jobId)),
     };
     for (const activity of activitiesFor(node).filter((each) => activities.includes(each) && !landed[each]()))
