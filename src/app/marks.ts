@@ -1,6 +1,6 @@
 // Keeping an operation's marks on exactly the nodes that it has out, whatever else happens to them.
 import type { Client } from '@temporalio/client';
-import { withoutRepaired } from '../core/ledger/views.js';
+import { stillAtWork, withoutRepaired } from '../core/ledger/views.js';
 import { LIMITS } from '../core/limits.js';
 import { LEDGER_ID } from '../core/names.js';
 import type { OperationRef } from '../core/operation/input.js';
@@ -11,11 +11,13 @@ import { siteTime } from '../drivers/clock.js';
 import type { Guard } from '../drivers/guards/guard.js';
 import { log } from '../drivers/log.js';
 import type { Drivers } from './drivers.js';
+import { readMarksInHistory } from './marks-in-history.js';
 import { claimsQuery } from './messages/ledger.js';
 import { nodesOutQuery, openedSignal, type NodesOut } from './messages/operation.js';
 import { findRun } from './runs.js';
 import { askGuards } from './site-reads.js';
 
+const OPERATION_MS = 5000;
 const LEDGER_MS = 3000;
 const STALE_MS = 250;
 
@@ -58,7 +60,25 @@ export async function readNodesOut(temporal: Client, id: string): Promise<NodesO
   return (run && (await temporal.workflow.getHandle(run.workflowId, run.runId).query(nodesOutQuery))) ?? undefined;
 }
 
-/** The same, less what a repair has just taken. A silent ledger must not keep a node open, so it gets little time. */
+/** The same, or what its history says if it gives no answer in time, as when its tasks keep failing. */
+export function findNodesOut(temporal: Client, id: string): Promise<NodesOut | undefined> {
+  return inTime(temporal, () => readNodesOut(temporal, id)).catch(() => readMarksInHistory(temporal, id));
+}
+
+function inTime<T>(temporal: Client, ask: () => Promise<T>): Promise<T> {
+  return temporal.withDeadline(Date.now() + OPERATION_MS, ask);
+}
+
+/** For an operation that gives no answer. The ledger is asked last, so that it has the last word. */
+async function confirmInHistory(temporal: Client, id: string): Promise<NodesOut | undefined> {
+  const out = await readMarksInHistory(temporal, id);
+  if (!out) return undefined;
+  const claims = await temporal.workflow.getHandle(LEDGER_ID).query(claimsQuery, { withNodes: true });
+  const claim = claims.find((one) => one.id === id);
+  return { ...out, keptClosed: stillAtWork(out.keptClosed, claim) };
+}
+
+/** What it has out, less what a repair has just taken. A silent ledger must not keep a node open, so it gets little time. */
 async function confirmNodesOut(temporal: Client, id: string): Promise<NodesOut | undefined> {
   const first = await readNodesOut(temporal, id);
   const askedAt = performance.now();
@@ -78,8 +98,9 @@ export async function removeLateMarks(
   drivers: Drivers,
   ref: OperationRef,
   nodes: readonly NodeRef[],
+  read: typeof readNodesOut = confirmNodesOut,
 ): Promise<NodeRef[]> {
-  const now = await confirmNodesOut(drivers.temporal, ref.id);
+  const now = await read(drivers.temporal, ref.id);
   const out = new Set(now ? [...now.keptClosed.map(({ id }) => id), ...now.beingMarked] : nodes.map(({ id }) => id));
   const late = nodes.filter(({ id }) => !out.has(id));
   if (late.length > 0) await withEachGuard(guardsFor(drivers, ref), (guard) => guard.release(ref.id, late));
@@ -89,22 +110,31 @@ export async function removeLateMarks(
 /** Closes the operation's nodes that someone has opened, and tells it who got in. A guard may ask to be called too. */
 export async function restoreMarks(drivers: Drivers, id: string): Promise<void> {
   const { temporal } = drivers;
-  const before = await readNodesOut(temporal, id);
+  const before = await findNodesOut(temporal, id);
   if (!before) return;
   const { ref, keptClosed } = before;
   const guards = guardsFor(drivers, ref);
   const found = await askGuards(guards, id, keptClosed);
   const seen = openingsIn(keptClosed, found);
   const suspects = new Set([...seen, ...toGuardAgain(keptClosed, found)].map((node) => node.id));
+  if (suspects.size === 0) return;
   // Asked again after the look, since a node that it has just released is open too.
-  const after = suspects.size > 0 ? await confirmNodesOut(temporal, id) : undefined;
+  const answer = await inTime(temporal, () => confirmNodesOut(temporal, id)).catch(() => 'silent' as const);
+  const after = answer === 'silent' ? await confirmInHistory(temporal, id) : answer;
   const open = after?.keptClosed.filter((node) => suspects.has(node.id)) ?? [];
   if (!after || open.length === 0) return;
 
   await withEachGuard(guards, (guard) => guard.guard(id, open)).catch((error: unknown) =>
     log.error({ operationId: id }, `cannot close an opened node again: ${messageOf(error)}`),
   );
-  const closed = new Set((await removeLateMarks(drivers, ref, open)).map((node) => node.id));
+  // Not by the ledger's word, as one that is being rebuilt would not know of an operation that is silent.
+  const stillOut = await removeLateMarks(
+    drivers,
+    ref,
+    open,
+    answer === 'silent' ? readMarksInHistory : confirmNodesOut,
+  );
+  const closed = new Set(stillOut.map((node) => node.id));
   const answers = await askGuards(guards, id, open);
   const openings = seen
     .filter((opening) => closed.has(opening.id))

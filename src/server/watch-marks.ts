@@ -5,7 +5,7 @@ import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { createAttempts } from '../app/attempts.js';
 import type { Drivers } from '../app/drivers.js';
-import { guardsFor, readNodesOut, restoreMarks } from '../app/marks.js';
+import { findNodesOut, guardsFor, restoreMarks } from '../app/marks.js';
 import { OPERATION_TYPES, STATE_KEY } from '../app/messages/listing.js';
 import type { NodesOut } from '../app/messages/operation.js';
 import { listAll } from '../app/runs.js';
@@ -50,7 +50,7 @@ export function watchMarks(drivers: Drivers, pollMs: number): () => void {
       ({ rounds, out }) => rounds > 0 && (!out?.keptClosed.length || rounds % ROUNDS_REMEMBERED === 0),
     );
     for (const one of all) one.rounds++;
-    await forEach(due, async (one) => (one.out = await readNodesOut(drivers.temporal, one.id)));
+    await forEach(due, async (one) => (one.out = await findNodesOut(drivers.temporal, one.id)));
     const suspects = await findSuspects(
       drivers,
       all.flatMap(({ out }) => out ?? []),

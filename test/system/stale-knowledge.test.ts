@@ -5,6 +5,7 @@ import { nodesOutQuery } from '../../src/app/messages/operation.js';
 import { LEDGER_ID } from '../../src/core/names.js';
 import { inNamespace } from '../../src/app/namespace-guards.js';
 import { createNicoGuard } from '../../src/drivers/guards/nico.js';
+import { watchMarks } from '../../src/server/watch-marks.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { firmware, power } from '../support/operator.js';
 import { startStack } from '../support/stack.js';
@@ -70,4 +71,30 @@ test('a mark that a repair has removed is not put back for a held operation that
   onTestFinished(() => guard.close?.());
   await restoreMarks({ temporal, guards: inNamespace([guard], temporal) }, held);
   expect([repaired, stillHeld].map(({ id }) => own.sim.marksOn(id))).toEqual([[], [held]]);
+});
+
+test('an operation that gives no answer has its opened nodes closed again, but not those that it has given up', async () => {
+  const own = await startStack({ sim: { racks: 1 } });
+  onTestFinished(own.stop);
+  const [returned, repaired, opened] = own.nextRack().trays;
+  for (const { id } of [repaired, opened]) own.sim.failOnce(id, 'firmware');
+  const held = await own.schedule([returned, repaired, opened]);
+  await own.until(held, 'Held');
+  await own.until(await own.schedule(repaired, [firmware()], { repairs: [{ value: held }] }), 'Completed');
+
+  const query = (input, next) =>
+    input.queryType === nodesOutQuery.name ? Promise.reject(new Error('no answer')) : next(input);
+  const temporal = new Client({ connection: own.temporal.connection, interceptors: { workflow: [{ query }] } });
+  // A guard of its own, which the site's worker does not watch.
+  const marks = new Set();
+  const guard = {
+    name: 'it',
+    status: async (_, nodes) =>
+      nodes.map(({ id }) => ({ id, state: marks.has(id) ? 'idle' : 'serving', marked: marks.has(id), alerts: [] })),
+    guard: async (_, nodes) => nodes.forEach(({ id }) => marks.add(id)),
+    release: async (_, nodes) => nodes.forEach(({ id }) => marks.delete(id)),
+  };
+  onTestFinished(watchMarks({ temporal, guards: [guard] }, 100));
+  await own.until(held, /opened/);
+  expect([...marks]).toEqual([opened.id]);
 });

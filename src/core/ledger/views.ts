@@ -74,6 +74,12 @@ export function withoutRepaired<Node extends { id: string }>(nodes: Node[], clai
   return left ? nodes.filter(({ id }) => left.has(keyOf(id))) : nodes;
 }
 
+/** Those of the nodes on which the claim's work has begun, and that it has not given back. */
+export function stillAtWork<Node extends { id: string }>(nodes: Node[], claim: ClaimView | undefined): Node[] {
+  const held = unpack((claim?.touched && claim.nodes) || '');
+  return withoutRepaired(nodes, claim).filter(({ id }) => held.has(keyOf(id)));
+}
+
 /** What the ledger would say to a claim that arrived now. */
 export function preview(ledger: Ledger, terms: ClaimTerms, nodes: PackedNodes): Verdict {
   const claim: Claim = {

@@ -16,7 +16,8 @@ export function nodesToKeepClosed({ record }: Operation): NodeRecord[] {
   );
 }
 
-export function nextOpeningReportAt({ openingReports: { count: reports, lastAt } }: Operation): number {
+export function nextOpeningReportAt({ openingReports }: Pick<Operation, 'openingReports'>): number {
+  const { count: reports, lastAt } = openingReports;
   return reports < PROMPT_REPORTS
     ? 0
     : lastAt + Math.min(MINUTE_MS * 2 ** (reports - PROMPT_REPORTS), 1440 * MINUTE_MS);
