@@ -149,12 +149,15 @@ function* oneHolder(record: readonly SiteEvent[], allowances: Allowances): Itera
  */
 function* nothingRepeated(record: readonly SiteEvent[], { retries = {} }: Allowances): Iterable<Violation> {
   const turns = new Map<string, Mutation>();
-  const turnsFor = ({ operations, node, kind, version, image = '' }: Mutation): string[] =>
+  const turnsFor = ({ operations, node, kind, version, image = '', isRefused }: Mutation): string[] =>
     operations.length === 0
       ? [`${node} ${kind} to ${version}`]
-      : operations.flatMap((id) =>
-          Array.from({ length: 1 + (retries[id] ?? 0) }, (_, n) => `${node} ${kind} ${image} ${id} ${n}`),
-        );
+      : operations.flatMap((id) => {
+          // A refused power-on leaves the host off, so a retry has to switch it on before it can start afresh.
+          const perRetry = isRefused && kind === 'power-on' ? 2 : 1;
+          const length = 1 + perRetry * (retries[id] ?? 0);
+          return Array.from({ length }, (_, n) => `${node} ${kind} ${image} ${id} ${n}`);
+        });
   const takeTurn = (mutation: Mutation, tried: Set<string>): boolean =>
     turnsFor(mutation).some((turn) => {
       if (tried.has(turn)) return false;

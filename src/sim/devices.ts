@@ -3,7 +3,7 @@ import type { Endpoint, NodeInfo, UsernamePassword } from '../gen/rms/rack_manag
 import { disturbedBy, installedVersion, newNode, type Kind, type SimNode } from './fleet.js';
 import type { Ending } from './jobs.js';
 import type { Targets } from './manifest.js';
-import type { MutationKind } from './record.js';
+import type { Mutation, MutationKind } from './record.js';
 import { marksOn } from './reports.js';
 import { RpcError } from './server.js';
 import type { Tenants } from './tenants.js';
@@ -89,7 +89,7 @@ export class Devices {
     if (current && !force && !node.flash && node.kind !== 'power_shelf') return end({ status: 'already_up_to_date' });
 
     const version = [...new Set(Object.values(targets))].join(',');
-    this.noteMutation(node, kind, version, jobId);
+    this.noteMutation(node, kind, { version, jobId });
     if (node.flash)
       return end({ error: 'the device is updating', code: 'JOB_ERROR_UPDATE_IN_PROGRESS', phase: 'update' });
 
@@ -117,8 +117,9 @@ export class Devices {
   /** Returns the device's error, if it has one. It takes no notice of a flash under way. */
   setPower(node: SimNode, kind: 'power-cut' | 'power-off' | 'power-on' | 'power-cycle'): string | undefined {
     if (kind === 'power-cycle' && node.kind === 'power_shelf') return 'a power shelf cannot be restarted';
-    this.noteMutation(node, kind);
-    if (this.world.faults.fires(`fail power ${node.id}`)) return 'the BMC refused the power action';
+    const isRefused = this.world.faults.fires(`fail power ${node.id}`);
+    this.noteMutation(node, kind, { isRefused });
+    if (isRefused) return 'the BMC refused the power action';
     if (node.flash && kind !== 'power-on') node.flash.lostPower = true;
     if (kind === 'power-off' && this.world.faults.fires(`hang ${node.id}`)) return undefined;
     if (kind === 'power-on' && node.cure && --node.cure.restartsLeft === 0) node.reports?.delete(node.cure.source);
@@ -154,7 +155,7 @@ export class Devices {
     { topology, primary, jobId }: { topology: string; primary: string; jobId: string },
     report: (ending: Ending) => void,
   ): void {
-    for (const node of switches) this.noteMutation(node, 'fabric', topology, jobId);
+    for (const node of switches) this.noteMutation(node, 'fabric', { version: topology, jobId });
     const broken = switches.find(({ id }) => this.world.faults.fires(`fail fabric ${id}`));
     this.#work(switches, () => {
       const ending: Ending = broken
@@ -183,7 +184,11 @@ export class Devices {
     this.tenants.react(node);
   }
 
-  noteMutation(node: SimNode, kind: MutationKind, version?: string, jobId?: string, image?: string): void {
+  noteMutation(
+    node: SimNode,
+    kind: MutationKind,
+    details: Pick<Mutation, 'version' | 'jobId' | 'image' | 'isRefused'> = {},
+  ): void {
     const disturbed = this.strangers.has(node.id) ? [] : disturbedBy(this.world.fleet, node);
     const operations = marksOn(node);
     // RMS is not told who calls. Of several operations on the node, the one that covers most gets the benefit.
@@ -196,9 +201,7 @@ export class Devices {
       node: node.id,
       nodeKind: node.kind,
       rack: node.rack,
-      version,
-      jobId,
-      image,
+      ...details,
       operations,
       inUse: disturbed.filter(({ tenant }) => tenant !== undefined).map(({ id }) => id),
       unmarked: unmarked.map(({ id }) => id),

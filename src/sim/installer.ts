@@ -29,7 +29,7 @@ export async function startInstaller(
     if (verb === 'version') return host.software?.[name] ?? FACTORY_VERSION;
 
     const jobId = `${name} ${++installs}`;
-    devices.noteMutation(host, 'install', version, jobId, name);
+    devices.noteMutation(host, 'install', { version, jobId, image: name });
     await sleep(takesMs(id));
     await new Promise<void>((resolve) => world.faults.unlessHeld([id], resolve));
     const hasFailed = !isUp() || world.faults.fires(`fail install ${id}`);

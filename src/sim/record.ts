@@ -26,6 +26,8 @@ export interface Mutation {
   jobId?: string;
   /** On a BMC: the parts of the image that it wrote, or that it was to activate. */
   image?: string;
+  /** A power action that the device did not carry out. */
+  isRefused?: boolean;
   /** The operations whose marks were on the node. */
   operations: string[];
   /** The disturbed nodes that had a tenant. */

@@ -154,7 +154,7 @@ function* changesLanded({ sim, versionsSeen }: Rig, operation: Operation) {
     const own = mutations.filter(({ operations }) => operations.includes(id));
     const before = mutations.slice(0, own.length > 0 ? mutations.indexOf(own[0]) : undefined);
     const did = (kind: string) => own.some((mutation) => mutation.kind === kind);
-    const wasOff = before.findLast(({ kind }) => kind.startsWith('power'))?.kind === 'power-off';
+    const wasOff = /^power-(off|cut)$/.test(before.findLast(({ kind }) => kind.startsWith('power'))?.kind ?? '');
     const completed = (jobId?: string) =>
       sim.record.some((event) => event.type === 'job-ended' && event.jobId === jobId && event.outcome === 'completed');
     const landed = {

@@ -90,7 +90,9 @@ export function* judgeRemedies({ sim, racks, sickRacks: [sick, stormy], count }:
     const tried = new Set(
       sim
         .mutations(id)
-        .flatMap(({ kind, operations }) => (kind === 'power-off' ? operations.filter((one) => remedies.has(one)) : [])),
+        .flatMap(({ kind, operations }) =>
+          /^power-(off|cut)$/.test(kind) ? operations.filter((one) => remedies.has(one)) : [],
+        ),
     );
     tried.forEach(() => count('restart by a remedy'));
     if (tried.size > LADDER.length) yield { rule: 'ladder', message: `${id} got ${tried.size} remedies` };

@@ -172,3 +172,16 @@ test.for([
     messages.map((message) => ({ rule: 'P1', message: expect.stringMatching(message) })),
   );
 });
+
+test.each([
+  { isRefused: true, retries: 1, rules: [] },
+  { isRefused: true, retries: 0, rules: ['P3', 'P3'] },
+  { isRefused: false, retries: 1, rules: ['P3'] },
+])('P3: three power-ons, with $retries retries and the first refused: $isRefused', async (given) => {
+  const { site, rms, guard, trays, broken } = await misusedSite();
+  const tray = trays.slice(0, 1);
+  await guard.guard('a', tray);
+  if (given.isRefused) site.failOnce(tray[0].id, 'power');
+  for (const state of ['on', 'on', 'off', 'on']) await rms.setPower(tray, state);
+  expect(broken({ retries: { a: given.retries } })).toEqual(given.rules);
+});

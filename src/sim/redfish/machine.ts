@@ -70,13 +70,11 @@ export class Machine extends EventEmitter<{ restarted: []; started: [] }> {
 
   noteUpload(versions: Versions, jobId: string): void {
     this.#purpose = { image: Object.keys(versions).join(), hasBooted: false };
-    this.around.devices.noteMutation(
-      this.node,
-      'firmware',
-      [...new Set(Object.values(versions))].join(),
+    this.around.devices.noteMutation(this.node, 'firmware', {
+      version: [...new Set(Object.values(versions))].join(),
       jobId,
-      this.#purpose.image,
-    );
+      image: this.#purpose.image,
+    });
   }
 
   write(part: Resource, version: string): void {
@@ -136,8 +134,9 @@ export class Machine extends EventEmitter<{ restarted: []; started: [] }> {
 
   #carriesOut(kind: MutationKind): boolean {
     const { devices, world } = this.around;
-    devices.noteMutation(this.node, kind, undefined, undefined, this.#purpose?.image);
-    return !this.ignores.has(kind) && !world.faults.fires(`fail power ${this.node.id}`);
+    const isRefused = this.ignores.has(kind) || world.faults.fires(`fail power ${this.node.id}`);
+    devices.noteMutation(this.node, kind, { image: this.#purpose?.image, isRefused });
+    return !isRefused;
   }
 
   #setPower(power: 'on' | 'off'): void {
