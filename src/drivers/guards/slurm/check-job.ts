@@ -52,18 +52,29 @@ export async function runCheckJobs(
   const name = `${PREFIX}${call.owner}`;
   const nodes = places.flatMap((place) => place.nodes);
   const ids: string[] = [];
-  const waitWhile = async (
-    states: string[],
-    forMs: number,
-    pollMs: number,
-    meanwhile?: (jobs: Jobs) => Promise<void>,
-  ): Promise<Jobs> => {
-    for (const until = performance.now() + forMs; ; await sleep(pollMs, undefined, { signal })) {
-      const jobs = (await slurm.jobsNamed(name)).filter(({ id }) => ids.includes(id));
-      if (performance.now() >= until || !jobs.some(({ state }) => states.includes(state))) return jobs;
-      await meanwhile?.(jobs);
+  const ownJobs = async (): Promise<Jobs> => (await slurm.jobsNamed(name)).filter(({ id }) => ids.includes(id));
+
+  async function waitForStart(): Promise<void> {
+    for (
+      const until = performance.now() + START_MS;
+      performance.now() < until;
+      await sleep(POLL_MS.start, undefined, { signal })
+    ) {
+      const jobs = await ownJobs();
+      if (!jobs.some(({ state }) => state === 'PENDING' || state === 'CONFIGURING')) return;
+      const isPending = (at: number): boolean => jobs.some(({ id, state }) => id === ids[at] && state === 'PENDING');
+      const waiting = places.flatMap((place, at) => (isPending(at) ? place.nodes : []));
+      if (waiting.length > 0) await open(slurm, closedAgain(waiting, await slurm.nodes()));
     }
-  };
+  }
+
+  async function waitForEnd(): Promise<Jobs> {
+    for (const until = performance.now() + timeoutMs; ; await sleep(POLL_MS.run, undefined, { signal })) {
+      const jobs = await ownJobs();
+      if (performance.now() >= until || !jobs.some(({ state }) => state !== 'PENDING' && AT_WORK.includes(state)))
+        return jobs;
+    }
+  }
 
   try {
     const scope = [`nodes=${namesOf(nodes)}`, `users=${userInfo().username}`, 'flags=maint,ignore_jobs'];
@@ -75,18 +86,9 @@ export async function runCheckJobs(
     }
     signal.throwIfAborted();
     await open(slurm, nodes);
-    await waitWhile(['PENDING', 'CONFIGURING'], START_MS, POLL_MS.start, async (jobs) => {
-      const waiting = places.filter((_, at) => jobs.some(({ id, state }) => id === ids[at] && state === 'PENDING'));
-      await open(
-        slurm,
-        closedAgain(
-          waiting.flatMap((place) => place.nodes),
-          await slurm.nodes(),
-        ),
-      );
-    });
+    await waitForStart();
     await close();
-    const jobs = await waitWhile(AT_WORK.slice(1), timeoutMs, POLL_MS.run);
+    const jobs = await waitForEnd();
     return places.flatMap((place, at) => {
       const { state = 'LOST', reason = '' } = jobs.find(({ id }) => id === ids[at]) ?? {};
       const how =
