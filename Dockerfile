@@ -1,12 +1,12 @@
 # Temporal's worker needs glibc, so not Alpine.
-FROM node:24-bookworm-slim AS build
+FROM node:26-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
-FROM node:24-bookworm-slim
+FROM node:26-bookworm-slim
 # The worker's native code takes its roots from the system, as it must for Temporal Cloud. The slurm guard needs Slurm's
 # commands, and checks and installers need ssh.
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates openssh-client slurm-client tini && rm -rf /var/lib/apt/lists/*

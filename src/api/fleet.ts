@@ -113,8 +113,7 @@ function createSiteReader(backend: Backend, restMs: number): (inHaste: boolean) 
   let latest: Reading = { racks: new Map(), alerts: new Map(), closures: new Map(), problems: [] };
   let staleAt = 0;
   let reading: Promise<void> | undefined;
-  let noteRacks: () => void;
-  const racksKnown = new Promise<void>((resolve) => (noteRacks = resolve));
+  const { promise: racksKnown, resolve: noteRacks } = Promise.withResolvers<void>();
 
   async function read(): Promise<void> {
     const startedAt = siteTime();

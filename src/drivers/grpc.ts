@@ -122,18 +122,26 @@ function secured(address: string, { ca, cert, key, serverName }: TlsFiles): [Cha
   return mutualTls(address, [readPem(ca), readPem(key), readPem(cert)], serverName);
 }
 
+/** grpc-js would announce an IP address as the TLS server name, which Node refuses. */
+export const UNNAMED: ChannelOptions = { 'grpc.ssl_target_name_override': 'unnamed.invalid' };
+
+/** The IP address that the server's certificate must have, if it is not known by a name. */
+export function ipToVerify(address: string, serverName?: string): string | undefined {
+  const name = serverName ?? address.replace(/^\[|\]?(:\d+)?$/g, '');
+  return isIP(name) ? name : undefined;
+}
+
 export function mutualTls(
   address: string,
   pems: readonly [ca?: Buffer, key?: Buffer, cert?: Buffer],
   serverName?: string,
 ): [ChannelCredentials, ChannelOptions] {
-  const name = serverName ?? address.replace(/^\[|\]?(:\d+)?$/g, '');
-  if (isIP(name)) {
-    // grpc-js would announce the address as the TLS server name, which Node is phasing out. It is still what we verify.
+  const ip = ipToVerify(address, serverName);
+  if (ip) {
     const verify = credentials.createSsl(pems[0], pems[1], pems[2], {
-      checkServerIdentity: (_, shown) => checkServerIdentity(name, shown),
+      checkServerIdentity: (_, shown) => checkServerIdentity(ip, shown),
     });
-    return [verify, { 'grpc.ssl_target_name_override': 'unnamed.invalid' }];
+    return [verify, UNNAMED];
   }
   const naming = serverName
     ? { 'grpc.ssl_target_name_override': serverName, 'grpc.default_authority': serverName }

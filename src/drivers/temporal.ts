@@ -8,9 +8,11 @@ import {
   type WorkflowClientInterceptor,
 } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
+import { getCACertificates } from 'node:tls';
 import { fileURLToPath } from 'node:url';
 import { REPLAY_AGAIN, WILL_ASK_AGAIN } from '../core/names.js';
 import { messageOf } from '../core/text.js';
+import { ipToVerify, UNNAMED } from './grpc.js';
 import { readPem, type TlsFiles } from './tls.js';
 
 export interface TemporalTarget {
@@ -76,9 +78,15 @@ function cancelledCall(details: string): ReturnType<NextCall> {
 
 export async function connectTemporal(target: TemporalTarget): Promise<Client> {
   const options = connectionOptions(target);
+  // An API key switches TLS on.
+  const ip = (target.tls || target.apiKey) && ipToVerify(target.address, target.tls?.serverName);
+  if (ip) {
+    const { clientCertPair, serverRootCACertificate = Buffer.from(getCACertificates().join('\n')) } = options.tls ?? {};
+    options.tls = { clientCertPair, serverRootCACertificate, verificationServerNames: [ip] };
+  }
   try {
     // As a worker's connection does, it ignores a proxy in the environment, which is there for notices.
-    const channelArgs = { 'grpc.enable_http_proxy': 0 };
+    const channelArgs = { 'grpc.enable_http_proxy': 0, ...(ip && UNNAMED) };
     const connection = await Connection.connect({
       ...options,
       channelArgs,

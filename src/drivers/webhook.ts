@@ -21,7 +21,7 @@ export interface Receiver {
 }
 
 // A receiver that hangs must not use up the process's sockets.
-const POOL = { connections: 20, pipelining: 0 };
+const POOL = { connections: 20, pipelining: 0, allowH2: false };
 const dispatchers = new Map<string | undefined, Dispatcher>();
 /** By URL, so that a receiver with a new one starts afresh. */
 const restraints = new Map<string, Restraint>();

@@ -2,7 +2,8 @@
 
 import { closeSync, mkdirSync, openSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { Kysely, Migrator, PostgresDialect, SqliteDialect, type SqliteDatabase } from 'kysely';
+import { Kysely, PostgresDialect, SqliteDialect, type SqliteDatabase } from 'kysely';
+import { Migrator } from 'kysely/migration';
 import { Refusal } from '../core/refusal.js';
 import { messageOf } from '../core/text.js';
 import { MIGRATIONS, type Database, type Tables } from './tables.js';

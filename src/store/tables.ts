@@ -1,6 +1,7 @@
 // The record's tables. docs/record.md describes them to users, so a change is a new migration and a line there.
 
-import type { Kysely, Migration } from 'kysely';
+import type { Kysely } from 'kysely';
+import type { Migration } from 'kysely/migration';
 import type { State } from '../core/operation/record.js';
 import type { Subject } from '../core/record/story.js';
 

@@ -1,3 +1,6 @@
+// First, as a schema reads the setting when it is made.
+import './sandbox.js';
+
 export { rank } from './rank.js';
 export { admission } from './admission/admission.js';
 export { maintenance } from './operation/maintenance.js';

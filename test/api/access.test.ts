@@ -7,6 +7,7 @@ import { Agent, request } from 'undici';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
 import { Closers } from '../../src/server/closers.js';
+import { mutualTls } from '../../src/drivers/grpc.js';
 import { createAuthority } from '../../src/server/dev/certificates.js';
 import { mnme } from '../support/cli.js';
 import { operatorOf, power } from '../support/operator.js';
@@ -49,11 +50,11 @@ beforeAll(async () => {
 afterAll(() => closers.close());
 
 const pem = (text) => text && Buffer.from(text);
-const secured = ({ ca, key, cert }) => credentials.createSsl(pem(ca), pem(key), pem(cert));
+const secured = ({ ca, key, cert }) => mutualTls(service.address, [pem(ca), pem(key), pem(cert)]);
 
 /** Calls each RPC with an empty message, on a new connection. */
-async function callEach(security, paths = RPCS) {
-  const channel = new Client(service.address, security, { 'grpc.use_local_subchannel_pool': 1 });
+async function callEach([security, naming], paths = RPCS) {
+  const channel = new Client(service.address, security, { ...naming, 'grpc.use_local_subchannel_pool': 1 });
   const same = (bytes) => bytes;
   const call = (path) =>
     new Promise((resolve, reject) =>
@@ -95,7 +96,7 @@ test('the fleet page gives nothing without the viewer role, and takes no order e
 test('no RPC answers plaintext, no certificate or a foreign one, and each attempt is logged', async () => {
   const foreign = { ...(await (await createAuthority()).client('admin')), ca: authority.ca };
   expect(RPCS.length).toBeGreaterThanOrEqual(16);
-  for (const security of [credentials.createInsecure(), secured({ ca: authority.ca }), secured(foreign)]) {
+  for (const security of [[credentials.createInsecure()], secured({ ca: authority.ca }), secured(foreign)]) {
     for (const outcome of Object.values(await callEach(security))) expect(outcome).toMatch(/^UNAVAILABLE/);
   }
   await expectLogged({ msg: expect.stringMatching(/^refused a connection: ERR_SSL/) });

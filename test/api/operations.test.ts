@@ -73,17 +73,19 @@ test("the audit has each request, its bypasses' values and each intervention", a
 
   const audit = async (since) =>
     (await site.api.listAuditEntries({ since })).entries.filter(({ subjectId }) => subjectId === id).slice(0, 3);
-  await expect.poll(audit).toMatchObject([
-    {
-      action: 'schedule',
-      caller: ME,
-      verified: true,
-      reason: 'ticket 12',
-      values: { danger_skip_conflict_exclusion: 'true', ignored_health_alert_classifications: 'Hardware' },
-    },
-    { action: 'retry', verified: false, dropped: expect.stringContaining('only a Held operation') },
-    { action: 'cancel', verified: true, reason: 'wrong tray', dropped: '' },
-  ]);
+  await expect
+    .poll(() => audit())
+    .toMatchObject([
+      {
+        action: 'schedule',
+        caller: ME,
+        verified: true,
+        reason: 'ticket 12',
+        values: { danger_skip_conflict_exclusion: 'true', ignored_health_alert_classifications: 'Hardware' },
+      },
+      { action: 'retry', verified: false, dropped: expect.stringContaining('only a Held operation') },
+      { action: 'cancel', verified: true, reason: 'wrong tray', dropped: '' },
+    ]);
   expect(await audit(new Date(Date.now() + 1000))).toEqual([]);
 });
 

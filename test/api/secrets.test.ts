@@ -29,10 +29,9 @@ const OLD = { id: 'old', keyEnv: 'OLD_KEY' };
 const NEW = { id: 'new', keyFile: 'new-key' };
 
 const closers = new Closers();
-let sim, proxy, service, api, admin, temporal, useKeys, useDefaultManifest;
+let dir, server, sim, proxy, service, api, admin, temporal, useKeys, useDefaultManifest;
 beforeAll(async () => {
-  const { dir, server, ...ground } = await startGround(closers);
-  sim = ground.sim;
+  ({ dir, server, sim } = await startGround(closers));
   const authority = await createAuthority();
   proxy = await startTlsProxy(await authority.server(['temporal.test']), server.address);
   closers.add(proxy.close);
@@ -178,3 +177,21 @@ test('the client and the worker both show Temporal the certificate and the API k
     new Set([`mnme Bearer ${SECRETS.API_KEY}`]),
   );
 });
+
+test.concurrent.for([
+  ['127.0.0.1', /^reached$/],
+  ['127.0.0.2', /^cannot reach Temporal/],
+])(
+  'a Temporal at an IP address is verified by that address, when its certificate is for %s',
+  async ([name, outcome], { expect, onTestFinished }) => {
+    const authority = await createAuthority();
+    const own = await startTlsProxy(await authority.server([name]), server.address);
+    onTestFinished(own.close);
+    const tls = writeIdentity(dir, `for-${name}`, await authority.client('mnme'));
+    const reached = await connectTemporal({ address: own.address, namespace: 'default', tls }).then(
+      ({ connection }) => connection.close().then(() => 'reached'),
+      ({ message }) => message,
+    );
+    expect(reached).toMatch(outcome);
+  },
+);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { calendarOf } from '../../src/core/calendar/aim.js';
 import { DAYS } from '../../src/core/calendar/openings.js';
 import { decideDrain, reconsider } from '../../src/core/drain/decide.js';

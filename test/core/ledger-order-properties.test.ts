@@ -1,5 +1,5 @@
 // Shared drains, priorities and budgets per group together, over random histories.
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Crowd, GROUP_OF } from './ledger-model.js';
 

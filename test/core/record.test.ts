@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { latestOf } from '../../src/core/audit.js';
 import { CostSum, staysOf } from '../../src/core/record/cost.js';

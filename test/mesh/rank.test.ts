@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { judgeGraceStop, objectionToOutage, objectionToStart } from '../../src/core/mesh/commands.js';
 import { gateObjections } from '../../src/core/mesh/health.js';

@@ -1,5 +1,5 @@
 // Four ranks' state machines on a virtual clock, taking turns in any order and judged by what they launched.
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { objectionToStart } from '../../src/core/mesh/commands.js';
 import { describeMovedGid } from '../../src/core/mesh/links.js';

@@ -51,7 +51,7 @@ test('a tray is guarded only when its job has ended and completed, and then resu
   await slurm.run('scancel', job);
   expect(await report()).toMatchObject({ state: 'draining', blocker: `job ${job} of root (completing)` });
   rmSync(hold);
-  await expect.poll(report).toMatchObject({ state: 'draining', guardAgain: true });
+  await expect.poll(() => report()).toMatchObject({ state: 'draining', guardAgain: true });
   await guard.guard('a', nodes);
   expect(await report()).toMatchObject({ state: 'guarded', blocker: undefined, guardAgain: undefined });
   expect(await slurm.node(name)).toBe('drained|mnme v1: a');
@@ -247,7 +247,7 @@ test('a reason that outlives a resume is no mark, and does not make a later faul
 
   writeFileSync(join(slurm.dir, `epilog-${name}`), 'exit 1');
   await slurm.run('scancel', await slurm.startJob(name));
-  await expect.poll(report).toMatchObject({ state: 'guarded', marked: false, operations: [] });
+  await expect.poll(() => report()).toMatchObject({ state: 'guarded', marked: false, operations: [] });
   await guard.release('a', nodes);
   expect(await slurm.node(name)).toBe('drained|Epilog error');
 });
@@ -353,7 +353,7 @@ test("a node that goes down by rebooting under a person's drain looks healthy, a
   await update(name, 'state=drain', 'reason=needs firmware');
   await guard.guard('a', nodes);
   await rebootUntilDown(name);
-  await expect.poll(report).toMatchObject({ state: 'guarded', alerts: [] });
+  await expect.poll(() => report()).toMatchObject({ state: 'guarded', alerts: [] });
 
   await guard.release('a', nodes);
   expect(await slurm.node(name)).toMatch(/^drained\*?\|needs firmware/);
@@ -363,7 +363,7 @@ test('a node that goes down by rebooting under our drain looks healthy, and resu
   const { name, nodes, report } = newTray();
   await guard.guard('a', nodes);
   await rebootUntilDown(name);
-  await expect.poll(report).toMatchObject({ state: 'guarded', marked: true, alerts: [] });
+  await expect.poll(() => report()).toMatchObject({ state: 'guarded', marked: true, alerts: [] });
 
   await guard.release('a', nodes);
   await expect.poll(() => slurm.node(name)).toMatch(/^idle\*?\|none$/);

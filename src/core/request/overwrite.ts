@@ -19,7 +19,7 @@ function versionsIn(manifest: string): Map<string, string[]> {
   const versions = new Map<string, string[]>();
   const add = (part: unknown, version: unknown): void => {
     const name = String(part).toLowerCase();
-    versions.set(name, [...(versions.get(name) ?? []), String(version)]);
+    versions.getOrInsert(name, []).push(String(version));
   };
   JSON.parse(manifest, function (this: Record<string, unknown>, key, value: unknown) {
     if (key === 'Version' && value) add(this.Component, value);

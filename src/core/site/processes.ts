@@ -87,10 +87,8 @@ export function digestsOf(written: Written): Record<string, string> {
 
 /** The processes' names, in groups that run on the same settings. */
 export function bySettings(reports: readonly ProcessReport[]): string[][] {
-  const groups = new Map<string, string[]>();
-  for (const { name, settings } of reports)
-    groups.set(textOf(settings), [...(groups.get(textOf(settings)) ?? []), name]);
-  return [...groups.values()];
+  const groups = Map.groupBy(reports, ({ settings }) => textOf(settings));
+  return [...groups.values()].map((group) => group.map(({ name }) => name));
 }
 
 export function clockTrouble(whose: string, aheadMs: number): Trouble[] {

@@ -1,3 +1,5 @@
+// The library below needs this first.
+import 'reflect-metadata';
 import * as x509 from '@peculiar/x509';
 import { KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
@@ -22,7 +24,6 @@ const HOUR_MS = 3_600_000;
 
 /** A certificate authority for trials and tests. Its key is never written down, and its certificates last a year. */
 export async function createAuthority(name = 'mnme development CA'): Promise<Authority> {
-  x509.cryptoProvider.set(webcrypto as Parameters<typeof x509.cryptoProvider.set>[1]);
   const terms = {
     // Another machine's clock may be a little behind.
     notBefore: new Date(Date.now() - HOUR_MS),

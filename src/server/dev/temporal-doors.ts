@@ -2,7 +2,7 @@
 import { status } from '@grpc/grpc-js';
 import { once } from 'node:events';
 import { createServer, request, type IncomingMessage, type ServerResponse } from 'node:http';
-import { createServer as createHttp2Server } from 'node:http2';
+import { createServer as createHttp2Server, type ServerHttp2Stream } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import { pipeline } from 'node:stream';
 import { authoriseUser, type Roles } from '../../api/access.js';
@@ -81,7 +81,7 @@ function refuseCalls(socket: Socket, why: string): void {
     'grpc-status': status.PERMISSION_DENIED,
     'grpc-message': encodeURI(why),
   };
-  const server = createHttp2Server().on('stream', (stream) => {
+  const server = createHttp2Server().on('stream', (stream: ServerHttp2Stream) => {
     stream.on('error', () => undefined).resume();
     if (!stream.closed) stream.respond(answer, { endStream: true });
     stream.session?.close();

@@ -5,6 +5,7 @@ import {
   Observable,
   PatchStrategy,
   type ConfigurationOptions,
+  type RequestContext,
   type V1ListMeta,
   type V1Status,
 } from '@kubernetes/client-node';
@@ -134,16 +135,25 @@ function loadClient({ kubeconfig, context }: ClusterOptions): { api: CoreV1Api; 
 }
 
 function withDeadline(headers: Record<string, string> = {}): ConfigurationOptions {
+  let sent: RequestContext | undefined;
   return {
     middlewareMergeStrategy: 'append',
     middleware: [
       {
         pre(request) {
+          sent = request;
           request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));
           for (const [name, value] of Object.entries(headers)) request.setHeaderParam(name, value);
           return new Observable(Promise.resolve(request));
         },
-        post: (response) => new Observable(Promise.resolve(response)),
+        post(response) {
+          // The client opens a connection for each request, and would leave it open for seconds.
+          sent
+            ?.getDispatcher()
+            ?.close()
+            .catch(() => undefined);
+          return new Observable(Promise.resolve(response));
+        },
       },
     ],
   };
@@ -161,6 +171,6 @@ function statusOf(error: unknown): V1Status | undefined {
 function reasonOf(error: unknown): string {
   const status = statusOf(error);
   if (status) return status.message ?? `HTTP status ${status.code}`;
-  const timedOut = error instanceof Error && error.name === 'AbortError';
+  const timedOut = error instanceof Error && error.name === 'TimeoutError';
   return timedOut ? `no answer within ${REQUEST_TIMEOUT_MS / 1000} seconds` : messageOf(error);
 }

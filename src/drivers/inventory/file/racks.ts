@@ -14,7 +14,7 @@ export interface Placed extends Entry {
 /** Puts the site or location before a name that several racks have, as in "Hall east/A1". Other names stay as they are. */
 export function separateRacks(entries: readonly Placed[]): void {
   const renamed = new Map<string, string[]>();
-  for (const [rack, members] of groupBy(entries, ({ node }) => node.rack ?? '')) {
+  for (const [rack, members] of Map.groupBy(entries, ({ node }) => node.rack ?? '')) {
     const parts = rack ? split(members, LEVELS) : [];
     if (parts.length < 2) continue;
     refuseTornRack(rack, parts);
@@ -26,7 +26,7 @@ export function separateRacks(entries: readonly Placed[]): void {
           `the rack's full name, "${clip(name, 60)}", is not one line of at most ${LIMITS.nameLength} characters`,
         );
       for (const { node } of members) node.rack = name;
-      renamed.set(rack, [...(renamed.get(rack) ?? []), name]);
+      renamed.getOrInsert(rack, []).push(name);
     }
   }
   // A shelf that names such a rack may feed any of them.
@@ -40,7 +40,7 @@ interface Part {
 
 function split(members: readonly Placed[], [level, ...lower]: readonly (typeof LEVELS)[number][]): Part[] {
   if (!level) return [{ path: [], members }];
-  const places = groupBy(members, ({ place }) => squash(place[level]));
+  const places = Map.groupBy(members, ({ place }) => squash(place[level]));
   const [blank] = places.get('') ?? [];
   if (places.size - (blank ? 1 : 0) < 2) return split(members, lower);
   if (blank)
@@ -59,14 +59,4 @@ function refuseTornRack(rack: string, parts: readonly Part[]): void {
     parts[1]?.members[0]?.row ?? 0,
     `rack "${rack}" is in several locations. If these are different racks, add a Site column; if not, give the location's title as ignore in inventory.columns`,
   );
-}
-
-function groupBy(entries: readonly Placed[], keyOf: (entry: Placed) => string): Map<string, Placed[]> {
-  const groups = new Map<string, Placed[]>();
-  for (const entry of entries) {
-    const group = groups.get(keyOf(entry));
-    if (group) group.push(entry);
-    else groups.set(keyOf(entry), [entry]);
-  }
-  return groups;
 }

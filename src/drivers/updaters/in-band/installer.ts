@@ -67,9 +67,7 @@ export class HostInstaller {
       const isOver = end.exitCode !== undefined || this.settings.isRepeatable;
       return { kind: isOver ? 'failed' : 'unknown', error: describeEnd(end), output };
     };
-    return installs
-      .add(run, { throwOnTimeout: true })
-      .catch((error: unknown) => ({ kind: 'not-started', error: messageOf(error) }));
+    return installs.add(run).catch((error: unknown) => ({ kind: 'not-started', error: messageOf(error) }));
   }
 
   /** For an install whose answer was lost, which began between these two times. */

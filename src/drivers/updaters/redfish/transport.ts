@@ -1,4 +1,4 @@
-// One HTTPS request to a BMC, on a connection of its own: some BMCs reset one that is used twice.
+// One HTTP/1.1 request to a BMC, on a connection of its own: some BMCs reset one that is used twice.
 import { isIPv6 } from 'node:net';
 import type { Readable } from 'node:stream';
 import type { SecureContext, TLSSocket } from 'node:tls';
@@ -91,7 +91,7 @@ export async function readCertificate(node: SiteNode, trust: Trust): Promise<{ s
 function connect(node: SiteNode, { context }: Trust): Promise<TLSSocket> {
   // `checkCertificate` judges it. A resumed session would show no certificate.
   const options = { secureContext: context, rejectUnauthorized: false, maxCachedSessions: 0 };
-  const connector = buildConnector({ ...options, timeout: CONNECT_TIMEOUT_MS });
+  const connector = buildConnector({ ...options, allowH2: false, timeout: CONNECT_TIMEOUT_MS });
   const target = { protocol: 'https:', hostname: node.bmcIp ?? '', port: String(node.bmcPort ?? 443) };
   return new Promise((resolve, reject) =>
     connector(target, (error, socket) => {

@@ -110,8 +110,7 @@ export class RmsSession {
   ): Promise<Map<string, T>> {
     const { infos, problems } = this.describe(nodes);
     const results = new Map([...problems].map(([id, problem]) => [id, unusable(problem)]));
-    const racks = new Map<string, NodeInfo[]>();
-    for (const info of infos) racks.set(info.rackId, [...(racks.get(info.rackId) ?? []), info]);
+    const racks = Map.groupBy(infos, ({ rackId }) => rackId);
     await pMap(
       racks,
       async ([rackId, members]) => {

@@ -85,7 +85,7 @@ function refuseRepeats(blocks: readonly (Written & Block)[]): void {
 function joined(blocks: readonly (Written & Block)[]): Block[] {
   const holders = new Map<string, (Written & Block)[]>();
   for (const block of blocks) {
-    for (const host of block.hosts) holders.set(plain(host), [...(holders.get(plain(host)) ?? []), block]);
+    for (const host of block.hosts) holders.getOrInsert(plain(host), []).push(block);
   }
   const left = new Set(blocks);
   const domains = new Map<string, Block>();
