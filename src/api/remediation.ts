@@ -1,7 +1,8 @@
 import { readRemediation, loadRemedies, REMEDY_ORIGIN } from '../app/faults.js';
 import { REMEDIATION_ID, resumeRemediationSignal } from '../app/messages/remediation.js';
 import { parseOrRefuse, Refusal } from '../core/refusal.js';
-import { newRemediationRecord } from '../core/remediation/record.js';
+import type { PastRemedy } from '../core/remediation/ladder.js';
+import { newRemediationRecord, type RemediationRecord } from '../core/remediation/record.js';
 import { NO_REMEDIATION } from '../core/remediation/rules.js';
 import { messageOf } from '../core/text.js';
 import { siteTime } from '../drivers/clock.js';
@@ -41,6 +42,24 @@ export function remediationRpcs(backend: Backend): Rpcs<wire.RemediationService>
   };
 }
 
+/** It never throws: the past is in the record, and can be told without Temporal. */
+export async function readPresentFaults({ remediation, temporal }: Backend): Promise<RemediationRecord> {
+  if (!remediation) return newRemediationRecord();
+  try {
+    return (await temporal.withDeadline(Date.now() + 5000, () => readRemediation(temporal))) ?? newRemediationRecord();
+  } catch (error) {
+    return { ...newRemediationRecord(), problem: { since: 0, why: `it does not answer: ${messageOf(error)}` } };
+  }
+}
+
+export function remedyToWire({ id, node, fault, name, outcome, at }: PastRemedy): wire.Remedy {
+  return {
+    ...{ maintenanceId: { value: id }, nodeId: node, rule: fault.rule, fault: fault.text, remedy: name, outcome },
+    faultTime: new Date(fault.since),
+    endTime: outcome === 'open' ? undefined : new Date(at),
+  };
+}
+
 export async function remediationStatusOf(
   backend: Backend,
   { since, pageToken = '' }: Partial<wire.GetRemediationRequest> = {},
@@ -50,15 +69,8 @@ export async function remediationStatusOf(
   const { rows, nextPageToken } = await readRows({ pageSize: REMEDIES_LISTED, pageToken }, (page) =>
     backend.store.list({ since: from, origin: REMEDY_ORIGIN }, page),
   );
-  const [record = newRemediationRecord(), remedies, retired] = await Promise.all([
-    // The past is in the record, and can be told without Temporal.
-    settings &&
-      backend.temporal
-        .withDeadline(Date.now() + 5000, () => readRemediation(backend.temporal))
-        .catch((error: unknown) => ({
-          ...newRemediationRecord(),
-          problem: { since: 0, why: `it does not answer: ${messageOf(error)}` },
-        })),
+  const [record, remedies, retired] = await Promise.all([
+    readPresentFaults(backend),
     loadRemedies(backend.store, rows),
     listRetired(backend),
   ]);
@@ -73,11 +85,7 @@ export async function remediationStatusOf(
     problem: record.problem?.why ?? '',
     strayAlerts: record.strays,
     strayAlertCount: record.strayCount,
-    remedies: remedies.toReversed().map(({ id, node, fault, name, outcome, at }) => ({
-      ...{ maintenanceId: { value: id }, nodeId: node, rule: fault.rule, fault: fault.text, remedy: name, outcome },
-      faultTime: new Date(fault.since),
-      endTime: outcome === 'open' ? undefined : new Date(at),
-    })),
+    remedies: remedies.toReversed().map(remedyToWire),
     nextPageToken,
     retired,
     audit: record.audit.map((entry) => auditToWire(entry, REMEDIATION_ID)),

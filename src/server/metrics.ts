@@ -6,9 +6,9 @@ import type { Client } from '@temporalio/client';
 import type { InjectedSinks } from '@temporalio/worker';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Backend } from '../api/backend.js';
-import { remediationStatusOf } from '../api/remediation.js';
+import { readPresentFaults, remedyToWire } from '../api/remediation.js';
 import { readBaseline, readSchedule } from '../app/baseline.js';
-import { REMEDY_ORIGIN } from '../app/faults.js';
+import { readRemedies, REMEDY_ORIGIN } from '../app/faults.js';
 import { summaryQuery } from '../app/messages/ledger.js';
 import type { MetricSinks } from '../app/messages/worker.js';
 import { readNamespace } from '../app/namespace.js';
@@ -212,23 +212,18 @@ async function reportBaseline({ temporal }: Backend, report: Report): Promise<vo
 
 async function reportRemediation(backend: Backend, report: Report): Promise<void> {
   if (!backend.remediation) return;
-  const { faults, faultCount, storm, problem, strayAlertCount, remedies, nextPageToken } =
-    await remediationStatusOf(backend);
-  for (let pageToken = nextPageToken; pageToken;) {
-    const page = await remediationStatusOf(backend, { pageToken });
-    remedies.push(...page.remedies);
-    pageToken = page.nextPageToken;
-  }
+  const { faults, faultCount, storm, problem, strayCount } = await readPresentFaults(backend);
+  const remedies = await readRemedies(backend.store, { since: siteTime() - backend.remediation.rememberMs });
   report('mnme_remediation_ok', 'Whether it can look for faults', !problem);
-  report('mnme_remediation_storm', 'Whether a storm holds remedies back', storm !== '');
+  report('mnme_remediation_storm', 'Whether a storm holds remedies back', storm !== undefined);
   report('mnme_faults', 'Nodes with a fault that a rule fits', faultCount);
   report(
     'mnme_faults_left',
     'Those that are left to a person',
     faults.filter(({ standing }) => standing === 'left').length,
   );
-  report('mnme_stray_alerts', 'Alerts that name no node of the site, or several', strayAlertCount);
-  const { faults: treated, mendedBy, medianMendMs, repeaters } = summariseRemedies(remedies);
+  report('mnme_stray_alerts', 'Alerts that name no node of the site, or several', strayCount);
+  const { faults: treated, mendedBy, medianMendMs, repeaters } = summariseRemedies(remedies.map(remedyToWire));
   report('mnme_faults_treated', 'Faults that got a remedy within remediation.remember', treated);
   for (const [remedy, mended] of Object.entries(mendedBy))
     report('mnme_faults_mended', 'Those that were mended', mended, { remedy });

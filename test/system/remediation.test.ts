@@ -3,6 +3,7 @@ import { beforeAll, afterAll, test, expect } from 'vitest';
 import { writeFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startService } from '../../src/server/service.js';
 import { checkRecord } from '../../src/sim/checker.js';
 import { manifestFor } from '../../src/sim/site.js';
 import { doneTo } from '../redfish/support.js';
@@ -16,7 +17,7 @@ import { serve } from '../support/running.js';
 import { startStack } from '../support/stack.js';
 
 const RESTART = 'power-off power-on';
-let site, check, receiver, second;
+let site, check, receiver, second, observer;
 const failsCheck = new Set();
 const retirements = [];
 
@@ -47,8 +48,13 @@ beforeAll(async () => {
     },
   });
   second = await serve(site.siteFile, site.server.address);
+  observer = await startService({
+    ...{ site: site.siteFile, temporal: site.server.address, namespace: 'default' },
+    ...{ worker: false, metrics: { host: '127.0.0.1', port: 0 } },
+  });
 });
 afterAll(async () => {
+  await observer?.stop();
   await Promise.all([second?.stop(), site?.stop()]);
   for (const end of [check?.stop, receiver?.close]) end?.();
 });
@@ -63,6 +69,10 @@ const comesTo = (tray, ...outcomes) =>
     expect((await remediesOf(tray)).map(({ remedy, outcome }) => `${remedy} ${outcome}`)).toEqual(outcomes),
   );
 const noticesOf = ({ id }) => receiver.json.filter((notice) => JSON.stringify(notice).includes(id));
+const metric = async (name) => {
+  const lines = (await (await fetch(observer.metricsUrl)).text()).split('\n');
+  return Number(lines.find((line) => line.startsWith(`${name} `))?.slice(name.length));
+};
 const cli = (...args) => mnme([...args, '--api', site.apiAddress]);
 
 test.concurrent(
@@ -176,8 +186,14 @@ test('most trays of a domain failing together restart nothing, until a person sa
   for (const tray of trays) raise(tray, 'Xid79', 1);
   await eventually(() => expect(noticesOf(trays[0])).toHaveLength(1));
   expect(trays.map(done)).toEqual(['', '', '']);
+  expect(await metric('mnme_remediation_storm')).toBe(1);
+  const mendedBefore = (await metric('mnme_faults_mended{remedy="restart"}')) || 0;
+
   expect(await cli('remediation', 'resume', '--reason', 'they are real')).toMatchObject({ code: 0 });
   for (const tray of trays) await comesTo(tray, 'restart mended');
+  expect(trays.map(done)).toEqual([RESTART, RESTART, RESTART]);
+  await eventually(async () => expect(await metric('mnme_faults_mended{remedy="restart"}')).toBe(mendedBefore + 3));
+  expect(await metric('mnme_remediation_storm')).toBe(0);
 });
 
 test('a bad detector that fires on the whole site restarts nothing, and a source that is down mends nothing', async () => {
