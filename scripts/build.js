@@ -36,6 +36,8 @@ const { code } = await bundleWorkflowCode({
   workflowInterceptorModules: [resolve('dist/workflows/replay-again.js')],
   // Otherwise every run would load its own copy of every module, which takes megabytes. So no module may keep state.
   preloadModules: [workflowsPath],
+  // Each worker parses the source map, and needs only its positions.
+  webpackConfigHook: (config) => ({ ...config, devtool: 'inline-nosources-source-map' }),
   logger: new DefaultLogger('ERROR'),
 });
 // Written last: its date tells `ready.js` that the build is whole.

@@ -38,8 +38,9 @@ export function serveCommand(): Command {
     .option('--temporal-ui <url>', "where a browser finds Temporal's Web UI, for the fleet page's links", webAddress)
     .addOption(adoptSiteOption())
     .action(async ({ role, listen, ...flags }: ServeFlags) => {
-      // On a large host V8 lets a heap grow fourfold between collections, and a worker has three heaps.
-      setFlagsFromString('--heap-growing-percent=40');
+      // On a large host V8 lets a heap grow fourfold between collections, and lets 64 MiB of new objects pile up
+      // with the buffers that they hold. A worker has several heaps.
+      setFlagsFromString('--heap-growing-percent=40 --max-semi-space-size=16 --minor-gc-task-trigger=20');
       const [{ startService }, { log }] = await Promise.all([
         import('../server/service.js'),
         import('../drivers/log.js'),

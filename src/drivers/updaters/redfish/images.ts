@@ -57,7 +57,7 @@ export class Images {
 }
 
 async function* readUnchanged(path: string, stamp: string): AsyncGenerator<Buffer> {
-  yield* createReadStream(path, { highWaterMark: 256 * 1024 });
+  yield* createReadStream(path);
   if (stampOf(await stat(path)) !== stamp) throw new Error('the image changed while it was being read');
 }
 
