@@ -22,6 +22,9 @@ async function startSite(aheadMs, settings) {
   onTestFinished(() => worker.stop());
   const api = connect({ address: worker.address });
   onTestFinished(api.close);
+  // A new ledger refuses a resume until the worker has rebuilt it.
+  const ledger = site.temporal.workflow.getHandle('admission');
+  await eventually(async () => expect((await ledger.query('summary')).rebuilding).toBe(false));
   return { ...site, clock, worker, there: operatorOf(api), trays: site.nextRack().trays };
 }
 
