@@ -7,7 +7,7 @@ import { connect } from '../../src/client/index.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
 import { operatorOf, power, stateOf } from '../support/operator.js';
-import { launch } from '../support/running.js';
+import { ANY_PORTS, launch } from '../support/running.js';
 import { scratchDir } from '../support/scratch.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 
@@ -26,7 +26,7 @@ test('a restore repeats no restart, and a restored record lacks nothing', { time
   writeSiteFile(cwd, sim);
 
   async function start() {
-    const dev = await launch(['dev', '--site', 'site.yaml'], /API +(\S+)[^]*Ctrl-C/, { cwd, env });
+    const dev = await launch(['dev', '--site', 'site.yaml', ...ANY_PORTS], /API +(\S+)[^]*Ctrl-C/, { cwd, env });
     const api = connect({ address: dev.found[1] });
     const stop = async () => (api.close(), void (await dev.stop('SIGINT')));
     onTestFinished(stop);

@@ -13,11 +13,10 @@ import { Closers } from '../../src/server/closers.js';
 import { startSimulatedSite } from '../../src/sim/site.js';
 import { mnme } from '../support/cli.js';
 import { canBeOthers, DAEMON, NAMELESS, NOBODY, otherUsers } from '../support/other-user.js';
-import { launch, serve } from '../support/running.js';
+import { ANY_PORTS, launch, serve } from '../support/running.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 
 const closers = new Closers();
-const ANY_PORTS = ['api', 'temporal', 'ui', 'web'].flatMap((name) => [`--${name}-port`, '0']);
 const READY = /Fleet page +(\S+)\nWeb UI +(\S+)\nAPI +(\S+)\nTemporal +(\S+)[^]*Ctrl-C/;
 let dir, sim, as, site;
 

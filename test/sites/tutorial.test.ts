@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { freePort } from '../../src/drivers/free-port.js';
 import { mnme } from '../support/cli.js';
-import { launch } from '../support/running.js';
+import { ANY_PORTS, launch } from '../support/running.js';
 import { scratchDir } from '../support/scratch.js';
 import { startSlurm } from './slurm.js';
 
@@ -25,7 +25,7 @@ test('the tutorial leads from an export to a finished rollout', { timeout: 400_0
     const [program, ...args] = command.split(' ');
     if (program === 'export') return Object.assign(env, Object.fromEntries(args.map((pair) => pair.split('='))));
     if (args[0] in STAYS_UP) {
-      const running = await launch(args, STAYS_UP[args[0]], { cwd, env });
+      const running = await launch(args[0] === 'dev' ? [...args, ...ANY_PORTS] : args, STAYS_UP[args[0]], { cwd, env });
       onTestFinished(async () => void (await running.stop('SIGINT')));
       return running.found[1] && Object.assign(env, { MNME_API: running.found[1] });
     }

@@ -3,6 +3,9 @@ import { once } from 'node:events';
 import { MNME } from './cli.js';
 import './state-folder.js';
 
+/** For `mnme dev`. Two that start at once would both find the usual ports free, so only its own tests use those. */
+export const ANY_PORTS = ['api', 'temporal', 'ui', 'web'].flatMap((name) => [`--${name}-port`, '0']);
+
 /** Starts a command of the built `mnme` that stays up, and waits until it prints something that matches `ready`. */
 export async function launch(
   args,

@@ -14,7 +14,7 @@ import { mnme } from '../support/cli.js';
 import { eventually } from '../support/eventually.js';
 import { tray } from '../support/example-site.js';
 import { firmware, nodeIn, operatorOf, power, reasonOf } from '../support/operator.js';
-import { launch } from '../support/running.js';
+import { ANY_PORTS, launch } from '../support/running.js';
 import { SMALL_RACK, writeSiteFile } from '../support/stack.js';
 import { edit, fileGuard } from './file-site.js';
 import { removeFolder } from '../support/remove-folder.js';
@@ -68,8 +68,7 @@ async function startTemporal(dataDir = scratch()) {
 }
 
 async function dev(cwd, ...args) {
-  const ports = ['api', 'temporal', 'ui', 'web'].flatMap((name) => [`--${name}-port`, '0']);
-  const running = await launch(['dev', ...ports, ...args], /^API +(\S+)$/m, { cwd });
+  const running = await launch(['dev', ...ANY_PORTS, ...args], /^API +(\S+)$/m, { cwd });
   const stop = () => running.stop('SIGINT');
   onTestFinished(stop);
   const api = connect({ address: running.found[1] });
