@@ -132,13 +132,15 @@ test('a server of another site is refused until no work is open and it is told t
   expect(await doctor(prod)).toContainEqual(expect.objectContaining({ check: "namespace's site", status: 'failure' }));
 
   await first.cancel(id);
+  // It may end before the new server has started.
+  const firstEnd = first.running.catch((error) => error.message);
   const second = await eventually(() => serve(prod, { adoptSite: true }));
   const { entries } = await second.api.listAuditEntries();
   expect(entries.filter(({ action }) => action === 'adopt-site')).toMatchObject([
     { values: { from: expect.stringContaining('staging-1-1'), to: expect.stringContaining('prod-1-1') } },
   ]);
   // The server that was left running must not take the new site's work.
-  await expect(first.running).rejects.toThrow(/belongs to the site of .*prod-1-1/);
+  expect(await firstEnd).toMatch(/belongs to the site of .*prod-1-1/);
   expect([...prod.flashed(), ...staging.flashed()]).toEqual([]);
 });
 
